@@ -1,0 +1,29 @@
+"""What every kind of constraint gives the engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from guided.fsm.position import Position
+
+
+class Note(NamedTuple):
+    """A place where a constraint is not enforced quite as it is written."""
+
+    pointer: str
+    keyword: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.pointer}: {self.keyword}: {self.message}"
+
+
+class Constraint(ABC):
+    """A language that output must belong to. It knows no vocabulary."""
+
+    notes: tuple[Note, ...] = ()
+
+    @abstractmethod
+    def start(self) -> Position:
+        """The position before any text."""

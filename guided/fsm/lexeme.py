@@ -1,0 +1,133 @@
+"""Lexemes: states of byte-level automata that are built as they are visited."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from guided.fsm.memo import AUTOMATA
+
+UNBOUNDED = 1 << 62
+
+
+class Moves(NamedTuple):
+    """Where each byte leads: `targets[table[byte]]`. Target 0 is None, for a byte not allowed."""
+
+    table: bytes
+    targets: tuple[Lexeme | None, ...]
+
+
+NO_MOVES = Moves(bytes(256), (None,))
+
+
+class Lexeme:
+    """One state of an automaton over bytes. Every state can still reach an accepting one.
+
+    Where a lexeme is expected, `bytes` stand for a literal: the text that is left of it.
+    """
+
+    __slots__ = ("accepting", "ends_character", "moves", "spent")
+
+    def __init__(self, accepting: bool, spent: bool = False, ends_character: bool = False) -> None:
+        self.accepting = accepting
+        self.spent = spent  # known to have no moves
+        self.ends_character = ends_character  # arriving here adds one to a `Counted` length
+        self.moves: Moves | None = None
+
+    def find_moves(self) -> Moves:
+        raise NotImplementedError
+
+    def expand(self) -> Moves:
+        """Find and keep the moves. Hot loops write `lexeme.moves or lexeme.expand()`."""
+        moves = self.find_moves()
+        AUTOMATA.track(self, 200 + 8 * len(moves.targets))
+        self.moves = moves
+        return moves
+
+    def clear(self) -> None:
+        self.moves = None
+
+    def step(self, byte: int) -> Lexeme | None:
+        table, targets = self.moves or self.expand()
+        return targets[table[byte]]
+
+    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+        """Read `data`, and return what is left of the lexeme if more may follow.
+
+        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexeme.
+        """
+        lexeme = self
+        for length, byte in enumerate(data, 1):
+            table, targets = lexeme.moves or lexeme.expand()
+            target = targets[table[byte]]
+            if target is None:
+                return None
+            lexeme = target
+            if lexeme.accepting:
+                ends.append(length)
+        return None if lexeme.spent else lexeme
+
+    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+        """The same language as a union of (head, tail) pairs, if those scan more cheaply.
+
+        A head such as `[a-z]*` recurs in many patterns, so its scan is usually known already.
+        """
+        return ()
+
+    def shortest(self) -> int:
+        """The fewest characters that complete this lexeme. Only `Counted` asks."""
+        raise NotImplementedError
+
+    def fits(self, least: int, most: int) -> bool:
+        """Whether some completion has `least` to `most` characters. Only `Counted` asks."""
+        raise NotImplementedError
+
+
+class _Done(Lexeme):
+    __slots__ = ()
+
+    def find_moves(self) -> Moves:
+        return NO_MOVES
+
+    def shortest(self) -> int:
+        return 0
+
+    def fits(self, least: int, most: int) -> bool:
+        return least <= 0 <= most
+
+
+DONE: Lexeme = _Done(accepting=True, spent=True)
+
+
+class Prefixed(Lexeme):
+    """One byte, such as an opening quote, and then another lexeme."""
+
+    __slots__ = ("byte", "rest")
+
+    def __init__(self, byte: int, rest: Lexeme) -> None:
+        super().__init__(accepting=False)
+        self.byte = byte
+        self.rest = rest
+
+    def find_moves(self) -> Moves:
+        return Moves(bytes(self.byte) + b"\1" + bytes(255 - self.byte), (None, self.rest))
+
+    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+        if data[0] != self.byte:
+            return None
+        rest_ends = [0] if self.rest.accepting else []
+        left = self.rest.feed(data[1:], rest_ends)
+        for length in rest_ends:
+            ends.append(length + 1)
+        return left
+
+    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+        return ((bytes([self.byte]), self.rest),)
+
+
+_prefixed: dict[tuple[int, Lexeme], Lexeme] = {}
+
+
+def prefixed(byte: int, rest: Lexeme) -> Lexeme:
+    key = (byte, rest)
+    return _prefixed.get(key) or AUTOMATA.store(_prefixed, key, Prefixed(byte, rest), 200)

@@ -1,0 +1,121 @@
+"""Positions: the places between lexemes. They are all that a front end gives the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import ClassVar, TypeAlias
+
+from guided.fsm.lexeme import Lexeme
+
+Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
+Edges: TypeAlias = "tuple[Edge, ...]"
+
+
+class Position:
+    """A place from which the text can be completed.
+
+    An edge always reads at least one byte. If its lexeme also matches the empty text, the front
+    end adds what lies beyond to this position itself.
+    """
+
+    __slots__ = ("edges",)
+
+    can_end = False
+    reads: ClassVar[bool] = False
+    edges: Edges | None
+
+    def __init__(self) -> None:
+        self.edges = None
+
+    def find_edges(self) -> Edges:
+        raise NotImplementedError
+
+    def expand(self) -> Edges:
+        """Find and keep the edges. Hot loops write `position.edges or position.expand()`."""
+        edges = self.edges
+        if edges is None:
+            edges = self.edges = self.find_edges()
+        return edges
+
+    def merge_key(self) -> Hashable:
+        """Positions with equal keys differ only in what comes later, and can be `merged`."""
+        return self
+
+    def merged(self, others: Sequence[Position]) -> Position:
+        """One position that allows whatever this one or any of `others` allows."""
+        return self
+
+
+class Fixed(Position):
+    """A position whose edges are known in advance."""
+
+    __slots__ = ("can_end",)
+
+    def __init__(self, edges: Edges, can_end: bool = False) -> None:
+        self.edges = edges
+        self.can_end = can_end
+
+
+END: Position = Fixed((), can_end=True)
+
+
+class Union(Position):
+    """Any of several positions."""
+
+    __slots__ = ("can_end", "members")
+
+    def __init__(self, members: Sequence[Position]) -> None:
+        self.edges = None
+        self.members: dict[Position, None] = {}
+        for member in members:
+            self.members.update(member.members if isinstance(member, Union) else {member: None})
+        self.can_end = any(member.can_end for member in self.members)
+
+    def find_edges(self) -> Edges:
+        return merge_edges([edge for member in self.members for edge in member.expand()])
+
+
+def merge_edges(edges: Sequence[Edge]) -> Edges:
+    """Merge edges that share a lexeme, or else nested ambiguity multiplies them without end."""
+    groups: dict[Hashable, list[Edge]] = {}
+    for edge in edges:
+        groups.setdefault((edge[0], edge[1].merge_key()), []).append(edge)
+    return tuple(
+        (first[0], first[1].merged([position for _, position in others])) if others else first
+        for first, *others in groups.values()
+    )
+
+
+class Reader(Position):
+    """The far end of an edge that depends on the very text of its lexeme, such as an object key.
+
+    The lexeme ends with `delimiter`. The few texts in `awaited` each lead somewhere of their own,
+    or nowhere. All others lead to positions that allow just what `stand_in` allows, up to the
+    next reader. So one shared scan serves them all, and only the awaited texts cost any work.
+
+    The front end sees to it that the lexeme can always be completed to a text that leads on, and
+    that the text before it splits into lexemes in one way only.
+    """
+
+    __slots__ = ()
+
+    reads = True
+    delimiter: ClassVar[int]
+    pending: bytes  # read, but not yet a whole character
+    awaited: Collection[str]  # the rest of each text that needs its own answer
+
+    @staticmethod
+    def decode(text: bytes) -> str | None:
+        """What the rest of a lexeme means, its delimiter included; None if it is malformed."""
+        raise NotImplementedError
+
+    def read(self, data: bytes) -> Reader:
+        """This reader after more of the lexeme."""
+        raise NotImplementedError
+
+    def finish(self, data: bytes) -> Position | None:
+        """Where the lexeme leads if `data` is the last of it."""
+        raise NotImplementedError
+
+    def stand_in(self) -> Position:
+        raise NotImplementedError

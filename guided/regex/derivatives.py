@@ -1,0 +1,236 @@
+"""Derivatives of terms: what is left of a language after one character.
+
+A lookahead travels along as a guard on the rest of the text. A lookbehind is answered by a
+*history*: for each body `b`, what is left of `.*b` after the text so far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+from guided.fsm.memo import AUTOMATA
+from guided.regex import charset, terms
+from guided.regex.charset import CharSet
+from guided.regex.terms import (
+    ANY_TEXT,
+    EMPTY,
+    NOTHING,
+    UNBOUNDED,
+    Ahead,
+    AutomatonState,
+    Behind,
+    Both,
+    Chars,
+    Either,
+    Negation,
+    Repeat,
+    Sequence,
+    Term,
+)
+
+History = Mapping[Term, Term]
+Branches = tuple[tuple[CharSet, Term], ...]
+
+_NO_HISTORY: History = {}
+
+
+class Closed(Term):
+    """A term with its history. Its lookarounds see its own text and nothing beyond."""
+
+    __slots__ = ("history", "inner")
+
+    def __init__(self, inner: Term, history: History) -> None:
+        super().__init__(inner.shortest, inner.longest, _holds_at_end(inner, history))
+        self.inner = inner
+        self.history = history
+        self.exact = False
+
+
+def closed(term: Term) -> Term:
+    """Seal a whole pattern, so that it can be combined like a language without lookarounds."""
+    if not term.looks:
+        return term
+    history = {body: terms.sequence(ANY_TEXT, body) for body in term.behinds}
+    return _close(terms.either(*(_trim(each) for each in terms.options(term))), history)
+
+
+def _trim(term: Term) -> Term:
+    """Decide the anchors at both ends now, so that `^[a-z]+$` is the very term `[a-z]+`."""
+    factors = terms.factors(term)
+    while factors and factors[-1].longest == 0 and not factors[-1].behinds:
+        if not factors.pop().nullable:
+            return NOTHING
+    while factors and isinstance(first := factors[0], Behind) and first.body.shortest > 0:
+        if not first.negated:
+            return NOTHING
+        del factors[0]
+    return terms.sequence(*factors)
+
+
+def _close(term: Term, history: History) -> Term:
+    if not term.looks:
+        return term
+    head, tail = terms.first_factor(term)
+    if isinstance(head, Ahead) and not term.behinds:
+        return terms.both(_close(head.rest, history), _close(tail, history))
+    needed = {body: history[body] for body in term.behinds}
+    key = (Closed, term, frozenset(needed.items()))
+    return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))
+
+
+def matches(term: Term, text: str) -> bool:
+    """Whether a closed term matches all of `text`."""
+    for char in text:
+        term = derive(term, ord(char))
+        if term is NOTHING or term is ANY_TEXT:
+            break
+    return term.nullable
+
+
+def branches(term: Term) -> Branches:
+    """The distinct derivatives of a closed term, each with the characters that lead to it."""
+    known = term.memo.get("branches")
+    if known is not None:
+        return cast(Branches, known)
+    classes: dict[Term, list[CharSet]] = {}
+    for members in charset.partition(_deciding_sets(term)):
+        target = derive(term, members[0])
+        if target is not NOTHING:
+            classes.setdefault(target, []).append(members)
+    found = tuple(
+        (sets[0] if len(sets) == 1 else charset.union(*sets), target)
+        for target, sets in classes.items()
+    )
+    AUTOMATA.store(term.memo, "branches", found, 200 + 100 * len(found))
+    return found
+
+
+def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
+    """What is left of `term` after it has read the code point `char`."""
+    head, tail = terms.first_factor(term)
+    if isinstance(head, Chars):
+        return tail if charset.contains(head.members, char) else NOTHING
+    if term.behinds:
+        return _derive(term, char, history)
+    known = term.memo.get(char)
+    if known is None:
+        known = AUTOMATA.store(term.memo, char, _derive(term, char, history), 100)
+    return cast(Term, known)
+
+
+def _derive(term: Term, char: int, history: History) -> Term:
+    if isinstance(term, Sequence):
+        found: list[Term] = []
+        condition = ANY_TEXT
+        rest: Term = term
+        while rest is not EMPTY and condition is not NOTHING:
+            head, rest = terms.first_factor(rest)
+            found += _between(condition, derive(head, char, history), rest)
+            if rest is not EMPTY:
+                condition = terms.both(condition, _skip(head, char, history))
+        return terms.either(*found)
+    if isinstance(term, Either):
+        return terms.either(*[derive(option, char, history) for option in term.options])
+    if isinstance(term, Repeat):
+        begun = derive(term.body, char, history)
+        if begun is NOTHING:
+            return NOTHING
+        most = term.most if term.most == UNBOUNDED else term.most - 1
+        found = [*_between(ANY_TEXT, begun, terms.repeat(term.body, max(term.least - 1, 0), most))]
+        if term.least > 1 and term.looks:  # empty rounds here may make up the count
+            condition = _skip(term.body, char, history)
+            found += _between(condition, begun, terms.repeat(term.body, 0, most))
+        return terms.either(*found)
+    if isinstance(term, Both):
+        return terms.both(*[derive(operand, char, history) for operand in term.operands])
+    if isinstance(term, Negation):
+        return terms.negation(derive(term.operand, char, history))
+    if isinstance(term, Closed):
+        before = term.history
+        after = {body: derive(left, char, before) for body, left in before.items()}
+        return _close(derive(term.inner, char, before), after)
+    if isinstance(term, AutomatonState):
+        for members, target in term.moves:
+            if charset.contains(members, char):
+                return target
+    return NOTHING
+
+
+def _between(condition: Term, middle: Term, tail: Term) -> Iterator[Term]:
+    """Each option of `middle` with its guard and its tail; flat options keep states finite."""
+    if middle is not NOTHING:
+        guard = terms.guard(condition)
+        for option in terms.options(middle):
+            yield terms.sequence(guard, option, tail)
+
+
+def _skip(term: Term, char: int, history: History) -> Term:
+    """What the text after `char` must be for `term` to match nothing just before `char`."""
+    if not term.looks:
+        return ANY_TEXT if term.nullable else NOTHING
+    if term.shortest > 0:
+        return NOTHING
+    if isinstance(term, Ahead):
+        return derive(term.rest, char, history)
+    if isinstance(term, Behind):
+        condition = _skip(history[term.body], char, history)
+        return terms.negation(condition) if term.negated else condition
+    if isinstance(term, Sequence):
+        return terms.both(*[_skip(factor, char, history) for factor in terms.factors(term)])
+    if isinstance(term, Either):
+        return terms.either(*[_skip(option, char, history) for option in term.options])
+    repeat = cast(Repeat, term)
+    return ANY_TEXT if repeat.least == 0 else _skip(repeat.body, char, history)
+
+
+def _holds_at_end(term: Term, history: History) -> bool:
+    if not term.behinds:
+        return term.nullable
+    if isinstance(term, Ahead):
+        return _holds_at_end(term.rest, history)
+    if isinstance(term, Behind):
+        return _holds_at_end(history[term.body], history) != term.negated
+    if isinstance(term, Sequence):
+        return all(_holds_at_end(factor, history) for factor in terms.factors(term))
+    if isinstance(term, Either):
+        return any(_holds_at_end(option, history) for option in term.options)
+    if isinstance(term, Both):
+        return all(_holds_at_end(operand, history) for operand in term.operands)
+    if isinstance(term, Negation):
+        return not _holds_at_end(term.operand, history)
+    repeat = cast(Repeat, term)
+    return repeat.least == 0 or _holds_at_end(repeat.body, history)
+
+
+def _deciding_sets(term: Term) -> frozenset[CharSet]:
+    """The character sets that `derive` may test the next character against."""
+    found: set[CharSet] = set()
+    seen: set[Term] = set()
+    pending = [term]
+    while pending:
+        term = pending.pop()
+        if term in seen:
+            continue
+        seen.add(term)
+        if isinstance(term, Chars):
+            found.add(term.members)
+        elif isinstance(term, Sequence):
+            pending.append(term.head)
+            if term.head.shortest == 0:
+                pending.append(term.tail)
+        elif isinstance(term, Either):
+            pending += term.options
+        elif isinstance(term, Repeat):
+            pending.append(term.body)
+        elif isinstance(term, Both):
+            pending += term.operands
+        elif isinstance(term, Negation):
+            pending.append(term.operand)
+        elif isinstance(term, Ahead):
+            pending.append(term.rest)
+        elif isinstance(term, Closed):
+            pending += (term.inner, *term.history.values())
+        elif isinstance(term, AutomatonState):
+            found.update(members for members, _ in term.moves)
+    return frozenset(found)

@@ -1,0 +1,122 @@
+"""Whether a closed term matches any text, and of what length.
+
+Most terms answer from their own bounds. Intersections, negations and lookarounds need a search
+through their derivatives, which is what keeps a mask from leading into a dead end.
+"""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush
+from typing import cast
+
+from guided.errors import LimitError
+from guided.fsm.memo import AUTOMATA
+from guided.regex.derivatives import branches
+from guided.regex.terms import NOTHING, UNBOUNDED, Term
+
+MAX_SEARCH_STATES = 50_000
+
+
+def is_live(term: Term) -> bool:
+    return term.exact or term.nullable or _distance(term, "some") < UNBOUNDED
+
+
+def shortest_length(term: Term) -> int:
+    """The length of the shortest match, or UNBOUNDED if there is none."""
+    if term.exact:
+        return term.shortest
+    return _distance(term, "shortest") if is_live(term) else UNBOUNDED
+
+
+def fits(term: Term, least: int, most: int) -> bool:
+    """Whether `term` matches some text of `least` to `most` characters."""
+    known = _known_fit(term, least, most)
+    if known is not None:
+        return known
+    start = (term, least, most)
+    came_from = {start: start}
+    pending = [start]
+    while pending:
+        state = term, least, most = pending.pop()
+        for _, target in branches(term):
+            following = (target, least - 1, most if most == UNBOUNDED else most - 1)
+            known = _known_fit(*following)
+            if known:
+                while state is not start:
+                    AUTOMATA.store(state[0].memo, state[1:], True, 150)
+                    state = came_from[state]
+                AUTOMATA.store(start[0].memo, start[1:], True, 150)
+                return True
+            if known is None and following not in came_from:
+                came_from[following] = state
+                pending.append(following)
+        _check_size(len(came_from))
+    for state in came_from:
+        AUTOMATA.store(state[0].memo, state[1:], False, 150)
+    return False
+
+
+def _known_fit(term: Term, least: int, most: int) -> bool | None:
+    if term.shortest > most or term.longest < least or least > most:
+        return False
+    if term.gapless or (term.exact and term.longest <= most):
+        return True
+    if least <= 0 and most == UNBOUNDED:
+        return is_live(term)
+    shortest = shortest_length(term)
+    if shortest >= least:
+        return shortest <= most and shortest < UNBOUNDED
+    return cast("bool | None", term.memo.get((least, most)))
+
+
+def _known_distance(term: Term, goal: str) -> int | None:
+    if term is NOTHING:
+        return UNBOUNDED
+    if term.nullable:
+        return 0
+    return term.shortest if term.exact else cast("int | None", term.memo.get(goal))
+
+
+def _distance(start: Term, goal: str) -> int:
+    """The length of "some" match, found greedily, or of the "shortest", found by A*."""
+    known = _known_distance(start, goal)
+    if known is not None:
+        return known
+    weight = 1 if goal == "shortest" else 0
+    depths = {start: 0}
+    came_from: dict[Term, Term] = {}
+    # Of equal estimates the newest goes first, so that the search dives rather than spreads.
+    queue = [(0, 0, start)]
+    pushed = 0
+    while queue:
+        term = heappop(queue)[2]
+        distance = _known_distance(term, goal)
+        if distance is not None:
+            while term is not start:
+                term = came_from[term]
+                distance += 1
+                AUTOMATA.store(term.memo, goal, distance, 100)
+            return distance
+        depth = depths[term] + 1
+        for _, target in branches(term):
+            if target in depths and (not weight or depths[target] <= depth):
+                continue
+            known = _known_distance(target, goal)
+            if known != UNBOUNDED:
+                depths[target] = depth
+                came_from[target] = term
+                pushed += 1
+                estimate = target.shortest if known is None else known * weight
+                heappush(queue, (depth * weight + estimate, -pushed, target))
+        _check_size(pushed)
+    for term in depths:
+        AUTOMATA.store(term.memo, goal, UNBOUNDED, 100)
+    return UNBOUNDED
+
+
+def _check_size(states: int) -> None:
+    if states > MAX_SEARCH_STATES:
+        raise LimitError(
+            f"telling whether a pattern can still match takes over {MAX_SEARCH_STATES:,} states; "
+            "simplify its lookarounds or lower its counts"
+        )

@@ -1,0 +1,409 @@
+"""Regular languages over characters, as interned terms.
+
+The constructors simplify as they build. That keeps the derivatives of a term finite in number,
+and makes equal languages from different constraints, most of the time, the same object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from collections.abc import Sequence as SequenceOf
+
+from guided.fsm.lexeme import UNBOUNDED
+from guided.fsm.memo import AUTOMATA
+from guided.regex import charset
+from guided.regex.charset import ALL_CHARS, CharSet
+
+__all__ = ["UNBOUNDED"]
+
+_NO_TERMS: frozenset[Term] = frozenset()
+
+
+class Term:
+    """A language. Its fields are worked out once, from those of its parts."""
+
+    __slots__ = (
+        "behinds",
+        "exact",
+        "gapless",
+        "longest",
+        "looks",
+        "memo",
+        "nullable",
+        "shortest",
+    )
+
+    def __init__(
+        self, shortest: int, longest: int, nullable: bool, parts: Collection[Term] = ()
+    ) -> None:
+        self.shortest = min(shortest, UNBOUNDED - 1)
+        self.longest = min(longest, UNBOUNDED)
+        self.nullable = nullable  # matches nothing at all, at the end of the text
+        self.exact = True  # texts as short and as long as the bounds exist
+        self.gapless = False  # and so do texts of every length between
+        self.looks = False  # depends on the text around it
+        self.behinds = _NO_TERMS  # the bodies of the lookbehinds within it
+        self.memo: dict[Hashable, object] = {}
+        for part in parts:
+            if not part.exact:
+                self.exact = False
+            if part.looks:
+                self.looks = True
+                if not part.behinds <= self.behinds:
+                    self.behinds = self.behinds | part.behinds if self.behinds else part.behinds
+
+
+class Chars(Term):
+    __slots__ = ("members",)
+
+    def __init__(self, members: CharSet) -> None:
+        super().__init__(1, 1, False)
+        self.members = members
+        self.gapless = True
+
+
+class Sequence(Term):
+    """`head` is never itself a sequence, so sequences that end alike share their tails."""
+
+    __slots__ = ("head", "tail")
+
+    def __init__(self, head: Term, tail: Term) -> None:
+        super().__init__(
+            head.shortest + tail.shortest,
+            head.longest + tail.longest,
+            head.nullable and tail.nullable,
+            (head, tail),
+        )
+        self.head = head
+        self.tail = tail
+        self.gapless = self.exact and (
+            (head.gapless and (tail.gapless or head.longest == UNBOUNDED))
+            or (tail.gapless and tail.longest == UNBOUNDED)
+        )
+
+
+class Either(Term):
+    __slots__ = ("options",)
+
+    def __init__(self, options: tuple[Term, ...]) -> None:
+        super().__init__(
+            min(option.shortest for option in options),
+            max(option.longest for option in options),
+            any(option.nullable for option in options),
+            options,
+        )
+        self.options = options
+        self.gapless = self.exact and any(
+            option.gapless and option.shortest == self.shortest and option.longest == self.longest
+            for option in options
+        )
+
+
+class Repeat(Term):
+    __slots__ = ("body", "least", "most")
+
+    def __init__(self, body: Term, least: int, most: int) -> None:
+        nullable = least == 0 or body.nullable
+        super().__init__(body.shortest * least, body.longest * most, nullable, (body,))
+        self.body = body
+        self.least = least
+        self.most = most
+        self.gapless = body.gapless and (body.shortest <= 1 or least == most)
+
+
+class Ahead(Term):
+    """Reads nothing, and holds where all the rest of the text is in `rest`."""
+
+    __slots__ = ("rest",)
+
+    def __init__(self, rest: Term) -> None:
+        super().__init__(0, 0, rest.nullable, (rest,))
+        self.rest = rest
+        self.exact = False
+        self.looks = True
+
+
+class Behind(Term):
+    """Reads nothing, and holds where the text so far ends with `body` (or, negated, does not)."""
+
+    __slots__ = ("body", "negated")
+
+    def __init__(self, body: Term, negated: bool) -> None:
+        super().__init__(0, 0, False)
+        self.body = body
+        self.negated = negated
+        self.exact = False
+        self.looks = True
+        self.behinds = body.behinds | {body}
+
+
+class Both(Term):
+    __slots__ = ("operands",)
+
+    def __init__(self, operands: tuple[Term, ...]) -> None:
+        super().__init__(
+            max(operand.shortest for operand in operands),
+            min(operand.longest for operand in operands),
+            all(operand.nullable for operand in operands),
+            operands,
+        )
+        self.operands = operands
+        self.exact = False
+
+
+class Negation(Term):
+    __slots__ = ("operand",)
+
+    def __init__(self, operand: Term) -> None:
+        super().__init__(0, UNBOUNDED, not operand.nullable, (operand,))
+        self.operand = operand
+        self.exact = False
+
+
+class AutomatonState(Term):
+    """A state of an explicit automaton, from which an accepting one can be reached."""
+
+    __slots__ = ("moves",)
+
+    def __init__(self, accepting: bool, distance: int) -> None:
+        super().__init__(distance, UNBOUNDED, accepting)
+        self.moves: tuple[tuple[CharSet, Term], ...] = ()
+        self.exact = False
+
+
+NOTHING = Term(UNBOUNDED, 0, False)
+NOTHING.exact = False
+EMPTY = Term(0, 0, True)
+EMPTY.gapless = True
+ANY_CHAR: Term = Chars(ALL_CHARS)
+ANY_TEXT: Term = Repeat(ANY_CHAR, 0, UNBOUNDED)
+
+_interned: dict[Hashable, Term] = {}
+
+
+def intern(key: Hashable, term: Term, width: int = 1) -> Term:
+    return AUTOMATA.store(_interned, key, term, 400 + 64 * width)
+
+
+def interned(key: Hashable) -> Term | None:
+    return _interned.get(key)
+
+
+def chars(members: CharSet) -> Term:
+    """Any one character of `members`."""
+    known = _interned.get(members)
+    if known is not None:
+        return known
+    real = charset.intersection(members, ALL_CHARS)
+    if not real:
+        return NOTHING
+    if real == ALL_CHARS:
+        return intern(members, ANY_CHAR)
+    return intern(members, Chars(real) if real == members else chars(real))
+
+
+def literal(text: str) -> Term:
+    return sequence(*(chars(CharSet((ord(char), ord(char) + 1))) for char in text))
+
+
+def factors(term: Term) -> list[Term]:
+    """The terms of a sequence, in order."""
+    found = []
+    while isinstance(term, Sequence):
+        found.append(term.head)
+        term = term.tail
+    found.append(term)
+    return found
+
+
+def first_factor(term: Term) -> tuple[Term, Term]:
+    return (term.head, term.tail) if isinstance(term, Sequence) else (term, EMPTY)
+
+
+def options(term: Term) -> tuple[Term, ...]:
+    return term.options if isinstance(term, Either) else (term,)
+
+
+def sequence(*terms: Term) -> Term:
+    result = EMPTY
+    for term in reversed(terms):
+        if result is EMPTY:
+            result = term
+        elif isinstance(term, Sequence):
+            for factor in reversed(factors(term)):
+                result = _prepend(factor, result)
+        else:
+            result = _prepend(term, result)
+    return result
+
+
+def _prepend(head: Term, tail: Term) -> Term:
+    if head is NOTHING or tail is NOTHING:
+        return NOTHING
+    if head is EMPTY:
+        return tail
+    key = (head, tail)
+    known = _interned.get(key)
+    if known is not None:
+        return known
+    second, rest = first_factor(tail)
+    if second is ANY_TEXT and head.nullable and not head.looks:
+        return tail
+    while head is ANY_TEXT and second.nullable and not second.looks:
+        if rest is EMPTY:
+            return head
+        tail = rest
+        second, rest = first_factor(tail)
+    if isinstance(head, Ahead) and isinstance(second, Ahead):
+        return sequence(guard(both(head.rest, second.rest)), rest)
+    key = (head, tail)
+    return _interned.get(key) or intern(key, Sequence(head, tail))
+
+
+def either(*terms: Term) -> Term:
+    found: dict[Term, None] = {}
+    for term in terms:
+        if isinstance(term, Either):
+            found.update(dict.fromkeys(term.options))
+        elif term is not NOTHING:
+            found[term] = None
+    if len(found) < 2:
+        return next(iter(found), NOTHING)
+    if ANY_TEXT in found:
+        return ANY_TEXT
+    key = frozenset(found)
+    known = _interned.get(key)
+    if known is not None:
+        return known
+    merged = _merge_options(found)
+    term = Either(tuple(found)) if len(merged) == len(found) else either(*merged)
+    return intern(key, term, len(found))
+
+
+def _merge_options(terms: Collection[Term]) -> list[Term]:
+    """Join single characters into one class, and `x{1,3}k|x{2,5}k` into `x{1,5}k`."""
+    merged = []
+    classes = []
+    counts: dict[tuple[Term, Term], list[tuple[int, int]]] = {}
+    for term in terms:
+        head, tail = first_factor(term)
+        if isinstance(term, Chars):
+            classes.append(term.members)
+        elif isinstance(head, Repeat):
+            counts.setdefault((head.body, tail), []).append((head.least, head.most + 1))
+        else:
+            merged.append(term)
+    if classes:
+        merged.append(chars(charset.union(*classes)))
+    for (body, tail), spans in counts.items():
+        for least, stop in charset.ranges(charset.from_ranges(spans)):
+            merged.append(sequence(repeat(body, least, stop - 1), tail))
+    return merged
+
+
+def optional(term: Term) -> Term:
+    return repeat(term, 0, 1)
+
+
+def repeat(body: Term, least: int = 0, most: int = UNBOUNDED) -> Term:
+    most = min(most, UNBOUNDED)
+    if least > most:
+        return NOTHING
+    if most == 0 or body is EMPTY:
+        return EMPTY
+    if body is NOTHING:
+        return EMPTY if least == 0 else NOTHING
+    if least == most == 1:
+        return body
+    if body.nullable and not body.looks:
+        least = 0
+    # Nested repeats are one repeat when no count between the two ends is out of reach.
+    if isinstance(body, Repeat) and (
+        least == most or (least + 1) * body.least <= least * body.most + 1
+    ):
+        return repeat(body.body, min(least * body.least, UNBOUNDED - 1), most * body.most)
+    if body is ANY_CHAR and least == 0 and most == UNBOUNDED:
+        return ANY_TEXT
+    key = (body, least, most)
+    return _interned.get(key) or intern(key, Repeat(body, least, most))
+
+
+def both(*terms: Term) -> Term:
+    """The intersection. Operands with lookarounds must be `closed` first."""
+    found: dict[Term, None] = {}
+    for term in terms:
+        if term is NOTHING:
+            return NOTHING
+        if isinstance(term, Both):
+            found.update(dict.fromkeys(term.operands))
+        elif term is not ANY_TEXT:
+            found[term] = None
+    if len(found) < 2:
+        return next(iter(found), ANY_TEXT)
+    key = (Both, frozenset(found))
+    known = _interned.get(key)
+    if known is not None:
+        return known
+    term = Both(tuple(found))
+    if term.shortest > term.longest or any(
+        isinstance(operand, Negation) and operand.operand in found for operand in found
+    ):
+        term = NOTHING
+    elif term.longest == 0 and not term.looks:
+        term = EMPTY if term.nullable else NOTHING
+    return intern(key, term, len(found))
+
+
+def negation(term: Term) -> Term:
+    """Every other text. An operand with lookarounds must be `closed` first."""
+    if term is NOTHING:
+        return ANY_TEXT
+    if term is ANY_TEXT:
+        return NOTHING
+    if isinstance(term, Negation):
+        return term.operand
+    key = (Negation, term)
+    return _interned.get(key) or intern(key, Negation(term))
+
+
+def guard(rest: Term) -> Term:
+    """Read nothing, and require all the rest of the text to be in `rest`."""
+    if rest is ANY_TEXT:
+        return EMPTY
+    if rest is NOTHING:
+        return NOTHING
+    key = (Ahead, rest)
+    return _interned.get(key) or intern(key, Ahead(rest))
+
+
+def ahead(body: Term, negate: bool = False) -> Term:
+    rest = sequence(body, ANY_TEXT)
+    return guard(negation(rest) if negate else rest)
+
+
+def behind(body: Term, negate: bool = False) -> Term:
+    key = (Behind, body, negate)
+    return _interned.get(key) or intern(key, Behind(body, negate))
+
+
+def automaton(
+    moves: SequenceOf[SequenceOf[tuple[CharSet, int]]], accepting: Collection[int], start: int
+) -> Term:
+    """A deterministic automaton, given each state's (characters, target) pairs."""
+    sources: list[list[int]] = [[] for _ in moves]
+    for source, row in enumerate(moves):
+        for members, target in row:
+            if charset.intersection(members, ALL_CHARS):
+                sources[target].append(source)
+    states = {number: AutomatonState(True, 0) for number in accepting}
+    reached = list(states)
+    for number in reached:
+        for source in sources[number]:
+            if source not in states:
+                states[source] = AutomatonState(False, states[number].shortest + 1)
+                reached.append(source)
+    for number, state in states.items():
+        state.moves = tuple(
+            (members, states[target]) for members, target in moves[number] if target in states
+        )
+    return states.get(start, NOTHING)
