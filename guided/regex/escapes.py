@@ -1,0 +1,136 @@
+"""Escapes and bracketed classes: the parts of a pattern that stand for one character.
+
+Each reader takes the offset of the backslash or bracket, and returns the offset after it too.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from guided.errors import ConstraintError
+from guided.regex import charset
+from guided.regex.charset import CODE_POINTS, CharSet
+from guided.regex.syntax import error_at
+from guided.regex.unicode import property_class, shorthand_class, with_other_cases
+
+BACKREFERENCE = "backreferences are not supported: no finite automaton can enforce them"
+
+# Plain ints: arithmetic on re.RegexFlag is slower than the rest of the parser.
+IGNORECASE = int(re.IGNORECASE)
+UNICODE = int(re.UNICODE)
+
+_CONTROLS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_HEX_LENGTHS = {"x": 2, "u": 4, "U": 8}
+_HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
+_OCTAL_IN_CLASS = re.compile("[0-7]{1,3}")
+# Outside a class, other runs of digits name a group.
+_OCTAL = re.compile("0[0-7]{0,2}|[0-7]{3}")
+
+
+def apply_case(chars: CharSet, flags: int) -> CharSet:
+    return with_other_cases(chars, bool(flags & UNICODE)) if flags & IGNORECASE else chars
+
+
+def read_escape(
+    pattern: str, start: int, flags: int, in_class: bool = False
+) -> tuple[str | CharSet, int]:
+    """One character, or a set of them to which the flags are already applied."""
+    letter = pattern[start + 1 : start + 2]
+    end = start + 2
+    if not letter:
+        raise error_at(pattern, start, "the pattern ends in a lone backslash")
+    if not (letter.isascii() and letter.isalnum()):
+        return letter, end
+    if letter in "dswDSW":
+        return shorthand_class(letter, bool(flags & UNICODE)), end
+    if letter in _CONTROLS:
+        return _CONTROLS[letter], end
+    if letter in _HEX_LENGTHS:
+        return _read_hex(pattern, start, _HEX_LENGTHS[letter])
+    if letter in "pP":
+        return _read_property(pattern, start, flags)
+    if letter == "N":
+        return _read_named_character(pattern, start)
+    if octal := (_OCTAL_IN_CLASS if in_class else _OCTAL).match(pattern, start + 1):
+        if int(octal[0], 8) > 0o377:
+            raise error_at(pattern, start, r"an octal escape cannot exceed \377")
+        return chr(int(octal[0], 8)), octal.end()
+    if letter.isdigit() and not in_class:
+        raise error_at(pattern, start, BACKREFERENCE)
+    raise error_at(pattern, start, f"unknown escape \\{letter}")
+
+
+def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
+    negated = pattern.startswith("^", start + 1)
+    first = offset = start + 1 + negated
+    spans: list[tuple[int, int]] = []
+    named_sets: set[CharSet] = set()
+    # A bracket that comes first is a member, so no class is empty.
+    while offset == first or not pattern.startswith("]", offset):
+        if offset == len(pattern):
+            raise error_at(pattern, start, "this character class is never closed")
+        low, end = _read_member(pattern, offset, flags)
+        if pattern.startswith("-", end) and pattern[end + 1 : end + 2] not in ("]", ""):
+            high, end = _read_member(pattern, end + 1, flags)
+            if not (isinstance(low, str) and isinstance(high, str)):
+                raise error_at(pattern, offset, "a range needs a single character at each end")
+            if low > high:
+                raise error_at(pattern, offset, "this range runs backwards")
+            spans.append((ord(low), ord(high) + 1))
+        elif isinstance(low, str):
+            spans.append((ord(low), ord(low) + 1))
+        else:
+            named_sets.add(low)
+        offset = end
+    chars = apply_case(charset.from_ranges(spans), flags)
+    if named_sets:
+        chars = charset.union(chars, *named_sets)
+    return charset.complement(chars) if negated else chars, offset + 1
+
+
+def _read_member(pattern: str, offset: int, flags: int) -> tuple[str | CharSet, int]:
+    if pattern[offset] == "\\":
+        return read_escape(pattern, offset, flags, in_class=True)
+    return pattern[offset], offset + 1
+
+
+def _read_hex(pattern: str, start: int, length: int) -> tuple[str, int]:
+    end = start + 2 + length
+    digits = pattern[start + 2 : end]
+    if len(digits) < length or not _HEX_DIGITS.issuperset(digits):
+        escape = pattern[start : start + 2]
+        raise error_at(pattern, start, f"{escape} needs {length} hexadecimal digits")
+    if int(digits, 16) >= CODE_POINTS:
+        raise error_at(pattern, start, "there is no code point above U+10FFFF")
+    return chr(int(digits, 16)), end
+
+
+def _read_braced_name(pattern: str, start: int) -> tuple[str, int]:
+    close = pattern.find("}", start)
+    if not pattern.startswith("{", start + 2) or close <= start + 3:
+        raise error_at(pattern, start, f"{pattern[start : start + 2]} needs a name in braces")
+    return pattern[start + 3 : close], close + 1
+
+
+def _read_named_character(pattern: str, start: int) -> tuple[str, int]:
+    name, end = _read_braced_name(pattern, start)
+    try:
+        char = unicodedata.lookup(name)
+    except (KeyError, UnicodeError):
+        char = ""
+    if len(char) != 1:
+        raise error_at(pattern, start, "no single character has this name")
+    return char, end
+
+
+def _read_property(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
+    name, end = pattern[start + 2 : start + 3], start + 3
+    if not name.isalpha():
+        name, end = _read_braced_name(pattern, start)
+    negated = (pattern[start + 1] == "P") != name.startswith("^")
+    try:
+        chars = apply_case(property_class(name.removeprefix("^")), flags)
+    except ConstraintError as error:
+        raise error_at(pattern, start, str(error)) from None
+    return charset.complement(chars) if negated else chars, end

@@ -1,0 +1,209 @@
+"""From a pattern's tree to a term."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from guided.errors import ConstraintError
+from guided.regex import charset, terms
+from guided.regex.charset import CharSet
+from guided.regex.derivatives import closed
+from guided.regex.parser import parse
+from guided.regex.syntax import (
+    Alternation,
+    Anchor,
+    Atomic,
+    Lookaround,
+    Node,
+    OneOf,
+    Place,
+    Repeat,
+    Sequence,
+    Text,
+    error_at,
+    has_fixed_length,
+    length_range,
+)
+from guided.regex.terms import ANY_CHAR, EMPTY, UNBOUNDED, Term, ahead, behind, either, sequence
+
+# Inside an atomic group, some counted repeats are written out round by round.
+MAX_UNROLLED_ROUNDS = 64
+# Nested repeats multiply those rounds, so all of a pattern's share one allowance.
+_MAX_UNROLLED_NODES = 20_000
+
+
+def pattern_term(pattern: str, flags: int = 0) -> Term:
+    """The closed term for the texts that `pattern` matches in full."""
+    try:
+        return closed(_Lowering(pattern).term(parse(pattern, flags)))
+    except RecursionError:
+        raise ConstraintError("regex: the pattern nests too deeply") from None
+
+
+class _Lowering:
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.allowance = _MAX_UNROLLED_NODES + 4 * len(pattern)
+        # By node identity: atomic groups ask for the same term many times.
+        self.lowered: dict[int, Term] = {}
+
+    def term(self, node: Node) -> Term:
+        """Every way that `node` can match."""
+        term = self.lowered.get(id(node))
+        if term is not None:
+            return term
+        match node:
+            case Text():
+                term = terms.literal(node.text)
+            case OneOf():
+                term = terms.chars(node.chars)
+            case Sequence():
+                term = sequence(*map(self.term, node.items))
+            case Alternation():
+                term = either(*map(self.term, node.options))
+            case Repeat():
+                term = _repeat(self.term(node.body), node.least, node.most)
+            case Anchor():
+                term = _anchor(node.place, node.word_chars)
+            case Lookaround():
+                look = behind if node.behind else ahead
+                term = look(self.term(node.body), negate=node.negate)
+            case Atomic():
+                term = self.first(node.body, EMPTY)
+        self.lowered[id(node)] = term
+        return term
+
+    def first(self, node: Node, then: Term) -> Term:
+        """The match of `node` that backtracking finds first, of those that `then` can follow.
+
+        Each choice is guarded by a lookahead saying that the choices preferred to it fail. The
+        result may let other matches through too, but `then` can follow none of them.
+        """
+        self.allowance -= 1
+        if self.allowance < 0:
+            raise error_at(self.pattern, node.offset, "this atomic group is too complex")
+        # Matches that all end in one place need no ranking.
+        if not has_fixed_length(node):
+            match node:
+                case Sequence():
+                    return self._first_of_sequence(node.items, then)
+                case Alternation():
+                    return self._first_of_options(node.options, then)
+                case Repeat():
+                    return self._first_of_repeat(node, then)
+        return self.term(node)
+
+    def _first_of_sequence(self, items: list[Node], then: Term) -> Term:
+        parts = []
+        for item in reversed(items):
+            parts.append(self.first(item, then))
+            if isinstance(item, Repeat):
+                then = _rounds_then(self.term(item.body), item.least, item.most, then)
+            else:
+                then = sequence(self.term(item), then)
+        return sequence(*reversed(parts))
+
+    def _first_of_options(self, options: list[Node], then: Term) -> Term:
+        if len(options) == 1:
+            return self.first(options[0], then)
+        # Halving keeps the term shallow and small when there are thousands of options.
+        preferred, others = options[: len(options) // 2], options[len(options) // 2 :]
+        preferred_fail = _unless(sequence(either(*map(self.term, preferred)), then))
+        return either(
+            self._first_of_options(preferred, then),
+            sequence(preferred_fail, self._first_of_options(others, then)),
+        )
+
+    def _first_of_repeat(self, node: Repeat, then: Term) -> Term:
+        body = self.term(node.body)
+        spare = None if node.most is None else node.most - node.least
+        if (spare is None or spare > 1) and length_range(node.body)[0] == 0:
+            # `re` leaves a loop after an empty round, which a lookahead cannot see.
+            raise error_at(
+                self.pattern,
+                node.offset,
+                "an atomic group or possessive repeat cannot loop over what may be empty",
+            )
+        ends_in_one_place = isinstance(node.body, Atomic) or has_fixed_length(node.body)
+        if ends_in_one_place:
+            required = _repeat(body, node.least, node.least)
+        else:
+            rounds = []
+            for left in reversed(self._unrolled(node, node.least)):
+                most = None if spare is None else left + spare
+                rounds.append(self.first(node.body, _rounds_then(body, left, most, then)))
+            required = sequence(*rounds)
+
+        # Where the rounds that are left make no difference, one term serves for every round.
+        if spare is None or (then is EMPTY and not node.lazy) or (ends_in_one_place and node.lazy):
+            again, stop = self._round(node, _rounds_then(body, 0, None, then), then)
+            optional = sequence(_repeat(again, 0, spare), stop)
+            if spare is not None and not node.lazy:
+                optional = either(optional, _repeat(again, spare, spare))
+        else:
+            optional = EMPTY
+            for left in self._unrolled(node, spare):
+                again, stop = self._round(node, _rounds_then(body, 0, left, then), then)
+                optional = either(sequence(again, optional), stop)
+        return sequence(required, optional)
+
+    def _round(self, node: Repeat, rest: Term, then: Term) -> tuple[Term, Term]:
+        """Going round once more, with `rest` to follow; and the condition for stopping instead."""
+        again = self.first(node.body, rest)
+        if node.lazy:
+            return sequence(_unless(then), again), EMPTY
+        return again, _unless(sequence(self.term(node.body), rest))
+
+    def _unrolled(self, node: Repeat, rounds: int) -> range:
+        if rounds > MAX_UNROLLED_ROUNDS:
+            raise error_at(
+                self.pattern,
+                node.offset,
+                f"inside an atomic group, this repeat can count only to {MAX_UNROLLED_ROUNDS}",
+            )
+        return range(rounds)
+
+
+def _repeat(body: Term, least: int, most: int | None) -> Term:
+    return terms.repeat(body, least, UNBOUNDED if most is None else most)
+
+
+def _rounds_then(body: Term, least: int, most: int | None, then: Term) -> Term:
+    """For use in a lookahead, where optional rounds at the very end decide nothing."""
+    return sequence(_repeat(body, least, least if then is EMPTY else most), then)
+
+
+def _unless(term: Term) -> Term:
+    return ahead(term, negate=True)
+
+
+def _anchor(place: Place, word_chars: CharSet) -> Term:
+    newline = charset.from_text("\n")
+    match place:
+        case Place.START:
+            return behind(ANY_CHAR, negate=True)
+        case Place.END:
+            return _unless(ANY_CHAR)
+        case Place.END_OR_FINAL_NEWLINE:
+            return ahead(sequence(terms.repeat(terms.chars(newline), 0, 1), _unless(ANY_CHAR)))
+        case Place.LINE_START:
+            return behind(terms.chars(charset.complement(newline)), negate=True)
+        case Place.LINE_END:
+            return _unless(terms.chars(charset.complement(newline)))
+        case Place.WORD_BOUNDARY | Place.NOT_WORD_BOUNDARY:
+            return _word_boundary(terms.chars(word_chars), place is Place.WORD_BOUNDARY)
+
+
+def _word_boundary(word: Term, wanted: bool) -> Term:
+    after_word = sequence(behind(word), ahead(word, negate=wanted))
+    after_other = sequence(behind(word, negate=True), ahead(word, negate=not wanted))
+    if not wanted and not _empty_text_has_a_non_boundary():
+        after_other = sequence(after_other, either(behind(ANY_CHAR), ahead(ANY_CHAR)))
+    return either(after_word, after_other)
+
+
+@cache
+def _empty_text_has_a_non_boundary() -> bool:
+    """True from Python 3.14."""
+    return re.fullmatch(r"\B", "") is not None
