@@ -25,8 +25,20 @@ from guided.regex.syntax import (
     has_fixed_length,
     length_range,
 )
-from guided.regex.terms import ANY_CHAR, EMPTY, UNBOUNDED, Term, ahead, behind, either, sequence
+from guided.regex.terms import (
+    ANY_CHAR,
+    ANY_TEXT,
+    EMPTY,
+    UNBOUNDED,
+    Term,
+    ahead,
+    behind,
+    either,
+    sequence,
+)
 
+# Each level repeats the lookaheads of the levels within it.
+MAX_ATOMIC_NESTING = 12
 # Inside an atomic group, some counted repeats are written out round by round.
 MAX_UNROLLED_ROUNDS = 64
 # Nested repeats multiply those rounds, so all of a pattern's share one allowance.
@@ -47,6 +59,8 @@ class _Lowering:
         self.allowance = _MAX_UNROLLED_NODES + 4 * len(pattern)
         # By node identity: atomic groups ask for the same term many times.
         self.lowered: dict[int, Term] = {}
+        # By offset, so that the two nodes of a possessive repeat count once.
+        self.open_atomics: frozenset[int] = frozenset()
 
     def term(self, node: Node) -> Term:
         """Every way that `node` can match."""
@@ -70,15 +84,29 @@ class _Lowering:
                 look = behind if node.behind else ahead
                 term = look(self.term(node.body), negate=node.negate)
             case Atomic():
-                term = self.first(node.body, EMPTY)
+                term = self._atomic(node)
         self.lowered[id(node)] = term
+        return term
+
+    def _atomic(self, node: Atomic) -> Term:
+        enclosing = self.open_atomics
+        self.open_atomics = enclosing | {node.offset}
+        if len(self.open_atomics) > MAX_ATOMIC_NESTING:
+            raise error_at(
+                self.pattern,
+                node.offset,
+                f"atomic groups and possessive repeats nest at most {MAX_ATOMIC_NESTING} deep",
+            )
+        term = self.first(node.body, ANY_TEXT)
+        self.open_atomics = enclosing
         return term
 
     def first(self, node: Node, then: Term) -> Term:
         """The match of `node` that backtracking finds first, of those that `then` can follow.
 
-        Each choice is guarded by a lookahead saying that the choices preferred to it fail. The
-        result may let other matches through too, but `then` can follow none of them.
+        `then` spans all the rest of the text. Each choice is guarded by a lookahead saying that
+        the choices preferred to it fail. The result may let other matches through too, but `then`
+        can follow none of them.
         """
         self.allowance -= 1
         if self.allowance < 0:
@@ -107,6 +135,8 @@ class _Lowering:
     def _first_of_options(self, options: list[Node], then: Term) -> Term:
         if len(options) == 1:
             return self.first(options[0], then)
+        if has_fixed_length(Alternation(options[0].offset, options)):
+            return either(*map(self.term, options))
         # Halving keeps the term shallow and small when there are thousands of options.
         preferred, others = options[: len(options) // 2], options[len(options) // 2 :]
         preferred_fail = _unless(sequence(either(*map(self.term, preferred)), then))
@@ -136,7 +166,11 @@ class _Lowering:
             required = sequence(*rounds)
 
         # Where the rounds that are left make no difference, one term serves for every round.
-        if spare is None or (then is EMPTY and not node.lazy) or (ends_in_one_place and node.lazy):
+        if (
+            spare is None
+            or (then is ANY_TEXT and not node.lazy)
+            or (ends_in_one_place and node.lazy)
+        ):
             again, stop = self._round(node, _rounds_then(body, 0, None, then), then)
             optional = sequence(_repeat(again, 0, spare), stop)
             if spare is not None and not node.lazy:
@@ -170,27 +204,28 @@ def _repeat(body: Term, least: int, most: int | None) -> Term:
 
 
 def _rounds_then(body: Term, least: int, most: int | None, then: Term) -> Term:
-    """For use in a lookahead, where optional rounds at the very end decide nothing."""
-    return sequence(_repeat(body, least, least if then is EMPTY else most), then)
+    """Optional rounds are left out when anything may follow: they would decide nothing."""
+    return sequence(_repeat(body, least, least if then is ANY_TEXT else most), then)
 
 
-def _unless(term: Term) -> Term:
-    return ahead(term, negate=True)
+def _unless(rest: Term) -> Term:
+    return terms.guard(terms.negation(rest))
 
 
 def _anchor(place: Place, word_chars: CharSet) -> Term:
     newline = charset.from_text("\n")
+    at_end = ahead(ANY_CHAR, negate=True)
     match place:
         case Place.START:
             return behind(ANY_CHAR, negate=True)
         case Place.END:
-            return _unless(ANY_CHAR)
+            return at_end
         case Place.END_OR_FINAL_NEWLINE:
-            return ahead(sequence(terms.repeat(terms.chars(newline), 0, 1), _unless(ANY_CHAR)))
+            return ahead(sequence(terms.optional(terms.chars(newline)), at_end))
         case Place.LINE_START:
             return behind(terms.chars(charset.complement(newline)), negate=True)
         case Place.LINE_END:
-            return _unless(terms.chars(charset.complement(newline)))
+            return ahead(terms.chars(charset.complement(newline)), negate=True)
         case Place.WORD_BOUNDARY | Place.NOT_WORD_BOUNDARY:
             return _word_boundary(terms.chars(word_chars), place is Place.WORD_BOUNDARY)
 
