@@ -1,0 +1,1 @@
+"""The parts of scripts/bench_masks.py: corpus -> worker (engine, replay) -> results -> report."""

@@ -1,0 +1,56 @@
+"""MaskBench files, tokenised with the Llama 3 vocabulary."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tiktoken
+from llama_models.llama3.tokenizer import Tokenizer
+
+EOS_TOKEN_ID = 128_009  # <|eot_id|>
+
+
+@dataclass(frozen=True)
+class Text:
+    valid: bool
+    token_ids: list[int]  # The last is end-of-sequence.
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    # Both forms, so that no engine is timed converting the schema to the one it reads.
+    schema: Any
+    schema_json: str
+    texts: list[Text]
+
+
+@functools.cache
+def load_encoding() -> tiktoken.Encoding:
+    encoding: tiktoken.Encoding = Tokenizer.get_instance().model
+    return encoding
+
+
+def token_bytes(encoding: tiktoken.Encoding) -> list[bytes | None]:
+    """Return the bytes of each token, and None for the special ones."""
+    return [
+        None
+        if encoding.is_special_token(token_id)
+        else encoding.decode_single_token_bytes(token_id)
+        for token_id in range(encoding.n_vocab)
+    ]
+
+
+def load_case(path: Path) -> Case:
+    content = json.loads(path.read_bytes())
+    texts = [Text(test["valid"], _tokenise(test["data"])) for test in content.get("tests", [])]
+    return Case(path.name, content["schema"], json.dumps(content["schema"]), texts)
+
+
+def _tokenise(instance: Any) -> list[int]:
+    text = json.dumps(instance, ensure_ascii=False)  # As MaskBench's own runner writes it.
+    return [*load_encoding().encode_ordinary(text), EOS_TOKEN_ID]

@@ -1,0 +1,80 @@
+"""Runs an engine in a process of its own, so that a hang or a segfault costs only one schema."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+from multiprocessing.connection import Connection
+from time import perf_counter_ns
+
+from mask_benchmark.corpus import Case, load_encoding
+from mask_benchmark.engines import Engine
+from mask_benchmark.replay import replay
+from mask_benchmark.results import Outcome, SchemaResult
+
+_SET_UP_LIMIT_SECONDS = 300
+
+
+class SetUpError(Exception):
+    """An engine could not be imported, or could not load the vocabulary."""
+
+
+class Worker:
+    """A fresh process with the vocabulary loaded, replaced whenever a schema ends it."""
+
+    def __init__(self, engine: type[Engine]) -> None:
+        self._engine = engine
+        self.vocabulary_ns = self._start()
+
+    def replay(self, case: Case, time_limit: float) -> SchemaResult:
+        if not self._process.is_alive():
+            self._start()
+        started = perf_counter_ns()
+        try:
+            self._pipe.send(case)
+            if self._pipe.poll(time_limit):
+                result: SchemaResult = self._pipe.recv()
+                return result
+            outcome, cause = Outcome.TIMED_OUT, f"over {time_limit:g} s"
+        except (EOFError, ConnectionError):
+            self._process.join(timeout=5)
+            outcome, cause = Outcome.CRASHED, f"the process ended with {self._process.exitcode}"
+        total_ns = perf_counter_ns() - started
+        self.close()
+        return SchemaResult(outcome, cause, total_ns)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    def _start(self) -> int:
+        # Not a fork, which would hand this process's objects to the child's garbage collector.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._engine, far_end), daemon=True)
+        self._process.start()
+        far_end.close()
+        try:
+            reply = self._pipe.recv() if self._pipe.poll(_SET_UP_LIMIT_SECONDS) else "it hung"
+        except EOFError:
+            reply = "its process ended"
+        if not isinstance(reply, int):
+            self.close()
+            raise SetUpError(f"{self._engine.name} did not start: {reply}")
+        return reply
+
+
+def _serve(engine_type: type[Engine], pipe: Connection) -> None:
+    # Native code writes its warnings straight to the descriptor, and would bury the progress line.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    try:
+        engine = engine_type(load_encoding())
+        started = perf_counter_ns()
+        engine.load_vocabulary()
+        pipe.send(perf_counter_ns() - started)
+    except Exception as error:
+        pipe.send(f"{type(error).__name__}: {error}")
+        return
+    while True:
+        pipe.send(replay(engine, pipe.recv()))

@@ -1,0 +1,67 @@
+"""The benchmark script, with the real engines, on a tiny corpus."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+
+import pytest
+
+import bench_masks
+from mask_benchmark.results import EngineResult, Outcome
+
+PERSON = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+CORPUS = {
+    "broken.json": ({"$ref": "#/$defs/missing"}, []),
+    "mislabelled.json": ({"type": "integer"}, [(1, False)]),
+    "person.json": (PERSON, [({"name": "Zoë"}, True), ({}, False), ({"name": "", "x": 1}, True)]),
+    "prefix.json": ({"enum": [123456]}, [(123, False), (123456, True)]),
+}
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    folder = tmp_path / "corpus"
+    folder.mkdir()
+    for name, (schema, instances) in CORPUS.items():
+        tests = [{"data": data, "valid": valid} for data, valid in instances]
+        (folder / name).write_text(json.dumps({"schema": schema, "tests": tests}))
+    return folder
+
+
+def run(*arguments):
+    command = [sys.executable, bench_masks.__file__, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("engine", ["guided", "llguidance", "xgrammar"])
+def test_each_engine_is_judged_alike(engine, corpus, tmp_path):
+    if importlib.util.find_spec(engine) is None:
+        pytest.skip(f"{engine} comes with the bench extra")
+    process = run(corpus, "--engines", engine, "--failures", "--save", tmp_path)
+    assert process.returncode == 0, process.stderr
+    assert "- invalid accepted: mislabelled.json: test 0" in process.stdout
+    schemas = EngineResult.load(tmp_path / f"{engine}.json").schemas
+    assert {name: schema.outcome for name, schema in schemas.items()} == {
+        "broken.json": Outcome.REFUSED,
+        "mislabelled.json": Outcome.INVALID_ACCEPTED,
+        "person.json": Outcome.PASSED,
+        "prefix.json": Outcome.PASSED,
+    }
+    assert [len(steps) for steps in schemas["prefix.json"].step_ns] == [2, 3]
+
+
+def test_saved_results_are_compared_on_the_chosen_sample(corpus, tmp_path):
+    run(corpus, "--engines", "guided", "--save", tmp_path)
+    peer = EngineResult.load(tmp_path / "guided.json")
+    peer.engine, peer.run = "peer", "yesterday"
+    peer.save(tmp_path / "peer.json")
+    process = run(corpus, "--engines", "guided", "--every", 2, "--load", tmp_path / "peer.json")
+    assert "NOT from one run" in process.stdout
+    assert "Over the 1 schemas that both guided and peer pass" in process.stdout
+
+
+def test_a_missing_corpus_is_one_message(tmp_path):
+    process = run(tmp_path / "nowhere")
+    assert process.returncode == 1
+    assert process.stderr == f"error: {tmp_path / 'nowhere'} holds no .json files\n"

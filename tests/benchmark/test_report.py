@@ -1,0 +1,52 @@
+"""The report's arithmetic, on made-up times."""
+
+from mask_benchmark.report import format_failures, format_report, summarise_times
+from mask_benchmark.results import EngineResult, Outcome, SchemaResult
+
+
+def passed(first_mask_ns, *step_ns):
+    return SchemaResult(first_mask_ns=first_mask_ns, step_ns=list(step_ns))
+
+
+def results(peer_run="monday"):
+    ours = {"both": passed(1000, [2000]), "ours": passed(10**9, [10**9])}
+    theirs = {"both": passed(5000, [6000]), "ours": SchemaResult(Outcome.REFUSED, "no\nreason")}
+    return [
+        EngineResult("guided", "1", "monday", 0, ours),
+        EngineResult("peer", "2", peer_run, 0, theirs),
+    ]
+
+
+def test_steps_are_pooled_over_schemas():
+    schemas = [passed(1000, [1000, 2000], [10_000]), passed(9000, [3000]), passed(2000)]
+    figures = summarise_times(schemas)
+    assert figures["first mask, p50"] == 2
+    assert figures["step, mean"] == 4
+    assert figures["step, p50"] == 2.5
+    assert figures["step, mean over each schema's first text"] == 2
+
+
+def test_no_measurements_give_no_figures():
+    assert summarise_times([]) == {}
+
+
+def test_ratios_cover_only_the_schemas_that_both_pass():
+    report = " ".join(format_report(results()).split())
+    assert "| first mask, p50 | 1.0 | 5.0 | 5.00 |" in report
+    assert "| step, mean | 2.0 | 6.0 | 3.00 |" in report
+
+
+def test_figures_from_different_runs_are_flagged():
+    assert "NOT from one run" in format_report(results(peer_run="tuesday"))
+    assert "NOT from one run" not in format_report(results())
+
+
+def test_failures_are_listed_one_a_line():
+    lines = format_failures(results()[1]).splitlines()
+    assert lines == ["Failures of peer: 1", "- refused: ours: no reason"]
+
+
+def test_results_survive_saving(tmp_path):
+    peer = results()[1]
+    peer.save(tmp_path / "peer.json")
+    assert EngineResult.load(tmp_path / "peer.json") == peer
