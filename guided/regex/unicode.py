@@ -5,7 +5,6 @@ Each table costs a pass over all code points, so it is built when a pattern firs
 
 from __future__ import annotations
 
-import importlib
 import re
 import unicodedata
 from bisect import bisect_left
@@ -117,15 +116,16 @@ def _general_category(category: str) -> CharSet:
 
 def _property_from_regex_package(name: str) -> CharSet:
     try:
-        regex = importlib.import_module("regex")
+        # By name: without the package, any folder called regex would import as an empty one.
+        from regex import Regex, error  # type: ignore[import-untyped]
     except ImportError:
         raise ConstraintError(
             f"{name!r} is not a general category; scripts and other Unicode properties "
             "need the regex package: pip install regex"
         ) from None
     try:
-        return _matched_by(regex.compile(rf"\p{{{name}}}+"))
-    except (regex.error, ValueError, OverflowError):
+        return _matched_by(Regex(rf"\p{{{name}}}+"))
+    except (error, ValueError, OverflowError):
         raise ConstraintError(f"unknown Unicode property {name!r}") from None
 
 

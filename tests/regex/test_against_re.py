@@ -2,6 +2,10 @@
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+
+from guided.errors import ConstraintError
+from guided.regex.derivatives import matches
+from guided.regex.lowering import pattern_term
 from random_patterns import (
     ALPHABET,
     RE_HAS_ATOMIC_GROUPS,
@@ -10,10 +14,6 @@ from random_patterns import (
     random_fragments,
     random_pattern,
 )
-
-from guided.errors import ConstraintError
-from guided.regex.derivatives import matches
-from guided.regex.lowering import pattern_term
 
 SHORT_TEXTS = all_texts(ALPHABET, 3) + all_texts("ab", 5)
 REFUSALS = ("may be empty", "backreferences", "conditional")
