@@ -1,0 +1,69 @@
+"""The `Regex` constraint."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from guided.regex.lexemes import text_position
+
+from guided.constraint import Constraint
+from guided.errors import ConstraintError
+from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
+from guided.regex.liveness import is_live
+from guided.regex.lowering import pattern_term
+from guided.regex.syntax import error_at
+from guided.regex.terms import Term
+
+if TYPE_CHECKING:
+    import interegular
+
+    from guided.fsm.position import Position
+
+    Source = str | re.Pattern[str] | interegular.Pattern | interegular.FSM
+
+
+class Regex(Constraint):
+    """The texts that a regular expression matches in full.
+
+    A string is read as `re.fullmatch(pattern, text, re.ASCII)` reads it; start it with `(?u)` for
+    Unicode classes. A compiled `re.Pattern` keeps its own flags. An interegular pattern or FSM
+    stands for the texts that it accepts.
+    """
+
+    def __init__(self, pattern: Source) -> None:
+        self.pattern = pattern
+        self.term = _term(pattern)
+        if not is_live(self.term):
+            text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+            if isinstance(text, str):
+                raise error_at(text, 0, "the pattern matches no text")
+            raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
+
+    def start(self) -> Position:
+        return text_position(self.term)
+
+    def __repr__(self) -> str:
+        if isinstance(self.pattern, str | re.Pattern):
+            return f"Regex({self.pattern!r})"
+        return f"Regex(<interegular {type(self.pattern).__name__}>)"
+
+    def __reduce__(self) -> tuple[type[Regex], tuple[object]]:
+        # Terms are interned, so another process has to build its own.
+        source = PicklableFsm(self.pattern) if is_interegular(self.pattern) else self.pattern
+        return type(self), (source,)
+
+
+def _term(pattern: object) -> Term:
+    if isinstance(pattern, str):
+        return pattern_term(pattern)
+    if isinstance(pattern, re.Pattern):
+        if not isinstance(pattern.pattern, str):
+            raise ConstraintError("Regex matches text: compile the pattern from a str, not bytes")
+        return pattern_term(pattern.pattern, pattern.flags)
+    if is_interegular(pattern):
+        return interegular_term(pattern)
+    raise ConstraintError(
+        "Regex takes a str, a compiled re.Pattern, or an interegular Pattern or FSM, "
+        f"not {type(pattern).__name__}"
+    )
