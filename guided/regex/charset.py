@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NewType
 
 # The boundaries of half-open ranges, flat: (48, 58, 65, 91) is [0-9A-Z].
@@ -72,7 +73,7 @@ def partition(sets: frozenset[CharSet]) -> tuple[CharSet, ...]:
     classes: dict[int, list[int]] = {}
     bounds = sorted(toggles)
     inside = 0
-    for start, stop in zip(bounds, bounds[1:], strict=False):
+    for start, stop in pairwise(bounds):
         inside ^= toggles[start]
         if inside & 1:
             classes.setdefault(inside, []).extend((start, stop))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from guided.regex.lexemes import text_position
-
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
+from guided.regex.lexemes import text_position
 from guided.regex.liveness import is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at

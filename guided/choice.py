@@ -1,0 +1,44 @@
+"""One of a list of texts."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+
+from guided.constraint import Constraint
+from guided.errors import ConstraintError
+from guided.fsm.position import END, Fixed, Position
+from guided.fsm.words import edges_to, word_lexemes
+
+
+class Choice(Constraint):
+    """The output is exactly one of `options`."""
+
+    def __init__(self, options: Iterable[str]) -> None:
+        if isinstance(options, (str, bytes)) or not isinstance(options, Iterable):
+            raise ConstraintError(f"options must be a list of strings, not {reprlib.repr(options)}")
+        self.options = tuple(options)
+        if not self.options:
+            raise ConstraintError("options is empty, so nothing can match")
+        texts = [_encode(option, number) for number, option in enumerate(self.options)]
+        self._start = Fixed(edges_to(END, word_lexemes(texts)), can_end=b"" in texts)
+
+    def start(self) -> Position:
+        return self._start
+
+    def __repr__(self) -> str:
+        return f"Choice({reprlib.repr(list(self.options))})"
+
+    def __reduce__(self) -> tuple[type[Choice], tuple[object, ...]]:
+        return type(self), (self.options,)
+
+
+def _encode(option: object, number: int) -> bytes:
+    if not isinstance(option, str):
+        raise ConstraintError(f"option {number} must be a string, not {reprlib.repr(option)}")
+    try:
+        return option.encode()
+    except UnicodeEncodeError:
+        raise ConstraintError(
+            f"option {number} holds a lone surrogate, which UTF-8 cannot spell: {option!r}"
+        ) from None

@@ -1,0 +1,23 @@
+"""Joins a constraint to a vocabulary."""
+
+from __future__ import annotations
+
+from guided.constraint import Constraint
+from guided.errors import ConstraintError, VocabularyError
+from guided.fsm.index import Index
+from guided.vocabulary import Vocabulary
+
+
+def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
+    """The index of `constraint` on `vocabulary`. It is ready at once, and grows as it is used."""
+    if not isinstance(constraint, Constraint):
+        raise ConstraintError(
+            "constraint must be a guided.Regex, guided.Choice or guided.JsonSchema, "
+            f"not {type(constraint).__name__}"
+        )
+    if not isinstance(vocabulary, Vocabulary):
+        raise VocabularyError(
+            f"vocabulary must be a guided.Vocabulary, not {type(vocabulary).__name__}; "
+            "Vocabulary.from_tokenizer makes one"
+        )
+    return Index(constraint.start, vocabulary.scanner, vocabulary.tokens, vocabulary.eos_token_ids)

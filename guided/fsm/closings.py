@@ -1,0 +1,69 @@
+"""Finds the tokens that complete one of the texts that a `Reader` awaits."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, cast
+
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.position import Reader
+from guided.fsm.scanner import Node, Scan, Scanner
+
+
+class Closing(NamedTuple):
+    """A text that ends with the delimiter, the trie nodes that it leads to, and their scan."""
+
+    text: bytes
+    members: list[int]
+    scan: Scan
+
+
+def set_apart(
+    scanner: Scanner, node: Node, lexeme: Lexeme, reader: Reader, scan: Scan
+) -> tuple[Scan, list[Closing]]:
+    """Split `scan` into the closings that `reader` awaits, and all the rest."""
+    by_meaning = _closings(scanner, node, reader)
+    meanings = by_meaning.keys() & reader.awaited
+    if not meanings:
+        return scan, []
+    key = (scan, lexeme, reader.pending, frozenset(meanings))
+    known = node.memo.get(key)
+    if known is not None:
+        return cast("tuple[Scan, list[Closing]]", known)
+    closings = [
+        Closing(text, members, scanner.reached(members))
+        for meaning in meanings
+        for text, members in by_meaning[meaning].items()
+        if _completes(lexeme, text)
+    ]
+    if closings:
+        scan = scanner.without(scan, [member for each in closings for member in each.members])
+    scanner.ledger.store(node.memo, key, (scan, closings), 600)
+    return scan, closings
+
+
+def _completes(lexeme: Lexeme, text: bytes) -> bool:
+    ends: list[int] = []
+    lexeme.feed(text, ends)
+    return len(text) in ends
+
+
+def _closings(scanner: Scanner, node: Node, reader: Reader) -> dict[str, dict[bytes, list[int]]]:
+    """Every way in which a token below `node` reaches the delimiter, by what it then means."""
+    key = (type(reader), reader.pending)
+    known = node.memo.get(key)
+    if known is not None:
+        return cast("dict[str, dict[bytes, list[int]]]", known)
+    labels, paths = scanner.trie.labels, scanner.trie.paths_to(reader.delimiter)
+    found: dict[str, dict[bytes, list[int]]] = {}
+    pending = [(member, b"") for member in node.array().tolist()]
+    while pending:
+        parent, before = pending.pop()
+        for child in paths.get(parent, ()):
+            text = before + labels[child : child + 1]
+            pending.append((child, text))
+            if labels[child] == reader.delimiter:
+                meaning = reader.decode(reader.pending + text)
+                if meaning is not None:
+                    found.setdefault(meaning, {}).setdefault(text, []).append(child)
+    scanner.ledger.store(node.memo, key, found, 200 + 400 * len(found))
+    return found

@@ -1,0 +1,63 @@
+"""A lexeme with bounds on its length in characters."""
+
+from __future__ import annotations
+
+from guided.fsm.lexeme import UNBOUNDED, Lexeme, Moves
+from guided.fsm.memo import AUTOMATA
+
+
+class Counted(Lexeme):
+    """The completions of `base` that have `least` to `most` characters.
+
+    The count is kept beside the automaton, not in it, so that every count shares the scan of
+    `base` (see `cuts.py`).
+    """
+
+    __slots__ = ("base", "least", "most")
+
+    def __init__(self, base: Lexeme, least: int, most: int) -> None:
+        super().__init__(accepting=base.accepting and least == 0)
+        self.base = base
+        self.least = least
+        self.most = most
+
+    def find_moves(self) -> Moves:
+        table, targets = self.base.moves or self.base.expand()
+        return Moves(
+            table,
+            tuple(target and self._after(target, target.ends_character) for target in targets),
+        )
+
+    def feed(self, data: bytes, ends: list[int]) -> Lexeme | None:
+        # Walks the base, so that no lexeme is made for the counts within a token.
+        lexeme = self.base
+        count = 0
+        for length, byte in enumerate(data, 1):
+            table, targets = lexeme.moves or lexeme.expand()
+            target = targets[table[byte]]
+            if target is None:
+                return None
+            lexeme = target
+            count += lexeme.ends_character
+            if lexeme.accepting and self.least <= count <= self.most:
+                ends.append(length)
+        return None if lexeme.spent else self._after(lexeme, count)
+
+    def _after(self, base: Lexeme, count: int) -> Lexeme | None:
+        least = self.least - count if self.least > count else 0
+        most = self.most if self.most == UNBOUNDED else self.most - count
+        known = _interned.get((base, least, most))
+        if known is not None:
+            return known
+        return counted(base, least, most) if base.fits(least, most) else None
+
+
+_interned: dict[tuple[Lexeme, int, int], Lexeme] = {}
+
+
+def counted(base: Lexeme, least: int, most: int) -> Lexeme:
+    """`base`, which must have a completion of `least` to `most` characters, held to those."""
+    if base.spent or (least == 0 and most == UNBOUNDED):
+        return base
+    key = (base, least, most)
+    return _interned.get(key) or AUTOMATA.store(_interned, key, Counted(base, least, most), 300)

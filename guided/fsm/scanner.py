@@ -1,0 +1,194 @@
+"""Scans: which tokens a lexeme allows below a trie node. Every constraint shares them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from guided.fsm import walk
+from guided.fsm.counted import Counted
+from guided.fsm.cuts import Cuts
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.memo import MEGABYTE, Ledger
+from guided.fsm.rows import Rows
+from guided.fsm.sweep import Sweep
+from guided.fsm.trie import ROOT, Indices, Trie
+from guided.fsm.words import Words
+
+# More tokens than this are quicker to copy as a row than to set bit by bit.
+_MAX_FEW = 12
+# More trie nodes than this are quicker to handle in NumPy.
+_MAX_PYTHON_MEMBERS = 48
+
+
+class Node:
+    """Several trie nodes as one: the root, or an *exit trie*, where tokens ran past a lexeme."""
+
+    __slots__ = ("members", "memo", "scans")
+
+    def __init__(self, members: tuple[int, ...] | Indices) -> None:
+        self.members = members
+        self.scans: dict[Lexeme | bytes, Scan] = {}
+        self.memo: dict[Hashable, object] = {}  # what the scans are worked out from
+
+    def array(self) -> Indices:
+        return np.asarray(self.members, dtype=np.intp)
+
+
+class Scan:
+    """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end."""
+
+    __slots__ = ("exit", "few", "row")
+
+    def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Node | None) -> None:
+        self.row = row
+        self.few = few
+        self.exit = exit_
+
+
+NO_TOKENS = Scan(None, (), None)
+
+
+class Scanner:
+    """The trie of one vocabulary, with the scans made on it so far."""
+
+    def __init__(self, tokens: Sequence[bytes | None]) -> None:
+        self.trie = Trie(tokens)
+        self.ledger = Ledger(256 * MEGABYTE)
+        self.rows = Rows(len(tokens), self.ledger)
+        self.root = Node((ROOT,))
+        self._nodes: dict[Hashable, Node] = {}
+
+    def scan(self, node: Node, lexeme: Lexeme | bytes) -> Scan:
+        """Hot loops write `node.scans.get(lexeme) or scanner.scan(node, lexeme)`."""
+        scan = node.scans.get(lexeme)
+        if scan is not None:
+            return scan
+        cost = 300
+        if isinstance(lexeme, bytes):
+            scan = self._scan_literal(node, lexeme)
+            cost += len(lexeme)
+        elif isinstance(lexeme, Words):
+            scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
+            cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
+        elif isinstance(lexeme, Counted):
+            scan = self._scan_counted(node, lexeme)
+        elif parts := lexeme.parts():
+            scan = self._scan_parts(node, parts)
+        else:
+            scan = self._scan_automaton(node, lexeme)
+        return self.ledger.store(node.scans, lexeme, scan, cost)
+
+    def _scan_literal(self, node: Node, literal: bytes) -> Scan:
+        if isinstance(node.members, tuple):
+            return self.pack(*walk.follow(self.trie, node.members, literal))
+        if len(literal) == 1:
+            children, _ = self.trie.children(node.members)
+            return self._arrive(children[self.trie.label_array[children] == literal[0]])
+        first = self.scan(node, literal[:1])  # shared, and it leaves few enough for Python
+        if first.exit is None:
+            return first
+        rest = self.pack(*walk.follow(self.trie, first.exit.array().tolist(), literal[1:]))
+        return self._union([first], [rest])
+
+    def _scan_automaton(self, node: Node, lexeme: Lexeme) -> Scan:
+        if isinstance(node.members, tuple):
+            found = walk.walk_narrow(self.trie, node.members, lexeme)
+            if found is not None:
+                return self.pack(*found)
+        sweep = Sweep(self.trie, node.array(), lexeme)
+        return self.pack(self.trie.tokens_at(sweep.nodes), sweep.exits(self.trie))
+
+    def _scan_counted(self, node: Node, lexeme: Counted) -> Scan:
+        cuts = node.memo.get(lexeme.base)
+        if not isinstance(cuts, Cuts):
+            cuts = Cuts(self.trie, Sweep(self.trie, node.array(), lexeme.base))
+            self.ledger.store(node.memo, lexeme.base, cuts, cuts.cost)
+        key = (cuts, cuts.key(lexeme.least, lexeme.most))
+        scan = node.memo.get(key)
+        if not isinstance(scan, Scan):
+            scan = self.pack(*cuts.cut(lexeme.least, lexeme.most))
+            self.ledger.store(node.memo, key, scan, 500)
+        return scan
+
+    def _scan_parts(
+        self, node: Node, parts: Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]
+    ) -> Scan:
+        inner, last = [], []
+        for head, tail in parts:
+            scan = self.scan(node, head)
+            if tail == b"":
+                last.append(scan)
+                continue
+            inner.append(scan)
+            if isinstance(tail, Lexeme) and tail.accepting:
+                last.append(scan)
+            if isinstance(head, Lexeme) and head.accepting:
+                last.append(self.scan(node, tail))
+            if scan.exit is not None:
+                last.append(self.scan(scan.exit, tail))
+        return self._union(inner, last)
+
+    def _union(self, inner: list[Scan], last: list[Scan]) -> Scan:
+        """The tokens of all the scans, and the exits of the `last` ones."""
+        rows = list({scan.row: None for scan in inner + last if scan.row is not None})
+        few = tuple({token for scan in inner + last for token in scan.few})
+        if len(few) > _MAX_FEW:
+            rows.append(self.rows.of(few))
+            few = ()
+        exits = list({scan.exit: None for scan in last if scan.exit is not None})
+        if len(exits) > 1:
+            exit_ = self._node(np.concatenate([each.array() for each in exits]))
+        else:
+            exit_ = exits[0] if exits else None
+        return Scan(self.rows.union(rows) if rows else None, few, exit_)
+
+    def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
+        """A scan of tokens as the trie holds them, and of exits in any order."""
+        exit_ = self._node(exits) if len(exits) else None
+        if self.trie.twins:
+            tokens = self.with_twins(tokens)
+        if len(tokens) > _MAX_FEW:
+            return Scan(self.rows.of(tokens), (), exit_)
+        few = tuple(tokens if isinstance(tokens, list) else tokens.tolist())
+        return Scan(None, few, exit_) if few or exit_ else NO_TOKENS
+
+    def with_twins(self, tokens: list[int] | Indices) -> list[int] | Indices:
+        twins = self.trie.twins
+        if isinstance(tokens, list):
+            return tokens + [twin for token in tokens for twin in twins.get(token, ())]
+        twinned = tokens[np.isin(tokens, list(twins), kind="table")].tolist()
+        others = [twin for token in twinned for twin in twins[token]]
+        return np.concatenate((tokens, np.array(others, dtype=np.intp)))
+
+    def _node(self, exits: list[int] | Indices) -> Node:
+        """Interned, so that lexemes that end in the same places share all that comes after."""
+        members: tuple[int, ...] | Indices
+        key: Hashable
+        if len(exits) <= _MAX_PYTHON_MEMBERS:
+            key = members = tuple(sorted(set(exits if isinstance(exits, list) else exits.tolist())))
+        else:
+            ordered = np.sort(np.asarray(exits, dtype=np.intp))
+            key = ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))].tobytes()
+            members = np.frombuffer(key, dtype=np.intp)
+        return self._nodes.get(key) or self.ledger.store(
+            self._nodes, key, Node(members), 400 + 8 * len(members)
+        )
+
+    def reached(self, members: list[int]) -> Scan:
+        """The scan of a lexeme that ends at the trie nodes `members`."""
+        return self._arrive(np.array(members, dtype=np.intp))
+
+    def _arrive(self, nodes: Indices) -> Scan:
+        return self.pack(self.trie.tokens_at(nodes), nodes[self.trie.child_counts[nodes] > 0])
+
+    def without(self, scan: Scan, members: list[int]) -> Scan:
+        """`scan`, less the tokens that end at or run through the trie nodes `members`."""
+        tokens = list(self.with_twins(self.trie.tokens_at(np.array(members)).tolist()))
+        exit_ = scan.exit
+        if exit_ is not None:
+            exits = np.setdiff1d(exit_.array(), members)
+            exit_ = self._node(exits) if len(exits) else None
+        row = scan.row and self.rows.without(scan.row, tokens)
+        return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)

@@ -1,0 +1,48 @@
+"""Moves threads over bytes. A thread is an edge partly read: (what is left, where it leads)."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from guided.fsm.position import Edge, Edges, Position, Reader, merge_edges
+
+# Merging costs time at every step, and only matters once threads have begun to multiply.
+_MERGE_ABOVE = 24
+
+
+def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
+    """The threads that are left after `data`, and whether the text may end there."""
+    left: list[Edge] = []
+    can_end = False
+    pending = [(threads, data)]
+    ends: list[int] = []
+    while pending:
+        threads, data = pending.pop()
+        for lexeme, position in threads:
+            if isinstance(lexeme, bytes):
+                if lexeme[0] != data[0]:
+                    continue
+                if not data.startswith(lexeme):
+                    if lexeme.startswith(data):
+                        left.append((lexeme[len(data) :], position))
+                    continue
+                ends.append(len(lexeme))
+            elif (rest := lexeme.feed(data, ends)) is not None:
+                inside = cast(Reader, position).read(data) if position.reads else position
+                left.append((rest, inside))
+            while ends:
+                length = ends.pop()
+                reached: Position | None = position
+                if position.reads:
+                    reached = cast(Reader, position).finish(data[:length])
+                if reached is None:
+                    continue
+                edges = reached.edges or reached.expand()
+                if length < len(data):
+                    pending.append((edges, data[length:]))
+                else:
+                    left += edges
+                    can_end |= reached.can_end
+    if len(left) > _MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
+        return merge_edges(left), can_end
+    return tuple(left), can_end

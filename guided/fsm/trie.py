@@ -1,0 +1,103 @@
+"""The token trie, flat in arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices: TypeAlias = NDArray[np.intp]
+
+ROOT = 0
+
+
+class Trie:
+    """Nodes are numbered level by level, so the children of a node are a run of numbers.
+
+    Each array also comes in a form that Python indexes quickly. Neither gives the garbage
+    collector anything to trace.
+    """
+
+    def __init__(self, tokens: Sequence[bytes | None]) -> None:
+        ids = sorted(
+            (id_ for id_, text in enumerate(tokens) if text), key=lambda id_: tokens[id_] or b""
+        )
+        texts = [tokens[id_] or b"" for id_ in ids]
+        labels, parents, ends = _build_levels(texts)
+
+        self.label_array = labels
+        self.labels = labels.tobytes()
+        self.child_counts: Indices = np.bincount(parents, minlength=len(labels))
+        self.first_child_array: Indices = np.concatenate(([1], 1 + np.cumsum(self.child_counts)))
+        self.first_child = self.first_child_array.data
+
+        # Where several ids have the same bytes, the node holds one and `twins` the others.
+        id_array = np.array(ids, dtype=np.intp)
+        self.token_array: Indices = np.full(len(labels), -1, dtype=np.intp)
+        self.token_array[ends] = id_array
+        self.token = self.token_array.data
+        self.twins: dict[int, list[int]] = {}
+        for place in np.flatnonzero(self.token_array[ends] != id_array):
+            self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
+
+        self._parents = np.concatenate(([ROOT], parents))
+        self._paths_to: dict[int, dict[int, list[int]]] = {}
+
+    def children(self, nodes: Indices) -> tuple[Indices, Indices]:
+        """The children of all `nodes`, in order, and how many each has."""
+        counts = self.child_counts[nodes]
+        shifts = self.first_child_array[nodes] - (counts.cumsum() - counts)
+        children = shifts.repeat(counts)
+        children += np.arange(len(children))
+        return children, counts
+
+    def tokens_at(self, nodes: Indices) -> Indices:
+        tokens = self.token_array[nodes]
+        return tokens[tokens >= 0]
+
+    def tokens_below(self, nodes: Indices) -> list[int]:
+        found: list[int] = []
+        while len(nodes):
+            nodes, _ = self.children(nodes)
+            found += self.tokens_at(nodes).tolist()
+        return found
+
+    def paths_to(self, byte: int) -> dict[int, list[int]]:
+        """For each node, the children that are labelled `byte` or have such a node below."""
+        paths = self._paths_to.get(byte)
+        if paths is None:
+            paths = {}
+            linked = {ROOT}
+            for node in np.flatnonzero(self.label_array == byte).tolist():
+                while node not in linked:
+                    linked.add(node)
+                    parent = int(self._parents[node])
+                    paths.setdefault(parent, []).append(node)
+                    node = parent
+            self._paths_to[byte] = paths
+        return paths
+
+
+def _build_levels(texts: list[bytes]) -> tuple[NDArray[np.uint8], Indices, Indices]:
+    """Each node's label, the parent of each but the root, and the node where each text ends."""
+    lengths = np.fromiter(map(len, texts), dtype=np.intp, count=len(texts))
+    offsets = lengths.cumsum() - lengths
+    data = np.frombuffer(b"".join(texts), dtype=np.uint8)
+    ends = np.zeros(len(texts), dtype=np.intp)
+    edges = [np.zeros(1, dtype=np.intp)]  # parent * 256 + label; the first is the root's
+    node_count = 1
+    unfinished = np.arange(len(texts))
+    depth = 0
+    while len(unfinished):
+        keys = ends[unfinished] * 256 + data[offsets[unfinished] + depth]
+        # The texts are sorted, so those that share an edge are next to each other.
+        is_new = np.concatenate(([True], keys[1:] != keys[:-1]))
+        ends[unfinished] = node_count - 1 + is_new.cumsum()
+        edges.append(keys[is_new])
+        node_count += len(edges[-1])
+        depth += 1
+        unfinished = unfinished[lengths[unfinished] > depth]
+    joined = np.concatenate(edges)
+    return (joined & 255).astype(np.uint8), joined[1:] >> 8, ends

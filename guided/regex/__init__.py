@@ -1,0 +1,1 @@
+"""Regular languages: patterns, terms and their lexemes."""

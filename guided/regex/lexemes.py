@@ -1,0 +1,140 @@
+"""Terms as lexemes: a language over characters, read byte by byte."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from guided.fsm.counted import counted
+from guided.fsm.lexeme import DONE, Lexeme, Moves
+from guided.fsm.memo import AUTOMATA
+from guided.fsm.position import END, Fixed, Position
+from guided.regex import charset, liveness, terms
+from guided.regex.derivatives import branches
+from guided.regex.spelling import UTF8, Encoding, Spelling
+from guided.regex.terms import EMPTY, UNBOUNDED, Chars, Repeat, Term
+
+# A class this large is worth a scan of its own, which other patterns then share.
+_BROAD_CLASS = 8
+# Past this many options, one walk for them all beats a walk for each.
+_MAX_PARTS = 12
+
+_interned: dict[Hashable, Lexeme] = {}
+
+
+class Text(Lexeme):
+    """Between two characters, with `term` still to come."""
+
+    __slots__ = ("encoding", "term")
+
+    def __init__(self, term: Term, encoding: Encoding) -> None:
+        unclosed = encoding.closer is None
+        super().__init__(unclosed and term.nullable, unclosed and term is EMPTY, True)
+        self.term = term
+        self.encoding = encoding
+
+    def find_moves(self) -> Moves:
+        live = [branch for branch in branches(self.term) if liveness.is_live(branch[1])]
+        spelling = self.encoding.spell(tuple(members for members, _ in live))
+        moves = _spell_out(spelling, dict(enumerate(term for _, term in live)), self.encoding)
+        closer = self.encoding.closer
+        if closer is None or not self.term.nullable:
+            return moves
+        table = bytearray(moves.table)
+        table[closer] = len(moves.targets)
+        return Moves(bytes(table), (*moves.targets, DONE))
+
+    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+        options = terms.options(self.term)
+        if not self.term.exact or len(options) > _MAX_PARTS:
+            return ()
+        found: list[tuple[Lexeme | bytes, Lexeme | bytes]] = []
+        others = []
+        for option in options:
+            head, tail = terms.first_factor(option)
+            if not _is_run(head):
+                others.append(option)
+            elif tail is EMPTY:
+                found.append((text_lexeme(head, self.encoding), b""))
+            else:
+                unclosed = Encoding(self.encoding.spell)
+                found.append((text_lexeme(head, unclosed), _text(tail, self.encoding)))
+        if found and others:
+            found.append((_text(terms.either(*others), self.encoding), b""))
+        undivided = len(found) == 1 and isinstance(found[0][0], Text) and found[0][1] == b""
+        return () if undivided else found
+
+    def shortest(self) -> int:
+        return liveness.shortest_length(self.term)
+
+    def fits(self, least: int, most: int) -> bool:
+        return liveness.fits(self.term, least, most)
+
+
+class PartialCharacter(Lexeme):
+    """Within a character, whose class will decide which of `following` comes next."""
+
+    __slots__ = ("encoding", "following", "spelling")
+
+    def __init__(
+        self, spelling: Spelling, following: Mapping[int, Term], encoding: Encoding
+    ) -> None:
+        super().__init__(accepting=False)
+        self.spelling = spelling
+        self.following = following
+        self.encoding = encoding
+
+    def find_moves(self) -> Moves:
+        return _spell_out(self.spelling, self.following, self.encoding)
+
+    def shortest(self) -> int:
+        return 1 + min(map(liveness.shortest_length, self.following.values()))
+
+    def fits(self, least: int, most: int) -> bool:
+        most = most if most == UNBOUNDED else most - 1
+        return any(liveness.fits(term, least - 1, most) for term in self.following.values())
+
+
+def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Encoding) -> Moves:
+    targets: list[Lexeme | None] = [None]
+    for target in spelling.targets:
+        if isinstance(target, int):
+            targets.append(_text(following[target], encoding))
+            continue
+        key = (target, encoding, *[following[number] for number in target.classes])
+        lexeme = _interned.get(key)
+        if lexeme is None:
+            reachable = {number: following[number] for number in target.classes}
+            lexeme = PartialCharacter(target, reachable, encoding)
+            lexeme = AUTOMATA.store(_interned, key, lexeme, 500)
+        targets.append(lexeme)
+    return Moves(spelling.table, tuple(targets))
+
+
+def _text(term: Term, encoding: Encoding) -> Lexeme:
+    key = (term, encoding)
+    return _interned.get(key) or AUTOMATA.store(_interned, key, Text(term, encoding), 250)
+
+
+def _is_run(term: Term) -> bool:
+    if isinstance(term, Repeat):
+        return isinstance(term.body, Chars) and (term.most > 1 or _is_run(term.body))
+    return isinstance(term, Chars) and charset.size(term.members) >= _BROAD_CLASS
+
+
+def text_lexeme(
+    term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
+) -> Lexeme:
+    """The matches of a closed term that have `least` to `most` characters. One must exist."""
+    if isinstance(term, Repeat) and isinstance(term.body, Chars):
+        least, most = max(least, term.least), min(most, term.most)
+        term = terms.repeat(term.body)
+    return counted(
+        _text(term, encoding),
+        least if least > term.shortest else 0,
+        most if most < term.longest else UNBOUNDED,
+    )
+
+
+def text_position(term: Term) -> Position:
+    """The start of a text that is one match of a closed, live term."""
+    return Fixed(((text_lexeme(term), END),), can_end=term.nullable)

@@ -1,0 +1,1 @@
+"""JSON Schema: documents are read into a normal form, and that gives positions."""

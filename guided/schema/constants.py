@@ -1,0 +1,77 @@
+"""The values of `enum` and `const`, as schemas and as text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from guided.schema.normal_form import NEVER, Schema
+from guided.schema.place import Place, refusal
+from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape
+
+_MAX_DEPTH = 100
+_MAX_PLAIN_EXPONENT = 400
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NEEDS_CARE = re.compile(r"[^ !#-\[\]-~]")
+
+
+def constant_schema(values: Iterable[object], place: Place, keyword: str, depth: int = 0) -> Schema:
+    """Arrays and objects become shapes, so that white space in them is free as anywhere else."""
+    if depth > _MAX_DEPTH:
+        raise refusal(place, keyword, f"holds a value nested more than {_MAX_DEPTH} deep")
+    scalars: dict[Scalar, None] = {}
+    shapes: list[Shape] = []
+    for value in values:
+        if isinstance(value, str):
+            scalars[value] = None
+        elif value is None or isinstance(value, bool):
+            scalars[json.dumps(value).encode()] = None
+        elif (number := as_decimal(value)) is not None:
+            scalars[number] = None
+        elif isinstance(value, (list, tuple)):
+            items = tuple(constant_schema([item], place, keyword, depth + 1) for item in value)
+            shapes.append(Arrays(NEVER, items, len(items), len(items)))
+        elif isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            members = {
+                key: constant_schema([value[key]], place, keyword, depth + 1) for key in value
+            }
+            shapes.append(Objects(NEVER, members, dict.fromkeys(members)))
+        else:
+            raise refusal(place, keyword, f"holds {value!r}, which is not a JSON value")
+    return Schema((Constants(scalars), *shapes) if scalars else tuple(shapes))
+
+
+def as_decimal(value: object) -> Decimal | None:
+    """The number that `value` stands for in JSON, if it is one."""
+    if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
+        return None
+    number = Decimal(float.__repr__(value)) if isinstance(value, float) else Decimal(value)
+    return number if number.is_finite() else None
+
+
+def string_spellings(text: str) -> tuple[bytes, ...]:
+    """As `json.dumps` writes `text`, with and without `ensure_ascii`, less the opening quote."""
+    if not _NEEDS_CARE.search(text):
+        return (text.encode() + b'"',)
+    escaped = json.dumps(text)[1:].encode()
+    if _SURROGATE.search(text):
+        return (escaped,)
+    plain = json.dumps(text, ensure_ascii=False)[1:].encode()
+    return (plain,) if plain == escaped else (plain, escaped)
+
+
+def spellings(value: Scalar) -> list[bytes]:
+    if isinstance(value, bytes):
+        return [value]
+    if isinstance(value, str):
+        return [b'"' + text for text in string_spellings(value)]
+    if abs(value.adjusted()) > _MAX_PLAIN_EXPONENT:
+        return [str(value).encode()]
+    texts = [f"{value:f}"]
+    if value == value.to_integral_value():
+        texts.append(f"{value.to_integral_value():f}")
+    if value.as_tuple().exponent != 0 and Decimal(repr(float(value))) == value:
+        texts.append(repr(float(value)))
+    return [text.encode() for text in texts]

@@ -1,0 +1,73 @@
+"""Whether any value satisfies a schema. Branches that none does are never offered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from guided.schema.normal_form import Schema
+from guided.schema.shapes import Arrays, Objects, Shape, Strings
+
+
+def is_inhabited(schema: Schema) -> bool:
+    """A least fixed point, since a value is finite and a recursive schema need not allow one."""
+    if schema.inhabited is not None:
+        return schema.inhabited
+    waiting_on: dict[Schema, list[Schema]] = {schema: []}
+    pending: dict[Schema, None] = {schema: None}  # a stack without repeats
+    unexplored: list[Schema] = []
+
+    def known_inhabited(part: Schema) -> bool:
+        if part.inhabited is None:
+            if part not in waiting_on:
+                waiting_on[part] = []
+                unexplored.append(part)
+            waiting_on[part].append(current)
+        return bool(part.inhabited)
+
+    while pending and not schema.inhabited:
+        current, _ = pending.popitem()
+        if any(has_value(shape, known_inhabited) for shape in current.shapes):
+            current.inhabited = True
+            pending.update((each, None) for each in waiting_on[current] if not each.inhabited)
+        elif unexplored:
+            pending[current] = None  # beneath its parts, to be looked at once, after them all
+        pending.update(dict.fromkeys(unexplored))
+        unexplored.clear()
+    if not schema.inhabited:
+        for each in waiting_on:
+            if each.inhabited is None:
+                each.inhabited = False
+    return bool(schema.inhabited)
+
+
+def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) -> bool:
+    if isinstance(shape, (Strings, Arrays)) and shape.least > shape.most:
+        return False
+    # No short cut: every part that is still unknown must be heard of at once.
+    return False not in [part.inhabited or inhabited(part) for _, part in _needed(shape)]
+
+
+def explain_emptiness(schema: Schema) -> str:
+    """Follow what an empty schema requires, down to the part that is to blame."""
+    path = "$"
+    visited = set()
+    while schema not in visited:
+        visited.add(schema)
+        if not schema.shapes:
+            return f"no value is allowed at {path}"
+        shape = schema.shapes[0]
+        if isinstance(shape, (Strings, Arrays)) and shape.least > shape.most:
+            return f"the length at {path} must be at least {shape.least} and at most {shape.most}"
+        step, schema = next(each for each in _needed(shape) if not is_inhabited(each[1]))
+        path += f"[{step!r}]"
+    return f"{path} must hold a value like itself, without end"
+
+
+def _needed(shape: Shape) -> list[tuple[str | int, Schema]]:
+    """The parts that every value of `shape` has."""
+    if isinstance(shape, Arrays):
+        count = min(shape.least, len(shape.prefix) + 1)
+        return [(number, shape.item(number)) for number in range(count)]
+    if isinstance(shape, Objects):
+        return [(key, shape.value(key)) for key in shape.required]
+    return []

@@ -1,0 +1,59 @@
+"""What arrays and objects have in common while they are being written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Generic, TypeVar, cast
+
+from guided.fsm.position import Position, Union
+from guided.schema.normal_form import Schema
+from guided.schema.punctuation import Punctuation
+
+ShapeType = TypeVar("ShapeType")
+
+# Values hold containers and containers values. Handing this down keeps the imports one way.
+MakeValue = Callable[[Schema, Position, Punctuation, int], Position]
+
+
+class Frame(Generic[ShapeType]):
+    """One container of a document. `then` is where its end leads, so no stack is needed."""
+
+    __slots__ = ("_make_value", "depth", "punctuation", "shape", "then")
+
+    def __init__(
+        self,
+        shape: ShapeType,
+        then: Position,
+        punctuation: Punctuation,
+        depth: int,
+        make_value: MakeValue,
+    ) -> None:
+        self.shape = shape
+        self.then = then
+        self.punctuation = punctuation
+        self.depth = depth
+        self._make_value = make_value
+
+    def value(self, schema: Schema, then: Position) -> Position:
+        return self._make_value(schema, then, self.punctuation, self.depth)
+
+    def leading_to(self, then: Position) -> Frame[ShapeType]:
+        return type(self)(self.shape, then, self.punctuation, self.depth, self._make_value)
+
+
+class InFrame(Position):
+    """A position within a container. Those at the same spot merge, whatever comes after it."""
+
+    __slots__ = ("frame",)
+
+    frame: Frame  # type: ignore[type-arg]
+
+    def merged(self, others: Sequence[Position]) -> Position:
+        thens = [cast(InFrame, each).frame.then for each in (self, *others)]
+        if all(then is thens[0] for then in thens):
+            return self
+        merged = copy(self)
+        merged.edges = None
+        merged.frame = self.frame.leading_to(Union(thens))
+        return merged

@@ -1,0 +1,73 @@
+"""The position before a value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, cast
+
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.position import Edge, Edges, Position, Union
+from guided.schema.arrays import ArrayFrame
+from guided.schema.emptiness import has_value
+from guided.schema.normal_form import Schema
+from guided.schema.objects import ObjectFrame
+from guided.schema.punctuation import Punctuation
+from guided.schema.scalars import scalar_lexemes
+from guided.schema.shapes import Arrays, Objects
+
+
+class Openings(NamedTuple):
+    """The ways in which a value of some schema can begin."""
+
+    scalars: tuple[Lexeme | bytes, ...]
+    containers: tuple[Arrays | Objects, ...]
+
+
+def openings(schema: Schema) -> Openings:
+    if schema.openings is None:
+        scalars: dict[Lexeme | bytes, None] = {}
+        containers = []
+        for shape in schema.shapes:
+            if not has_value(shape):
+                continue
+            if isinstance(shape, (Arrays, Objects)):
+                containers.append(shape)
+            else:
+                scalars.update(dict.fromkeys(scalar_lexemes(shape)))
+        schema.openings = Openings(tuple(scalars), tuple(containers))
+    return cast(Openings, schema.openings)
+
+
+class Value(Position):
+    """Before a value that lies `depth` containers deep."""
+
+    __slots__ = ("depth", "punctuation", "schema", "then")
+
+    def __init__(
+        self, schema: Schema, then: Position, punctuation: Punctuation, depth: int
+    ) -> None:
+        self.edges = None
+        self.schema = schema
+        self.then = then
+        self.punctuation = punctuation
+        self.depth = depth
+
+    def find_edges(self) -> Edges:
+        scalars, containers = openings(self.schema)
+        then = self.then
+        edges: list[Edge] = [(lexeme, then) for lexeme in scalars]
+        for shape in containers:
+            depth = self.depth + 1
+            punctuation = self.punctuation.at(depth)
+            if isinstance(shape, Objects):
+                edges += ObjectFrame(shape, then, punctuation, depth, Value).opening_edges()
+            else:
+                edges += ArrayFrame(shape, then, punctuation, depth, Value).opening_edges()
+        return tuple(edges)
+
+    def merge_key(self) -> Hashable:
+        return self.schema
+
+    def merged(self, others: Sequence[Position]) -> Position:
+        then = Union([cast(Value, each).then for each in (self, *others)])
+        return Value(self.schema, then, self.punctuation, self.depth)

@@ -1,0 +1,87 @@
+"""The tokens that a model can write."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+from guided.errors import VocabularyError
+from guided.fsm.scanner import Scanner
+from guided.vocabulary.tokenizers import read_tokenizer
+
+
+class Vocabulary:
+    """The bytes of each token id, with None for an id that is never text.
+
+    Build one per model and keep it: every constraint compiled on it shares its scans.
+    """
+
+    def __init__(
+        self, tokens: Iterable[bytes | None], eos_token_ids: int | Iterable[int] = ()
+    ) -> None:
+        texts = _checked_tokens(tokens)
+        self.size = len(texts)
+        self.eos_token_ids = _checked_eos_token_ids(eos_token_ids, self.size)
+        for token_id in self.eos_token_ids:
+            texts[token_id] = None
+        self.tokens = tuple(texts)
+        self.scanner = Scanner(self.tokens)
+
+    @classmethod
+    def from_tokenizer(
+        cls,
+        tokenizer: object,
+        size: int | None = None,
+        eos_token_ids: int | Iterable[int] | None = None,
+    ) -> Vocabulary:
+        """`size` is the width of the model's logits, where that is not the tokenizer's length."""
+        contents = read_tokenizer(tokenizer)
+        tokens = contents.tokens
+        if size is not None:
+            if not isinstance(size, SupportsIndex) or size < 1:
+                raise VocabularyError(f"size must be a positive integer, not {size!r}")
+            tokens = tokens[:size] + [None] * (size - len(tokens))
+        return cls(tokens, contents.eos_token_ids if eos_token_ids is None else eos_token_ids)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {self.size:,} tokens, ending with {list(self.eos_token_ids)}>"
+
+    def __reduce__(self) -> tuple[type[Vocabulary], tuple[object, ...]]:
+        return type(self), (self.tokens, self.eos_token_ids)
+
+
+def _checked_tokens(tokens: Iterable[bytes | None]) -> list[bytes | None]:
+    if not isinstance(tokens, Iterable):
+        raise VocabularyError(
+            f"tokens must be a list of bytes, not {type(tokens).__name__}; "
+            "for a tokenizer, use Vocabulary.from_tokenizer"
+        )
+    texts = list(tokens)
+    for token_id, text in enumerate(texts):
+        if text is not None and not isinstance(text, bytes):
+            raise VocabularyError(f"token {token_id} must be bytes or None, not {text!r}")
+    return texts
+
+
+def _checked_eos_token_ids(given: int | Iterable[int], size: int) -> tuple[int, ...]:
+    try:
+        try:
+            token_ids = [operator.index(each) for each in given]  # type: ignore[union-attr]
+        except TypeError:
+            token_ids = [operator.index(given)]  # type: ignore[arg-type]
+    except TypeError:
+        raise VocabularyError(f"eos_token_ids must be token ids, not {given!r}") from None
+    if not token_ids:
+        raise VocabularyError(
+            "no token ends a sequence, so no output could end: pass eos_token_ids"
+        )
+    for token_id in token_ids:
+        if not 0 <= token_id < size:
+            raise VocabularyError(
+                f"eos_token_ids holds {token_id}, which is outside a vocabulary of {size:,} tokens"
+            )
+    return tuple(dict.fromkeys(token_ids))
