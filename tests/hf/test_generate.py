@@ -1,0 +1,160 @@
+import json
+import pickle
+import re
+from types import SimpleNamespace
+
+import jsonschema
+import pytest
+import torch
+import transformers
+
+import guided
+from guided.errors import GenerationError, GuidedError
+from guided.hf import IncompleteOutputError, LogitsProcessor, generate
+from guided.hf.settings import find_token_limit
+from models import GPT2, SMOLLM, load_model, load_tokenizer
+
+PATTERN = r"(red|green|blue) [0-9]{1,3}"
+COLOUR = guided.Regex(PATTERN)
+DIGITS = guided.Regex("[0-9]{50}")
+
+
+def smollm(prompts, constraint, **settings):
+    return generate(load_model(SMOLLM), load_tokenizer(SMOLLM), prompts, constraint, **settings)
+
+
+def gpt2(prompts, constraint, **settings):
+    return generate(load_model(GPT2), load_tokenizer(GPT2), prompts, constraint, **settings)
+
+
+def chat(text):
+    return [{"role": "user", "content": text}]
+
+
+def test_a_chat_gives_valid_json():
+    schema = {
+        "type": "object",
+        "properties": {"city": {"type": "string", "maxLength": 12}, "big": {"type": "boolean"}},
+        "required": ["city", "big"],
+        "additionalProperties": False,
+    }
+    text = smollm(chat("Name a city."), guided.JsonSchema(schema, whitespace=""))
+    assert jsonschema.Draft202012Validator(schema).is_valid(json.loads(text))
+
+
+def test_a_padded_batch_gives_what_each_prompt_gives_alone():
+    prompts = ["The capital of France is", "As everyone knows, the largest city in Japan is", ""]
+    cities = guided.Choice([" Paris", " Tokyo, of course", " Rome"])
+    texts = gpt2(prompts, cities)
+    assert texts == [gpt2(prompt, cities) for prompt in prompts]
+    assert texts[:2] == [" Paris", " Tokyo, of course"]
+    tokenizer = load_tokenizer(GPT2)
+    assert (tokenizer.pad_token, tokenizer.padding_side) == (None, "right")
+
+
+def test_a_list_gives_a_list():
+    only = guided.Choice(["a"])
+    assert smollm([], only) == []
+    assert smollm([chat("Hi")], only) == ["a"]
+    assert smollm(["Hi", chat("Hi")], only) == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"do_sample": True, "temperature": 2.0, "num_return_sequences": 3},
+        {"num_beams": 3, "num_return_sequences": 3, "return_dict_in_generate": True},
+    ],
+)
+def test_several_outputs_for_one_prompt(settings):
+    torch.manual_seed(0)
+    texts = gpt2("Colour:", COLOUR, **settings)
+    assert len(texts) == 3
+    assert all(re.fullmatch(PATTERN, text) for text in texts)
+
+
+def test_prompt_lookup_changes_nothing():
+    prompt = "red 12 blue 7 green x red 12 blue 7 "
+    assert gpt2(prompt, COLOUR, prompt_lookup_num_tokens=3) == gpt2(prompt, COLOUR)
+
+
+def test_text_is_decoded_exactly():
+    text = " a , b n't 🦙 "
+    assert gpt2("Say:", guided.Choice([text])) == text
+
+
+def test_end_tokens_come_from_the_generation_config(monkeypatch):
+    model = load_model(SMOLLM)
+    monkeypatch.setattr(model.generation_config, "eos_token_id", [0, 7])
+    seen = []
+    streamer = SimpleNamespace(put=lambda ids: seen.append(ids.tolist()), end=lambda: None)
+    assert smollm("Hi", guided.Choice(["a"]), streamer=streamer) == "a"
+    assert seen[-1] in ([0], [7])
+
+
+def test_the_callers_processors_run_too():
+    ban_a = transformers.SuppressTokensLogitsProcessor(load_tokenizer(GPT2).encode("a"))
+    ban_b = transformers.SuppressTokensLogitsProcessor(load_tokenizer(GPT2).encode("b"))
+    assert gpt2("Hi", guided.Regex("[ab]"), logits_processor=[ban_a]) == "b"
+    assert gpt2("Hi", guided.Regex("[ab]"), logits_processor=[ban_b]) == "a"
+
+
+def test_one_processor_serves_call_after_call():
+    model, tokenizer = load_model(GPT2), load_tokenizer(GPT2)
+    processor = LogitsProcessor(COLOUR, tokenizer)
+    for prompt in ["Colour:", "Colour: any you like:"]:
+        inputs = tokenizer(prompt, return_tensors="pt")
+        output = model.generate(**inputs, logits_processor=[processor], max_new_tokens=12)
+        text = tokenizer.decode(output[0], skip_special_tokens=True)
+        assert re.fullmatch(PATTERN, text.removeprefix(prompt))
+
+
+@pytest.mark.parametrize("limit", [{"max_new_tokens": 2}, {"max_length": 3}])
+def test_output_that_is_cut_off_is_an_error(limit):
+    with pytest.raises(GenerationError, match="cut off at the limit of 2 tokens") as caught:
+        gpt2("Hi", DIGITS, **limit)
+    assert re.fullmatch("[0-9]{2,49}", caught.value.partial_text)
+    assert pickle.loads(pickle.dumps(caught.value)).partial_text == caught.value.partial_text
+
+
+def test_the_complete_outputs_of_a_batch_are_kept():
+    prompts = ["The capital of France is", "The capital of Japan is"]
+    cities = guided.Choice([" Paris", " Tokyo, as far as I know"])
+    with pytest.raises(IncompleteOutputError, match="output 1") as caught:
+        gpt2(prompts, cities, max_new_tokens=2)
+    assert caught.value.outputs == [" Paris", None]
+
+
+def test_a_setting_that_overrules_the_constraint_is_an_error():
+    with pytest.raises(IncompleteOutputError, match="min_new_tokens") as caught:
+        gpt2("Hi", guided.Choice(["a"]), min_new_tokens=3)
+    assert caught.value.partial_text == "a"
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt_length", "limit"), [(GPT2, 10, 512), (GPT2, 1_020, 4), (SMOLLM, 9_000, 512)]
+)
+def test_the_default_limit_stays_within_learned_positions(name, prompt_length, limit):
+    assert find_token_limit(load_model(name), prompt_length, {}) == limit
+
+
+@pytest.mark.parametrize(
+    ("prompts", "settings", "message"),
+    [
+        (7, {}, "prompts must be a string.* not int"),
+        (["Hi", None], {}, r"prompts\[1\] must be a string"),
+        ("\udcff", {}, "not valid Unicode"),
+        (chat("Hi"), {}, "no chat template"),
+        (" a" * 1_024, {}, "no room for output"),
+        ("Hi", {"max_new_tokens": 0}, "must be at least 1"),
+    ],
+    ids=["number", "item", "surrogate", "chat", "long", "limit"],
+)
+def test_bad_input(prompts, settings, message):
+    with pytest.raises(GuidedError, match=message):
+        gpt2(prompts, COLOUR, **settings)
+
+
+def test_a_chat_that_the_template_cannot_take():
+    with pytest.raises(GuidedError, match="chat template refused the prompt"):
+        smollm([{"role": "user", "content": None}], COLOUR)

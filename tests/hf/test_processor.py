@@ -1,0 +1,99 @@
+"""The processor, driven by hand the way that `generate()` drives it."""
+
+import pytest
+import torch
+
+import guided
+from guided.hf import LogitsProcessor
+from models import SMOLLM, load_tokenizer
+
+
+@pytest.fixture
+def tokenizer():
+    return load_tokenizer(SMOLLM)
+
+
+@pytest.fixture
+def step(tokenizer):
+    """Show a processor rows of one-character tokens, and give the characters each may take next.
+
+    `$` stands for end-of-sequence.
+    """
+    processor = LogitsProcessor(guided.Regex("a1|b2x?"), tokenizer)
+    ids = {character: tokenizer.convert_tokens_to_ids(character) for character in "ab12xPQ"}
+    ids["$"] = tokenizer.eos_token_id
+
+    def run(*rows, width=49_152):
+        input_ids = torch.tensor([[ids[c] for c in row] for row in rows], dtype=torch.long)
+        scores = processor(input_ids, torch.zeros(len(rows), width))
+        return ["".join(c for c in ids if row[ids[c]].isfinite()) for row in scores]
+
+    return run
+
+
+def test_rows_are_followed_when_they_change_places(step):
+    assert step("P", "P") == ["ab", "ab"]
+    assert step("Pa", "Pb") == ["1", "2"]
+    assert step("Pb2", "Pa1") == ["x$", "$"]
+    assert step("Pb2x", "Pb2$") == ["$", "$"]
+
+
+def test_tokens_can_be_taken_back(step):
+    rows = ["P", "Pa", "Pa1", "Pa1$", "P", "Pa", "Pa1", "Pb", "Pb2"]
+    assert [step(row)[0] for row in rows] == ["ab", "1", "$", "$", "ab", "1", "$", "2", "x$"]
+
+
+def test_a_wrong_draft_is_forgotten(step):
+    rows = ["P", "Pb", "Pbx", "Pbxx", "Pb2"]
+    assert [step(row)[0] for row in rows] == ["ab", "2", "$", "$", "x$"]
+
+
+def test_dead_and_padded_rows_may_only_end(step):
+    step("P", "P")
+    assert step("Pa", "Px") == ["1", "$"]
+    assert step("Pa1", "Pxa") == ["$", "$"]
+    assert step("Pa1$", "Pxa1") == ["$", "$"]
+    assert step("Pa1$Q", "Pxa1$") == ["$", "$"]
+
+
+@pytest.mark.parametrize("prompt", ["P", "Q", "PQ", "Pa1$Q", "Qa1", ""])
+def test_a_new_prompt_starts_afresh(step, prompt):
+    for row in ["P", "Pa", "Pa1"]:
+        step(row)
+    assert step(prompt) == ["ab"]
+    assert step(prompt + "b") == ["2"]
+
+
+def test_a_new_batch_size_starts_afresh(step):
+    step("P")
+    assert step("Pa", "Pa") == ["ab", "ab"]
+
+
+@pytest.mark.parametrize("widths", [(50_000, 50_000), (1_000, 1_000), (49_152, 1_000)])
+def test_scores_may_be_wider_or_narrower_than_the_tokenizer(step, widths):
+    assert step("P", width=widths[0]) == ["ab"]
+    assert step("Pb", width=widths[1]) == ["2"]
+
+
+def test_allowed_scores_are_kept_and_the_callers_tensor_is_untouched(tokenizer):
+    scores = torch.randn(1, len(tokenizer) + 100)
+    original = scores.clone()
+    masked = LogitsProcessor(guided.Regex(".*"), tokenizer)(torch.tensor([[5]]), scores)
+    allowed = masked.isfinite()
+    assert torch.equal(scores, original)
+    assert torch.equal(masked[allowed], original[allowed])
+    assert allowed.sum() > 40_000
+    assert not allowed[0, len(tokenizer) :].any()
+
+
+def test_a_stopped_row_gets_a_finite_score_even_if_its_end_token_was_banned(tokenizer):
+    processor = LogitsProcessor(guided.Regex("a"), tokenizer)
+    banned = torch.full((1, len(tokenizer)), -torch.inf)
+    processor(torch.tensor([[5]]), banned)
+    assert processor(torch.tensor([[5, 5]]), banned).isfinite().sum() == 1
+
+
+def test_end_tokens_can_be_chosen(tokenizer):
+    processor = LogitsProcessor(guided.Regex(""), tokenizer, eos_token_ids=[0, 7])
+    masked = processor(torch.tensor([[5]]), torch.zeros(1, len(tokenizer)))
+    assert masked[0].isfinite().nonzero().flatten().tolist() == [0, 7]
