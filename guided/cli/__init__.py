@@ -1,0 +1,59 @@
+"""The command line: picks a command, and turns any failure into one message and an exit status.
+
+Each command is a module with `add_parser(commands)`, which sets `run` on the parsed arguments.
+Commands import torch and transformers only once their input has been checked.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from typing import NoReturn
+
+from guided.cli import generate
+from guided.cli.terminal import write_status
+from guided.errors import GuidedError
+
+_COMMANDS = (generate,)
+
+_EXIT_FAILED = 1
+_EXIT_USAGE = 2
+# What a shell reports for a program ended by SIGINT and by SIGPIPE.
+_EXIT_INTERRUPTED = 130
+_EXIT_PIPE_CLOSED = 141
+
+
+class _UsageError(GuidedError):
+    """The arguments cannot be parsed."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise _UsageError(f"{message} (see '{self.prog} --help')")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    parser = _Parser(prog="python -m guided", description="Constrained decoding.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(commands)
+    try:
+        arguments = parser.parse_args(argv)
+        arguments.run(arguments)
+    except _UsageError as error:
+        return _fail(str(error), _EXIT_USAGE)
+    except GuidedError as error:
+        return _fail(str(error), _EXIT_FAILED)
+    except KeyboardInterrupt:
+        return _fail("interrupted", _EXIT_INTERRUPTED)
+    except BrokenPipeError:
+        return _fail("the pipe was closed before the output was written", _EXIT_PIPE_CLOSED)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    with contextlib.suppress(KeyboardInterrupt):  # An impatient second Ctrl-C
+        write_status(f"guided: error: {message}\n")
+    return status

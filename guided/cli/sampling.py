@@ -1,0 +1,76 @@
+"""The flags that say how tokens are picked."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any
+
+
+def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "sampling", "Decoding is greedy unless --temperature, --top-p or --top-k is given."
+    )
+    group.add_argument(
+        "--max-tokens",
+        metavar="N",
+        type=_COUNT,
+        default=512,
+        help="fail if the output needs more tokens (default: %(default)s)",
+    )
+    group.add_argument("--temperature", metavar="T", type=_NOT_NEGATIVE, help="0 is greedy")
+    group.add_argument(
+        "--top-p", metavar="P", type=_SHARE, help="sample from this share of the probability"
+    )
+    group.add_argument("--top-k", metavar="K", type=_COUNT, help="sample from the K best tokens")
+    group.add_argument(
+        "--repetition-penalty", metavar="R", type=_POSITIVE, help="above 1 discourages repeats"
+    )
+    group.add_argument("--seed", metavar="N", type=_SEED, help="makes sampling repeatable")
+
+
+def sampling_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Translate the flags into arguments for `model.generate()`."""
+    settings = {
+        "max_new_tokens": arguments.max_tokens,
+        "do_sample": False,
+        "num_beams": 1,
+        "num_return_sequences": 1,
+    }
+    if arguments.repetition_penalty is not None:
+        settings["repetition_penalty"] = arguments.repetition_penalty
+    asked = (arguments.temperature, arguments.top_p, arguments.top_k)
+    if arguments.temperature != 0 and any(asked):
+        # All three are set, so that the flags mean the same whatever the model's defaults are.
+        settings.update(
+            do_sample=True,
+            temperature=arguments.temperature or 1.0,
+            top_p=arguments.top_p or 1.0,
+            top_k=arguments.top_k or 0,
+        )
+    return settings
+
+
+def _number(
+    parse: Callable[[str], float], is_valid: Callable[[float], bool], expected: str
+) -> Callable[[str], float]:
+    """Make an argparse type that says what it expected."""
+
+    def convert(text: str) -> float:
+        try:
+            value = parse(text)
+        except ValueError:
+            value = math.nan
+        if not is_valid(value):
+            raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+        return value
+
+    return convert
+
+
+_COUNT = _number(int, lambda value: 1 <= value < 2**31, "a whole number from 1 to 2**31 - 1")
+_SEED = _number(int, lambda value: 0 <= value < 2**64, "a whole number from 0 to 2**64 - 1")
+_NOT_NEGATIVE = _number(float, lambda value: 0 <= value < math.inf, "a number, 0 or more")
+_POSITIVE = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
+_SHARE = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")

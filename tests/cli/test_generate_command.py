@@ -1,0 +1,157 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import models
+from guided.cli import loading, main
+from models import FLAN_T5, GPT2, SMOLLM
+
+ROOT = Path(__file__).parents[2]
+PERSON = ROOT / "examples" / "person.json"
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Run the command in this process, on the models that are already loaded."""
+    monkeypatch.setattr(loading, "load_tokenizer", models.load_tokenizer)
+    monkeypatch.setattr(loading, "load_model", lambda name, device: models.load_model(name))
+
+    def run_command(*flags, model=GPT2, prompt="Hi"):
+        status = main(["generate", "--model", model, *map(str, flags), prompt])
+        return status, *capsys.readouterr()
+
+    return run_command
+
+
+def assert_one_error(result, message, status=1):
+    assert result[:2] == (status, "")
+    assert result[2].count("guided: error: ") == 1
+    assert re.search(f"^guided: error: .*{message}", result[2], re.MULTILINE), result[2]
+
+
+def test_the_main_job_prints_only_a_valid_document():
+    command = ["-m", "guided", "generate", "--model", SMOLLM, "--schema", PERSON, "Who are you?"]
+    result = subprocess.run([sys.executable, *command], capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+    jsonschema.validate(json.loads(result.stdout), json.loads(PERSON.read_text()))
+    assert result.stdout in result.stderr
+
+
+def test_choice(run):
+    flags = ("--choice", " Rome", "--choice", " Paris", "--quiet")
+    assert run(*flags, prompt="The capital of France is") == (0, " Paris\n", "")
+
+
+def test_the_system_message_reaches_the_model(run):
+    for name in ["Tom", "Anna"]:
+        flags = ("--regex", "My name is (Tom|Anna)", "--system", f"Your name is {name}.")
+        assert run(*flags, model=SMOLLM, prompt="What is your name?")[1] == f"My name is {name}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "pattern"), [(["--compact"], r"\[1\]"), (["--whitespace", " "], r" ?\[ 1 \] ?")]
+)
+def test_whitespace(run, tmp_path, flags, pattern):
+    schema = {"type": "array", "items": {"enum": [1]}, "minItems": 1, "maxItems": 1}
+    (tmp_path / "s.json").write_text(json.dumps(schema), encoding="utf-8-sig")
+    assert re.fullmatch(pattern + "\n", run("--schema", tmp_path / "s.json", *flags)[1])
+
+
+def test_sampling_follows_the_seed(run):
+    flags = ("--regex", "[0-9]{5}", "--temperature", 2, "--top-p", 0.99, "--top-k", 500)
+    first, again, other = (run(*flags, "--seed", seed)[1] for seed in (1, 1, 2))
+    assert re.fullmatch("[0-9]{5}\n", first)
+    assert first == again != other
+
+
+def test_progress_is_escaped_and_the_document_is_not(run):
+    status, out, err = run("--regex", r"\x1b\[2J\r🦙")
+    assert (status, out) == (0, "\x1b[2J\r🦙\n")
+    assert err.endswith("\\u001b[2J\\u000d🦙\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--schema --regex --choice is required"),
+        (["--regex", "a", "--choice", "a"], "not allowed with"),
+        (["--regex", "a", "--max-tokens", "0"], "--max-tokens: expected a whole number"),
+        (["--regex", "a", "--temperature", "nan"], "--temperature: expected"),
+        (["--regex", "a", "--top-p", "1.5"], "--top-p: expected"),
+        (["--regex", "a", "--top-k", "many"], "--top-k: expected"),
+        (["--regex", "a", "--seed", 2**64], "--seed: expected"),
+        (["--regex", "a", "--repetition-penalty", "0"], "--repetition-penalty: expected"),
+    ],
+)
+def test_bad_flags(run, flags, message):
+    assert_one_error(run(*flags), message, status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--regex", "a", "--compact"], "only with --schema"),
+        (["--schema", PERSON, "--whitespace", "("], "--whitespace: "),
+        (["--schema", ROOT / "missing.json"], "cannot read .*missing.json"),
+        (["--schema", ROOT], "cannot read"),
+        (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
+        (["--regex", "a", "--system", "Be brief."], "--system needs a chat template"),
+        (["--regex", "[0-9]{50}", "--max-tokens", 2], "after 2 tokens: raise --max-tokens"),
+        (["--regex", "a", "--temperature", "1e-60"], "the model failed"),
+    ],
+)
+def test_bad_input(run, flags, message):
+    assert_one_error(run(*flags), message)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"",
+        b"{",
+        b"\xff\xfe{}",
+        b'{"type": "strin"}',
+        b'{"type": "string", "minLength": 2, "maxLength": 1}',
+    ],
+)
+def test_bad_schema_files_are_named(run, tmp_path, contents):
+    (tmp_path / "bad.json").write_bytes(contents)
+    assert_one_error(run("--schema", tmp_path / "bad.json"), "bad.json")
+
+
+@pytest.mark.parametrize(("folder", "message"), [("none", "none"), (".", "no config.json")])
+def test_an_unknown_model(capsys, tmp_path, folder, message):
+    status = main(["generate", "--model", str(tmp_path / folder), "--regex", "a", "Hi"])
+    assert_one_error((status, *capsys.readouterr()), f"cannot load the model.*{message}")
+
+
+def test_an_unsupported_tokenizer(run):
+    assert_one_error(run("--regex", "a", model=FLAN_T5), "cannot read a tokenizer")
+
+
+def test_transformers_missing(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert_one_error(run("--regex", "a"), "needs transformers")
+
+
+def test_ctrl_c(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(models.load_model(GPT2), "generate", interrupt)
+    assert_one_error(run("--regex", "a"), "interrupted", status=130)
+
+
+def test_a_bad_pattern_is_reported_before_torch_is_imported():
+    program = (
+        "import sys; from guided.cli import main;"
+        "status = main(['generate', '--model', 'any', '--regex', '(a', 'Hi']);"
+        "sys.exit(99 if {'torch', 'transformers'} & set(sys.modules) else status)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert_one_error((done.returncode, done.stdout, done.stderr), "")
