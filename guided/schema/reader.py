@@ -21,7 +21,36 @@ _STRING_KEYWORDS = frozenset(["minLength", "maxLength"])
 _ARRAY_KEYWORDS = frozenset(["items", "prefixItems", "minItems", "maxItems"])
 _OBJECT_KEYWORDS = frozenset(["properties", "required", "additionalProperties"])
 _UNSUPPORTED = frozenset(
-    ["$dynamicRef", "$recursiveRef", "allOf", "contains", "dependencies", "dependentRequired", "dependentSchemas", "disallow", "divisibleBy", "exclusiveMaximum", "exclusiveMinimum", "extends", "format", "if", "maxProperties", "maximum", "minProperties", "minimum", "multipleOf", "not", "nullable", "oneOf", "pattern", "patternProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "uniqueItems"]
+    [
+        "$dynamicRef",
+        "$recursiveRef",
+        "allOf",
+        "contains",
+        "dependencies",
+        "dependentRequired",
+        "dependentSchemas",
+        "disallow",
+        "divisibleBy",
+        "exclusiveMaximum",
+        "exclusiveMinimum",
+        "extends",
+        "format",
+        "if",
+        "maxProperties",
+        "maximum",
+        "minProperties",
+        "minimum",
+        "multipleOf",
+        "not",
+        "nullable",
+        "oneOf",
+        "pattern",
+        "patternProperties",
+        "propertyNames",
+        "unevaluatedItems",
+        "unevaluatedProperties",
+        "uniqueItems",
+    ]
 )
 _ASSERTIONS = _STRING_KEYWORDS | _ARRAY_KEYWORDS | _OBJECT_KEYWORDS | _UNSUPPORTED
 _ASSERTIONS |= {"type", "enum", "const", "anyOf", "$ref"}

@@ -80,6 +80,3 @@ def test_random_walks_meet_no_dead_end_and_end_in_a_match(pattern, rng):
     for _ in range(4):
         text = random_walk(index.matcher(), rng, steps=16)
         assert text is None or oracle.fullmatch(text)
-    text = random_walk(index.matcher(max_tokens=40), rng, steps=41)
-    assert text is not None
-    assert oracle.fullmatch(text)

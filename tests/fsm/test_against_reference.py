@@ -1,0 +1,89 @@
+"""The fast path equals the slow reference, whole mask for whole mask."""
+
+import random
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import guided
+from driving import allowed, llama3, random_walk, small_vocabulary
+from guided.fsm import memo, scanner, walk
+from random_patterns import random_pattern
+from reference import Reference
+
+RANDOMS = st.randoms(use_true_random=True)
+RUNS = ["[a-z]", "[ab]", r"\d", ".", '[^"]', r"[\wé]", "a", "(?:ab)", "(?:a|1,)", "é"]
+COUNTS = ["", "*", "+", "?", "{2}", "{0,3}", "{2,5}", "{3,}", "{1,200}"]
+CONSTRAINTS = [
+    guided.JsonSchema({"type": "object"}),
+    guided.JsonSchema({"properties": {"a": {"type": "integer"}, "é": False}, "type": "object"}),
+    guided.JsonSchema({"type": "array", "items": {"minLength": 2, "maxLength": 5}}),
+    guided.JsonSchema({"type": "array", "items": {"enum": [*range(40), *"abcé"]}}),
+    guided.Regex(r'[a-z]{2,6}(?:,[^"]{1,3}"){0,3}'),
+    guided.Regex(r"(?=.*1)(?!.*aa)\w{3,9}"),
+    guided.Choice([f"{'ab' * (n % 4)}{n}" for n in range(200)]),
+]
+
+
+def pattern_of_runs(rng):
+    return "|".join(
+        "".join(rng.choice(RUNS) + rng.choice(COUNTS) for _ in range(rng.randint(1, 4)))
+        for _ in range(rng.randint(1, 2))
+    )
+
+
+def fresh_vocabulary():
+    return guided.Vocabulary(small_vocabulary().tokens, small_vocabulary().eos_token_ids)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    RANDOMS.map(lambda rng: random_pattern(rng, depth=2)) | RANDOMS.map(pattern_of_runs), RANDOMS
+)
+def test_on_generated_patterns(pattern, rng):
+    try:
+        constraint = guided.Regex(pattern)
+    except guided.ConstraintError:
+        assume(False)
+    random_walk(constraint, small_vocabulary(), rng, steps=10, against_reference=True)
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
+@pytest.mark.parametrize("python_limit", [0, 10**6], ids=["all NumPy", "all Python"])
+def test_whichever_walk_is_used(constraint, python_limit, monkeypatch):
+    monkeypatch.setattr(walk, "MAX_NODES", python_limit)
+    monkeypatch.setattr(scanner, "_MAX_PYTHON_MEMBERS", python_limit)
+    vocabulary = fresh_vocabulary()
+    for seed in range(4):
+        random_walk(constraint, vocabulary, random.Random(seed), steps=30, against_reference=True)
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
+def test_while_memos_are_dropped(constraint, monkeypatch):
+    vocabulary = fresh_vocabulary()
+    monkeypatch.setattr(memo.AUTOMATA, "limit", 60_000)
+    vocabulary.scanner.ledger.limit = 5_000
+    for seed in range(2):
+        random_walk(constraint, vocabulary, random.Random(seed), steps=20, against_reference=True)
+    assert vocabulary.scanner.ledger.spent <= 5_000
+
+
+@pytest.mark.parametrize(
+    ("constraint", "text"),
+    [
+        (CONSTRAINTS[1], '{"a": 1, "x": "y", "x'),
+        (CONSTRAINTS[2], '["abc'),
+        (guided.Regex(r"[a-z ]{3,12}\d{2}\S*"), "the cat"),
+        (guided.Regex(r"(?u)\w+\b.{0,3}"), "道"),
+    ],
+    ids=repr,
+)
+def test_on_a_real_vocabulary(constraint, text):
+    encoding, vocabulary = llama3()
+    matcher = guided.compile(constraint, vocabulary).matcher()
+    reference = Reference(constraint, vocabulary)
+    for token in encoding.encode(text):
+        assert matcher.advance(token)
+        reference.advance(token)
+    assert allowed(matcher, vocabulary) == reference.allowed()

@@ -1,0 +1,52 @@
+"""The slow, obvious matcher: each token's bytes go to the positions one by one.
+
+It has no trie, no scans and no memo. The tests hold the engine's masks equal to its masks.
+"""
+
+
+class Reference:
+    def __init__(self, constraint, vocabulary):
+        self.vocabulary = vocabulary
+        start = constraint.start()
+        self.threads, self.can_end = list(start.expand()), start.can_end
+
+    def allowed(self):
+        tokens = {
+            token
+            for token, text in enumerate(self.vocabulary.tokens)
+            if text and any(feed(self.threads, text))
+        }
+        return tokens | set(self.vocabulary.eos_token_ids if self.can_end else ())
+
+    def advance(self, token):
+        self.threads, self.can_end = feed(self.threads, self.vocabulary.tokens[token])
+
+
+def feed(threads, text):
+    can_end = False
+    for byte in text:
+        threads, can_end = step(threads, byte)
+    return threads, can_end
+
+
+def step(threads, byte):
+    following, can_end = [], False
+    for lexeme, position in threads:
+        if isinstance(lexeme, bytes):
+            if lexeme[0] != byte:
+                continue
+            rest = lexeme[1:]
+            complete, goes_on = not rest, bool(rest)
+        else:
+            rest = lexeme.step(byte)
+            if rest is None:
+                continue
+            complete, goes_on = rest.accepting, not rest.spent
+        if goes_on:
+            following.append((rest, position.read(bytes([byte])) if position.reads else position))
+        if complete:
+            reached = position.finish(bytes([byte])) if position.reads else position
+            if reached is not None:
+                following += reached.expand()
+                can_end |= reached.can_end
+    return list(dict.fromkeys(following)), can_end
