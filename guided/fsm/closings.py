@@ -49,7 +49,7 @@ def _completes(lexeme: Lexeme, text: bytes) -> bool:
 
 def _closings(scanner: Scanner, node: Node, reader: Reader) -> dict[str, dict[bytes, list[int]]]:
     """Every way in which a token below `node` reaches the delimiter, by what it then means."""
-    key = (type(reader), reader.pending)
+    key = (reader.decode, reader.pending)
     known = node.memo.get(key)
     if known is not None:
         return cast("dict[str, dict[bytes, list[int]]]", known)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.sweep import Sweep
@@ -55,8 +56,8 @@ class Cuts:
         complete = (self._exit_counts >= least) & (self._exit_counts <= most)
         return tokens.astype(np.intp), self._exits[complete & (self._exit_needs > most)]
 
-    def _fitting_groups(self, least: int, most: int) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        fitting = self._group_needs <= most
+    def _fitting_groups(self, least: int, most: int) -> NDArray[np.bool_]:
+        fitting: NDArray[np.bool_] = self._group_needs <= most
         for group in (self._group_needs < least).nonzero()[0].tolist():
             count = self._group_counts[group]
             left = most if most == UNBOUNDED else most - count

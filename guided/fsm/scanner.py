@@ -138,10 +138,9 @@ class Scanner:
             rows.append(self.rows.of(few))
             few = ()
         exits = list({scan.exit: None for scan in last if scan.exit is not None})
+        exit_ = exits[0] if exits else None
         if len(exits) > 1:
             exit_ = self._node(np.concatenate([each.array() for each in exits]))
-        else:
-            exit_ = exits[0] if exits else None
         return Scan(self.rows.union(rows) if rows else None, few, exit_)
 
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:

@@ -100,7 +100,7 @@ class InObject(InFrame):
         self.used = used
 
     def merge_key(self) -> Hashable:
-        return type(self), self.frame.shape, self.number, self.used
+        return type(self).__name__, self.frame.shape, self.number, self.used
 
 
 class BeforeKey(InObject):

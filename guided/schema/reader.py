@@ -183,7 +183,8 @@ class Reader:
                 place, "$ref", f"must be a pointer such as '#/$defs/A', not {reference!r}"
             )
         self._check_base(place)
-        target, target_place = self._document, None
+        target = self._document
+        target_place: Place = None
         for escaped in unquote(reference).split("/")[1:]:
             step = escaped.replace("~1", "/").replace("~0", "~")
             if isinstance(target, dict) and step in target:
@@ -222,4 +223,4 @@ def _count(source: dict[str, Any], keyword: str, default: int, place: Place) -> 
     number = as_decimal(source[keyword])
     if number is None or number < 0 or number != number.to_integral_value():
         raise refusal(place, keyword, f"must be a whole number from 0 up, not {source[keyword]!r}")
-    return int(min(number, UNBOUNDED))
+    return int(number) if number < UNBOUNDED else UNBOUNDED

@@ -46,7 +46,7 @@ def _parse(text: str | bytes) -> object:
         raise ConstraintError(f"the schema cannot be read as JSON: {error}") from None
 
 
-def _describe(type_: object) -> object:
+def _describe(type_: typing.Any) -> object:
     try:
         import pydantic
     except ImportError:
