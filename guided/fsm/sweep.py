@@ -98,8 +98,8 @@ class Sweep:
     def exits(self, trie: Trie) -> Indices:
         """The nodes where the lexeme is complete, and some token below is not inside it."""
         if all(each.spent for each in self.lexemes if each.accepting):
-            nodes: Indices = self.nodes[self.accepting]
-            return nodes.compress(trie.child_counts[nodes] > 0)
-        leaking = self.greatest_below(np.zeros(len(self.nodes), dtype=np.intp)) > 0
-        nodes = self.nodes[self.accepting & leaking]
-        return nodes
+            leaking = trie.child_counts[self.nodes] > 0
+        else:
+            leaking = self.greatest_below(np.zeros(len(self.nodes), dtype=np.intp)) > 0
+        exits: Indices = self.nodes[self.accepting & leaking]
+        return exits
