@@ -26,6 +26,9 @@ class Choice(Constraint):
     def start(self) -> Position:
         return self._start
 
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return single_bytes.issuperset("".join(self.options).encode())
+
     def __repr__(self) -> str:
         return f"Choice({reprlib.repr(list(self.options))})"
 

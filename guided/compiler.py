@@ -20,4 +20,6 @@ def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
             f"vocabulary must be a guided.Vocabulary, not {type(vocabulary).__name__}; "
             "Vocabulary.from_tokenizer makes one"
         )
-    return Index(constraint.start, vocabulary.scanner, vocabulary.tokens, vocabulary.eos_token_ids)
+    table = vocabulary.table
+    is_safe = table.spells_everything or constraint.always_finishes_with(table.single_bytes)
+    return Index(constraint.start, table, may_get_stuck=not is_safe)

@@ -27,3 +27,10 @@ class Constraint(ABC):
     @abstractmethod
     def start(self) -> Position:
         """The position before any text."""
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        """Whether these bytes are sure to be enough to finish any text that has been begun.
+
+        False is always safe: the engine then searches before it allows a token, which is slower.
+        """
+        return False

@@ -43,6 +43,9 @@ class Counted(Lexeme):
                 ends.append(length)
         return None if lexeme.spent else self._after(lexeme, count)
 
+    def shortest(self) -> int:
+        return max(self.least, self.base.shortest())
+
     def _after(self, base: Lexeme, count: int) -> Lexeme | None:
         least = self.least - count if self.least > count else 0
         most = self.most if self.most == UNBOUNDED else self.most - count

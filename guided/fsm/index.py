@@ -2,59 +2,102 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from guided.errors import VocabularyError
 from guided.fsm.masks import find_mask
 from guided.fsm.matcher import Matcher
 from guided.fsm.memo import MEGABYTE, Ledger
 from guided.fsm.position import Edges, Position
-from guided.fsm.scanner import Scanner
-from guided.fsm.state import State
+from guided.fsm.pruning import Pruner
+from guided.fsm.state import FirstState, Mask, State
 from guided.fsm.threads import feed
+from guided.fsm.tokens import TokenTable
 
 
 class Index:
     """Shared by any number of sequences and threads. `guided.compile` makes one."""
 
     def __init__(
-        self,
-        find_start: Callable[[], Position],
-        scanner: Scanner,
-        tokens: Sequence[bytes | None],
-        eos_token_ids: tuple[int, ...],
+        self, find_start: Callable[[], Position], table: TokenTable, may_get_stuck: bool
     ) -> None:
-        self.size = len(tokens)
+        """`may_get_stuck` says that some texts cannot be finished with this vocabulary."""
+        self.size = len(table.scanner.tokens)
         self._find_start = find_start
-        self._scanner = scanner
-        self._tokens = tokens
-        self._eos_token_ids = eos_token_ids
+        self._table = table
+        self._scanner = table.scanner
         self._ledger = Ledger(32 * MEGABYTE)
+        self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
         # Keyed by threads: first the states where the text cannot end, then those where it can.
         self._states: tuple[dict[Edges, State], ...] = ({}, {})
         # A memo like the others: positions pile up under the start, and must go with it.
         self._start: dict[None, State] = {}
         self.finished = State((), can_end=True)
+        if may_get_stuck:
+            self._check_spelling(self._start_state())
 
     def matcher(self) -> Matcher:
         """A matcher at the start of a new sequence."""
+        return Matcher(self, self._start_state())
+
+    def _start_state(self) -> State:
         state = self._start.get(None)
         if state is None:
             position = self._find_start()
             state = self._state(position.expand(), position.can_end)
+            if self._table.first_scanner is not None:
+                state = self._first_state(state)
             self._ledger.store(self._start, None, state, 0)
-        return Matcher(self, state)
+        return state
 
-    def find_mask(self, state: State) -> tuple[bytes, tuple[int, ...]]:
-        row, extras = find_mask(self._scanner, self._tokens, state.threads)
+    def _first_state(self, start: State) -> FirstState:
+        """A blank token reads no text. At most one may come, or they could go on for ever."""
+        after_blank = start
+        if self._table.strips_until_text:
+            after_blank = FirstState(start, after_blank=None)
+        if self._pruner is not None and not self._has_tokens(after_blank):
+            return FirstState(start, after_blank=None)
+        return FirstState(start, after_blank)
+
+    def _has_tokens(self, state: State) -> bool:
+        row, extras = state.mask or self.find_mask(state)
+        return bool(extras) or row != self._scanner.rows.empty
+
+    def _check_spelling(self, start: State) -> None:
+        if not self._has_tokens(start):
+            missing = self._table.speller.missing_text(start.threads)
+            what = f"{missing!r} (U+{ord(missing):04X})" if missing else "the characters"
+            raise VocabularyError(
+                f"this vocabulary cannot spell {what} where the constraint needs it, "
+                "so no output can be valid"
+            )
+
+    def find_mask(self, state: State) -> Mask:
+        scanner = self._scanner
+        extras: tuple[int, ...] = ()
+        if isinstance(state, FirstState):
+            scanner = self._table.first_scanner or scanner
+            extras = self._table.blanks if state.after_blank else ()
         if state.can_end:
-            extras += self._eos_token_ids
-        state.mask = mask = (row, extras)
+            extras += self._table.eos_token_ids
+        row, more = (self._pruner.find_mask if self._pruner else find_mask)(scanner, state.threads)
+        state.mask = mask = (row, extras + more)
         return mask
 
     def find_successor(self, state: State, token: int) -> State | None:
-        text = self._tokens[token] if 0 <= token < self.size else None
+        if not 0 <= token < self.size:
+            return None
+        text = self._scanner.tokens[token]
+        if isinstance(state, FirstState):
+            text = (self._table.first_scanner or self._scanner).tokens[token]
+            if text == b"":
+                return state.after_blank
         if not text:
-            return self.finished if state.can_end and token in self._eos_token_ids else None
+            return self.finished if state.can_end and token in self._table.eos_token_ids else None
+        if self._pruner is not None:
+            row, _ = state.mask or self.find_mask(state)
+            if not self._scanner.rows.holds(row, token):
+                return None
         threads, can_end = feed(state.threads, text)
         if not threads and not can_end:
             return None

@@ -75,7 +75,7 @@ class Lexeme:
         return ()
 
     def shortest(self) -> int:
-        """The fewest characters that complete this lexeme. Only `Counted` asks."""
+        """The fewest characters that complete this lexeme: exact, if it can be `Counted`."""
         raise NotImplementedError
 
     def fits(self, least: int, most: int) -> bool:
@@ -123,6 +123,9 @@ class Prefixed(Lexeme):
 
     def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
         return ((bytes([self.byte]), self.rest),)
+
+    def shortest(self) -> int:
+        return self.rest.shortest()
 
 
 _prefixed: dict[tuple[int, Lexeme], Lexeme] = {}

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import cast
 
 from guided.fsm.closings import set_apart
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Edges, Position, Reader
 from guided.fsm.scanner import NO_TOKENS, Node, Scan, Scanner
+from guided.fsm.state import Mask
 from guided.fsm.threads import feed
 
 # Past this many, setting bits at every fill costs more than a row of their own.
 _MAX_EXTRAS = 64
 
 
-def find_mask(
-    scanner: Scanner, tokens: Sequence[bytes | None], threads: Edges
-) -> tuple[bytes, tuple[int, ...]]:
+def find_mask(scanner: Scanner, threads: Edges) -> Mask:
     """The tokens that `threads` allow, as a shared row and a few more ids.
 
     Each thread is scanned from the root. Tokens that run past its lexeme go on, as an exit trie,
@@ -36,7 +34,7 @@ def find_mask(
                 continue
             if position.reads:
                 if assumed:  # only the very text of the first reader can settle the second
-                    extras += _checked_one_by_one(scanner, tokens, threads, node)
+                    extras += _checked_one_by_one(scanner, threads, node)
                     continue
                 reader = cast(Reader, position)
                 for part, reached, is_stand_in in _read(scanner, node, lexeme, reader, scan):
@@ -73,8 +71,8 @@ def _read(
 
 
 def _checked_one_by_one(
-    scanner: Scanner, tokens: Sequence[bytes | None], threads: Edges, node: Node
+    scanner: Scanner, threads: Edges, node: Node
 ) -> list[int]:
     below = scanner.trie.tokens_below(node.array())
-    allowed = [token for token in below if any(feed(threads, tokens[token] or b""))]
+    allowed = [token for token in below if any(feed(threads, scanner.tokens[token] or b""))]
     return list(scanner.with_twins(allowed))

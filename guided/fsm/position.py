@@ -15,7 +15,8 @@ class Position:
     """A place from which the text can be completed.
 
     An edge always reads at least one byte. If its lexeme also matches the empty text, the front
-    end adds what lies beyond to this position itself.
+    end adds what lies beyond to this position itself. The first edge is on a short way to finish:
+    always taking it must lead to the end.
     """
 
     __slots__ = ("edges",)

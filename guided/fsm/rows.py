@@ -45,5 +45,15 @@ class Rows:
             words[token >> 5] &= 0xFFFFFFFF ^ (1 << (token & 31))
         return self._intern(words.tobytes())
 
+    @staticmethod
+    def holds(row: bytes, token: int) -> bool:
+        return bool(memoryview(row).cast("I")[token >> 5] >> (token & 31) & 1)
+
+    @staticmethod
+    def tokens(row: bytes) -> list[int]:
+        little_endian = np.frombuffer(row, dtype=np.uint32).astype("<u4").view(np.uint8)
+        tokens: list[int] = np.unpackbits(little_endian, bitorder="little").nonzero()[0].tolist()
+        return tokens
+
     def _intern(self, row: bytes) -> bytes:
         return self._interned.get(row) or self._ledger.store(self._interned, row, row, len(row))

@@ -54,6 +54,7 @@ class Scanner:
     """The trie of one vocabulary, with the scans made on it so far."""
 
     def __init__(self, tokens: Sequence[bytes | None]) -> None:
+        self.tokens = tokens
         self.trie = Trie(tokens)
         self.ledger = Ledger(256 * MEGABYTE)
         self.rows = Rows(len(tokens), self.ledger)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from guided.fsm.position import Edges
 
+Mask = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
+
 
 class State:
     """The ways in which the text so far may go on, with what has been worked out about them."""
@@ -13,5 +15,15 @@ class State:
     def __init__(self, threads: Edges, can_end: bool) -> None:
         self.threads = threads
         self.can_end = can_end
-        self.mask: tuple[bytes, tuple[int, ...]] | None = None  # a shared row, and more token ids
+        self.mask: Mask | None = None
         self.successors: dict[int, State] = {}
+
+
+class FirstState(State):
+    """The start, for a tokenizer that decodes the first token in a way of its own."""
+
+    __slots__ = ("after_blank",)
+
+    def __init__(self, start: State, after_blank: State | None) -> None:
+        super().__init__(start.threads, start.can_end)
+        self.after_blank = after_blank

@@ -60,6 +60,9 @@ class Words(Lexeme):
             return words[start][len(text) :] or None
         return self._narrowed(start, stop, len(text))
 
+    def shortest(self) -> int:
+        return len(self.words[self.start]) - self.depth
+
     def _narrowed(self, start: int, stop: int, depth: int) -> Words:
         key = (start, depth)
         return self._interned.get(key) or AUTOMATA.store(

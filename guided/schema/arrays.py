@@ -16,10 +16,10 @@ class ArrayFrame(Frame[Arrays]):
 
     def opening_edges(self) -> list[Edge]:
         edges: list[Edge] = []
-        if self.has_room(0):
-            edges.append((self.punctuation.open_array, self.item(0, AfterItem(self, 1))))
         if self.shape.least == 0:
             edges.append((self.punctuation.empty_array, self.then))
+        if self.has_room(0):
+            edges.append((self.punctuation.open_array, self.item(0, AfterItem(self, 1))))
         return edges
 
     def has_room(self, count: int) -> bool:
@@ -43,13 +43,13 @@ class AfterItem(InFrame):
         frame, count = self.frame, self.count
         shape = frame.shape
         edges: list[Edge] = []
+        if count >= shape.least:
+            edges.append((frame.punctuation.close_array, frame.then))
         if frame.has_room(count):
             # Once the count no longer matters the array loops, and its states repeat.
             loops = shape.most == UNBOUNDED and count >= max(shape.least, len(shape.prefix))
             after = self if loops else AfterItem(frame, count + 1)
             edges.append((frame.punctuation.next_item, frame.item(count, after)))
-        if count >= shape.least:
-            edges.append((frame.punctuation.close_array, frame.then))
         return tuple(edges)
 
     def merge_key(self) -> Hashable:

@@ -26,7 +26,9 @@ def is_inhabited(schema: Schema) -> bool:
 
     while pending and not schema.inhabited:
         current, _ = pending.popitem()
-        if any(has_value(shape, known_inhabited) for shape in current.shapes):
+        witness = next((each for each in current.shapes if has_value(each, known_inhabited)), None)
+        if witness is not None:
+            current.witness = current.witness or witness
             current.inhabited = True
             pending.update((each, None) for each in waiting_on[current] if not each.inhabited)
         elif unexplored:

@@ -18,12 +18,13 @@ MAX_SHAPES = 10_000
 class Schema:
     """A set of JSON values."""
 
-    __slots__ = ("_shapes", "inhabited", "intersections", "openings")
+    __slots__ = ("_shapes", "inhabited", "intersections", "openings", "witness")
 
     def __init__(self, shapes: tuple[Shape, ...] | None = None) -> None:
         self._shapes = shapes
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
-        self.openings: object = None  # and this by `values.py`
+        self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
+        self.openings: object = None  # kept here by `values.py`
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
 
     @property

@@ -60,10 +60,10 @@ class ObjectFrame(Frame[Objects]):
 
     def opening_edges(self) -> list[Edge]:
         edges: list[Edge] = []
-        if self.has_room(0):
-            edges.append((self.punctuation.open_object, BeforeKey(self, 0, _NO_KEYS)))
         if not self.layout.required:
             edges.append((self.punctuation.empty_object, self.then))
+        if self.has_room(0):
+            edges.append((self.punctuation.open_object, BeforeKey(self, 0, _NO_KEYS)))
         return edges
 
     def has_room(self, number: int) -> bool:
@@ -115,8 +115,9 @@ class BeforeKey(InObject):
             self._after_other = AfterKey(frame, frame.shape.rest, len(layout.keys), self.used)
             taken = layout.numbers.keys() | self.used if self.used else layout.numbers.keys()
             return ((STRING_BODY, KeyReader(self, "", b"", taken)),)
-        stop = len(layout.keys) if required is None else required + 1
-        return tuple([edge for each in range(self.number, stop) for edge in frame.key_edges(each)])
+        last = len(layout.keys) - 1 if required is None else required
+        numbers = range(last, self.number - 1, -1)  # the last is the shortest way to finish
+        return tuple([edge for each in numbers for edge in frame.key_edges(each)])
 
     def after_key(self, key: str) -> Position | None:
         frame, layout = self.frame, self.frame.layout
@@ -159,9 +160,9 @@ class AfterMember(InObject):
     def find_edges(self) -> Edges:
         frame, number = self.frame, self.number
         edges: list[Edge] = []
-        if frame.has_room(number):
-            edges.append((frame.punctuation.next_key, BeforeKey(frame, number, self.used)))
         required = frame.layout.required
         if not required or number > required[-1]:
             edges.append((frame.punctuation.close_object, frame.then))
+        if frame.has_room(number):
+            edges.append((frame.punctuation.next_key, BeforeKey(frame, number, self.used)))
         return tuple(edges)

@@ -26,12 +26,12 @@ class Openings(NamedTuple):
 def openings(schema: Schema) -> Openings:
     if schema.openings is None:
         scalars: dict[Lexeme | bytes, None] = {}
-        containers = []
+        containers: list[Arrays | Objects] = []
         for shape in schema.shapes:
             if not has_value(shape):
                 continue
             if isinstance(shape, (Arrays, Objects)):
-                containers.append(shape)
+                containers.insert(0 if shape is schema.witness else len(containers), shape)
             else:
                 scalars.update(dict.fromkeys(scalar_lexemes(shape)))
         schema.openings = Openings(tuple(scalars), tuple(containers))

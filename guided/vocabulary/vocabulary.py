@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from functools import partial
 from typing import SupportsIndex
 
 from guided.errors import VocabularyError
-from guided.fsm.scanner import Scanner
+from guided.fsm.tokens import TokenTable
 from guided.vocabulary.tokenizers import read_tokenizer
 
 
@@ -15,18 +16,38 @@ class Vocabulary:
     """The bytes of each token id, with None for an id that is never text.
 
     Build one per model and keep it: every constraint compiled on it shares its scans.
+
+    `first_tokens` is for a decoder that treats the first token of a text in its own way, such as
+    by stripping a leading space: the bytes of each id there, which may be empty.
+    `strips_until_text` says that the token after such an empty one is treated as first again.
     """
 
     def __init__(
-        self, tokens: Iterable[bytes | None], eos_token_ids: int | Iterable[int] = ()
+        self,
+        tokens: Iterable[bytes | None],
+        eos_token_ids: int | Iterable[int] = (),
+        *,
+        first_tokens: Iterable[bytes | None] | None = None,
+        strips_until_text: bool = False,
     ) -> None:
         texts = _checked_tokens(tokens)
         self.size = len(texts)
         self.eos_token_ids = _checked_eos_token_ids(eos_token_ids, self.size)
+        self.tokens = self._without_ends(texts)
+        self.first_tokens = None
+        if first_tokens is not None:
+            self.first_tokens = self._without_ends(_checked_tokens(first_tokens))
+        self.strips_until_text = strips_until_text
+        self.table = TokenTable(
+            self.tokens, self.eos_token_ids, self.first_tokens, strips_until_text
+        )
+
+    def _without_ends(self, texts: list[bytes | None]) -> tuple[bytes | None, ...]:
+        if len(texts) != self.size:
+            raise VocabularyError(f"first_tokens has {len(texts):,} entries, not {self.size:,}")
         for token_id in self.eos_token_ids:
             texts[token_id] = None
-        self.tokens = tuple(texts)
-        self.scanner = Scanner(self.tokens)
+        return tuple(texts)
 
     @classmethod
     def from_tokenizer(
@@ -50,8 +71,11 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"<Vocabulary of {self.size:,} tokens, ending with {list(self.eos_token_ids)}>"
 
-    def __reduce__(self) -> tuple[type[Vocabulary], tuple[object, ...]]:
-        return type(self), (self.tokens, self.eos_token_ids)
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        make = partial(
+            type(self), first_tokens=self.first_tokens, strips_until_text=self.strips_until_text
+        )
+        return make, (self.tokens, self.eos_token_ids)
 
 
 def _checked_tokens(tokens: Iterable[bytes | None]) -> list[bytes | None]:

@@ -63,10 +63,10 @@ def test_whichever_walk_is_used(constraint, python_limit, monkeypatch):
 def test_while_memos_are_dropped(constraint, monkeypatch):
     vocabulary = fresh_vocabulary()
     monkeypatch.setattr(memo.AUTOMATA, "limit", 60_000)
-    vocabulary.scanner.ledger.limit = 5_000
+    vocabulary.table.scanner.ledger.limit = 5_000
     for seed in range(2):
         random_walk(constraint, vocabulary, random.Random(seed), steps=20, against_reference=True)
-    assert vocabulary.scanner.ledger.spent <= 5_000
+    assert vocabulary.table.scanner.ledger.spent <= 5_000
 
 
 @pytest.mark.parametrize(

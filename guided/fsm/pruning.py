@@ -1,0 +1,107 @@
+"""Masks for a vocabulary that cannot spell everything: only tokens that leave a way to finish."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.memo import Ledger
+from guided.fsm.position import Edge, Edges, Position, Reader
+from guided.fsm.scanner import Scanner
+from guided.fsm.spelling import Speller
+from guided.fsm.state import Mask
+from guided.fsm.sweep import Sweep
+from guided.fsm.threads import feed
+from guided.fsm.trie import ROOT, Indices
+from guided.fsm.walk import follow
+
+
+class Endings(NamedTuple):
+    """A lexeme's tokens, by what they leave of it."""
+
+    inside: list[tuple[Lexeme, bytes]]  # each with a row of tokens
+    crossing: Indices  # the trie nodes where it is complete
+
+
+class Pruner:
+    """Belongs to one index, since what it learns is about that index's positions."""
+
+    def __init__(self, speller: Speller, ledger: Ledger) -> None:
+        self._speller = speller
+        self._ledger = ledger
+        self._known: dict[Edge, bool] = {}
+
+    def can_finish(self, threads: Edges, can_end: bool) -> bool:
+        return can_end or any(map(self._known.get, threads)) or any(map(self._search, threads))
+
+    def _search(self, thread: Edge) -> bool:
+        verdict = self._known.get(thread)
+        if verdict is None:
+            verdicts = self._speller.can_finish(thread, self._known)
+            verdict = verdicts.get(thread, False)
+            for settled, can_finish in verdicts.items():
+                # A search that gave up says nothing of the threads that it had only just met.
+                if can_finish or settled == thread:
+                    self._ledger.store(self._known, settled, can_finish, 200)
+        return verdict
+
+    def find_mask(self, scanner: Scanner, threads: Edges) -> Mask:
+        """Tokens that stay inside a lexeme are judged by the group, and the others one by one."""
+        rows: list[bytes] = []
+        tokens: list[int] = []
+        for thread in threads:
+            lexeme, position = thread
+            if isinstance(lexeme, bytes):
+                singles, crossing = follow(scanner.trie, [ROOT], lexeme)
+                singles += scanner.trie.tokens_below(np.array(crossing, dtype=np.intp))
+            else:
+                singles = list(self._judge_groups(scanner, lexeme, position, rows))
+            for token in singles:
+                if self.can_finish(*feed((thread,), scanner.tokens[token] or b"")):
+                    tokens.append(token)
+        if tokens:
+            rows.append(scanner.rows.of(scanner.with_twins(tokens)))
+        return scanner.rows.union(rows), ()
+
+    def _judge_groups(
+        self, scanner: Scanner, lexeme: Lexeme, position: Position, rows: list[bytes]
+    ) -> Iterator[int]:
+        """Add the good groups to `rows`, and yield the tokens that need judging by themselves."""
+        endings = _endings(scanner, lexeme)
+        reader = cast(Reader, position) if position.reads else None
+        beyond = reader.stand_in() if reader else position
+        for rest, row in endings.inside:
+            may_stop = rest.accepting and not reader
+            if (may_stop and self.can_finish(beyond.expand(), beyond.can_end)) or (
+                not rest.spent and self._search((rest, beyond))
+            ):
+                rows.append(row)
+            elif reader and reader.awaited and not rest.spent:
+                for token in scanner.rows.tokens(row):
+                    if reader.read(scanner.tokens[token] or b"").awaited:
+                        yield token
+        if reader:
+            yield from scanner.trie.tokens_at(endings.crossing).tolist()
+        if reader or position.expand():
+            yield from set(scanner.trie.tokens_below(endings.crossing))
+
+
+def _endings(scanner: Scanner, lexeme: Lexeme) -> Endings:
+    key = (_endings, lexeme)
+    known = scanner.root.memo.get(key)
+    if isinstance(known, Endings):
+        return known
+    sweep = Sweep(scanner.trie, scanner.root.array(), lexeme)
+    tokens = scanner.trie.token_array[sweep.nodes]
+    states: Sequence[int] = np.unique(sweep.states[tokens >= 0]).tolist()
+    inside = [
+        (sweep.lexemes[state], scanner.rows.of(scanner.with_twins(group[group >= 0])))
+        for state in states
+        for group in [tokens[sweep.states == state]]
+    ]
+    endings = Endings(inside, sweep.nodes[sweep.accepting])
+    scanner.ledger.store(scanner.root.memo, key, endings, 500 + endings.crossing.nbytes)
+    return endings

@@ -1,0 +1,139 @@
+"""Searches for a way to finish a text with the tokens that a vocabulary has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import cast
+
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.position import END, Edge, Edges, Position, Reader
+from guided.fsm.trie import ROOT, Trie
+
+# A search that has turned back this often gives up. That may ban a token, but never allows one.
+MAX_DETOURS = 2_000
+MAX_STEPS = 500_000
+
+# A thread, and how far into a token it is.
+Place = tuple[Lexeme | bytes, Position, int]
+
+_FINISHED: Place = (b"", END, ROOT)
+
+
+class Speller:
+    """Spells with *atoms*: the tokens that shorter ones cannot spell. They are few."""
+
+    def __init__(self, tokens: Sequence[bytes | None], single_bytes: frozenset[int]) -> None:
+        self._single_bytes = single_bytes
+        self._atoms = {bytes([byte]) for byte in single_bytes}
+        self._lengths = {1}
+        simple = bytes(single_bytes)
+        for text in sorted({text for text in tokens if text and text.translate(None, simple)}, key=len):
+            if self._spelt_length(text) < len(text):
+                self._atoms.add(text)
+                self._lengths.add(len(text))
+        self._trie = Trie(list(self._atoms))
+
+    def _spelt_length(self, text: bytes) -> int:
+        """The length of the longest prefix of `text` that atoms spell."""
+        reached = {0}
+        for start in range(len(text)):
+            if start in reached:
+                pieces = (text[start : start + length] for length in self._lengths)
+                reached.update(start + len(piece) for piece in pieces if piece in self._atoms)
+        return max(reached)
+
+    def can_finish(self, thread: Edge, known: dict[Edge, bool]) -> dict[Edge, bool]:
+        """The verdict on `thread`, and on the other threads that its search settles."""
+        path, seen = _search(self._trie, [thread], known)
+        places = seen if path is None else [place for place, _ in path]
+        return {place[:2]: path is not None for place in places if place[2] == ROOT}
+
+    def missing_text(self, threads: Edges) -> str | None:
+        """A character that a short way to finish needs, and that atoms cannot spell."""
+        lacking = frozenset(range(256)) - self._single_bytes
+        trie = Trie([*self._atoms, *(bytes([byte]) for byte in lacking)])
+        path, _ = _search(trie, threads, {}, lacking)
+        text = b"".join(read for _, read in path or ())
+        spelt = len(text[: self._spelt_length(text)].decode(errors="ignore"))
+        return text.decode(errors="replace")[spelt : spelt + 1] or None
+
+
+def _search(
+    trie: Trie,
+    threads: Sequence[Edge],
+    known: dict[Edge, bool],
+    last_resort: frozenset[int] = frozenset(),
+) -> tuple[list[tuple[Place, bytes]] | None, list[Place]]:
+    """Dive along the best move from each place, and take as few detours from that as possible.
+
+    Returns the places on the way to the end, each with the byte read from it, and all those seen.
+    """
+    came_from: dict[Place, tuple[Place, bytes] | None] = {(*each, ROOT): None for each in threads}
+    queue = [(0, number, place) for number, place in enumerate(came_from)]
+    detours, expected = 0, queue[0][2]
+    while queue and detours <= MAX_DETOURS and len(came_from) <= MAX_STEPS:
+        cost, _, place = heappop(queue)
+        verdict = known.get(place[:2]) if place[2] == ROOT else None
+        if place is _FINISHED or verdict:
+            path = []
+            while (step := came_from[place]) is not None:
+                path.append(step)
+                place = step[0]
+            return path[::-1], []
+        detours += place is not expected
+        if verdict is None:
+            fresh = {
+                following: read
+                for following, read in _moves(trie, place, last_resort)
+                if following not in came_from
+            }
+            for rank, (following, read) in reversed(list(enumerate(fresh.items()))):
+                came_from[following] = (place, read)
+                heappush(queue, (cost + (rank > 0), -len(came_from), following))
+                expected = following
+    return None, list(came_from)
+
+
+def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tuple[Place, bytes]]:
+    """The places one byte on, those nearest to the end first."""
+    lexeme, position, node = place
+    steps = sorted(
+        _steps(trie, lexeme, node),
+        key=lambda step: (*_distance(step[0]), trie.labels[step[1]] in last_resort),
+    )
+    for rest, child in steps:
+        read = trie.labels[child : child + 1]
+        nodes = [ROOT] if trie.token[child] >= 0 else []
+        if trie.first_child[child] < trie.first_child[child + 1]:
+            nodes.append(child)
+        if rest == b"" or (isinstance(rest, Lexeme) and rest.accepting):
+            reached = cast(Reader, position).finish(read) if position.reads else position
+            if reached is not None:
+                if reached.can_end and ROOT in nodes:
+                    yield _FINISHED, read
+                for edge in reached.expand():
+                    for start in nodes:
+                        if any(_steps(trie, edge[0], start)):
+                            yield (*edge, start), read
+        if rest and not (isinstance(rest, Lexeme) and rest.spent):
+            inside = cast(Reader, position).read(read) if position.reads else position
+            for start in nodes:
+                yield (rest, inside, start), read
+
+
+def _steps(trie: Trie, lexeme: Lexeme | bytes, node: int) -> Iterator[tuple[Lexeme | bytes, int]]:
+    """What is left of `lexeme` at each child of `node` that it allows."""
+    first, stop = trie.first_child[node], trie.first_child[node + 1]
+    if isinstance(lexeme, bytes):
+        if (child := trie.labels.find(lexeme[0], first, stop)) >= 0:
+            yield lexeme[1:], child
+        return
+    table, targets = lexeme.moves or lexeme.expand()
+    for child, move in enumerate(trie.labels[first:stop].translate(table), first):
+        if (target := targets[move]) is not None:
+            yield target, child
+
+
+def _distance(lexeme: Lexeme | bytes) -> tuple[int, bool]:
+    return (len(lexeme), True) if isinstance(lexeme, bytes) else (lexeme.shortest(), not lexeme.accepting)

@@ -1,0 +1,36 @@
+"""What the engine knows of a vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from guided.fsm.scanner import Scanner
+from guided.fsm.spelling import Speller
+
+# The bytes that occur in UTF-8.
+_TEXT_BYTES = frozenset([*range(0xC0), *range(0xC2, 0xF5)])
+
+
+class TokenTable:
+    """Tokens as they read within a text and, where that differs, at its start."""
+
+    def __init__(
+        self,
+        tokens: Sequence[bytes | None],
+        eos_token_ids: tuple[int, ...],
+        first_tokens: Sequence[bytes | None] | None,
+        strips_until_text: bool,
+    ) -> None:
+        self.eos_token_ids = eos_token_ids
+        self.scanner = Scanner(tokens)
+        self.first_scanner = None if first_tokens is None else Scanner(first_tokens)
+        # First tokens that decode to nothing, such as a lone space that is then stripped.
+        self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
+        self.strips_until_text = strips_until_text
+        self.single_bytes = frozenset(text[0] for text in tokens if text and len(text) == 1)
+        self.spells_everything = self.single_bytes >= _TEXT_BYTES
+
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller(self.scanner.tokens, self.single_bytes)
