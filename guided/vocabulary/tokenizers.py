@@ -1,88 +1,85 @@
-"""Reads the bytes of every token out of a tokenizer.
-
-Tokenizers are recognised by what they offer rather than by their class, so that no tokenizer
-library is imported here and wrappers work as well as the originals.
-"""
+"""Finds the tokenizer inside whatever was handed over, and the reader for it."""
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from guided.errors import VocabularyError
-from guided.vocabulary.byte_level import decode_byte_level
+from guided.vocabulary.contents import TokenizerContents, unreadable
+from guided.vocabulary.readers import fast, mistral, sentencepiece, slow, tiktoken
 
-_OTHER_TOKENIZERS = "For any other, pass the bytes of each token to Vocabulary(tokens, ...)."
+# Where processors and wrappers keep what they wrap.
+_INNER_NAMES = ("tokenizer", "instruct_tokenizer", "_tokenizer", "sp_model", "model")
+_MAX_LAYERS = 8
+
+
+class Reader(Protocol):
+    """What each module in `readers` offers."""
+
+    def recognises(self, tokenizer: object, /) -> bool: ...
+
+    def read(self, tokenizer: Any, /) -> TokenizerContents: ...
+
+    def revision(self, tokenizer: Any, length: int, /) -> object:
+        """A value, quick to get, that changes when a tokenizer of `length` ids does."""
+
+
+_READERS: tuple[Reader, ...] = (fast, mistral, tiktoken, sentencepiece, slow)
 
 
 @dataclass(frozen=True)
-class TokenizerContents:
-    """What a vocabulary needs to know about a tokenizer."""
+class Source:
+    """A tokenizer that can be read."""
 
-    tokens: list[bytes | None]
-    """The bytes of each id; None for special tokens and unused ids."""
+    tokenizer: object
+    reader: Reader
+    wrappers: tuple[object, ...]
+    """What it was found inside, outermost first."""
 
-    eos_token_ids: tuple[int, ...]
-    """Empty if the tokenizer does not say which token ends a sequence."""
+    def eos_token_ids(self) -> Any:
+        """What the outermost layer with an opinion says ends a sequence; empty if none has one."""
+        for layer in (*self.wrappers, self.tokenizer):
+            # tiktoken's `eot_token` raises KeyError if there is no such token.
+            for name in ("eos_token_id", "eos_id", "eot_token"):
+                try:
+                    value = getattr(layer, name)
+                except (AttributeError, KeyError):
+                    continue
+                value = value() if callable(value) else value
+                if value is not None and value != -1:  # SentencePiece's way to say none
+                    return value
+        return ()
 
 
-def read_tokenizer(tokenizer: object) -> TokenizerContents:
-    """Read a Hugging Face fast tokenizer, a `tokenizers.Tokenizer` or a tiktoken encoding."""
-    if hasattr(tokenizer, "backend_tokenizer"):
-        eos_token_id = getattr(tokenizer, "eos_token_id", None)
-        eos_token_ids = () if eos_token_id is None else (eos_token_id,)
-        return TokenizerContents(_read_backend(tokenizer.backend_tokenizer), eos_token_ids)
-    if hasattr(tokenizer, "get_added_tokens_decoder"):
-        return TokenizerContents(_read_backend(tokenizer), ())
-    if hasattr(tokenizer, "decode_single_token_bytes"):
-        return _read_tiktoken(tokenizer)
-    raise VocabularyError(
-        f"cannot read a tokenizer of type {type(tokenizer).__name__}: expected a Hugging Face fast "
-        f"tokenizer, a tokenizers.Tokenizer or a tiktoken encoding. {_OTHER_TOKENIZERS}"
+def find_source(given: object) -> Source:
+    """Unwrap `given` as far as the first layer that can be read."""
+    layers = [given]
+    fallback = None
+    while layers[-1] is not None and len(layers) <= _MAX_LAYERS:
+        layer = layers[-1]
+        if isinstance(layer, type):
+            break
+        reader = next((each for each in _READERS if each.recognises(layer)), None)
+        if reader is slow:
+            # Wrappers look like slow tokenizers, and are better read through what they hold.
+            fallback = fallback or Source(layer, reader, tuple(layers[:-1]))
+        elif reader is not None:
+            # But a slow tokenizer may renumber, or add to, a bare model that it holds.
+            if fallback is None or reader is mistral or hasattr(layer, "backend_tokenizer"):
+                return Source(layer, reader, tuple(layers[:-1]))
+            break
+        inner = (getattr(layer, name, None) for name in _INNER_NAMES)
+        layers.append(next((each for each in inner if each is not None), None))
+    if fallback is not None:
+        return fallback
+    hint = " (load it first, as with AutoTokenizer.from_pretrained)" * isinstance(given, str)
+    raise unreadable(
+        f"a tokenizer of type {type(given).__name__}{hint}: expected a Hugging Face tokenizer or "
+        "processor, or a tokenizer from tokenizers, tiktoken, sentencepiece or mistral-common"
     )
 
 
-def _read_backend(backend: Any) -> list[bytes | None]:
-    """Read a `tokenizers.Tokenizer`, which is also what a fast tokenizer wraps."""
-    steps = _decoder_steps(backend.decoder)
-    if steps != ["ByteLevel"]:
-        raise VocabularyError(
-            f"cannot read a tokenizer whose decoder is {' + '.join(steps) or 'missing'}: only "
-            f"byte-level tokenizers are supported. {_OTHER_TOKENIZERS}"
-        )
-    ids = backend.get_vocab(with_added_tokens=False)
-    added = backend.get_added_tokens_decoder()
-    # Ids may have gaps, so the highest one gives the size, and the number of tokens does not.
-    tokens: list[bytes | None] = [None] * (max([*ids.values(), *added], default=-1) + 1)
-    for spelling, token_id in ids.items():
-        tokens[token_id] = decode_byte_level(spelling)
-    for token_id, token in added.items():
-        # The decoder is fed `id_to_token`, which unlike `token.content` may be normalised.
-        spelling = backend.id_to_token(token_id)
-        tokens[token_id] = None if token.special else decode_byte_level(spelling)
-    return tokens
-
-
-def _decoder_steps(decoder: Any) -> list[str]:
-    """Name the steps of a decoder, in order."""
-    if decoder is None:
-        return []
-    try:
-        description = json.loads(decoder.__getstate__())
-    except Exception:  # tokenizers raises a bare Exception for a decoder written in Python
-        return ["custom"]
-    return [step["type"] for step in description.get("decoders", [description])]
-
-
-def _read_tiktoken(encoding: Any) -> TokenizerContents:
-    tokens: list[bytes | None] = []
-    for token_id in range(encoding.n_vocab):
-        try:
-            tokens.append(encoding.decode_single_token_bytes(token_id))
-        except KeyError:
-            tokens.append(None)
-    for name in encoding.special_tokens_set:
-        tokens[encoding.encode_single_token(name)] = None
-    has_end_token = "<|endoftext|>" in encoding.special_tokens_set
-    return TokenizerContents(tokens, (encoding.eot_token,) if has_end_token else ())
+def read_tokenizer(tokenizer: object) -> TokenizerContents:
+    """Read the text of every token afresh."""
+    source = find_source(tokenizer)
+    return source.reader.read(source.tokenizer)

@@ -9,7 +9,11 @@ from typing import SupportsIndex
 
 from guided.errors import VocabularyError
 from guided.fsm.tokens import TokenTable
-from guided.vocabulary.tokenizers import read_tokenizer
+from guided.vocabulary.contents import TokenizerContents
+from guided.vocabulary.reuse import TokenizerMemo
+from guided.vocabulary.tokenizers import find_source
+
+_BUILT: TokenizerMemo[Vocabulary] = TokenizerMemo()
 
 
 class Vocabulary:
@@ -56,14 +60,34 @@ class Vocabulary:
         size: int | None = None,
         eos_token_ids: int | Iterable[int] | None = None,
     ) -> Vocabulary:
-        """`size` is the width of the model's logits, where that is not the tokenizer's length."""
-        contents = read_tokenizer(tokenizer)
-        tokens = contents.tokens
-        if size is not None:
-            if not isinstance(size, SupportsIndex) or size < 1:
-                raise VocabularyError(f"size must be a positive integer, not {size!r}")
-            tokens = tokens[:size] + [None] * (size - len(tokens))
-        return cls(tokens, contents.eos_token_ids if eos_token_ids is None else eos_token_ids)
+        """The vocabulary of a tokenizer, built once and reused for as long as the tokenizer lives.
+
+        `size` is the width of the model's logits, where that is not the tokenizer's length.
+        """
+        if size is not None and (
+            isinstance(size, bool) or not isinstance(size, SupportsIndex) or size < 1
+        ):
+            raise VocabularyError(f"size must be a positive integer, not {size!r}")
+        source = find_source(tokenizer)
+        ends = _as_token_ids(source.eos_token_ids() if eos_token_ids is None else eos_token_ids)
+
+        def width_of(contents: TokenizerContents) -> int:
+            return len(contents.tokens) if size is None else operator.index(size)
+
+        def build(contents: TokenizerContents) -> Vocabulary:
+            width, length = width_of(contents), len(contents.tokens)
+            padding = [None] * (width - length)
+            # A model narrower than its tokenizer cannot write the ids beyond it, end ids included.
+            reachable = [token_id for token_id in ends if not width <= token_id < length]
+            first = contents.first_tokens
+            return cls(
+                contents.tokens[:width] + padding,
+                reachable or ends,
+                first_tokens=None if first is None else first[:width] + padding,
+                strips_until_text=contents.strips_until_text,
+            )
+
+        return _BUILT.get(source, lambda contents: (cls, width_of(contents), ends), build)
 
     def __len__(self) -> int:
         return self.size
@@ -91,7 +115,7 @@ def _checked_tokens(tokens: Iterable[bytes | None]) -> list[bytes | None]:
     return texts
 
 
-def _checked_eos_token_ids(given: int | Iterable[int], size: int) -> tuple[int, ...]:
+def _as_token_ids(given: int | Iterable[int]) -> tuple[int, ...]:
     try:
         try:
             token_ids = [operator.index(each) for each in given]  # type: ignore[union-attr]
@@ -99,6 +123,11 @@ def _checked_eos_token_ids(given: int | Iterable[int], size: int) -> tuple[int, 
             token_ids = [operator.index(given)]  # type: ignore[arg-type]
     except TypeError:
         raise VocabularyError(f"eos_token_ids must be token ids, not {given!r}") from None
+    return tuple(dict.fromkeys(token_ids))
+
+
+def _checked_eos_token_ids(given: int | Iterable[int], size: int) -> tuple[int, ...]:
+    token_ids = _as_token_ids(given)
     if not token_ids:
         raise VocabularyError(
             "no token ends a sequence, so no output could end: pass eos_token_ids"
@@ -108,4 +137,4 @@ def _checked_eos_token_ids(given: int | Iterable[int], size: int) -> tuple[int, 
             raise VocabularyError(
                 f"eos_token_ids holds {token_id}, which is outside a vocabulary of {size:,} tokens"
             )
-    return tuple(dict.fromkeys(token_ids))
+    return token_ids

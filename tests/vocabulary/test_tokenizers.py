@@ -4,8 +4,8 @@ from tokenizers import AddedToken, Tokenizer, decoders, normalizers, pre_tokeniz
 from tokenizers.models import BPE
 
 from guided.errors import VocabularyError
-from guided.vocabulary.tokenizers import read_tokenizer
-from models import FLAN_T5, GPT2, SMOLLM, load_llama3_encoding, load_tokenizer
+from guided.vocabulary.tokenizers import find_source, read_tokenizer
+from models import GPT2, SMOLLM, load_llama3_encoding, load_tokenizer
 
 TEXT = "naïve café\t日本語 🦙\r\n\x00\x7f\xa0\xad  {}"
 
@@ -26,7 +26,7 @@ def test_every_token_is_what_the_tokenizer_decodes(name):
     ids = [[token_id] for token_id in range(len(tokenizer))]
     expected = tokenizer.backend_tokenizer.decode_batch(ids, skip_special_tokens=True)
     assert [(token or b"").decode(errors="replace") for token in contents.tokens] == expected
-    assert contents.eos_token_ids == (tokenizer.eos_token_id,)
+    assert find_source(tokenizer).eos_token_ids() == tokenizer.eos_token_id
     assert contents.tokens[tokenizer.eos_token_id] is None
 
 
@@ -39,7 +39,7 @@ def test_parts_of_characters_join_up():
 def test_the_alphabet_spells_every_byte_once():
     contents = read_tokenizer(byte_level_tokenizer())
     assert sorted(contents.tokens) == [bytes([byte]) for byte in range(256)]
-    assert contents.eos_token_ids == ()
+    assert contents.first_tokens is None
 
 
 @pytest.mark.parametrize(
@@ -74,41 +74,14 @@ def test_llama3():
     assert b"".join(tokens[token_id] for token_id in encoding.encode(TEXT)) == TEXT.encode()
 
 
-@pytest.mark.parametrize(("special", "eos_token_ids"), [("<|endoftext|>", (3,)), ("<|x|>", ())])
+@pytest.mark.parametrize(("special", "eos_token_ids"), [("<|endoftext|>", 3), ("<|x|>", ())])
 def test_tiktoken_gaps_and_end_token(special, eos_token_ids):
     encoding = tiktoken.Encoding(
         "tiny", pat_str=".", mergeable_ranks={b"a": 0, b"\xff": 1}, special_tokens={special: 3}
     )
     contents = read_tokenizer(encoding)
     assert contents.tokens == [b"a", b"\xff", None, None]
-    assert contents.eos_token_ids == eos_token_ids
-
-
-class Reverser:
-    def decode_chain(self, tokens):
-        return tokens[::-1]
-
-
-@pytest.mark.parametrize(
-    ("decoder", "named"),
-    [
-        (None, "missing"),
-        (decoders.WordPiece(), "WordPiece"),
-        (decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1)]), r"ByteLevel \+ Strip"),
-        (decoders.Decoder.custom(Reverser()), "custom"),
-    ],
-)
-def test_other_decoders_are_refused_by_name(decoder, named):
-    tokenizer = Tokenizer(BPE({"a": 0}, merges=[]))
-    if decoder is not None:
-        tokenizer.decoder = decoder
-    with pytest.raises(VocabularyError, match=f"decoder is {named}"):
-        read_tokenizer(tokenizer)
-
-
-def test_t5_is_refused():
-    with pytest.raises(VocabularyError, match="Metaspace"):
-        read_tokenizer(load_tokenizer(FLAN_T5))
+    assert find_source(encoding).eos_token_ids() == eos_token_ids
 
 
 @pytest.mark.parametrize("not_a_tokenizer", ["gpt2", None, {"a": 0}])

@@ -1,0 +1,27 @@
+"""Reads a tiktoken encoding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from guided.vocabulary.contents import TokenizerContents
+
+
+def recognises(tokenizer: object) -> bool:
+    return hasattr(tokenizer, "decode_single_token_bytes")
+
+
+def read(encoding: Any) -> TokenizerContents:
+    tokens: list[bytes | None] = []
+    for token_id in range(encoding.n_vocab):
+        try:
+            tokens.append(encoding.decode_single_token_bytes(token_id))
+        except KeyError:
+            tokens.append(None)
+    for name in encoding.special_tokens_set:
+        tokens[encoding.encode_single_token(name)] = None
+    return TokenizerContents(tokens)
+
+
+def revision(encoding: Any, length: int) -> object:
+    return None  # an encoding never changes
