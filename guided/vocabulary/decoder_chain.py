@@ -113,8 +113,10 @@ class _Chain:
             return
         self._require_separate_tokens(step)
         # The pattern is in Oniguruma's dialect, so the library runs this step itself.
-        alone = copy.copy(self._decoder)
-        alone.__setstate__(json.dumps(step).encode())
+        alone = self._decoder
+        if len(self._steps) > 1:
+            alone = copy.copy(alone)
+            alone.__setstate__(json.dumps(step).encode())
         self._rewrite(lambda text: alone.decode([text.decode()]).encode())
 
     def _replace_string(self, step: _Step, pattern: str, content: str) -> None:

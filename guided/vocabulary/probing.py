@@ -32,6 +32,15 @@ def contents_checked_against(
     for token_id, habit in habits.items():
         if habit != strips_until_text:
             first_tokens[token_id] = None
+    if strips_until_text:
+        # A decoder that strips a fixed number of spaces has fewer left to strip after a blank.
+        for token_id, (first, later) in texts.items():
+            if (
+                first
+                and later.startswith(b"  ")
+                and decode([ranked[0], token_id]).encode() != first
+            ):
+                first_tokens[token_id] = None
     return TokenizerContents(tokens, first_tokens, strips_until_text)
 
 
@@ -45,21 +54,19 @@ def _habits_of_blank_tokens(
     if word is None:
         return dict.fromkeys(blanks, False)
     first, later = texts[word]
-    habits: dict[int, bool | None] = {}
-    for blank in blanks:
-        seen = decode([blank, word]).encode(), decode([blank, blank, word]).encode()
-        rules = {(first, first): True, (later, texts[blank][1] + later): False}
-        habits[blank] = rules.get(seen)
-    return habits
+    # One blank is enough to try: the engine never allows two in a row.
+    rules = {later: False, first: True}
+    return {blank: rules.get(decode([blank, word]).encode()) for blank in blanks}
 
 
 def _try_samples(decode: _Decode, texts: dict[int, tuple[bytes, bytes]]) -> None:
-    # Parts of characters do not decode alone, and many decoders trim white space off the end.
-    candidates = [
-        token_id
-        for token_id, (first, _) in texts.items()
-        if first.decode(errors="ignore").strip() and is_whole_text(first)
-    ]
+    # Parts of characters do not decode alone.
+    candidates = [i for i, (first, _) in texts.items() if first and is_whole_text(first)]
+    # Many decoders trim white space off the end. That is let pass unless words carry their space
+    # at the end, when it would change nearly every output.
+    unspaced = [i for i in candidates if not texts[i][1].decode(errors="ignore")[-1:].isspace()]
+    if len(unspaced) > 0.9 * len(candidates):
+        candidates = unspaced
     rng = random.Random(0)
     for _ in range(_TRIALS if candidates else 0):
         head, *rest = sample = rng.choices(candidates, k=3)

@@ -87,7 +87,7 @@ class Vocabulary:
                 strips_until_text=contents.strips_until_text,
             )
 
-        return _BUILT.get(source, lambda contents: (cls, width_of(contents), ends), build)
+        return _BUILT.get(source, lambda contents: (id(cls), width_of(contents), ends), build)
 
     def __len__(self) -> int:
         return self.size
