@@ -6,6 +6,7 @@ from guided.constraint import Constraint
 from guided.errors import ConstraintError, GenerationError, GuidedError, LimitError, VocabularyError
 from guided.fsm.index import Index
 from guided.fsm.matcher import Matcher
+from guided.hook import LogitsHook
 from guided.kernels import allocate_bitmask, apply_bitmask
 from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
@@ -20,6 +21,7 @@ __all__ = [
     "Index",
     "JsonSchema",
     "LimitError",
+    "LogitsHook",
     "Matcher",
     "Regex",
     "Vocabulary",

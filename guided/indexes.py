@@ -1,0 +1,65 @@
+"""Constraints compiled for a model whose width is known only once its scores arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from guided.compiler import compile
+from guided.constraint import Constraint
+from guided.errors import VocabularyError
+from guided.fsm.index import Index
+from guided.vocabulary import Vocabulary
+
+
+class Indexes:
+    """An index for each constraint but None, on a tokenizer or a `Vocabulary`."""
+
+    def __init__(
+        self,
+        constraints: Sequence[Constraint | None],
+        tokenizer: object,
+        eos_token_ids: int | Sequence[int] | None = None,
+    ) -> None:
+        if not isinstance(tokenizer, Vocabulary):
+            self.vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=eos_token_ids)
+        elif eos_token_ids is None:
+            self.vocabulary = tokenizer
+        else:
+            raise VocabularyError("a Vocabulary has its own end tokens: leave eos_token_ids out")
+        self._tokenizer = tokenizer
+        self._constraints = constraints
+        self._by_size = {self.vocabulary.size: self._compile(self.vocabulary)}
+
+    def fit(self, width: int) -> list[Index | None]:
+        """Leave out the tokens that the model has no score for: counting on one is a dead end."""
+        size = min(width, self.vocabulary.size)
+        if size not in self._by_size:
+            self._by_size[size] = self._compile(self._narrow(size))
+        return self._by_size[size]
+
+    def __reduce__(self) -> tuple[type[Indexes], tuple[object, ...]]:
+        # An index does not pickle, and a tokenizer may not.
+        return type(self), (self._constraints, self.vocabulary)
+
+    def _narrow(self, size: int) -> Vocabulary:
+        ends = [token for token in self.vocabulary.eos_token_ids if token < size]
+        if not ends:
+            raise VocabularyError(
+                f"the model scores {size:,} tokens, and so none of the end tokens "
+                f"{list(self.vocabulary.eos_token_ids)}: is this its tokenizer?"
+            )
+        if not isinstance(self._tokenizer, Vocabulary):
+            return Vocabulary.from_tokenizer(self._tokenizer, size=size, eos_token_ids=ends)
+        whole = self.vocabulary
+        return Vocabulary(
+            whole.tokens[:size],
+            ends,
+            first_tokens=None if whole.first_tokens is None else whole.first_tokens[:size],
+            strips_until_text=whole.strips_until_text,
+        )
+
+    def _compile(self, vocabulary: Vocabulary) -> list[Index | None]:
+        # Prompts that share a constraint share its index.
+        distinct = {id(each): each for each in self._constraints if each is not None}
+        compiled = {key: compile(each, vocabulary) for key, each in distinct.items()}
+        return [compiled.get(id(each)) for each in self._constraints]

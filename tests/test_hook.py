@@ -1,0 +1,127 @@
+"""The plain callable, called the way that each engine calls it."""
+
+import copy
+import inspect
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import guided
+from guided import GenerationError, GuidedError, LogitsHook
+
+# `$` ends a sequence and `^` starts one.
+LETTERS = "$^ab12P"
+VOCABULARY = guided.Vocabulary([None, None, *(c.encode() for c in LETTERS[2:])], [0])
+
+
+def make_hook(pattern="a1|b2+", **options):
+    return LogitsHook(guided.Regex(pattern), VOCABULARY, **options)
+
+
+def ids(text):
+    return [LETTERS.index(letter) for letter in text]
+
+
+def letters(logits):
+    return "".join(LETTERS[n] for n in np.flatnonzero(np.isfinite(np.asarray(logits))))
+
+
+def allowed(hook, text, width=7):
+    return letters(hook(ids(text), np.zeros(width, np.float32)))
+
+
+def test_vllm_passes_the_output_alone_to_a_clone():
+    hook = make_hook().clone()
+    assert len(inspect.signature(hook).parameters) == 2
+    outputs = ["", "", "a", "b", "b2", "a1", "a1$"]  # Two samples, taking turns
+    masks = [letters(hook(tuple(ids(text)), torch.zeros(7))) for text in outputs]
+    assert masks == ["ab", "ab", "1", "2", "$2", "$", "$"]
+
+
+def test_llama_cpp_passes_its_buffer_and_a_field_of_a_record_array():
+    hook, buffer, masks = make_hook(), np.array(ids("^Pb2"), np.intc), []
+    for length in (2, 3, 4):
+        data = np.zeros(7, [("id", np.intc), ("logit", np.single), ("p", np.single)])
+        data = data.view(np.recarray)
+        data.logit[:] = hook(buffer[:length], data.logit)
+        masks.append(letters(data.logit))
+    assert masks == ["ab", "2", "$2"]
+
+
+@pytest.mark.parametrize(
+    "rows", [["^P", "^^^Pb", "^Pb2"], ["^^P", "Pb", "^Pb2"], ["P", "^Pb", "Pb2"]]
+)
+def test_lmdeploy_pads_on_the_left_and_calls_deep_copies(rows):
+    hook = make_hook()
+    masks = [copy.deepcopy(hook)(torch.tensor(ids(row)), torch.zeros(7)) for row in rows]
+    assert list(map(letters, masks)) == ["ab", "2", "$2"]
+
+
+def test_with_the_prompt_given_a_fresh_pickle_serves_any_step():
+    pickled = pickle.dumps(make_hook(prompt_token_ids=ids("^Pa")))
+    masks = [allowed(pickle.loads(pickled), text) for text in ["^^Pab22", "^Pa", "^Paa"]]
+    assert masks == ["$2", "ab", "1"]
+
+
+def test_a_pickle_goes_on_where_the_hook_was():
+    hook = make_hook()
+    assert [allowed(hook, "P"), allowed(hook, "Pb")] == ["ab", "2"]
+    assert allowed(pickle.loads(pickle.dumps(hook)), "Pb2") == "$2"
+
+
+def test_threads_may_share_a_hook():
+    hook = make_hook("a(12)*|b(21)*", prompt_token_ids=[])
+
+    def sample(text):
+        return [allowed(hook, text[:length]) for length in range(1, len(text))]
+
+    with ThreadPoolExecutor(4) as pool:
+        masks = list(pool.map(sample, ["a" + "12" * 150, "b" + "21" * 150] * 2))
+    assert masks == [["$1", "2"] * 150, ["$2", "1"] * 150] * 2
+
+
+@pytest.mark.parametrize("prompt", ["ab", "Pa1$P"])
+def test_another_prompt_needs_a_clone_or_a_reset(prompt):
+    hook = make_hook()
+    allowed(hook, "P")
+    with pytest.raises(GuidedError, match="one prompt"):
+        allowed(hook, prompt)
+    assert allowed(hook.clone(), prompt) == "ab"
+    hook.reset()
+    assert allowed(hook, prompt) == "ab"
+
+
+@pytest.mark.parametrize(("width", "expected"), [(100, "ab"), (5, "a")])
+def test_logits_may_be_wider_or_narrower(width, expected):
+    assert allowed(make_hook(), "", width) == expected
+
+
+def test_the_callers_logits_are_untouched():
+    logits = torch.arange(7, dtype=torch.bfloat16)[None]
+    assert make_hook()([], logits)[0, 1:5].tolist() == [-np.inf, 2, 3, -np.inf]
+    assert logits.isfinite().all()
+
+
+def test_a_forbidden_token_is_an_error():
+    with pytest.raises(GenerationError, match=r"token 1 .*forbids"):
+        allowed(make_hook(prompt_token_ids=[]), "a2")
+
+
+@pytest.mark.parametrize(
+    ("token_ids", "logits", "message"),
+    [
+        ([], np.full(7, -np.inf), "finite logit"),
+        ([], np.full(7, np.nan), "NaN"),
+        ([], [0.0] * 7, "not list"),
+        ([], np.zeros((2, 7)), "shape"),
+        ([[1]], np.zeros(7), "one sequence"),
+        ([1.5], np.zeros(7), "one sequence"),
+        (None, np.zeros(7), "one sequence"),
+    ],
+)
+def test_bad_input(token_ids, logits, message):
+    with pytest.raises(GuidedError, match=message):
+        make_hook()(token_ids, logits)
