@@ -26,9 +26,10 @@ def load_tokenizer(name):
 @functools.cache
 def load_model(name):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-    return _load(AutoModelForCausalLM, name, dtype=torch.float32)
+    loader = AutoModelForSeq2SeqLM if name == FLAN_T5 else AutoModelForCausalLM
+    return _load(loader, name, dtype=torch.float32)
 
 
 @functools.cache

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import transformers
 
 import guided
+from guided.errors import ConstraintError, GenerationError, GuidedError
+from guided.hf.calls import Call, find_call
+from guided.hf.health import NO_TOKEN, Health, examine
 from guided.hf.rows import Batch
+from guided.indexes import Indexes
+
+# What beam search itself gives a beam that must lose.
+_LOSING_SCORE = -1e9
 
 
 class LogitsProcessor(transformers.LogitsProcessor):
     """Keeps every row of a batch within a constraint.
 
+    A list of constraints gives one per prompt, with None for a prompt whose output is free.
     `eos_token_ids` must be tokens that `generate()` stops at; the default is the tokenizer's own.
 
-    One processor serves one `generate()` call at a time. It notices a new call by its prompt,
-    unless that reads as a step of the last call: the old prompt, some or all of its output, and at
-    most one more token. Use a new processor for such a prompt.
+    One processor serves one `generate()` call at a time, and any number in turn. Called from a
+    decoding loop of your own it has only the ids to go by, and cannot tell a new prompt that
+    continues the last output from a further step: call `reset()` before such a prompt.
     """
 
     # Continuous batching shows a processor only the last token of each row.
@@ -26,30 +36,122 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def __init__(
         self,
-        constraint: guided.Constraint,
+        constraint: guided.Constraint | Sequence[guided.Constraint | None],
         tokenizer: object,
-        eos_token_ids: Sequence[int] | None = None,
+        eos_token_ids: int | Sequence[int] | None = None,
     ) -> None:
-        self._constraint = constraint
-        self._tokenizer = tokenizer
-        self._vocabulary = guided.Vocabulary.from_tokenizer(tokenizer, eos_token_ids=eos_token_ids)
-        self.index = guided.compile(constraint, self._vocabulary)
+        constraints: list[Any]
+        constraints = list(constraint) if isinstance(constraint, (list, tuple)) else [constraint]
+        if not constraints or constraint is None:
+            raise ConstraintError("no constraint was given: pass one, or a list with one a prompt")
+        self._indexes = Indexes(constraints, tokenizer, eos_token_ids)
+        vocabulary = self._indexes.vocabulary
+        self._eos_token_ids = vocabulary.eos_token_ids
+        self._filler = next((n for n, text in enumerate(vocabulary.tokens) if n and text), 0)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the last call, so that whatever ids come next are a prompt."""
         self._batch: Batch | None = None
+        self._call = Call()
+        self._health = Health()
+        self._unread_verdicts: torch.Tensor | None = None
+        self._last_ids: torch.Tensor | None = None
+
+    @property
+    def indexes(self) -> Sequence[guided.Index | None]:
+        """The index of each constraint, on the whole of the tokenizer's vocabulary."""
+        return self._indexes.fit(self._indexes.vocabulary.size)
+
+    @property
+    def prompt_length(self) -> int:
+        """The number of ids that each row had at the first step of the latest call."""
+        return 0 if self._batch is None else self._batch.prompt_length
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Return a copy of `scores` in which the tokens that may not come next are -inf."""
-        width = scores.shape[-1]
-        # A copy, because rows outlive the step and the caller may write to its tensor.
-        token_ids = input_ids.to("cpu", torch.int64, copy=True).numpy()
-        if self._batch is None or not self._batch.follow(token_ids):
-            self._fit_vocabulary(width)
-            self._batch = Batch(self.index, prompts=token_ids)
+        _check_arguments(input_ids, scores)
+        call = find_call()
+        if call.is_foreign:
+            return scores  # The main model will reject whatever the constraint forbids.
+        batch = self._follow(input_ids, call) or self._start(input_ids, scores.shape[1], call)
+        self._call = call
+        self._last_ids = input_ids.clone() if call.identity is None else None
 
+        masked = self._mask(scores, batch)
+        verdicts = examine(masked, self._eos_token_ids)
+        self._fill_stuck_rows(masked, verdicts, batch, call)
+        # Reading the verdicts now would be a second wait for the device, so they travel with the
+        # next step's ids. After the last step there is none.
+        is_last = call.max_length is not None and batch.length + 1 >= call.max_length
+        self._unread_verdicts = None
+        if _is_on_host(verdicts) or is_last:
+            self._health.judge(verdicts.tolist(), batch, call)
+        else:
+            self._unread_verdicts = verdicts
+        return masked
+
+    def _start(self, input_ids: torch.Tensor, width: int, call: Call) -> Batch:
+        rows, length = input_ids.shape
+        indexes = self._indexes.fit(width)
+        if len(indexes) > 1 and rows % (len(indexes) * call.beams):
+            raise GuidedError(
+                f"{len(indexes)} constraints do not fit a batch of {rows} rows: "
+                "give one for each prompt, with None for a free one"
+            )
+        self.reset()
+        self._batch = Batch(indexes, rows, length)
+        return self._batch
+
+    def _follow(self, input_ids: torch.Tensor, call: Call) -> Batch | None:
+        """Move the batch on to this step. None if the ids are a prompt."""
+        batch = self._batch
+        rows, length = input_ids.shape
+        if batch is None or not call.is_same(self._call) or length == batch.prompt_length:
+            return None
+        if batch.could_reach(rows, length) and self._step(batch, input_ids):
+            self._health.move_to(length, call)
+            return batch
+        if call.identity is None:
+            return None
+        raise GenerationError(
+            "this decoding method cannot be constrained: it changed the number of rows, or added "
+            "tokens that the logits processor was not asked about"
+        )
+
+    def _step(self, batch: Batch, input_ids: torch.Tensor) -> bool:
+        length = input_ids.shape[1]
+        columns = batch.columns(length)
+        parts = [input_ids[:, columns]]
+        if self._unread_verdicts is not None:
+            parts.append(self._unread_verdicts.to(input_ids.device)[:, None])
+        if self._last_ids is not None:
+            last_ids = self._last_ids.to(input_ids.device)
+            parts.append(_continues(input_ids, last_ids, batch.prompt_length, columns)[:, None])
+        table = torch.cat([part.long() for part in parts], dim=1).tolist()  # The step's one copy.
+
+        if self._last_ids is not None and not all(row.pop() for row in table):
+            return False
+        if self._unread_verdicts is not None:
+            self._health.judge([row.pop() for row in table], batch, self._call)
+        goes_back = length <= batch.length
+        if not batch.follow(length, table):
+            return False
+        # A loop goes back only to take a token that the mask allowed. Otherwise this is a new
+        # prompt that happens to start like the last one.
+        return not (self._last_ids is not None and goes_back and all(r.is_dead for r in batch.rows))
+
+    def _mask(self, scores: torch.Tensor, batch: Batch) -> torch.Tensor:
         # A draft model shares the processor, and its scores may have another width.
-        bitmask = guided.allocate_bitmask(len(token_ids), max(width, self._vocabulary.size))
+        size = max(scores.shape[1], self._indexes.vocabulary.size)
+        bitmask = guided.allocate_bitmask(len(batch.rows), size)
         stopped = []
-        for number, row in enumerate(self._batch.rows):
-            if row.is_running:
+        for number, row in enumerate(batch.rows):
+            if row.matcher is None:
+                continue
+            if self._health.is_suspect:
+                bitmask[number] = 0  # It must not end before the draft is kept or rejected.
+            elif row.is_running:
                 row.matcher.fill_bitmask(bitmask, number)
             else:
                 bitmask[number] = 0
@@ -59,13 +161,48 @@ class LogitsProcessor(transformers.LogitsProcessor):
         guided.apply_bitmask(masked, bitmask)
         if stopped:
             # Stopped rows are still sampled from, so each needs one finite score.
-            masked[stopped, self._vocabulary.eos_token_ids[0]] = 0.0
+            masked[stopped, min(self._eos_token_ids)] = 0.0
         return masked
 
-    def _fit_vocabulary(self, width: int) -> None:
-        """Drop the tokens that the model has no score for: counting on one is a dead end."""
-        if width < self._vocabulary.size:
-            self._vocabulary = guided.Vocabulary.from_tokenizer(
-                self._tokenizer, size=width, eos_token_ids=self._vocabulary.eos_token_ids
-            )
-            self.index = guided.compile(self._constraint, self._vocabulary)
+    def _fill_stuck_rows(
+        self, masked: torch.Tensor, verdicts: torch.Tensor, batch: Batch, call: Call
+    ) -> None:
+        """Leave a stuck row one token that is not an end, so that it lasts until it is judged."""
+        stuck = verdicts >= NO_TOKEN
+        if free := [number for number, row in enumerate(batch.rows) if row.matcher is None]:
+            stuck[free] = False
+        if _is_on_host(stuck) and not stuck.any():
+            return
+        losing_score = max(_LOSING_SCORE, torch.finfo(masked.dtype).min)
+        masked.masked_fill_(stuck[:, None], -math.inf)
+        masked[:, self._filler].masked_fill_(stuck, losing_score if call.beams > 1 else 0.0)
+
+
+def _is_on_host(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu
+
+
+def _continues(
+    input_ids: torch.Tensor, last_ids: torch.Tensor, prompt_length: int, columns: list[int]
+) -> torch.Tensor:
+    """Say of each row whether it has its last prompt, and then the output of one of the last rows.
+
+    This reads every id, and only a loop other than `generate()` needs it.
+    """
+    *forks, last = columns
+    agree = (input_ids[:, None, forks] == last_ids[None, :, forks]).all(dim=2)
+    outputs = last_ids[agree.int().argmax(dim=1), prompt_length:last]
+    return (input_ids[:, :last] == torch.cat([last_ids[:, :prompt_length], outputs], 1)).all(dim=1)
+
+
+def _check_arguments(input_ids: object, scores: object) -> None:
+    if not (
+        isinstance(input_ids, torch.Tensor)
+        and isinstance(scores, torch.Tensor)
+        and input_ids.ndim == scores.ndim == 2
+        and len(input_ids) == len(scores) > 0
+    ):
+        raise GuidedError(
+            "input_ids and scores must be tensors of shape [rows, length] and [rows, tokens]; "
+            "for one sequence at a time, use guided.LogitsHook"
+        )

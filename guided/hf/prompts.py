@@ -30,12 +30,16 @@ def encode_prompts(tokenizer: Any, prompts: Prompt | Sequence[Prompt]) -> list[l
     return [_encode(tokenizer, prompt, f"prompts[{n}]") for n, prompt in enumerate(prompts)]
 
 
-def pad_left(rows: list[list[int]], pad_token_id: int) -> tuple[torch.Tensor, torch.Tensor]:
+def pad(rows: list[list[int]], pad_token_id: int, left: bool) -> tuple[torch.Tensor, torch.Tensor]:
     """Give input ids and an attention mask, with no need for the tokenizer's padding settings."""
     width = max(map(len, rows))
-    input_ids = [[pad_token_id] * (width - len(row)) + row for row in rows]
-    attention_mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
-    return torch.tensor(input_ids), torch.tensor(attention_mask)
+    input_ids = torch.full((len(rows), width), pad_token_id)
+    attention_mask = torch.zeros_like(input_ids)
+    for number, row in enumerate(rows):
+        span = slice(width - len(row), width) if left else slice(len(row))
+        input_ids[number, span] = torch.tensor(row)
+        attention_mask[number, span] = 1
+    return input_ids, attention_mask
 
 
 def _is_chat(prompt: object) -> bool:

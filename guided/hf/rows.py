@@ -1,81 +1,101 @@
 """Follows the rows of a batch from one decoding step to the next.
 
-`generate()` shows a processor nothing but token ids. Beam search reorders the rows, assisted
-decoding takes tokens back, and nothing announces a new call. So a row is known by the tokens
-generated in it, never by its place in the batch.
+Beam search reorders the rows and assisted decoding takes tokens back, so a row is known by the
+tokens generated in it, never by its place. It takes few of them: each row of a step is a row of
+the last step, perhaps cut short, and one more token. The columns at which those rows first differ,
+the *forks*, say which one, and there are fewer forks than rows however long the rows get.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import pairwise
 
 from guided import Index, Matcher
-
-TokenIds = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Row:
-    """The tokens generated in one row, and a matcher that has taken all those it could."""
+    """A matcher that has taken all it could of a row's generated tokens. None for a free row."""
 
-    tokens: TokenIds
-    matcher: Matcher
-    taken: int
+    matcher: Matcher | None
+    length: int = 0
+    taken: int = 0
 
     @property
     def is_dead(self) -> bool:
         """Whether it holds a forbidden token, as a spare beam or a row stopped early does."""
-        return self.taken < len(self.tokens) and not self.matcher.is_finished
+        return self.matcher is not None and not self.matcher.is_finished and not self.is_running
 
     @property
     def is_running(self) -> bool:
-        return self.taken == len(self.tokens) and not self.matcher.is_finished
+        if self.matcher is None:
+            return False
+        return self.taken == self.length and not self.matcher.is_finished
 
-    def branch(self, tokens: TokenIds) -> Row:
-        """Make the row for `tokens`, which but for their last are a prefix of this row's."""
-        kept = max(len(tokens) - 1, 0)
-        if kept > self.taken or (kept == self.taken and self.matcher.is_finished):
-            return Row(tokens, self.matcher, self.taken)
-        matcher = self.matcher.fork()
+    def branch(self, kept: int, token: int) -> Row:
+        """Make the row that has the first `kept` tokens of this one, and then `token`."""
+        matcher = self.matcher
+        if matcher is None or kept > self.taken or (kept == self.taken and matcher.is_finished):
+            return Row(matcher, kept + 1, self.taken)
+        matcher = matcher.fork()
         if kept < self.taken:
             matcher.rollback(self.taken - kept)
-        advanced = len(tokens) > 0 and matcher.advance(int(tokens[-1]))
-        return Row(tokens, matcher, kept + advanced)
+        return Row(matcher, kept + 1, kept + matcher.advance(token))
 
 
 class Batch:
     """The rows of one `generate()` call, as they were at its latest step."""
 
-    def __init__(self, index: Index, prompts: TokenIds) -> None:
-        self._prompts = prompts
-        self._length = 0
-        self.rows = [Row(prompts[0, :0], index.matcher(), taken=0)] * len(prompts)
+    def __init__(self, indexes: Sequence[Index | None], rows: int, prompt_length: int) -> None:
+        self.prompt_length = prompt_length
+        self.length = prompt_length
+        self.rows = [
+            Row(None if index is None else index.matcher())
+            for index in indexes
+            for _ in range(rows // len(indexes))
+        ]
+        self._rows_per_constraint = rows // len(indexes)
+        self._forks: list[int] = []
+        self._tokens_at_forks: list[list[int]] = [[] for _ in self.rows]
 
-    def follow(self, input_ids: TokenIds) -> bool:
-        """Move on to the step that `input_ids` shows. False if it is not a step of this call."""
-        prompt_length = self._prompts.shape[1]
-        if not np.array_equal(input_ids[:, :prompt_length], self._prompts):
-            return False
-        generated = input_ids[:, prompt_length:]
-        length = generated.shape[1]
+    def could_reach(self, rows: int, length: int) -> bool:
+        """Whether the next step could have ids of this shape."""
+        return rows == len(self.rows) and self.prompt_length < length <= self.length + 1
 
-        # Whether it goes forward or back, a step adds one token to something already seen.
-        kept = max(length - 1, 0)
-        parents = {row.tokens[:kept].tobytes(): row for row in self.rows}
+    def columns(self, length: int) -> list[int]:
+        """The columns that `follow` needs of a step with `length` ids a row: forks, then last."""
+        return [*self._forks[: bisect_left(self._forks, length - 1)], length - 1]
+
+    def follow(self, length: int, tokens: list[list[int]]) -> bool:
+        """Move on to the step that has `tokens` in its `columns`. False if it is no such step."""
+        columns = self.columns(length)
+        forks = len(columns) - 1
+        parents = {
+            (number // self._rows_per_constraint, *known[:forks]): self.rows[number]
+            for number, known in enumerate(self._tokens_at_forks)
+        }
         rows = []
-        for tokens in generated:
-            parent = parents.get(tokens[:kept].tobytes())
+        for number, (*known, token) in enumerate(tokens):
+            parent = parents.get((number // self._rows_per_constraint, *known))
             if parent is None:
                 return False
-            rows.append(parent.branch(tokens))
+            rows.append(parent.branch(length - 1 - self.prompt_length, token))
 
-        # Decoding goes back only to take a token that the mask allowed. Otherwise this is a new
-        # prompt that happens to start like the last one.
-        if length <= self._length and all(row.is_dead for row in rows):
-            return False
-        self._length = length
+        places = _first_differences(tokens)
+        self._forks = [columns[place] for place in places]
+        self._tokens_at_forks = [[row[place] for place in places] for row in tokens]
+        self.length = length
         self.rows = rows
         return True
+
+
+def _first_differences(tokens: list[list[int]]) -> list[int]:
+    """Give each place at which some two rows first differ. Sorted, such rows are neighbours."""
+    places = set()
+    for row, neighbour in pairwise(sorted(tokens)):
+        if row != neighbour:
+            places.add(next(n for n, token in enumerate(row) if token != neighbour[n]))
+    return sorted(places)

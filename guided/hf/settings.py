@@ -36,7 +36,7 @@ def find_eos_token_ids(model: Any, tokenizer: Any, generate_kwargs: Mapping[str,
 
 
 def find_token_limit(model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]) -> int:
-    """Give the number of tokens that may be generated."""
+    """Give the number of tokens that may follow the `prompt_length` that the decoder is given."""
     limit = _requested_limit(model, prompt_length, generate_kwargs)
     if not isinstance(limit, int) or limit < 1:
         raise GuidedError(

@@ -2,17 +2,19 @@ import json
 import pickle
 import re
 from types import SimpleNamespace
+from typing import Annotated, Literal
 
 import jsonschema
+import pydantic
 import pytest
 import torch
 import transformers
 
 import guided
 from guided.errors import GenerationError, GuidedError
-from guided.hf import IncompleteOutputError, LogitsProcessor, generate
+from guided.hf import IncompleteOutputError, InvalidOutputError, LogitsProcessor, generate
 from guided.hf.settings import find_token_limit
-from models import GPT2, SMOLLM, load_model, load_tokenizer
+from models import FLAN_T5, GPT2, SMOLLM, load_model, load_tokenizer
 
 PATTERN = r"(red|green|blue) [0-9]{1,3}"
 COLOUR = guided.Regex(PATTERN)
@@ -125,10 +127,51 @@ def test_the_complete_outputs_of_a_batch_are_kept():
     assert caught.value.outputs == [" Paris", None]
 
 
-def test_a_setting_that_overrules_the_constraint_is_an_error():
-    with pytest.raises(IncompleteOutputError, match="min_new_tokens") as caught:
-        gpt2("Hi", guided.Choice(["a"]), min_new_tokens=3)
-    assert caught.value.partial_text == "a"
+def test_a_stopping_criterion_leaves_the_output_incomplete():
+    with pytest.raises(IncompleteOutputError, match="stopping criterion") as caught:
+        gpt2("The capital of France is", guided.Choice([" Paris, of course"]), stop_strings=",")
+    assert (caught.value.partial_text, caught.value.token_limit) == (" Paris,", None)
+
+
+class Answer(pydantic.BaseModel, extra="forbid"):
+    ok: bool
+
+
+def test_a_type_gives_validated_objects():
+    pair = guided.JsonSchema(tuple[Literal[1], Literal[2]], whitespace="")
+    answer, numbers = smollm([chat("Answer in JSON.")] * 2, [Answer, pair], max_new_tokens=30)
+    assert isinstance(answer, Answer)
+    assert numbers == (1, 2)
+
+
+def test_a_validator_may_refuse_the_output():
+    def refuse(value):
+        raise ValueError("never good enough")
+
+    type_ = Annotated[Literal[1], pydantic.AfterValidator(refuse)]
+    with pytest.raises(InvalidOutputError, match="never good enough") as caught:
+        gpt2("Hi", guided.JsonSchema(type_, whitespace=""))
+    assert (caught.value.text, caught.value.outputs) == ("1", [None])
+
+
+@pytest.mark.parametrize("settings", [{}, {"num_beams": 2, "num_return_sequences": 2}])
+def test_each_prompt_has_its_own_constraint(settings):
+    prompt, settings = "The capital of France is", {"max_new_tokens": 5, **settings}
+    texts = gpt2([prompt] * 3, [guided.Regex("[0-9]"), None, guided.Regex(" [a-z]")], **settings)
+    each = len(texts) // 3
+    assert all(re.fullmatch("[0-9]", text) for text in texts[:each])
+    assert all(re.fullmatch(" [a-z]", text) for text in texts[-each:])
+    model, tokenizer = load_model(GPT2), load_tokenizer(GPT2)
+    free = model.generate(**tokenizer(prompt, return_tensors="pt"), **settings)
+    assert texts[each:-each] == tokenizer.batch_decode(free[:, 5:])
+
+
+@pytest.mark.parametrize("settings", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 1}])
+def test_an_encoder_decoder(settings):
+    model, tokenizer = load_model(FLAN_T5), load_tokenizer(FLAN_T5)
+    prompts = ["Translate to German: house", "Translate English to German: Thank you very much"]
+    words = guided.Choice(["Haus", "Vielen Dank"])
+    assert generate(model, tokenizer, prompts, words, **settings) == ["Haus", "Vielen Dank"]
 
 
 @pytest.mark.parametrize(
@@ -147,8 +190,9 @@ def test_the_default_limit_stays_within_learned_positions(name, prompt_length, l
         (chat("Hi"), {}, "no chat template"),
         (" a" * 1_024, {}, "no room for output"),
         ("Hi", {"max_new_tokens": 0}, "must be at least 1"),
+        ("Hi", {"inputs_embeds": 1}, "inputs_embeds cannot be given"),
     ],
-    ids=["number", "item", "surrogate", "chat", "long", "limit"],
+    ids=["number", "item", "surrogate", "chat", "long", "limit", "embeds"],
 )
 def test_bad_input(prompts, settings, message):
     with pytest.raises(GuidedError, match=message):
@@ -158,3 +202,8 @@ def test_bad_input(prompts, settings, message):
 def test_a_chat_that_the_template_cannot_take():
     with pytest.raises(GuidedError, match="chat template refused the prompt"):
         smollm([{"role": "user", "content": None}], COLOUR)
+
+
+def test_constraints_must_be_as_many_as_prompts():
+    with pytest.raises(GuidedError, match="2 constraints for 1 prompts"):
+        gpt2("Hi", [COLOUR, None], num_return_sequences=2, do_sample=True)

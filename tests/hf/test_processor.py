@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import guided
+from guided import GenerationError, GuidedError
 from guided.hf import LogitsProcessor
 from models import SMOLLM, load_tokenizer
 
@@ -28,6 +29,7 @@ def step(tokenizer):
         scores = processor(input_ids, torch.zeros(len(rows), width))
         return ["".join(c for c in ids if row[ids[c]].isfinite()) for row in scores]
 
+    run.processor = processor
     return run
 
 
@@ -89,7 +91,7 @@ def test_allowed_scores_are_kept_and_the_callers_tensor_is_untouched(tokenizer):
 def test_a_stopped_row_gets_a_finite_score_even_if_its_end_token_was_banned(tokenizer):
     processor = LogitsProcessor(guided.Regex("a"), tokenizer)
     banned = torch.full((1, len(tokenizer)), -torch.inf)
-    processor(torch.tensor([[5]]), banned)
+    processor(torch.tensor([[5]]), torch.zeros_like(banned))
     assert processor(torch.tensor([[5, 5]]), banned).isfinite().sum() == 1
 
 
@@ -97,3 +99,48 @@ def test_end_tokens_can_be_chosen(tokenizer):
     processor = LogitsProcessor(guided.Regex(""), tokenizer, eos_token_ids=[0, 7])
     masked = processor(torch.tensor([[5]]), torch.zeros(1, len(tokenizer)))
     assert masked[0].isfinite().nonzero().flatten().tolist() == [0, 7]
+
+
+def test_reset_makes_a_continued_output_a_prompt(step):
+    assert [step("P"), step("Pa")] == [["ab"], ["1"]]
+    step.processor.reset()
+    assert step("Pa1") == ["ab"]
+
+
+def test_a_prompt_that_differs_only_far_back_starts_afresh(step):
+    for row in ["P", "Pb", "Pb2"]:
+        step(row)
+    assert step("Px2x") == ["ab"]
+
+
+@pytest.mark.parametrize(
+    ("score", "message"), [(-torch.inf, "row 1 .*min_new_tokens"), (torch.nan, "row 1 .*NaN")]
+)
+def test_a_row_with_no_usable_score_is_an_error(tokenizer, score, message):
+    scores = torch.zeros(2, len(tokenizer))
+    scores[1, tokenizer.encode("a")] = score
+    with pytest.raises(GenerationError, match=message):
+        LogitsProcessor(guided.Regex("a"), tokenizer)(torch.tensor([[5], [5]]), scores)
+
+
+def test_a_narrow_model_is_not_led_to_tokens_that_it_lacks():
+    vocabulary = guided.Vocabulary([None, b"a", b"b", b"c", None], [0, 4])
+    processor = LogitsProcessor(guided.Regex("ac|b"), vocabulary)
+    for width, allowed in [(3, [2]), (5, [1, 2])]:
+        masked = processor(torch.tensor([[0]]), torch.zeros(1, width))
+        assert masked[0].isfinite().nonzero().flatten().tolist() == allowed
+
+
+@pytest.mark.parametrize(
+    ("constraint", "shape", "message"),
+    [
+        ([], (1, 1), "no constraint"),
+        (None, (1, 1), "no constraint"),
+        ("a+", (1, 1), "not str"),
+        ([guided.Regex("a"), None], (3, 1), "2 constraints do not fit a batch of 3"),
+        (guided.Regex("a"), (3,), "LogitsHook"),
+    ],
+)
+def test_bad_input(tokenizer, constraint, shape, message):
+    with pytest.raises(GuidedError, match=message):
+        LogitsProcessor(constraint, tokenizer)(torch.ones(shape).long(), torch.ones(shape[0], 999))
