@@ -46,9 +46,10 @@ def load_tokenizer(name: str) -> Any:
 
 
 def load_model(name: str, device: Any) -> Any:
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-    model = _from_pretrained(AutoModelForCausalLM, name)
+    has_encoder = _from_pretrained(AutoConfig, name).is_encoder_decoder
+    model = _from_pretrained(AutoModelForSeq2SeqLM if has_encoder else AutoModelForCausalLM, name)
     try:
         # Most CPUs only emulate 16-bit floats, which is several times slower.
         return model.float() if device.type == "cpu" else model.to(device)

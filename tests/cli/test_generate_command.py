@@ -130,8 +130,16 @@ def test_an_unknown_model(capsys, tmp_path, folder, message):
     assert_one_error((status, *capsys.readouterr()), f"cannot load the model.*{message}")
 
 
-def test_an_unsupported_tokenizer(run):
-    assert_one_error(run("--regex", "a", model=FLAN_T5), "cannot read a tokenizer")
+def test_an_encoder_decoder(capsys):
+    flags = ["--model", FLAN_T5, "--device", "cpu", "--choice", "Haus", "--choice", "Vielen Dank"]
+    assert main(["generate", *flags, "Translate English to German: Thank you very much"]) == 0
+    out, err = capsys.readouterr()
+    assert out == "Vielen Dank\n"
+    assert out in err
+
+
+def test_a_schema_that_the_tokenizer_cannot_spell(run):
+    assert_one_error(run("--schema", PERSON, model=FLAN_T5), "{")
 
 
 def test_transformers_missing(run, monkeypatch):
