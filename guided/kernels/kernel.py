@@ -1,0 +1,42 @@
+"""What the dispatcher asks of a kernel, and how a kernel says that it cannot be had."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from guided.errors import GuidedError
+from guided.kernels.arguments import Array
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Kernel(Protocol):
+    """Sets banned logits to -inf in place, on the current stream. Threads share one."""
+
+    def __call__(self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> None:
+        """Mask `logits`. The arguments have been checked.
+
+        Args:
+            logits: `[rows, tokens]` in float16, bfloat16 or float32, on the device that the kernel
+                was built for. It is not empty, and autograd does not track it. `stride(1)` is 1
+                (or there is one token); the row stride and the alignment may be anything. Tokens
+                beyond the bitmask are banned, and bits beyond the logits are ignored.
+            bitmask: `[rows, words]` in int32, with at least one word: a NumPy array, or a tensor
+                on any device. It may be read-only, may have any strides, and the caller may
+                overwrite it as soon as the call returns.
+            rows: Distinct row numbers in ascending order, at least one, each within both arrays.
+                None means every row, and then both arrays have the same number of rows.
+        """
+
+
+class KernelUnavailable(GuidedError):
+    """A kernel, or a tool that it needs, does not work here."""
+
+    def __init__(self, reason: str, fix: str | None = None) -> None:
+        super().__init__(reason, fix)
+        self.reason = reason
+        self.fix = fix  # The command that would fix it, where there is one.
+
+    def __str__(self) -> str:
+        return self.reason if self.fix is None else f"{self.reason} (fix: {self.fix})"
