@@ -33,7 +33,7 @@ class Index:
         # A memo like the others: positions pile up under the start, and must go with it.
         self._start: dict[None, State] = {}
         self.finished = State((), can_end=True)
-        if may_get_stuck:
+        if may_get_stuck or table.first_scanner is not None:
             self._check_spelling(self._start_state())
 
     def matcher(self) -> Matcher:
@@ -55,7 +55,7 @@ class Index:
         after_blank = start
         if self._table.strips_until_text:
             after_blank = FirstState(start, after_blank=None)
-        if self._pruner is not None and not self._has_tokens(after_blank):
+        if not self._has_tokens(after_blank):
             return FirstState(start, after_blank=None)
         return FirstState(start, after_blank)
 
@@ -66,7 +66,7 @@ class Index:
     def _check_spelling(self, start: State) -> None:
         if not self._has_tokens(start):
             missing = self._table.speller.missing_text(start.threads)
-            what = f"{missing!r} (U+{ord(missing):04X})" if missing else "the characters"
+            what = f"{missing!r} (U+{ord(missing):04X})" if missing else "the text"
             raise VocabularyError(
                 f"this vocabulary cannot spell {what} where the constraint needs it, "
                 "so no output can be valid"

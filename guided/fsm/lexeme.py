@@ -74,6 +74,10 @@ class Lexeme:
         """
         return ()
 
+    def bracket(self) -> tuple[Lexeme, Lexeme] | None:
+        """A subset and a superset that other lexemes share. If they scan alike, so does this."""
+        return None
+
     def shortest(self) -> int:
         """The fewest characters that complete this lexeme: exact, if it can be `Counted`."""
         raise NotImplementedError

@@ -9,7 +9,7 @@ from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Edges, Position, Reader
 from guided.fsm.scanner import NO_TOKENS, Node, Scan, Scanner
 from guided.fsm.state import Mask
-from guided.fsm.threads import feed
+from guided.fsm.threads import MERGE_ABOVE, coalesce, feed
 
 # Past this many, setting bits at every fill costs more than a row of their own.
 _MAX_EXTRAS = 64
@@ -24,9 +24,8 @@ def find_mask(scanner: Scanner, threads: Edges) -> Mask:
     rows: list[bytes] = []
     extras: list[int] = []
     # `assumed` marks a path that has gone through a reader's stand-in.
-    pending: list[tuple[Node, Edges, bool]] = [(scanner.root, threads, False)]
-    while pending:
-        node, edges, assumed = pending.pop()
+    pending: list[tuple[tuple[Node, bool], Edges]] = [((scanner.root, False), threads)]
+    for done, ((node, assumed), edges) in enumerate(pending, 1):
         scans = node.scans
         for lexeme, position in edges:
             scan = scans.get(lexeme) or scanner.scan(node, lexeme)
@@ -42,13 +41,15 @@ def find_mask(scanner: Scanner, threads: Edges) -> Mask:
                         rows.append(part.row)
                     extras += part.few
                     if part.exit is not None:
-                        pending.append((part.exit, reached.expand(), is_stand_in))
+                        pending.append(((part.exit, is_stand_in), reached.expand()))
                 continue
             if scan.row is not None:
                 rows.append(scan.row)
             extras += scan.few
             if scan.exit is not None:
-                pending.append((scan.exit, position.edges or position.expand(), assumed))
+                pending.append(((scan.exit, assumed), position.edges or position.expand()))
+        if len(pending) - done > MERGE_ABOVE:
+            pending[done:] = coalesce(pending[done:])
     if len(extras) > _MAX_EXTRAS:
         rows.append(scanner.rows.of(extras))
         extras = []
@@ -70,9 +71,7 @@ def _read(
     return parts
 
 
-def _checked_one_by_one(
-    scanner: Scanner, threads: Edges, node: Node
-) -> list[int]:
+def _checked_one_by_one(scanner: Scanner, threads: Edges, node: Node) -> list[int]:
     below = scanner.trie.tokens_below(node.array())
     allowed = [token for token in below if any(feed(threads, scanner.tokens[token] or b""))]
     return list(scanner.with_twins(allowed))

@@ -38,6 +38,10 @@ class Position:
             edges = self.edges = self.find_edges()
         return edges
 
+    def unavoidable_bytes(self) -> bytes:
+        """Some bytes that every way to finish has. Without them a search can stop at once."""
+        return b""
+
     def merge_key(self) -> Hashable:
         """Positions with equal keys differ only in what comes later, and can be `merged`."""
         return self

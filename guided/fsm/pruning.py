@@ -40,12 +40,10 @@ class Pruner:
     def _search(self, thread: Edge) -> bool:
         verdict = self._known.get(thread)
         if verdict is None:
-            verdicts = self._speller.can_finish(thread, self._known)
-            verdict = verdicts.get(thread, False)
-            for settled, can_finish in verdicts.items():
-                # A search that gave up says nothing of the threads that it had only just met.
-                if can_finish or settled == thread:
-                    self._ledger.store(self._known, settled, can_finish, 200)
+            way = self._speller.way_to_finish(thread, self._known)
+            verdict = bool(way)
+            for settled in way or [thread]:
+                self._ledger.store(self._known, settled, verdict, 200)
         return verdict
 
     def find_mask(self, scanner: Scanner, threads: Edges) -> Mask:

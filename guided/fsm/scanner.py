@@ -20,6 +20,8 @@ from guided.fsm.words import Words
 _MAX_FEW = 12
 # More trie nodes than this are quicker to handle in NumPy.
 _MAX_PYTHON_MEMBERS = 48
+# How often a scan may be put together from others, before one is made directly.
+_MAX_DEPTH = 16
 
 
 class Node:
@@ -61,7 +63,7 @@ class Scanner:
         self.root = Node((ROOT,))
         self._nodes: dict[Hashable, Node] = {}
 
-    def scan(self, node: Node, lexeme: Lexeme | bytes) -> Scan:
+    def scan(self, node: Node, lexeme: Lexeme | bytes, depth: int = 0) -> Scan:
         """Hot loops write `node.scans.get(lexeme) or scanner.scan(node, lexeme)`."""
         scan = node.scans.get(lexeme)
         if scan is not None:
@@ -75,10 +77,10 @@ class Scanner:
             cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
         elif isinstance(lexeme, Counted):
             scan = self._scan_counted(node, lexeme)
-        elif parts := lexeme.parts():
-            scan = self._scan_parts(node, parts)
+        elif depth < _MAX_DEPTH and (parts := lexeme.parts()):
+            scan = self._scan_parts(node, parts, depth + 1)
         else:
-            scan = self._scan_automaton(node, lexeme)
+            scan = self._scan_automaton(node, lexeme, depth + 1)
         return self.ledger.store(node.scans, lexeme, scan, cost)
 
     def _scan_literal(self, node: Node, literal: bytes) -> Scan:
@@ -93,11 +95,15 @@ class Scanner:
         rest = self.pack(*walk.follow(self.trie, first.exit.array().tolist(), literal[1:]))
         return self._union([first], [rest])
 
-    def _scan_automaton(self, node: Node, lexeme: Lexeme) -> Scan:
+    def _scan_automaton(self, node: Node, lexeme: Lexeme, depth: int) -> Scan:
         if isinstance(node.members, tuple):
             found = walk.walk_narrow(self.trie, node.members, lexeme)
             if found is not None:
                 return self.pack(*found)
+        if depth < _MAX_DEPTH and (bracket := lexeme.bracket()):
+            lower, upper = (self.scan(node, each, depth) for each in bracket)
+            if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
+                return upper
         sweep = Sweep(self.trie, node.array(), lexeme)
         return self.pack(self.trie.tokens_at(sweep.nodes), sweep.exits(self.trie))
 
@@ -114,11 +120,11 @@ class Scanner:
         return scan
 
     def _scan_parts(
-        self, node: Node, parts: Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]
+        self, node: Node, parts: Sequence[tuple[Lexeme | bytes, Lexeme | bytes]], depth: int
     ) -> Scan:
         inner, last = [], []
         for head, tail in parts:
-            scan = self.scan(node, head)
+            scan = self.scan(node, head, depth)
             if tail == b"":
                 last.append(scan)
                 continue
@@ -126,9 +132,9 @@ class Scanner:
             if isinstance(tail, Lexeme) and tail.accepting:
                 last.append(scan)
             if isinstance(head, Lexeme) and head.accepting:
-                last.append(self.scan(node, tail))
+                last.append(self.scan(node, tail, depth))
             if scan.exit is not None:
-                last.append(self.scan(scan.exit, tail))
+                last.append(self.scan(scan.exit, tail, depth))
         return self._union(inner, last)
 
     def _union(self, inner: list[Scan], last: list[Scan]) -> Scan:
@@ -147,8 +153,7 @@ class Scanner:
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
         """A scan of tokens as the trie holds them, and of exits in any order."""
         exit_ = self._node(exits) if len(exits) else None
-        if self.trie.twins:
-            tokens = self.with_twins(tokens)
+        tokens = self.with_twins(tokens)
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
         few = tuple(tokens if isinstance(tokens, list) else tokens.tolist())
@@ -156,6 +161,8 @@ class Scanner:
 
     def with_twins(self, tokens: list[int] | Indices) -> list[int] | Indices:
         twins = self.trie.twins
+        if not twins:
+            return tokens
         if isinstance(tokens, list):
             return tokens + [twin for token in tokens for twin in twins.get(token, ())]
         twinned = tokens[np.isin(tokens, list(twins), kind="table")].tolist()

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import cast
 
-from guided.fsm.lexeme import Lexeme
+from guided.fsm.lexeme import DONE, Lexeme
 from guided.fsm.position import END, Edge, Edges, Position, Reader
 from guided.fsm.trie import ROOT, Trie
 
 # A search that has turned back this often gives up. That may ban a token, but never allows one.
-MAX_DETOURS = 2_000
-MAX_STEPS = 500_000
+MAX_DETOURS = 100
+MAX_STEPS = 100_000
 
 # A thread, and how far into a token it is.
 Place = tuple[Lexeme | bytes, Position, int]
 
 _FINISHED: Place = (b"", END, ROOT)
+_REFUSED: Place = (DONE, END, ROOT)  # has no moves, so that passing it counts as a detour
 
 
 class Speller:
@@ -28,7 +30,9 @@ class Speller:
         self._atoms = {bytes([byte]) for byte in single_bytes}
         self._lengths = {1}
         simple = bytes(single_bytes)
-        for text in sorted({text for text in tokens if text and text.translate(None, simple)}, key=len):
+        for text in sorted(
+            {text for text in tokens if text and text.translate(None, simple)}, key=len
+        ):
             if self._spelt_length(text) < len(text):
                 self._atoms.add(text)
                 self._lengths.add(len(text))
@@ -43,36 +47,42 @@ class Speller:
                 reached.update(start + len(piece) for piece in pieces if piece in self._atoms)
         return max(reached)
 
-    def can_finish(self, thread: Edge, known: dict[Edge, bool]) -> dict[Edge, bool]:
-        """The verdict on `thread`, and on the other threads that its search settles."""
-        path, seen = _search(self._trie, [thread], known)
-        places = seen if path is None else [place for place, _ in path]
-        return {place[:2]: path is not None for place in places if place[2] == ROOT}
+    def way_to_finish(self, thread: Edge, known: dict[Edge, bool]) -> list[Edge]:
+        """The threads between atoms on a way from `thread` to the end: none if there is no way."""
+        # Depth first is best where obstacles are many and near, few detours where they are far.
+        path = _search(self._trie, [thread], known, 0) or _search(self._trie, [thread], known, 1)
+        return [place[:2] for place, _ in path if place[2] == ROOT]
 
-    def missing_text(self, threads: Edges) -> str | None:
-        """A character that a short way to finish needs, and that atoms cannot spell."""
+    def missing_text(self, threads: Edges) -> str:
+        """A character that a short way to finish needs, and that atoms cannot spell.
+
+        If they spell it all, it is the first character: only a first token can be to blame.
+        """
         lacking = frozenset(range(256)) - self._single_bytes
         trie = Trie([*self._atoms, *(bytes([byte]) for byte in lacking)])
-        path, _ = _search(trie, threads, {}, lacking)
-        text = b"".join(read for _, read in path or ())
+        text = b"".join(read for _, read in _search(trie, threads, {}, 0, lacking))
         spelt = len(text[: self._spelt_length(text)].decode(errors="ignore"))
-        return text.decode(errors="replace")[spelt : spelt + 1] or None
+        characters = text.decode(errors="replace")
+        return characters[spelt : spelt + 1] or characters[:1]
 
 
 def _search(
     trie: Trie,
     threads: Sequence[Edge],
     known: dict[Edge, bool],
+    detour_cost: int,
     last_resort: frozenset[int] = frozenset(),
-) -> tuple[list[tuple[Place, bytes]] | None, list[Place]]:
-    """Dive along the best move from each place, and take as few detours from that as possible.
+) -> list[tuple[Place, bytes]]:
+    """Dive along the best move from each place, and turn back where that fails.
 
-    Returns the places on the way to the end, each with the byte read from it, and all those seen.
+    Returns the places on the way to the end, if one is found, each with the byte read from it.
     """
     came_from: dict[Place, tuple[Place, bytes] | None] = {(*each, ROOT): None for each in threads}
     queue = [(0, number, place) for number, place in enumerate(came_from)]
-    detours, expected = 0, queue[0][2]
-    while queue and detours <= MAX_DETOURS and len(came_from) <= MAX_STEPS:
+    detours, expected = 0, next(iter(came_from), None)
+    for _ in range(MAX_STEPS):
+        if not queue or detours > MAX_DETOURS:
+            break
         cost, _, place = heappop(queue)
         verdict = known.get(place[:2]) if place[2] == ROOT else None
         if place is _FINISHED or verdict:
@@ -80,19 +90,16 @@ def _search(
             while (step := came_from[place]) is not None:
                 path.append(step)
                 place = step[0]
-            return path[::-1], []
-        detours += place is not expected
-        if verdict is None:
-            fresh = {
-                following: read
-                for following, read in _moves(trie, place, last_resort)
-                if following not in came_from
-            }
-            for rank, (following, read) in reversed(list(enumerate(fresh.items()))):
-                came_from[following] = (place, read)
-                heappush(queue, (cost + (rank > 0), -len(came_from), following))
-                expected = following
-    return None, list(came_from)
+            return path[::-1]
+        detours += place != expected
+        if verdict is None and all(byte in trie.labels for byte in place[1].unavoidable_bytes()):
+            moves = list(_moves(trie, place, last_resort))
+            for rank, (following, read) in reversed(list(enumerate(moves))):
+                if following not in came_from:
+                    came_from[following] = (place, read)
+                    heappush(queue, (cost + detour_cost * (rank > 0), -len(came_from), following))
+            expected = moves[0][0] if moves else None
+    return []
 
 
 def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tuple[Place, bytes]]:
@@ -102,20 +109,27 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
         _steps(trie, lexeme, node),
         key=lambda step: (*_distance(step[0]), trie.labels[step[1]] in last_resort),
     )
+    tried: Counter[Lexeme | bytes] = Counter()
     for rest, child in steps:
+        if trie.first_child[child] == trie.first_child[child + 1]:
+            # Such bytes all lead to the same place, unless a reader tells them apart.
+            tried[rest] += 1
+            if tried[rest] > 1 + position.reads:
+                continue
         read = trie.labels[child : child + 1]
         nodes = [ROOT] if trie.token[child] >= 0 else []
         if trie.first_child[child] < trie.first_child[child + 1]:
             nodes.append(child)
         if rest == b"" or (isinstance(rest, Lexeme) and rest.accepting):
             reached = cast(Reader, position).finish(read) if position.reads else position
-            if reached is not None:
+            if reached is None:
+                yield _REFUSED, read
+            else:
                 if reached.can_end and ROOT in nodes:
                     yield _FINISHED, read
                 for edge in reached.expand():
                     for start in nodes:
-                        if any(_steps(trie, edge[0], start)):
-                            yield (*edge, start), read
+                        yield (*edge, start), read
         if rest and not (isinstance(rest, Lexeme) and rest.spent):
             inside = cast(Reader, position).read(read) if position.reads else position
             for start in nodes:
@@ -136,4 +150,8 @@ def _steps(trie: Trie, lexeme: Lexeme | bytes, node: int) -> Iterator[tuple[Lexe
 
 
 def _distance(lexeme: Lexeme | bytes) -> tuple[int, bool]:
-    return (len(lexeme), True) if isinstance(lexeme, bytes) else (lexeme.shortest(), not lexeme.accepting)
+    return (
+        (len(lexeme), True)
+        if isinstance(lexeme, bytes)
+        else (lexeme.shortest(), not lexeme.accepting)
+    )

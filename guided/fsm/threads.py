@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Hashable
+from typing import TypeVar, cast
 
 from guided.fsm.position import Edge, Edges, Position, Reader, merge_edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
-_MERGE_ABOVE = 24
+MERGE_ABOVE = 24
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
     left: list[Edge] = []
     can_end = False
-    pending = [(threads, data)]
+    pending = [(data, threads)]
     ends: list[int] = []
-    while pending:
-        threads, data = pending.pop()
+    for done, (data, threads) in enumerate(pending, 1):
         for lexeme, position in threads:
             if isinstance(lexeme, bytes):
                 if lexeme[0] != data[0]:
@@ -39,10 +41,20 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
                     continue
                 edges = reached.edges or reached.expand()
                 if length < len(data):
-                    pending.append((edges, data[length:]))
+                    pending.append((data[length:], edges))
                 else:
                     left += edges
                     can_end |= reached.can_end
-    if len(left) > _MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
+        if len(pending) - done > MERGE_ABOVE:
+            pending[done:] = coalesce(pending[done:])
+    if len(left) > MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
         return merge_edges(left), can_end
     return tuple(left), can_end
+
+
+def coalesce(work: list[tuple[Key, Edges]]) -> list[tuple[Key, Edges]]:
+    """Merge the edges that have the same input to read, so that ambiguity does not multiply."""
+    groups: dict[Key, list[Edge]] = {}
+    for key, edges in work:
+        groups.setdefault(key, []).extend(edges)
+    return [(key, merge_edges(edges)) for key, edges in groups.items()]

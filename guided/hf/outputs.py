@@ -68,7 +68,7 @@ class OutputReader:
     def _text(self, token_ids: list[int], index: Index | None, subject: str) -> str:
         if index is None:
             ends = (n for n, token in enumerate(token_ids) if token in self.eos_token_ids)
-            return self._decode(token_ids[: next(ends, None)], skip_special_tokens=True)
+            return self._decode(token_ids[: next(ends, None)])
 
         # The row is checked afresh, since other settings can overrule a mask.
         matcher = index.matcher()
@@ -90,8 +90,12 @@ class OutputReader:
         error.token_limit = self.token_limit if is_cut_off else None
         raise error
 
-    def _decode(self, token_ids: list[int], **options: bool) -> str:
-        return str(self.tokenizer.decode(token_ids, clean_up_tokenization_spaces=False, **options))
+    def _decode(self, token_ids: list[int]) -> str:
+        return str(
+            self.tokenizer.decode(
+                token_ids, clean_up_tokenization_spaces=False, skip_special_tokens=True
+            )
+        )
 
 
 def _parse(text: str, constraint: Constraint | None, subject: str) -> Any:

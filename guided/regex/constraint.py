@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
+from guided.regex.alphabet import always_finishes_with
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
 from guided.regex.lexemes import text_position
 from guided.regex.liveness import is_live
@@ -41,6 +42,9 @@ class Regex(Constraint):
 
     def start(self) -> Position:
         return text_position(self.term)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return always_finishes_with(self.term, single_bytes)
 
     def __repr__(self) -> str:
         if isinstance(self.pattern, str | re.Pattern):

@@ -94,7 +94,7 @@ def branches(term: Term) -> Branches:
     if known is not None:
         return cast(Branches, known)
     classes: dict[Term, list[CharSet]] = {}
-    for members in charset.partition(_deciding_sets(term)):
+    for members in charset.partition(character_sets(term, first_only=True)):
         target = derive(term, members[0])
         if target is not NOTHING:
             classes.setdefault(target, []).append(members)
@@ -203,8 +203,8 @@ def _holds_at_end(term: Term, history: History) -> bool:
     return repeat.least == 0 or _holds_at_end(repeat.body, history)
 
 
-def _deciding_sets(term: Term) -> frozenset[CharSet]:
-    """The character sets that `derive` may test the next character against."""
+def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
+    """The character sets that `derive` may test the next character against, or any character."""
     found: set[CharSet] = set()
     seen: set[Term] = set()
     pending = [term]
@@ -217,7 +217,7 @@ def _deciding_sets(term: Term) -> frozenset[CharSet]:
             found.add(term.members)
         elif isinstance(term, Sequence):
             pending.append(term.head)
-            if term.head.shortest == 0:
+            if term.head.shortest == 0 or not first_only:
                 pending.append(term.tail)
         elif isinstance(term, Either):
             pending += term.options
@@ -233,4 +233,5 @@ def _deciding_sets(term: Term) -> frozenset[CharSet]:
             pending += (term.inner, *term.history.values())
         elif isinstance(term, AutomatonState):
             found.update(members for members, _ in term.moves)
+            pending += () if first_only else [target for _, target in term.moves]
     return frozenset(found)

@@ -8,10 +8,10 @@ from guided.fsm.counted import counted
 from guided.fsm.lexeme import DONE, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
 from guided.fsm.position import END, Fixed, Position
-from guided.regex import charset, liveness, terms
+from guided.regex import charset, counts, liveness, terms
 from guided.regex.derivatives import branches
 from guided.regex.spelling import UTF8, Encoding, Spelling
-from guided.regex.terms import EMPTY, UNBOUNDED, Chars, Repeat, Term
+from guided.regex.terms import EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
 
 # A class this large is worth a scan of its own, which other patterns then share.
 _BROAD_CLASS = 8
@@ -62,6 +62,12 @@ class Text(Lexeme):
             found.append((_text(terms.either(*others), self.encoding), b""))
         undivided = len(found) == 1 and isinstance(found[0][0], Text) and found[0][1] == b""
         return () if undivided else found
+
+    def bracket(self) -> tuple[Lexeme, Lexeme] | None:
+        narrower = counts.narrowed(self.term)
+        if narrower is self.term or not liveness.is_live(narrower):
+            return None
+        return _text(narrower, self.encoding), _text(counts.widened(self.term), self.encoding)
 
     def shortest(self) -> int:
         return liveness.shortest_length(self.term)
@@ -125,9 +131,12 @@ def text_lexeme(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
 ) -> Lexeme:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
-    if isinstance(term, Repeat) and isinstance(term.body, Chars):
-        least, most = max(least, term.least), min(most, term.most)
-        term = terms.repeat(term.body)
+    operands = list(term.operands) if isinstance(term, Both) else [term]
+    for number, operand in enumerate(operands):
+        if isinstance(operand, Repeat) and isinstance(operand.body, Chars):
+            least, most = max(least, operand.least), min(most, operand.most)
+            operands[number] = terms.repeat(operand.body)
+    term = terms.both(*operands)
     return counted(
         _text(term, encoding),
         least if least > term.shortest else 0,

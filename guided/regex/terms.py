@@ -16,6 +16,7 @@ from guided.regex.charset import ALL_CHARS, CharSet
 
 __all__ = ["UNBOUNDED"]
 
+_COUNT_DEPTH = 4
 _NO_TERMS: frozenset[Term] = frozenset()
 
 
@@ -281,24 +282,37 @@ def either(*terms: Term) -> Term:
 
 
 def _merge_options(terms: Collection[Term]) -> list[Term]:
-    """Join single characters into one class, and `x{1,3}k|x{2,5}k` into `x{1,5}k`."""
+    """Join single characters into one class, and `hx{1,3}k|hx{2,5}k` into `hx{1,5}k`."""
     merged = []
     classes = []
-    counts: dict[tuple[Term, Term], list[tuple[int, int]]] = {}
+    counts: dict[tuple[tuple[Term, ...], Term, Term], list[tuple[int, int]]] = {}
     for term in terms:
-        head, tail = first_factor(term)
         if isinstance(term, Chars):
             classes.append(term.members)
-        elif isinstance(head, Repeat):
-            counts.setdefault((head.body, tail), []).append((head.least, head.most + 1))
+        elif (found := _around_count(term)) is not None:
+            before, counted, after = found
+            spans = counts.setdefault((before, counted.body, after), [])
+            spans.append((counted.least, counted.most + 1))
         else:
             merged.append(term)
     if classes:
         merged.append(chars(charset.union(*classes)))
-    for (body, tail), spans in counts.items():
+    for (before, body, after), spans in counts.items():
         for least, stop in charset.ranges(charset.from_ranges(spans)):
-            merged.append(sequence(repeat(body, least, stop - 1), tail))
+            merged.append(sequence(*before, repeat(body, least, stop - 1), after))
     return merged
+
+
+def _around_count(term: Term) -> tuple[tuple[Term, ...], Repeat, Term] | None:
+    """Split `term` at the last counted repeat near its start, or else at a leading repeat."""
+    found = None
+    before: list[Term] = []
+    while term is not EMPTY and len(before) < _COUNT_DEPTH:
+        head, term = first_factor(term)
+        if isinstance(head, Repeat) and (not before or head.least > 1 or 1 < head.most < UNBOUNDED):
+            found = (tuple(before), head, term)
+        before.append(head)
+    return found
 
 
 def optional(term: Term) -> Term:

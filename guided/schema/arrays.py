@@ -14,6 +14,8 @@ from guided.schema.shapes import Arrays
 class ArrayFrame(Frame[Arrays]):
     __slots__ = ()
 
+    closer = b"]"
+
     def opening_edges(self) -> list[Edge]:
         edges: list[Edge] = []
         if self.shape.least == 0:

@@ -13,8 +13,12 @@ from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape
 
 _MAX_DEPTH = 100
 _MAX_PLAIN_EXPONENT = 400
-_SURROGATE = re.compile("[\ud800-\udfff]")
+# Surrogates, and the planes that hold no characters, whose lead bytes some vocabularies lack.
+_ONLY_ESCAPED = re.compile("[\ud800-\udfff\U00040000-\U000bffff]")
 _NEEDS_CARE = re.compile(r"[^ !#-\[\]-~]")
+
+# Enough for white space, for any constant, and for the escape of any character.
+ESSENTIAL_BYTES = frozenset([*b"\t\n\r", *range(0x20, 0xC0), *range(0xC2, 0xF1), 0xF3, 0xF4])
 
 
 def constant_schema(values: Iterable[object], place: Place, keyword: str, depth: int = 0) -> Schema:
@@ -56,7 +60,7 @@ def string_spellings(text: str) -> tuple[bytes, ...]:
     if not _NEEDS_CARE.search(text):
         return (text.encode() + b'"',)
     escaped = json.dumps(text)[1:].encode()
-    if _SURROGATE.search(text):
+    if _ONLY_ESCAPED.search(text):
         return (escaped,)
     plain = json.dumps(text, ensure_ascii=False)[1:].encode()
     return (plain,) if plain == escaped else (plain, escaped)

@@ -8,6 +8,7 @@ from functools import partial
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.fsm.position import END, Position
+from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
 from guided.schema.punctuation import punctuation
 from guided.schema.reader import Reader
@@ -37,6 +38,9 @@ class JsonSchema(Constraint):
 
     def start(self) -> Position:
         return Value(self._root, END, self._punctuation, 0)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return single_bytes >= ESSENTIAL_BYTES
 
     def __repr__(self) -> str:
         return f"JsonSchema({reprlib.repr(self.schema)})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Generic, TypeVar, cast
+from typing import ClassVar, Generic, TypeVar, cast
 
 from guided.fsm.position import Position, Union
 from guided.schema.normal_form import Schema
@@ -20,6 +20,8 @@ class Frame(Generic[ShapeType]):
     """One container of a document. `then` is where its end leads, so no stack is needed."""
 
     __slots__ = ("_make_value", "depth", "punctuation", "shape", "then")
+
+    closer: ClassVar[bytes]
 
     def __init__(
         self,
@@ -48,6 +50,9 @@ class InFrame(Position):
     __slots__ = ("frame",)
 
     frame: Frame  # type: ignore[type-arg]
+
+    def unavoidable_bytes(self) -> bytes:
+        return self.frame.closer
 
     def merged(self, others: Sequence[Position]) -> Position:
         thens = [cast(InFrame, each).frame.then for each in (self, *others)]

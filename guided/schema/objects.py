@@ -43,6 +43,8 @@ class Layout:
 class ObjectFrame(Frame[Objects]):
     __slots__ = ("_key_edges", "layout")
 
+    closer = b"}"
+
     def __init__(
         self,
         shape: Objects,

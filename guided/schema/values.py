@@ -65,6 +65,9 @@ class Value(Position):
                 edges += ArrayFrame(shape, then, punctuation, depth, Value).opening_edges()
         return tuple(edges)
 
+    def unavoidable_bytes(self) -> bytes:
+        return self.then.unavoidable_bytes()
+
     def merge_key(self) -> Hashable:
         return self.schema
 

@@ -13,8 +13,20 @@ from random_patterns import random_pattern
 from reference import Reference
 
 RANDOMS = st.randoms(use_true_random=True)
-RUNS = ["[a-z]", "[ab]", r"\d", ".", '[^"]', r"[\wé]", "a", "(?:ab)", "(?:a|1,)", "é"]
-COUNTS = ["", "*", "+", "?", "{2}", "{0,3}", "{2,5}", "{3,}", "{1,200}"]
+RUNS = [
+    "[a-z]",
+    "[ab]",
+    r"\d",
+    ".",
+    '[^"]',
+    r"[\wé]",
+    "a",
+    "(?:ab)",
+    "(?:a|1,)",
+    "(?:[ab]+,?)",
+    "é",
+]
+COUNTS = ["", "*", "+", "?", "{2}", "{0,3}", "{2,5}", "{3,}", "{1,200}", "{0,6}"]
 CONSTRAINTS = [
     guided.JsonSchema({"type": "object"}),
     guided.JsonSchema({"properties": {"a": {"type": "integer"}, "é": False}, "type": "object"}),

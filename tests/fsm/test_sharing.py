@@ -3,7 +3,7 @@
 import pytest
 
 import guided
-from driving import llama3, masks_accept
+from driving import accepts, llama3, masks_accept
 from guided.fsm import scanner
 
 
@@ -41,6 +41,29 @@ def test_a_count_costs_no_sweep_of_its_own(sweeps, constraint, quote):
     sweeps.clear()
     replay(constraint(40), f"{quote}a few more words to count up to forty{quote}")
     assert sweeps == []
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"(\w+ ){0,120}\w+", r"(\S+\s+){0,200}\S+", r'([^"\\]|\\.){0,500}', "(?!.*x).{0,300}"],
+)
+def test_nor_does_the_count_of_a_group_or_of_a_lookahead(sweeps, pattern):
+    replay(guided.Regex(pattern), "one two three four")
+    sweeps.clear()
+    replay(guided.Regex(pattern), "one two three four " * 5 + "five")
+    assert sweeps == []
+
+
+def test_a_long_run_of_optional_pieces_does_not_exhaust_the_stack():
+    assert accepts(guided.Regex("a*b*" * 300), "ab")
+
+
+def test_ambiguity_does_not_multiply_within_a_token():
+    tokens = [*(bytes([byte]) for byte in range(256)), b"[" * 40, b"]" * 40, None]
+    vocabulary = guided.Vocabulary(tokens, [258])
+    arrays = [{"type": "array", "items": {"$ref": "#"}, "maxItems": most} for most in (2, 3, 4)]
+    index = guided.compile(guided.JsonSchema({"anyOf": arrays}), vocabulary)
+    assert masks_accept(index, vocabulary, [256, 257])
 
 
 def test_an_exponential_automaton_is_built_only_where_it_is_visited():
