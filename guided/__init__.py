@@ -7,7 +7,7 @@ from guided.errors import ConstraintError, GenerationError, GuidedError, LimitEr
 from guided.fsm.index import Index
 from guided.fsm.matcher import Matcher
 from guided.hook import LogitsHook
-from guided.kernels import allocate_bitmask, apply_bitmask
+from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
 from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
 from guided.vocabulary import Vocabulary
@@ -29,4 +29,5 @@ __all__ = [
     "allocate_bitmask",
     "apply_bitmask",
     "compile",
+    "warm_up",
 ]

@@ -11,11 +11,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
-from guided.cli import generate
+from guided.cli import doctor, generate
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 
-_COMMANDS = (generate,)
+_COMMANDS = (generate, doctor)
 
 _EXIT_FAILED = 1
 _EXIT_USAGE = 2

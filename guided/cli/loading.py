@@ -45,10 +45,16 @@ def load_tokenizer(name: str) -> Any:
     return _from_pretrained(AutoTokenizer, name)
 
 
-def load_model(name: str, device: Any) -> Any:
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+def load_config(name: str) -> Any:
+    from transformers import AutoConfig
 
-    has_encoder = _from_pretrained(AutoConfig, name).is_encoder_decoder
+    return _from_pretrained(AutoConfig, name)
+
+
+def load_model(name: str, device: Any) -> Any:
+    from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+    has_encoder = load_config(name).is_encoder_decoder
     model = _from_pretrained(AutoModelForSeq2SeqLM if has_encoder else AutoModelForCausalLM, name)
     try:
         # Most CPUs only emulate 16-bit floats, which is several times slower.

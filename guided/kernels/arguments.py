@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -31,7 +32,7 @@ def check_arguments(
     logits, bitmask = _as_matrix(logits), _as_matrix(bitmask)
     if rows is not None:
         return logits, bitmask, _check_rows(rows, logits, bitmask)
-    if len(logits) != len(bitmask):
+    if logits.shape[0] != bitmask.shape[0]:  # len() of a tensor is several times slower.
         raise GuidedError(
             f"logits has {len(logits)} row(s) but bitmask has {len(bitmask)}: "
             "slice the longer one, or pass rows="
@@ -48,7 +49,12 @@ def check_integer(name: str, value: Any, minimum: int) -> int:
 
 def dtype_name(array: Array) -> str:
     """Return the name that NumPy and torch share for the array's type, such as "float32"."""
-    return str(array.dtype).removeprefix("torch.")
+    return _name_of(array.dtype)
+
+
+@functools.lru_cache(maxsize=64)  # NumPy takes microseconds to spell a dtype.
+def _name_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def _is_tensor(value: object) -> bool:
@@ -82,8 +88,9 @@ def _check_writable(logits: Array) -> None:
                 "logits is a leaf that requires grad, and is masked in place: pass a clone"
             )
         strides = logits.stride()
-    repeats = any(step == 0 and size > 1 for step, size in zip(strides, logits.shape, strict=True))
-    if repeats and 0 not in logits.shape:
+    if 0 not in strides or 0 in logits.shape:
+        return
+    if any(step == 0 and size > 1 for step, size in zip(strides, logits.shape, strict=True)):
         raise GuidedError("logits is a broadcast view whose elements share memory: pass a copy")
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.kernels import cpu
 from guided.kernels.arguments import Array, check_arguments, check_integer
+from guided.kernels.dispatcher import dispatch
 
 
 def allocate_bitmask(rows: int, size: int) -> NDArray[np.int32]:
@@ -21,7 +21,9 @@ def allocate_bitmask(rows: int, size: int) -> NDArray[np.int32]:
     return np.full((rows, (size + 31) // 32), -1, dtype=np.int32)
 
 
-def apply_bitmask(logits: Array, bitmask: Array, rows: Iterable[int] | None = None) -> None:
+def apply_bitmask(
+    logits: Array, bitmask: Array, rows: Iterable[int] | None = None, *, kernel: str | None = None
+) -> None:
     """Set the logits of banned tokens to -inf, in place, and leave the others bit for bit.
 
     Args:
@@ -29,15 +31,11 @@ def apply_bitmask(logits: Array, bitmask: Array, rows: Iterable[int] | None = No
             torch tensor on any device or a NumPy array. Tokens beyond the bitmask are banned.
         bitmask: `[words]` or `[rows, words]`, in int32, as a NumPy array or a torch tensor.
         rows: The rows to mask, by default all. Row `r` of the bitmask masks row `r` of the logits.
+        kernel: "cuda", "cuda-nvrtc", "cuda-toolkit", "triton" or "torch" forces that kernel, and
+            "auto" takes the first that works. By default GUIDED_KERNEL decides, or else "auto".
 
     Raises:
-        GuidedError: An argument is wrong. Nothing has been written.
+        GuidedError: An argument is wrong, and nothing has been written. Or a forced kernel does
+            not work, or the device itself has failed.
     """
-    logits, bitmask, rows = check_arguments(logits, bitmask, rows)
-    # The CPU kernel writes behind autograd's back, so it cannot serve logits that are tracked.
-    if isinstance(logits, np.ndarray) or (logits.is_cpu and not logits.requires_grad):
-        cpu.apply(logits, bitmask, rows)
-    else:
-        from guided.kernels import torch_ops  # Imports torch.
-
-        torch_ops.apply(logits, bitmask, rows)
+    dispatch(*check_arguments(logits, bitmask, rows), kernel)

@@ -1,51 +1,107 @@
-"""The kernel for logits in main memory: NumPy arithmetic on their bit patterns.
+"""The torch kernel's path for logits in main memory: NumPy arithmetic on their bit patterns.
 
-Selecting (`masked_fill_`, `np.where`) branches on every token and is several times slower, and
-adding a bias would let a banned NaN through.
+Read as unsigned integers, -inf is greater than every other float but the negative NaNs. So the
+integer maximum with a *floor* (-inf where banned, 0 where allowed) masks a row in one pass, with no
+branch. Selecting (`masked_fill_`, `np.where`) is several times slower, and adding a bias would let
+a banned NaN through.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from guided.kernels.arguments import Array, dtype_name
+from guided.kernels.repeats import Repeats
 
-_MINUS_INFINITY: dict[str, np.unsignedinteger[Any]] = {
-    "float16": np.uint16(0xFC00),
-    "bfloat16": np.uint16(0xFF80),
-    "float32": np.uint32(0xFF80_0000),
-    "float64": np.uint64(0xFFF0_0000_0000_0000),
+# Gathering the tokens of single words beats a pass over the row for up to one word in this many.
+_FEW_WORDS = 6
+
+
+class _Format(NamedTuple):
+    minus_infinity: np.unsignedinteger[Any]
+    floors: NDArray[Any]  # [256, 8]: for each byte of a mask, the floors of its tokens.
+
+
+def _format(minus_infinity: np.unsignedinteger[Any]) -> _Format:
+    allowed = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    return _Format(minus_infinity, (1 - allowed).astype(minus_infinity.dtype) * minus_infinity)
+
+
+_FORMATS = {
+    "float16": _format(np.uint16(0xFC00)),
+    "bfloat16": _format(np.uint16(0xFF80)),
+    "float32": _format(np.uint32(0xFF80_0000)),
+    "float64": _format(np.uint64(0xFFF0_0000_0000_0000)),
 }
+_repeats = Repeats()
 
 
 def apply(logits: Array, bitmask: Array, rows: list[int] | None) -> None:
     """Mask `logits` in place. The arguments come from `check_arguments`."""
-    minus_infinity = _MINUS_INFINITY[dtype_name(logits)]
-    patterns = _as_numpy(logits).view(minus_infinity.dtype)
+    format_ = _FORMATS[dtype_name(logits)]
+    patterns = _as_numpy(logits).view(format_.floors.dtype)
     words = np.asarray(bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu().numpy())
-    # One row at a time, so that all three passes find it in the processor's cache.
+    covered = 32 * words.shape[1]
+    # One row at a time, so that every pass finds it in the processor's cache.
     for row in range(len(patterns)) if rows is None else rows:
         values = patterns[row]
-        allowed = _unpack(words[row], len(values))
-        values ^= minus_infinity
-        values *= allowed
-        values ^= minus_infinity
+        if len(values) > covered:
+            values[covered:] = format_.minus_infinity
+            values = values[:covered]
+        _mask_row(values, words[row], format_)
 
 
 def _as_numpy(logits: Array) -> NDArray[Any]:
     if isinstance(logits, np.ndarray):
         return np.asarray(logits)
-
-    import torch
-
+    torch = sys.modules["torch"]
     # NumPy has no bfloat16, but any type of the same width carries its bits.
-    return (logits.view(torch.int16) if logits.dtype == torch.bfloat16 else logits).numpy()
+    tensor = logits.view(torch.int16) if logits.dtype is torch.bfloat16 else logits
+    return tensor.numpy()
 
 
-def _unpack(words: NDArray[np.int32], size: int) -> NDArray[np.uint8]:
-    """Return 1 for each allowed token among the first `size`, and 0 for the others."""
-    packed = np.ascontiguousarray(words, dtype="<i4").view(np.uint8)
-    return np.unpackbits(packed, count=size, bitorder="little")  # Pads with zeros.
+def _mask_row(values: NDArray[Any], words: NDArray[np.int32], format_: _Format) -> None:
+    whole, rest = divmod(len(values), 32)
+    if rest:
+        _mask_tokens(values[-rest:], words[whole : whole + 1], format_)
+        values = values[:-rest]
+    words = words[:whole]
+    few = whole // _FEW_WORDS
+    if np.count_nonzero(words) <= few:
+        _mask_words(values, words, (words != 0).nonzero()[0], format_, ban_others=True)
+    elif (banned := _repeats.banned_tokens(words)) is not None:
+        values[banned] = format_.minus_infinity
+    elif np.count_nonzero(banning := words != -1) <= few:
+        _mask_words(values, words, banning.nonzero()[0], format_, ban_others=False)
+    else:
+        _mask_tokens(values, words, format_)
+
+
+def _mask_words(
+    values: NDArray[Any],
+    words: NDArray[np.int32],
+    chosen: NDArray[np.intp],
+    format_: _Format,
+    ban_others: bool,
+) -> None:
+    """Mask the tokens of the chosen words, and ban all the others or leave them be."""
+    by_word = values.reshape(-1, 32)  # Splitting one axis gives a view, whatever its stride.
+    gathered = np.ascontiguousarray(by_word[chosen])
+    if len(chosen):
+        _mask_tokens(gathered.reshape(-1), words[chosen], format_)
+    if ban_others:
+        values.fill(format_.minus_infinity)
+    by_word[chosen] = gathered
+
+
+def _mask_tokens(values: NDArray[Any], words: NDArray[np.int32], format_: _Format) -> None:
+    mask_bytes = np.ascontiguousarray(words, dtype="<i4").view(np.uint8)
+    # No byte is out of range, and "clip" is the mode with the quickest loop.
+    floor = format_.floors.take(mask_bytes, axis=0, mode="clip").reshape(-1)[: len(values)]
+    np.maximum(values, floor, out=values)
+    if values[values.argmax()] > format_.minus_infinity:  # A negative NaN, which may be banned.
+        values[floor != 0] = format_.minus_infinity

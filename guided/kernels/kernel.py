@@ -40,3 +40,9 @@ class KernelUnavailable(GuidedError):
 
     def __str__(self) -> str:
         return self.reason if self.fix is None else f"{self.reason} (fix: {self.fix})"
+
+
+def describe_error(error: BaseException) -> str:
+    """Put another library's error on one line of bounded length."""
+    text = " ".join(str(error).split())[:400]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,26 +1,24 @@
-"""The kernel for any torch device: plain tensor operations, with nothing to compile."""
+"""The torch kernel's path for any device: plain tensor operations, with nothing to compile."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
 import torch
 
 from guided.kernels.arguments import Array
+from guided.kernels.upload import upload
 
 
 def apply(logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> None:
     """Mask `logits` in place. The arguments come from `check_arguments`."""
-    if isinstance(bitmask, np.ndarray):
-        bitmask = torch.from_numpy(bitmask.copy())  # torch takes no read-only or reversed array.
-    words = bitmask.to(logits.device)
-    if rows is None:
-        _mask_every_row(logits, words)
+    masks = upload(logits, bitmask, rows)
+    if masks.rows is None:
+        _mask_every_row(logits, masks.words)
     else:
-        index = torch.tensor(rows, dtype=torch.int64, device=logits.device)
+        index = masks.rows.long()
         selected = logits[index]
-        _mask_every_row(selected, words[index])
+        _mask_every_row(selected, masks.words[index] if masks.by_row else masks.words)
         logits[index] = selected
 
 
