@@ -1,4 +1,4 @@
-"""The Triton kernel, for NVIDIA's and AMD's GPUs, and for CPU tensors under Triton's interpreter."""
+"""The Triton kernel, for NVIDIA's and AMD's GPUs, and for CPU tensors under its interpreter."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 
+from guided.kernels.cuda import elf
 from guided.kernels.cuda.source import SOURCE_NAME, compute_capability, read_source
 from guided.kernels.kernel import KernelUnavailable
 from guided.kernels.probe import Toolchain
@@ -37,6 +38,7 @@ class _Nvrtc:
         wheel = "nvidia-cuda-nvrtc-cu12" if ".so.12" in path else "nvidia-cuda-nvrtc"
         self._fix = f"pip install --force-reinstall {wheel}"
         try:
+            _check_whole(Path(path))
             _load_builtins(Path(path))
             self._library = ctypes.CDLL(path)
         except OSError as error:
@@ -85,7 +87,16 @@ class _Nvrtc:
 def _load_builtins(nvrtc: Path) -> None:
     # NVRTC opens its builtins by bare name, and a wheel's folder is not on the loader's path.
     for path in nvrtc.parent.glob("*nvrtc-builtins*"):
-        if ".alt." not in path.name and path.suffix != ".a":
+        if ".alt." not in path.name and path.suffix != ".a" and path.is_file():
+            _check_whole(path)
             # If they are needed and do not load, the compiler's log will say so.
             with contextlib.suppress(OSError):
                 ctypes.CDLL(str(path))
+
+
+def _check_whole(library: Path) -> None:
+    # Loading what an interrupted install left behind would end the process with SIGBUS.
+    with library.open("rb") as file:
+        size = elf.promised_size(file.read(elf.HEADER_BYTES))
+    if size is not None and library.stat().st_size < size:
+        raise OSError(f"{library} is truncated")

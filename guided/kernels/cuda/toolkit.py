@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from guided.kernels.cuda import cache
+from guided.kernels.cuda import cache, elf
 from guided.kernels.cuda.source import SOURCE_NAME, compute_capability, read_source
 from guided.kernels.kernel import KernelUnavailable
 from guided.kernels.probe import Toolchain
@@ -72,12 +72,13 @@ def _build(architecture: str, nvcc: str, compiler: str, ninja: str) -> bytes:
         status, log = _run(ninja, folder, {**os.environ, **variables, "TMPDIR": "."})
         if status != 0:
             raise KernelUnavailable(
-                f"the build with {nvcc} and {compiler} failed ({ninja} exited with {status}): {log}",
-                "export CUDA_HOME=<a toolkit that knows this GPU> CXX=<a compiler that it supports>",
+                f"the build with {nvcc} and {compiler} failed (ninja's status {status}): {log}",
+                "export CUDA_HOME=<a toolkit that knows this GPU> CXX=<a compiler it supports>",
             )
         product = folder / _PRODUCT
         image = product.read_bytes() if product.exists() else b""
-    if not _is_whole_cubin(image):
+    size = elf.promised_size(image)
+    if size is None or len(image) < size:
         raise KernelUnavailable(f"{nvcc} reported success, but did not write a whole cubin")
     return image
 
@@ -155,14 +156,3 @@ def _time_limit() -> float:
         f"GUIDED_BUILD_TIMEOUT must be a positive number of seconds, not {text!r}",
         "unset GUIDED_BUILD_TIMEOUT",
     )
-
-
-def _is_whole_cubin(image: bytes) -> bool:
-    """Tell whether `image` is a 64-bit ELF file that holds both of its tables, which come last."""
-
-    def field(offset: int, size: int) -> int:
-        return int.from_bytes(image[offset : offset + size], "little")
-
-    programs_end = field(0x20, 8) + field(0x36, 2) * field(0x38, 2)
-    sections_end = field(0x28, 8) + field(0x3A, 2) * field(0x3C, 2)
-    return image.startswith(b"\x7fELF\x02") and len(image) >= max(64, programs_end, sections_end)
