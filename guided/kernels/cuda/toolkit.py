@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import math
 import os
 import re
 import signal
@@ -17,8 +16,8 @@ from guided.kernels.cuda import cache, elf
 from guided.kernels.cuda.source import SOURCE_NAME, compute_capability, read_source
 from guided.kernels.kernel import KernelUnavailable
 from guided.kernels.probe import Toolchain
+from guided.kernels.time_limit import DEFAULT_TIME_LIMIT, read_time_limit
 
-_DEFAULT_TIME_LIMIT = 60.0
 _LOG_CHARACTERS = 600
 _PRODUCT = "mask.cubin"
 
@@ -110,7 +109,7 @@ def _check_paths(nvcc: str, compiler: str, folder: str) -> None:
 
 def _run(ninja: str, folder: Path, environment: dict[str, str]) -> tuple[int, str]:
     """Run ninja, and return its exit status and the gist of its output."""
-    seconds = _time_limit()
+    seconds = read_time_limit()
     log = folder / "log"
     # A file, because reading a pipe would wait for any stray process that still held it open.
     with log.open("wb") as output:
@@ -128,7 +127,7 @@ def _run(ninja: str, folder: Path, environment: dict[str, str]) -> tuple[int, st
     except subprocess.TimeoutExpired:
         raise KernelUnavailable(
             f"the build with nvcc timed out after {seconds:g} s, and was stopped",
-            f"export GUIDED_BUILD_TIMEOUT={max(5 * seconds, _DEFAULT_TIME_LIMIT):g}",
+            f"export GUIDED_BUILD_TIMEOUT={max(5 * seconds, DEFAULT_TIME_LIMIT):g}",
         ) from None
     finally:
         if process.returncode is None:  # Out of time, or interrupted.
@@ -143,16 +142,3 @@ def _summarise(log: str) -> str:
     noise = ("[0/1]", "[1/1]", "FAILED:", '"$GUIDED_NVCC"', "ninja: build stopped")
     lines = [line.strip() for line in log.splitlines() if not line.startswith(noise)]
     return " ".join(filter(None, lines))[:_LOG_CHARACTERS] or "no output"
-
-
-def _time_limit() -> float:
-    text = os.environ.get("GUIDED_BUILD_TIMEOUT")
-    if not text:
-        return _DEFAULT_TIME_LIMIT
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise KernelUnavailable(
-        f"GUIDED_BUILD_TIMEOUT must be a positive number of seconds, not {text!r}",
-        "unset GUIDED_BUILD_TIMEOUT",
-    )
