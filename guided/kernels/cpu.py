@@ -102,6 +102,8 @@ def _mask_tokens(values: NDArray[Any], words: NDArray[np.int32], format_: _Forma
     mask_bytes = np.ascontiguousarray(words, dtype="<i4").view(np.uint8)
     # No byte is out of range, and "clip" is the mode with the quickest loop.
     floor = format_.floors.take(mask_bytes, axis=0, mode="clip").reshape(-1)[: len(values)]
-    np.maximum(values, floor, out=values)
+    # This scan comes first because it pulls the row into the cache faster than the maximum would.
     if values[values.argmax()] > format_.minus_infinity:  # A negative NaN, which may be banned.
         values[floor != 0] = format_.minus_infinity
+    else:
+        np.maximum(values, floor, out=values)

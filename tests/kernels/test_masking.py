@@ -12,7 +12,7 @@ from guided.kernels import allocate_bitmask, apply_bitmask, torch_ops
 from guided.kernels.arguments import check_arguments
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-AWKWARD_VALUES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.5, -65504.0, 6e-8]
+AWKWARD_VALUES = [math.nan, -math.nan, math.inf, -math.inf, 0.0, -0.0, 1.5, -65504.0, 6e-8]
 
 # Each maps a [rows, 2, 2 * width] block to [rows, width] logits that share its memory.
 LAYOUTS = {
@@ -83,6 +83,37 @@ def test_kernel_equals_the_reference(kernel, dtype, data, height, width, layout,
 
     # The whole block, so that a write outside the logits shows too.
     integers = getattr(torch, f"int{8 * block.element_size()}")
+    assert torch.equal(block.view(integers), expected.view(integers))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    share=st.sampled_from([0, 0.001, 0.5, 0.96, 0.999, 1]),
+    width=st.integers(2000, 2100),
+    layout=st.sampled_from(sorted(LAYOUTS)),
+    negative_nans=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_every_cpu_method_equals_the_reference(dtype, share, width, layout, negative_nans, seed):
+    """The density picks the method, and so does a mask that repeats and then changes by a bit."""
+    random = np.random.default_rng(seed)
+    allowed = np.tile(random.random(2048) < share, (8, 1))
+    allowed[6, random.integers(2000)] ^= True
+    bitmask = np.packbits(allowed, axis=1, bitorder="little").view("<i4")
+    # Any pattern of bits, signalling NaNs included.
+    noise = random.integers(256, size=(8, 2, 2 * width * dtype.itemsize), dtype=np.uint8)
+    block = torch.from_numpy(noise).view(dtype)
+    if not negative_nans:
+        block[block.isnan() & block.signbit()] = math.inf
+    expected = block.clone()
+
+    apply_bitmask(LAYOUTS[layout](block), bitmask)
+    banned = torch.from_numpy(~np.pad(allowed, ((0, 0), (0, 100)))[:, :width])
+    integers = getattr(torch, f"int{8 * dtype.itemsize}")
+    minus_infinity = torch.tensor(-math.inf, dtype=dtype).view(integers)
+    LAYOUTS[layout](expected.view(integers)).masked_fill_(banned, minus_infinity)
+
     assert torch.equal(block.view(integers), expected.view(integers))
 
 
