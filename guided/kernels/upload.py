@@ -74,4 +74,5 @@ def _allocate_staging(shape: tuple[int, ...], device: torch.device) -> torch.Ten
 
 
 def _send(staging: torch.Tensor, device: torch.device) -> torch.Tensor:
-    return staging.to(device, non_blocking=True)
+    # Elsewhere `staging` is not pinned, and nothing promises that it outlives a queued copy.
+    return staging.to(device, non_blocking=device.type == "cuda")
