@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from guided.doctor.findings import Finding, Options
 from guided.doctor.report import find_problems
 from guided.doctor.supervisor import examine_safely
 from guided.kernels.candidates import AUTO, CHOICES
+from required_tools import tool_is_missing
 
 HEAVY = ("torch", "triton", "transformers", "vllm")
 
@@ -49,6 +51,20 @@ def test_one_working_kernel_is_enough(packages):
     assert report["self_test"]["whole_path"]["state"] == "ok"
     assert report["integrations"]["vllm"] == {"state": "ok", "detail": "0.11", "fix": None}
     assert "libtransformers.so" in report["integrations"]["transformers"]["detail"]
+
+
+def test_a_forced_triton_serves_the_self_test_under_its_interpreter(packages, monkeypatch):
+    if find_spec("triton") is None:
+        tool_is_missing("Triton is not installed")
+    for name in ("torch", "triton"):
+        (packages / f"{name}.py").unlink()
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setenv("GUIDED_KERNEL", "triton")
+    run = doctor("guided.doctor", "--json", "--device", "cpu", "--require", "triton")
+    report = json.loads(run.stdout)
+    assert (run.returncode, report["chosen"]) == (0, "triton")
+    assert report["kernels"]["torch"]["state"] == "works"
+    assert "integrations" not in report
 
 
 def test_a_torch_that_fails_to_import(packages):

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_cases import DTYPES, Case, cases, check_offsets_beyond_32_bits
+from guided.kernels.checked_launch import check_kernel
 from guided.kernels.cuda import build_with_nvrtc, build_with_toolkit
 from guided.kernels.kernel import KernelUnavailable
 from guided.kernels.probe import Tool
@@ -61,6 +62,12 @@ def streams(monkeypatch, driver):
 @given(case=st.sampled_from(DTYPES).flatmap(cases))
 def test_a_launch_equals_the_reference(kernel, case):
     case.check(kernel)
+
+
+def test_the_dispatchers_check_accepts_the_kernel(driver, kernel):
+    driver.last_device.value = -1
+    check_kernel(kernel, torch.device("cpu"))  # Raises on a wrong bit.
+    assert driver.last_device.value == 0
 
 
 def test_a_real_vocabulary(kernel):
