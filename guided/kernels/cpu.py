@@ -19,6 +19,9 @@ from guided.kernels.repeats import Repeats
 
 # Gathering the tokens of single words beats a pass over the row for up to one word in this many.
 _FEW_WORDS = 6
+# Every method is right for every mask, so a sample of about this many words may choose among them.
+_SAMPLE_WORDS = 48
+_LITTLE_ENDIAN = np.dtype("<i4")
 
 
 class _Format(NamedTuple):
@@ -44,7 +47,10 @@ def apply(logits: Array, bitmask: Array, rows: list[int] | None) -> None:
     """Mask `logits` in place. The arguments come from `check_arguments`."""
     format_ = _FORMATS[dtype_name(logits)]
     patterns = _as_numpy(logits).view(format_.floors.dtype)
-    words = np.asarray(bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu().numpy())
+    if isinstance(bitmask, np.ndarray):
+        words = np.asarray(bitmask)
+    else:
+        words = (bitmask if bitmask.is_cpu else bitmask.cpu()).numpy()
     covered = 32 * words.shape[1]
     # One row at a time, so that every pass finds it in the processor's cache.
     for row in range(len(patterns)) if rows is None else rows:
@@ -69,14 +75,16 @@ def _mask_row(values: NDArray[Any], words: NDArray[np.int32], format_: _Format) 
     if rest:
         _mask_tokens(values[-rest:], words[whole : whole + 1], format_)
         values = values[:-rest]
-    words = words[:whole]
-    few = whole // _FEW_WORDS
-    if np.count_nonzero(words) <= few:
+    if len(words) > whole:
+        words = words[:whole]
+    sample = words[:: whole // _SAMPLE_WORDS | 1].tolist()
+    most = len(sample) - len(sample) // _FEW_WORDS
+    if sample.count(0) >= most:
         _mask_words(values, words, (words != 0).nonzero()[0], format_, ban_others=True)
     elif (banned := _repeats.banned_tokens(words)) is not None:
         values[banned] = format_.minus_infinity
-    elif np.count_nonzero(banning := words != -1) <= few:
-        _mask_words(values, words, banning.nonzero()[0], format_, ban_others=False)
+    elif sample.count(-1) >= most:
+        _mask_words(values, words, (words != -1).nonzero()[0], format_, ban_others=False)
     else:
         _mask_tokens(values, words, format_)
 
@@ -99,9 +107,11 @@ def _mask_words(
 
 
 def _mask_tokens(values: NDArray[Any], words: NDArray[np.int32], format_: _Format) -> None:
-    mask_bytes = np.ascontiguousarray(words, dtype="<i4").view(np.uint8)
+    mask_bytes = np.ascontiguousarray(words, _LITTLE_ENDIAN).view(np.uint8)
     # No byte is out of range, and "clip" is the mode with the quickest loop.
-    floor = format_.floors.take(mask_bytes, axis=0, mode="clip").reshape(-1)[: len(values)]
+    floor = format_.floors.take(mask_bytes, axis=0, mode="clip").ravel()
+    if len(floor) > len(values):
+        floor = floor[: len(values)]
     # This scan comes first because it pulls the row into the cache faster than the maximum would.
     if values[values.argmax()] > format_.minus_infinity:  # A negative NaN, which may be banned.
         values[floor != 0] = format_.minus_infinity
