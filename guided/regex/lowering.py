@@ -48,12 +48,14 @@ _MAX_UNROLLED_NODES = 20_000
 def pattern_term(pattern: str, flags: int = 0) -> Term:
     """The closed term for the texts that `pattern` matches in full."""
     try:
-        return closed(_Lowering(pattern).term(parse(pattern, flags)))
+        return closed(Lowering(pattern).term(parse(pattern, flags)))
     except RecursionError:
         raise ConstraintError("regex: the pattern nests too deeply") from None
 
 
-class _Lowering:
+class Lowering:
+    """The terms of one pattern's nodes, with anchors as lookarounds."""
+
     def __init__(self, pattern: str) -> None:
         self.pattern = pattern
         self.allowance = _MAX_UNROLLED_NODES + 4 * len(pattern)

@@ -36,11 +36,11 @@ MAX_NESTING = 100
 MAX_COUNT = 2**32 - 2
 
 _ASCII = int(re.ASCII)
-_DOTALL = int(re.DOTALL)
-_MULTILINE = int(re.MULTILINE)
+DOTALL = int(re.DOTALL)
+MULTILINE = int(re.MULTILINE)
 _VERBOSE = int(re.VERBOSE)
 _ALPHABETS = _ASCII | UNICODE
-_FLAGS = {"a": _ASCII, "i": IGNORECASE, "m": _MULTILINE, "s": _DOTALL, "u": UNICODE, "x": _VERBOSE}
+_FLAGS = {"a": _ASCII, "i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "u": UNICODE, "x": _VERBOSE}
 
 _NOT_NEWLINE = charset.complement(charset.from_text("\n"))
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -63,10 +63,14 @@ _VERBOSE_GAP = re.compile(r"[ \t\n\r\v\f]+|#(?:[^\\\n]|\\.)*", re.DOTALL)
 
 def parse(pattern: str, flags: int = 0) -> Node:
     """Classes are ASCII unless `flags` or the pattern itself asks for Unicode."""
-    return _Parser(pattern, int(flags)).read_pattern()
+    return Parser(pattern, int(flags)).read_pattern()
 
 
-class _Parser:
+class Parser:
+    """Other dialects override the methods that read atoms, escapes and group openings."""
+
+    fixed_width_lookbehinds = True
+
     def __init__(self, pattern: str, flags: int) -> None:
         self.pattern = pattern
         self.flags = flags
@@ -170,11 +174,11 @@ class _Parser:
             return self._read_escape()
         self.offset += 1
         if char == ".":
-            return OneOf(start, ALL_CHARS if flags & _DOTALL else _NOT_NEWLINE)
+            return OneOf(start, ALL_CHARS if flags & DOTALL else _NOT_NEWLINE)
         if char == "^":
-            return Anchor(start, Place.LINE_START if flags & _MULTILINE else Place.START)
+            return Anchor(start, Place.LINE_START if flags & MULTILINE else Place.START)
         if char == "$":
-            place = Place.LINE_END if flags & _MULTILINE else Place.END_OR_FINAL_NEWLINE
+            place = Place.LINE_END if flags & MULTILINE else Place.END_OR_FINAL_NEWLINE
             return Anchor(start, place)
         if not flags & (IGNORECASE | _VERBOSE) and (run := _PLAIN_RUN.match(pattern, start)):
             self.offset = run.end()
@@ -215,7 +219,7 @@ class _Parser:
         if kind == ">":
             return Atomic(start, body)
         behind = kind.startswith("<")
-        if behind:
+        if behind and self.fixed_width_lookbehinds:
             shortest, longest = length_range(body)
             if shortest != longest:
                 raise self._error(start, "a lookbehind must have a fixed width")
