@@ -7,15 +7,17 @@ from typing import Any, TypeAlias
 from guided.errors import ConstraintError
 
 # The parent's place and the steps from it. Linked, since few places are ever spelt out.
-Place: TypeAlias = "tuple[Any, ...] | None"
+# None is the root of the schema itself, and a URI the root of another document.
+Place: TypeAlias = "tuple[Any, ...] | str | None"
 
 
 def pointer(place: Place) -> str:
     steps: list[str | int] = []
-    while place is not None:
+    while isinstance(place, tuple):
         steps[:0] = place[1:]
         place = place[0]
-    return "#" + "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+    path = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+    return f"{place or ''}#{path}"
 
 
 def refusal(place: Place, keyword: str, problem: str) -> ConstraintError:
