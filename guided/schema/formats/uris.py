@@ -1,0 +1,70 @@
+"""URIs (RFC 3986), IRIs (RFC 3987) and URI templates (RFC 6570)."""
+
+from __future__ import annotations
+
+from guided.schema.formats.format import Format, exact, narrowed
+from guided.schema.formats.hosts import ALPHANUMERIC, HEX, dotted, ipv6_pattern
+
+_ESCAPE = f"%{HEX}{HEX}"
+# `unreserved` and `sub-delims`, which every part after the scheme allows.
+_PLAIN = rf"{ALPHANUMERIC}\-._~!$&'()*+,;="
+# `ucschar`, less the bidirectional formatting characters that section 4.1 forbids.
+_INTERNATIONAL = (
+    r"\xa0-\u200d\u2010-\u2029\u202f-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U000e1000-\U000efffd"
+    + "".join(rf"\U{plane:04x}0000-\U{plane:04x}fffd" for plane in range(1, 14))
+)
+_BIDIRECTIONAL = r"\u200e\u200f\u202a-\u202e"
+_PRIVATE = r"\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
+
+
+def uri() -> Format:
+    return exact(_reference(_PLAIN, "", relative=False))
+
+
+def uri_reference() -> Format:
+    return exact(_reference(_PLAIN, "", relative=True))
+
+
+def iri() -> Format:
+    return exact(_reference(_PLAIN + _INTERNATIONAL, _PRIVATE, relative=False))
+
+
+def iri_reference() -> Format:
+    return exact(_reference(_PLAIN + _INTERNATIONAL, _PRIVATE, relative=True))
+
+
+def uri_template() -> Format:
+    return narrowed(
+        _template("+#./;?&"),
+        _template("+#./;?&=,!@|"),
+        "the operators reserved for future extensions (= , ! @ |) are left out",
+    )
+
+
+def _run(members: str) -> str:
+    """Written to begin with a repeated class, whose scan every such state shares."""
+    return f"[{members}]*({_ESCAPE}[{members}]*)*"
+
+
+def _one(members: str) -> str:
+    return f"([{members}]|{_ESCAPE})"
+
+
+def _reference(plain: str, private: str, relative: bool) -> str:
+    # An IPv4 address needs no rule: it is a registered name too.
+    address = rf"\[({ipv6_pattern()}|[Vv]{HEX}+\.[{_PLAIN}:]+)\]"
+    authority = rf"({_run(plain + ':')}@)?({address}|{_run(plain)})(:\d*)?"
+    segments = _run(plain + ":@/")
+    path = f"{_one(plain + ':@')}{segments}"
+    rooted = f"//{authority}(/{segments})?|/({path})?"
+    start = f"[A-Za-z][{ALPHANUMERIC}+.-]*:({rooted}|{path})?"
+    if relative:
+        # A colon in the first segment would make a scheme of it.
+        start += f"|{rooted}|({_one(plain + '@')}{_run(plain + '@')}(/{segments})?)?"
+    return rf"({start})(\?{_run(plain + private + ':@/?')})?(#{_run(plain + ':@/?')})?"
+
+
+def _template(operators: str) -> str:
+    literals = _run(rf"{_PLAIN}{_INTERNATIONAL}{_BIDIRECTIONAL}{_PRIVATE}:/?#\[\]@")
+    variable = dotted(_one(ALPHANUMERIC + "_") + "+") + r"(\*|:[1-9]\d{0,3})?"
+    return rf"{literals}(\{{[{operators}]?{variable}(,{variable})*\}}{literals})*"
