@@ -194,7 +194,8 @@ class Rest(NamedTuple):
         """Whether some completion has just these many digits on each side of the point."""
         _, low, high, places, required, forbidden = self
         length = before + after
-        first, last = 0, 10**length - 1
+        first = 0
+        last: int = 10**length - 1
         if before == low.length and low.digits is not None:
             first = _leading(low.digits, length) + (low.open or len(low.digits) > length)
         if before == high.length and high.digits is not None:
