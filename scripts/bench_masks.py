@@ -8,6 +8,9 @@ The engines run one after the other, each on one thread in a fresh process. "Fir
 compiling a schema, making a matcher and filling one mask. A "step" is one fill and one advance.
 Valid and invalid texts are both replayed, up to the first banned token, and a text is accepted
 only if end-of-sequence is allowed after it. A schema passes if every text gets its right verdict.
+
+--suite replays the required groups of the official JSON Schema Test Suite in the same way.
+--walks picks tokens at random from guided's masks, and has `jsonschema` judge the outputs.
 """
 
 from __future__ import annotations
@@ -17,26 +20,21 @@ import importlib.metadata
 import os
 import platform
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 
-from mask_benchmark.corpus import load_case
-from mask_benchmark.engines import ENGINES, Engine
+from mask_benchmark.corpus import Case, load_case, load_encoding
+from mask_benchmark.engines import ENGINES, Engine, Guided
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
+from mask_benchmark.suite import format_suite, load_suite, scored_failures
 from mask_benchmark.worker import SetUpError, Worker
 
 
 def main() -> None:
     options = parse_options()
-    paths = sorted(options.corpus.glob("*.json"))[:: options.every][: options.limit]
-    if not paths:
-        sys.exit(f"error: {options.corpus} holds no .json files")
-    results = {result.engine: result for result in (load(file, paths) for file in options.load)}
-    if options.save:
-        options.save.mkdir(parents=True, exist_ok=True)
-
     # The workers inherit these, and their thread pools read them at import.
     for pool in ("OMP", "OPENBLAS", "MKL", "RAYON"):
         os.environ[f"{pool}_NUM_THREADS"] = "1"
@@ -44,18 +42,61 @@ def main() -> None:
         f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M:%S} UTC, "
         f"Python {platform.python_version()} on {platform.machine()}"
     )
+    sections = []
+    if options.corpus:
+        paths = sorted(options.corpus.glob("*.json"))[:: options.every][: options.limit]
+        if not paths:
+            sys.exit(f"error: {options.corpus} holds no .json files")
+        if options.walks:
+            sections += report_walks(paths, options)
+        else:
+            sections += report_corpus(paths, options, run)
+    if options.suite:
+        sections += report_suite(options, run)
+    print(*sections, sep="\n\n")
+
+
+def report_corpus(paths: list[Path], options: argparse.Namespace, run: str) -> list[str]:
+    results = {result.engine: result for result in (load(file, paths) for file in options.load)}
+    if options.save:
+        options.save.mkdir(parents=True, exist_ok=True)
     for name in options.engines or [name for name in ENGINES if name not in results]:
-        try:
-            results[name] = measure(ENGINES[name], paths, options.time_limit, run)
-        except SetUpError as error:
-            sys.exit(f"error: {error}\nRun `scripts/setup bench`, or leave it out with --engines.")
+        results[name] = measure(ENGINES[name], read_cases(paths, name), options.time_limit, run)
         if options.save:
             results[name].save(options.save / f"{name}.json")
-
     ordered = [results[name] for name in sorted(results)]
-    print(format_report(ordered))
+    return [format_report(ordered), *map(format_failures, ordered if options.failures else [])]
+
+
+def report_suite(options: argparse.Namespace, run: str) -> list[str]:
+    try:
+        groups = load_suite(options.suite)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        sys.exit(f"error: {options.suite} is not the JSON Schema Test Suite: {error!r}")
+    if not groups:
+        sys.exit(f"error: {options.suite} holds no folder of tests such as tests/draft2020-12")
+    cases = [group.case for group in groups]
+    names = options.engines or ENGINES
+    results = [measure(ENGINES[name], cases, options.time_limit, run) for name in names]
+    sections = [format_suite(groups, results)]
     if options.failures:
-        print("", *map(format_failures, ordered), sep="\n\n")
+        sections += [format_failures(scored_failures(groups, result)) for result in results]
+    return sections
+
+
+def report_walks(paths: list[Path], options: argparse.Namespace) -> list[str]:
+    # Only here, so that the timed workers, which import this file, do not load jsonschema.
+    from mask_benchmark.walks import Walker, format_failed_walks, format_walks
+
+    engine = Guided(load_encoding())
+    engine.load_vocabulary()
+    walker = Walker(engine)
+    walks = [
+        walk
+        for case in read_cases(paths, "walks")
+        for walk in walker.walk_case(case, options.walks, options.time_limit)
+    ]
+    return [format_walks(walks), *([format_failed_walks(walks)] if options.failures else [])]
 
 
 def parse_options() -> argparse.Namespace:
@@ -63,7 +104,9 @@ def parse_options() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("corpus", type=Path, metavar="CORPUS")
+    add("corpus", type=Path, nargs="?", metavar="CORPUS")
+    add("--suite", type=Path, metavar="FOLDER", help="a clone of the JSON Schema Test Suite")
+    add("--walks", type=positive, metavar="N", help="walk each schema N times, and replay none")
     add("--engines", nargs="+", choices=ENGINES, help="default: all that --load does not supply")
     add("--every", type=positive, default=1, metavar="N", help="take every Nth file")
     add("--limit", type=positive, metavar="N", help="take at most N files")
@@ -71,7 +114,10 @@ def parse_options() -> argparse.Namespace:
     add("--failures", action="store_true", help="list each engine's failed files, with causes")
     add("--save", type=Path, metavar="FOLDER", help="write raw results to FOLDER/ENGINE.json")
     add("--load", type=Path, nargs="+", default=[], metavar="FILE", help="reuse saved results")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.corpus is None and (options.walks or not options.suite):
+        parser.error("--walks needs a CORPUS" if options.walks else "give a CORPUS or --suite")
+    return options
 
 
 def positive(text: str) -> int:
@@ -91,17 +137,25 @@ def load(file: Path, paths: list[Path]) -> EngineResult:
     return result
 
 
-def measure(engine: type[Engine], paths: list[Path], time_limit: float, run: str) -> EngineResult:
-    schemas = {}
-    with closing(Worker(engine)) as worker:
-        for done, path in enumerate(paths, start=1):
-            try:
-                case = load_case(path)
-            except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-                sys.exit(f"error: {path} is not a MaskBench file: {error!r}")
-            schemas[case.name] = worker.replay(case, time_limit)
-            if done % 500 == 0 or done == len(paths):
-                print(f"{engine.name}: {done:,} of {len(paths):,}", file=sys.stderr)
+def read_cases(paths: list[Path], label: str) -> Iterator[Case]:
+    for done, path in enumerate(paths, start=1):
+        try:
+            case = load_case(path)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            sys.exit(f"error: {path} is not a MaskBench file: {error!r}")
+        yield case
+        if done % 500 == 0 or done == len(paths):
+            print(f"{label}: {done:,} of {len(paths):,}", file=sys.stderr)
+
+
+def measure(
+    engine: type[Engine], cases: Iterable[Case], time_limit: float, run: str
+) -> EngineResult:
+    try:
+        with closing(Worker(engine)) as worker:
+            schemas = {case.name: worker.replay(case, time_limit) for case in cases}
+    except SetUpError as error:
+        sys.exit(f"error: {error}\nRun `scripts/setup bench`, or leave it out with --engines.")
     version = importlib.metadata.version(engine.distribution)
     return EngineResult(engine.name, version, run, worker.vocabulary_ns, schemas)
 

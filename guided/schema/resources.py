@@ -101,12 +101,13 @@ class Catalogue:
         """The resource and draft in force inside `source`, a subschema of `resource`."""
         if source is resource.source:
             return resource, resource.draft
+        is_undeclared = draft is None or resource.firm is not resource
         draft = declared_draft(source, draft)
         keyword, identifier = _identifier(source, draft)
         address = identifier.partition("#")[0]
         if not address or ("$ref" in source and draft in (4, 6, 7)):
             return resource, draft
-        doubtful = (keyword == "id" and draft is None) or id(source) in self._below_unknown_keywords
+        doubtful = (keyword == "id" and is_undeclared) or id(source) in self._below_unknown_keywords
         uri = join((resource if doubtful else resource.firm).uri, address)
         if uri == resource.uri:
             return resource, draft

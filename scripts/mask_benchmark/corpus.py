@@ -47,8 +47,12 @@ def token_bytes(encoding: tiktoken.Encoding) -> list[bytes | None]:
 
 def load_case(path: Path) -> Case:
     content = json.loads(path.read_bytes())
-    texts = [Text(test["valid"], _tokenise(test["data"])) for test in content.get("tests", [])]
-    return Case(path.name, content["schema"], json.dumps(content["schema"]), texts)
+    return make_case(path.name, content["schema"], content.get("tests", []))
+
+
+def make_case(name: str, schema: Any, tests: list[dict[str, Any]]) -> Case:
+    texts = [Text(test["valid"], _tokenise(test["data"])) for test in tests]
+    return Case(name, schema, json.dumps(schema), texts)
 
 
 def _tokenise(instance: Any) -> list[int]:

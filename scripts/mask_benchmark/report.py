@@ -72,16 +72,14 @@ def _format_outcomes(results: list[EngineResult]) -> str:
                 f"{result.vocabulary_ns / 1e9:.2f}",
             ]
         )
-    return _format_table(rows)
+    return format_table(rows)
 
 
 def _format_times(result: EngineResult) -> str:
     schemas = [result.schemas[name] for name in result.passed()]
     rows = [["microseconds", result.engine]]
     rows += [[name, f"{figure:,.1f}"] for name, figure in summarise_times(schemas).items()]
-    return (
-        f"Over the {len(schemas):,} schemas that {result.engine} passes:\n\n{_format_table(rows)}"
-    )
+    return f"Over the {len(schemas):,} schemas that {result.engine} passes:\n\n{format_table(rows)}"
 
 
 def _format_comparison(ours: EngineResult, peer: EngineResult) -> str:
@@ -93,10 +91,10 @@ def _format_comparison(ours: EngineResult, peer: EngineResult) -> str:
         peer_time = peer_times[name]
         rows.append([name, f"{our_time:,.1f}", f"{peer_time:,.1f}", f"{peer_time / our_time:.2f}"])
     title = f"Over the {len(shared):,} schemas that both {ours.engine} and {peer.engine} pass:"
-    return f"{title}\n\n{_format_table(rows)}"
+    return f"{title}\n\n{format_table(rows)}"
 
 
-def _format_table(rows: Sequence[Sequence[str]]) -> str:
+def format_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
     lines = []

@@ -24,9 +24,11 @@ class SchemaResult:
     total_ns: int = 0
     first_mask_ns: int = 0
     step_ns: list[list[int]] = field(default_factory=list)  # One list per text.
+    invalid_accepted: int = 0
 
     def fail(self, outcome: Outcome, cause: str) -> None:
         """Keep the first failure, except that nothing may hide an accepted invalid text."""
+        self.invalid_accepted += outcome is Outcome.INVALID_ACCEPTED
         is_graver = outcome is Outcome.INVALID_ACCEPTED and self.outcome is not outcome
         if self.outcome is Outcome.PASSED or is_graver:
             self.outcome, self.cause = outcome, cause
