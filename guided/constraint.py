@@ -22,7 +22,10 @@ class Note(NamedTuple):
 class Constraint(ABC):
     """A language that output must belong to. It knows no vocabulary."""
 
-    notes: tuple[Note, ...] = ()
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Where the constraint is narrowed, or a part of it is ignored."""
+        return ()
 
     @abstractmethod
     def start(self) -> Position:

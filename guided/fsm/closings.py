@@ -21,8 +21,11 @@ def set_apart(
     scanner: Scanner, node: Node, lexeme: Lexeme, reader: Reader, scan: Scan
 ) -> tuple[Scan, list[Closing]]:
     """Split `scan` into the closings that `reader` awaits, and all the rest."""
+    awaited = reader.awaited()
+    if not awaited:
+        return scan, []
     by_meaning = _closings(scanner, node, reader)
-    meanings = by_meaning.keys() & reader.awaited
+    meanings = by_meaning.keys() & awaited
     if not meanings:
         return scan, []
     key = (scan, lexeme, reader.pending, frozenset(meanings))

@@ -60,8 +60,6 @@ def _read(
     scanner: Scanner, node: Node, lexeme: Lexeme | bytes, reader: Reader, scan: Scan
 ) -> list[tuple[Scan, Position, bool]]:
     """The parts of a reader's scan, where each leads, and whether that is the stand-in."""
-    if not reader.awaited:
-        return [(scan, reader.stand_in(), True)]
     rest, closings = set_apart(scanner, node, cast(Lexeme, lexeme), reader, scan)
     parts = [(rest, reader.stand_in(), True)]
     for closing in closings:

@@ -107,7 +107,10 @@ class Reader(Position):
     reads = True
     delimiter: ClassVar[int]
     pending: bytes  # read, but not yet a whole character
-    awaited: Collection[str]  # the rest of each text that needs its own answer
+
+    def awaited(self) -> Collection[str]:
+        """The rest of each text that needs its own answer."""
+        raise NotImplementedError
 
     @staticmethod
     def decode(text: bytes) -> str | None:

@@ -77,9 +77,9 @@ class Pruner:
                 not rest.spent and self._search((rest, beyond))
             ):
                 rows.append(row)
-            elif reader and reader.awaited and not rest.spent:
+            elif reader and reader.awaited() and not rest.spent:
                 for token in scanner.rows.tokens(row):
-                    if reader.read(scanner.tokens[token] or b"").awaited:
+                    if reader.read(scanner.tokens[token] or b"").awaited():
                         yield token
         if reader:
             yield from scanner.trie.tokens_at(endings.crossing).tolist()

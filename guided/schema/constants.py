@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from guided.schema.normal_form import NEVER, Schema
+from guided.schema.nodes import NEVER, Schema
 from guided.schema.place import Place, refusal
 from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape
 
@@ -41,7 +41,7 @@ def constant_schema(values: Iterable[object], place: Place, keyword: str, depth:
             members = {
                 key: constant_schema([value[key]], place, keyword, depth + 1) for key in value
             }
-            shapes.append(Objects(NEVER, members, dict.fromkeys(members)))
+            shapes.append(Objects(NEVER, members, required=dict.fromkeys(members, False)))
         else:
             raise refusal(place, keyword, f"holds {value!r}, which is not a JSON value")
     return Schema((Constants(scalars), *shapes) if scalars else tuple(shapes))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Mapping
 from functools import partial
+from typing import Literal
 
-from guided.constraint import Constraint
-from guided.errors import ConstraintError
+from guided.constraint import Constraint, Note
+from guided.errors import ConstraintError, LimitError
 from guided.fsm.position import END, Position
 from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
+from guided.schema.expansion import Expansion
+from guided.schema.place import pointer
 from guided.schema.punctuation import punctuation
 from guided.schema.reader import Reader
 from guided.schema.source import load_document
@@ -19,22 +23,46 @@ from guided.schema.values import Value
 class JsonSchema(Constraint):
     """The output is a JSON document that is valid under `schema`.
 
-    `schema` is a dict, a bool, JSON text, or a type that Pydantic describes. `whitespace` is what
-    may stand between tokens: None for what `json.dumps` writes, compact or indented; "" for
-    nothing; or a pattern.
+    `schema` is a dict, a bool, JSON text, or a type that Pydantic describes.
+
+    `whitespace` is what may stand between tokens: None for what `json.dumps` writes, compact or
+    indented; "" for nothing; or a pattern. `property_order="any"` frees the order of keys.
+    `lenient` ignores the keywords that would be refused, and lists them in `notes`. `documents`
+    maps URIs to the other documents that references may lead to; nothing is ever fetched.
     """
 
-    def __init__(self, schema: object, *, whitespace: str | None = None) -> None:
+    def __init__(
+        self,
+        schema: object,
+        *,
+        whitespace: str | None = None,
+        property_order: Literal["schema", "any"] = "schema",
+        lenient: bool = False,
+        documents: Mapping[str, object] | None = None,
+    ) -> None:
+        if property_order not in ("schema", "any"):
+            raise ConstraintError(
+                f"property_order must be 'schema' or 'any', not {property_order!r}"
+            )
         self.schema = schema
         self.whitespace = whitespace
+        self.property_order = property_order
+        self.lenient = lenient
+        self.documents = documents
         self._punctuation = punctuation(whitespace)
-        reader = Reader(load_document(schema))
+        reader = Reader(load_document(schema), documents, property_order == "schema", lenient)
         self._root = reader.read_document()
-        self.notes = tuple(reader.notes)
+        self._notes = reader.notes
+        _expand_combinations(reader)
+        self._notes.add_unique_items(reader.unique_arrays, self._root)
         if not is_inhabited(self._root):
-            raise ConstraintError(
-                f"no document satisfies the schema: {explain_emptiness(self._root)}"
-            )
+            losses = [f"; {note}" for note in self.notes if note.message.startswith("narrowed")]
+            cause = explain_emptiness(self._root) + "".join(losses[:3])
+            raise ConstraintError(f"no document satisfies the schema: {cause}")
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self._notes.all()
 
     def start(self) -> Position:
         return Value(self._root, END, self._punctuation, 0)
@@ -46,4 +74,15 @@ class JsonSchema(Constraint):
         return f"JsonSchema({reprlib.repr(self.schema)})"
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return partial(type(self), whitespace=self.whitespace), (self.schema,)
+        names = ("whitespace", "property_order", "lenient", "documents")
+        return partial(type(self), **{name: getattr(self, name) for name in names}), (self.schema,)
+
+
+def _expand_combinations(reader: Reader) -> None:
+    """Meet limits and narrowing now, when they can be given a place, and not in mid-generation."""
+    expansion = Expansion()
+    for schema, place, keyword in reader.combinations:
+        try:
+            expansion.shapes(schema)
+        except LimitError as error:
+            raise LimitError(f"schema at {pointer(place)}: {keyword!r}: {error}") from None

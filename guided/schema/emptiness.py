@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from guided.schema.normal_form import Schema
-from guided.schema.shapes import Arrays, Objects, Shape, Strings
+from guided.regex import liveness
+from guided.regex.terms import UNBOUNDED
+from guided.schema import array_plan
+from guided.schema.expansion import Expansion, shapes_of
+from guided.schema.nodes import Schema
+from guided.schema.numbers import Numbers
+from guided.schema.object_plan import plan_of
+from guided.schema.shapes import Arrays, Constants, Objects, Shape, Strings
 
 
 def is_inhabited(schema: Schema) -> bool:
     """A least fixed point, since a value is finite and a recursive schema need not allow one."""
     if schema.inhabited is not None:
         return schema.inhabited
+    expansion = Expansion()
     waiting_on: dict[Schema, list[Schema]] = {schema: []}
     pending: dict[Schema, None] = {schema: None}  # a stack without repeats
     unexplored: list[Schema] = []
@@ -26,7 +33,9 @@ def is_inhabited(schema: Schema) -> bool:
 
     while pending and not schema.inhabited:
         current, _ = pending.popitem()
-        witness = next((each for each in current.shapes if has_value(each, known_inhabited)), None)
+        expansion.spend(2)
+        shapes = expansion.shapes(current)
+        witness = next((each for each in shapes if has_value(each, known_inhabited)), None)
         if witness is not None:
             current.witness = current.witness or witness
             current.inhabited = True
@@ -43,10 +52,25 @@ def is_inhabited(schema: Schema) -> bool:
 
 
 def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) -> bool:
-    if isinstance(shape, (Strings, Arrays)) and shape.least > shape.most:
+    if isinstance(shape, Constants):
+        return True
+    if isinstance(shape, Strings):
+        return liveness.fits(shape.term, shape.least, shape.most)
+    if isinstance(shape, Numbers):
+        return not shape.is_empty()
+    if shape.least > shape.most:
         return False
     # No short cut: every part that is still unknown must be heard of at once.
-    return False not in [part.inhabited or inhabited(part) for _, part in _needed(shape)]
+    if False in [part.inhabited or inhabited(part) for _, part in _needed(shape)]:
+        return False
+    if isinstance(shape, Objects):
+        if shape.least == 0 and shape.most == UNBOUNDED and not shape.demands:
+            return True
+        plan = plan_of(shape)
+        return plan.can_finish(plan.start, inhabited)
+    if shape.quotas and not array_plan.can_finish(shape, array_plan.start(shape), inhabited, set()):
+        return False
+    return not shape.unique or array_plan.has_enough_values(shape, inhabited)
 
 
 def explain_emptiness(schema: Schema) -> str:
@@ -55,17 +79,18 @@ def explain_emptiness(schema: Schema) -> str:
     visited = set()
     while schema not in visited:
         visited.add(schema)
-        if not schema.shapes:
+        shape = next(iter(shapes_of(schema)), None)
+        if isinstance(shape, (Strings, Arrays, Objects)) and shape.least > shape.most:
+            return f"the size at {path} must be at least {shape.least} and at most {shape.most}"
+        empty = [each for each in _needed(shape) if not is_inhabited(each[1])]
+        if not empty:
             return f"no value is allowed at {path}"
-        shape = schema.shapes[0]
-        if isinstance(shape, (Strings, Arrays)) and shape.least > shape.most:
-            return f"the length at {path} must be at least {shape.least} and at most {shape.most}"
-        step, schema = next(each for each in _needed(shape) if not is_inhabited(each[1]))
+        step, schema = empty[0]
         path += f"[{step!r}]"
     return f"{path} must hold a value like itself, without end"
 
 
-def _needed(shape: Shape) -> list[tuple[str | int, Schema]]:
+def _needed(shape: Shape | None) -> list[tuple[str | int, Schema]]:
     """The parts that every value of `shape` has."""
     if isinstance(shape, Arrays):
         count = min(shape.least, len(shape.prefix) + 1)

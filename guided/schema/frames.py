@@ -7,7 +7,7 @@ from copy import copy
 from typing import ClassVar, Generic, TypeVar, cast
 
 from guided.fsm.position import Position, Union
-from guided.schema.normal_form import Schema
+from guided.schema.nodes import Schema
 from guided.schema.punctuation import Punctuation
 
 ShapeType = TypeVar("ShapeType")
@@ -36,6 +36,10 @@ class Frame(Generic[ShapeType]):
         self.punctuation = punctuation
         self.depth = depth
         self._make_value = make_value
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up what the kind of container needs besides."""
 
     def value(self, schema: Schema, then: Position) -> Position:
         return self._make_value(schema, then, self.punctuation, self.depth)

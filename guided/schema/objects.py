@@ -1,155 +1,162 @@
 """Positions within an object.
 
-Keys come in order: `properties` as written, then other required keys, then any others. Where no
-other key may come, each declared key is a literal. Where one may, the key is any string, and a
-reader sorts out the declared ones and those that have been used.
+A named key is a literal. Where other keys may come, a key is a string that a reader sorts out:
+it may be named, or have been used, or be new.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import cast
 
-from guided.fsm.position import Edge, Edges, Position
+from guided.fsm.position import Edge, Edges, Position, Union
+from guided.regex.finite import without_dead_ends
+from guided.regex.lexemes import text_lexeme
+from guided.regex.spelling import JSON_STRING
+from guided.regex.terms import ANY_TEXT
 from guided.schema.constants import string_spellings
 from guided.schema.emptiness import is_inhabited
-from guided.schema.frames import Frame, InFrame, MakeValue
-from guided.schema.keys import KeyReader
-from guided.schema.normal_form import Schema
-from guided.schema.punctuation import Punctuation
-from guided.schema.scalars import STRING_BODY
+from guided.schema.frames import Frame, InFrame
+from guided.schema.nodes import Schema
+from guided.schema.object_plan import Member, Progress, Region, plan_of
 from guided.schema.shapes import Objects
+from guided.schema.string_reader import StringReader, StringSlot, Taken
 
-_NO_KEYS: frozenset[str] = frozenset()
-
-
-class Layout:
-    """The declared keys of a shape, numbered in the order in which they may come."""
-
-    __slots__ = ("is_open", "keys", "numbers", "required")
-
-    def __init__(self, shape: Objects) -> None:
-        self.keys = list(shape.properties | shape.required)
-        self.numbers = {key: number for number, key in enumerate(self.keys)}
-        self.required = sorted([self.numbers[key] for key in shape.required])
-        self.is_open = is_inhabited(shape.rest)
-
-    def next_required(self, number: int) -> int | None:
-        place = bisect_left(self.required, number)
-        return self.required[place] if place < len(self.required) else None
+_ANY_KEY = text_lexeme(ANY_TEXT, JSON_STRING)
 
 
 class ObjectFrame(Frame[Objects]):
-    __slots__ = ("_key_edges", "layout")
+    __slots__ = ("_ordered_edges", "plan")
 
     closer = b"}"
 
-    def __init__(
-        self,
-        shape: Objects,
-        then: Position,
-        punctuation: Punctuation,
-        depth: int,
-        make_value: MakeValue,
-    ) -> None:
-        super().__init__(shape, then, punctuation, depth, make_value)
-        if shape.layout is None:
-            shape.layout = Layout(shape)
-        self.layout = cast(Layout, shape.layout)
-        # Shared by every place where the key may come, so the ways through the object join.
-        self._key_edges: dict[int, Edges] = {}
+    def prepare(self) -> None:
+        self.plan = plan_of(self.shape)
+        self._ordered_edges: dict[int, Edges] = {}
 
     def opening_edges(self) -> list[Edge]:
+        start = self.plan.start
         edges: list[Edge] = []
-        if not self.layout.required:
+        if self.plan.can_close(start):
             edges.append((self.punctuation.empty_object, self.then))
-        if self.has_room(0):
-            edges.append((self.punctuation.open_object, BeforeKey(self, 0, _NO_KEYS)))
+        if self.has_room(start):
+            edges.append((self.punctuation.open_object, BeforeKey(self, start, None)))
         return edges
 
-    def has_room(self, number: int) -> bool:
-        layout = self.layout
-        if layout.is_open or (layout.required and number <= layout.required[-1]):
-            return True
-        return any(self.key_edges(later) for later in range(number, len(layout.keys)))
+    def has_room(self, progress: Progress) -> bool:
+        plan = self.plan
+        return (
+            not plan.can_close(progress)
+            or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
+            or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
+        )
 
-    def key_edges(self, number: int) -> Edges:
-        """The spellings of a declared key: none, if no value can follow it."""
-        edges = self._key_edges.get(number)
+    def key_edges(self, progress: Progress, number: int, taken: Taken | None) -> Edges:
+        """The spellings of a named key: none, if it cannot come."""
+        plan = self.plan
+        # What follows such a key is the same wherever it comes, so the ways through join.
+        is_shared = plan.is_plain and progress.number <= number < plan.ordered_count
+        edges = self._ordered_edges.get(number) if is_shared else None
         if edges is None:
-            key = self.layout.keys[number]
-            schema = self.shape.value(key)
             edges = ()
-            if schema.inhabited or is_inhabited(schema):
-                after = AfterKey(self, schema, number + 1, _NO_KEYS)
-                edges = tuple([(text, after) for text in string_spellings(key)])
-            self._key_edges[number] = edges
+            if members := plan.named_members(progress, number, is_inhabited):
+                after = self.after_key(members, taken)
+                edges = tuple([(text, after) for text in string_spellings(plan.keys[number])])
+            if is_shared:
+                self._ordered_edges[number] = edges
         return edges
+
+    def after_key(self, members: list[Member], taken: Taken | None) -> Position:
+        positions = [AfterKey(self, progress, taken, schema) for schema, progress in members]
+        return positions[0] if len(positions) == 1 else Union(positions)
 
 
 class InObject(InFrame):
-    """Declared keys from `number` on may still come, and undeclared ones that are not `used`."""
-
-    __slots__ = ("number", "used")
+    __slots__ = ("progress", "taken")
 
     frame: ObjectFrame
 
-    def __init__(self, frame: ObjectFrame, number: int, used: frozenset[str]) -> None:
+    def __init__(self, frame: ObjectFrame, progress: Progress, taken: Taken | None) -> None:
         self.edges = None
         self.frame = frame
-        self.number = number
-        self.used = used
+        self.progress = progress
+        self.taken = taken  # the unnamed keys so far
 
     def merge_key(self) -> Hashable:
-        return type(self).__name__, self.frame.shape, self.number, self.used
+        # Threads have read the same text, so equally many keys are the same keys.
+        count = self.taken.count if self.taken else 0
+        return type(self).__name__, self.frame.shape, self.progress, count
 
 
 class BeforeKey(InObject):
     """After a key's opening quote."""
 
-    __slots__ = ("_after_other",)
+    __slots__ = ()
 
     def find_edges(self) -> Edges:
-        frame, layout = self.frame, self.frame.layout
-        required = layout.next_required(self.number)
-        if required is None and layout.is_open:
-            self._after_other = AfterKey(frame, frame.shape.rest, len(layout.keys), self.used)
-            taken = layout.numbers.keys() | self.used if self.used else layout.numbers.keys()
-            return ((STRING_BODY, KeyReader(self, "", b"", taken)),)
-        last = len(layout.keys) - 1 if required is None else required
-        numbers = range(last, self.number - 1, -1)  # the last is the shortest way to finish
-        return tuple([edge for each in numbers for edge in frame.key_edges(each)])
+        frame, plan, progress = self.frame, self.frame.plan, self.progress
+        others: list[Edge] = []
+        if plan.next_required(progress) is None:
+            for region in plan.regions:
+                if members := plan.other_members(progress, region, is_inhabited):
+                    slot = OtherKey(self, region, members)
+                    if region.term is ANY_TEXT and plan.is_plain and plan.can_close(progress):
+                        slot.reads_named_keys = True  # so they need no threads of their own
+                        return ((_ANY_KEY, StringReader(slot)),)
+                    term = without_dead_ends(region.term, slot.special_texts())
+                    others.append((text_lexeme(term, JSON_STRING), StringReader(slot)))
+        numbers = plan.next_numbers(progress)
+        named = [edge for each in numbers for edge in frame.key_edges(progress, each, self.taken)]
+        return (*named, *others)
 
-    def after_key(self, key: str) -> Position | None:
-        frame, layout = self.frame, self.frame.layout
-        number = layout.numbers.get(key)
-        if number is not None:
-            edges = frame.key_edges(number) if number >= self.number else ()
-            return edges[0][1] if edges else None
-        if key in self.used:
-            return None
-        return AfterKey(frame, frame.shape.rest, len(layout.keys), self.used | {key})
 
-    def after_other_key(self) -> Position:
-        return self._after_other
+class OtherKey(InObject, StringSlot):
+    """A key from one region, unless it turns out to be named or taken."""
+
+    __slots__ = ("members", "reads_named_keys", "region")
+
+    def __init__(self, before: BeforeKey, region: Region, members: list[Member]) -> None:
+        super().__init__(before.frame, before.progress, before.taken)
+        self.region = region
+        self.members = members
+        self.reads_named_keys = False
+
+    def special_texts(self) -> Collection[str]:
+        named = self.frame.plan.keys
+        return cast("list[str]", [*named, *self.taken]) if self.taken else named
+
+    def after_text(self, text: str) -> Position | None:
+        frame = self.frame
+        number = frame.plan.numbers.get(text)
+        if number is None:
+            if self.taken and text in self.taken:
+                return None
+            return frame.after_key(self.members, Taken(text, self.taken))
+        edges = frame.key_edges(self.progress, number, self.taken) if self.reads_named_keys else ()
+        return edges[0][1] if edges else None
+
+    def after_other_text(self) -> Position:
+        return self.frame.after_key(self.members, self.taken)
+
+    def merge_key(self) -> Hashable:
+        return super().merge_key(), self.region
 
 
 class AfterKey(InObject):
     __slots__ = ("schema",)
 
     def __init__(
-        self, frame: ObjectFrame, schema: Schema, number: int, used: frozenset[str]
+        self, frame: ObjectFrame, progress: Progress, taken: Taken | None, schema: Schema
     ) -> None:
         self.edges = None
         self.frame = frame
+        self.progress = progress
+        self.taken = taken
         self.schema = schema
-        self.number = number
-        self.used = used
 
     def find_edges(self) -> Edges:
         frame = self.frame
-        value = frame.value(self.schema, AfterMember(frame, self.number, self.used))
+        value = frame.value(self.schema, AfterMember(frame, self.progress, self.taken))
         return ((frame.punctuation.colon, value),)
 
     def merge_key(self) -> Hashable:
@@ -160,11 +167,11 @@ class AfterMember(InObject):
     __slots__ = ()
 
     def find_edges(self) -> Edges:
-        frame, number = self.frame, self.number
+        frame, progress = self.frame, self.progress
+        can_close = frame.plan.can_close(progress)
         edges: list[Edge] = []
-        required = frame.layout.required
-        if not required or number > required[-1]:
+        if can_close:
             edges.append((frame.punctuation.close_object, frame.then))
-        if frame.has_room(number):
-            edges.append((frame.punctuation.next_key, BeforeKey(frame, number, self.used)))
+        if not can_close or frame.has_room(progress):
+            edges.append((frame.punctuation.next_key, BeforeKey(frame, progress, self.taken)))
         return tuple(edges)

@@ -20,5 +20,15 @@ def pointer(place: Place) -> str:
     return f"{place or ''}#{path}"
 
 
-def refusal(place: Place, keyword: str, problem: str) -> ConstraintError:
-    return ConstraintError(f"schema at {pointer(place)}: {keyword!r} {problem}")
+class Refusal(ConstraintError):
+    """A keyword is malformed or cannot be enforced. Lenient mode drops it instead."""
+
+    place: Place
+    keyword: str
+    problem: str
+
+
+def refusal(place: Place, keyword: str, problem: str) -> Refusal:
+    error = Refusal(f"schema at {pointer(place)}: {keyword!r} {problem}")
+    error.place, error.keyword, error.problem = place, keyword, problem
+    return error

@@ -1,226 +1,269 @@
-"""Reads a schema document into the normal form, and refuses what it cannot enforce."""
+"""Reads a schema document into a graph of schemas, and refuses what it cannot enforce."""
 
 from __future__ import annotations
 
-import re
 import reprlib
-from typing import Any
-from urllib.parse import unquote
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
-from guided.constraint import Note
 from guided.errors import ConstraintError
-from guided.fsm.lexeme import UNBOUNDED
-from guided.schema.constants import as_decimal, constant_schema
-from guided.schema.normal_form import ANYTHING, BY_TYPE, NEVER, Schema, all_of, any_of
-from guided.schema.place import Place, pointer, refusal
-from guided.schema.shapes import Arrays, Objects, Shape, Strings
-
-_MAX_DEPTH = 100
-
-_STRING_KEYWORDS = frozenset(["minLength", "maxLength"])
-_ARRAY_KEYWORDS = frozenset(["items", "prefixItems", "minItems", "maxItems"])
-_OBJECT_KEYWORDS = frozenset(["properties", "required", "additionalProperties"])
-_UNSUPPORTED = frozenset(
-    [
-        "$dynamicRef",
-        "$recursiveRef",
-        "allOf",
-        "contains",
-        "dependencies",
-        "dependentRequired",
-        "dependentSchemas",
-        "disallow",
-        "divisibleBy",
-        "exclusiveMaximum",
-        "exclusiveMinimum",
-        "extends",
-        "format",
-        "if",
-        "maxProperties",
-        "maximum",
-        "minProperties",
-        "minimum",
-        "multipleOf",
-        "not",
-        "nullable",
-        "oneOf",
-        "pattern",
-        "patternProperties",
-        "propertyNames",
-        "unevaluatedItems",
-        "unevaluatedProperties",
-        "uniqueItems",
-    ]
+from guided.schema import keywords as kinds
+from guided.schema.constants import constant_schema
+from guided.schema.formats import find_format
+from guided.schema.keywords import Source
+from guided.schema.nodes import (
+    ANYTHING,
+    NEVER,
+    Between,
+    Combination,
+    KeyNames,
+    OneOf,
+    Schema,
+    all_of,
+    any_of,
+    negation,
 )
-_ASSERTIONS = _STRING_KEYWORDS | _ARRAY_KEYWORDS | _OBJECT_KEYWORDS | _UNSUPPORTED
-_ASSERTIONS |= {"type", "enum", "const", "anyOf", "$ref"}
+from guided.schema.notes import Notes
+from guided.schema.place import Place, Refusal, pointer, refusal
+from guided.schema.references import SCOPE_KEYWORDS, Resolver, Scope
+from guided.schema.shapes import (
+    ALL_SHAPES,
+    BY_TYPE,
+    Arrays,
+    Objects,
+    Shape,
+    Strings,
+    keyword_schema,
+)
+from guided.schema.typed_keywords import fill_array, fill_object, read_numbers, read_strings
+from guided.schema.unevaluated import Unevaluated
+
+MAX_DEPTH = 64
+
 _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
-_OLD_DRAFT = re.compile(r"json-schema\.org/draft-0\d/")
+_NOTABLE = kinds.ASSERTIONS | SCOPE_KEYWORDS
+
+Result = TypeVar("Result")
 
 
 class Reader:
     """Keywords that apply in place are read at once. Items and properties wait in a queue, so
     that a schema can refer to itself, and nest deeper than Python's stack."""
 
-    def __init__(self, document: object) -> None:
-        self.notes: list[Note] = []
+    def __init__(
+        self,
+        document: object,
+        documents: Mapping[str, object] | None,
+        keeps_order: bool,
+        lenient: bool,
+    ) -> None:
+        self.resolver = Resolver(document, documents)
+        self.notes = Notes()
+        # The combinations that may be costly or narrowed, each with its place and keyword.
+        self.combinations: list[tuple[Schema, Place, str]] = []
+        self.unique_arrays: list[tuple[Arrays, Place]] = []
         self._document = document
-        declared = document.get("$schema") if isinstance(document, dict) else None
-        self._is_old_draft = isinstance(declared, str) and bool(_OLD_DRAFT.search(declared))
-        self._known: dict[int, Schema] = {}
-        self._open: set[int] = set()
-        self._unfilled: list[tuple[Arrays | Objects, dict[str, Any], Place]] = []
+        self._keeps_order = keeps_order
+        self._lenient = lenient
+        self._known: dict[tuple[int, Scope], Schema] = {}
+        self._open: set[tuple[int, Scope]] = set()
+        self._queue: list[tuple[Callable[[Source], None], Source]] = []
 
     def read_document(self) -> Schema:
-        schema = self._read(self._document, None)
-        for shape, source, place in self._unfilled:
-            if isinstance(shape, Arrays):
-                self._fill_array(shape, source, place)
-            else:
-                self._fill_object(shape, source, place)
+        schema = self.read(self._document, self.resolver.root, None)
+        for fill, source in self._queue:
+            self._attempt(fill, source)
         return schema
 
-    def _read(self, source: object, place: Place) -> Schema:
-        if not isinstance(source, dict):
-            if isinstance(source, bool):
-                return ANYTHING if source else NEVER
-            raise ConstraintError(
-                f"schema at {pointer(place)}: expected an object or a boolean, "
-                f"not {reprlib.repr(source)}"
-            )
-        keywords = _ASSERTIONS.intersection(source)
-        if len(keywords) == 1 and type(name := source.get("type")) is str and name in BY_TYPE:
-            return BY_TYPE[name]
-        identity = id(source)
-        schema = self._known.get(identity)
+    def read(self, raw: object, scope: Scope, place: Place) -> Schema:
+        if not isinstance(raw, dict):
+            return self._read_other(raw, place)
+        if type(name := raw.get("type")) is str and len(_NOTABLE.intersection(raw)) == 1:
+            schema = BY_TYPE.get(name)
+            if schema is not None:
+                return schema
+        key = (id(raw), scope)
+        schema = self._known.get(key)
         if schema is None:
-            if identity in self._open:
+            if key in self._open:
                 raise refusal(place, "$ref", "leads back here before any value is read")
-            if len(self._open) >= _MAX_DEPTH:
+            if len(self._open) >= MAX_DEPTH:
                 raise ConstraintError(
-                    f"schema at {pointer(place)}: more than {_MAX_DEPTH} references and "
+                    f"schema at {pointer(place)}: more than {MAX_DEPTH} references and "
                     "combinations apply to one value"
                 )
-            self._open.add(identity)
-            schema = self._known[identity] = self._read_keywords(source, keywords, place)
-            self._open.remove(identity)
+            self._open.add(key)
+            try:
+                schema = self._attempt(self._read_keywords, self.source(raw, scope, place))
+            finally:
+                self._open.remove(key)
+            self._known[key] = schema
         return schema
 
-    def _read_keywords(
-        self, source: dict[str, Any], keywords: frozenset[str], place: Place
-    ) -> Schema:
-        if "$ref" in keywords and self._is_old_draft:
-            for keyword in sorted(keywords - {"$ref"}):
-                self.notes.append(
-                    Note(pointer(place), keyword, "is ignored beside $ref, as this draft requires")
+    def _read_other(self, raw: object, place: Place) -> Schema:
+        if isinstance(raw, bool):
+            return ANYTHING if raw else NEVER
+        problem = f"expected an object or a boolean, not {reprlib.repr(raw)}"
+        if not self._lenient:
+            raise ConstraintError(f"schema at {pointer(place)}: {problem}")
+        self.notes.add(place, "schema", f"ignored: {problem}")
+        return ANYTHING
+
+    def source(self, raw: dict[str, Any], scope: Scope, place: Place) -> Source:
+        if not SCOPE_KEYWORDS.isdisjoint(raw):
+            scope = self.resolver.enter(scope, raw)
+        source = Source(raw, scope, place)
+        if "$ref" in raw and scope.draft is not None and scope.draft <= 7:
+            ignored, why = kinds.ASSERTIONS.intersection(raw) - {"$ref"}, "beside $ref in"
+        else:
+            ignored, why = kinds.UNDEFINED[scope.draft].intersection(raw), "as unknown to"
+        for keyword in sorted(ignored):
+            self.notes.add(place, keyword, f"ignored {why} the draft that $schema names")
+        return source.without(ignored) if ignored else source
+
+    def _attempt(self, step: Callable[[Source], Result], source: Source) -> Result:
+        """In lenient mode, drop each keyword that is refused and try again."""
+        while True:
+            try:
+                return step(source)
+            except Refusal as error:
+                is_here = error.keyword in source.keywords and (
+                    error.place is source.place or error.keyword == "$ref"
                 )
-            return self._read_reference(source["$ref"], place)
-        for keyword in sorted(keywords & _UNSUPPORTED):
-            if source[keyword] is not False or keyword not in ("uniqueItems", "nullable"):
-                raise refusal(place, keyword, "is not supported")
-        parts = [self._read_types(source, keywords, place)]
-        if "enum" in keywords:
-            parts.append(constant_schema(_array(source, "enum", place), place, "enum"))
-        if "const" in keywords:
-            parts.append(constant_schema([source["const"]], place, "const"))
-        if "$ref" in keywords:
-            parts.append(self._read_reference(source["$ref"], place))
-        if "anyOf" in keywords:
-            parts.append(any_of(self._read_list(source, "anyOf", place)))
-        return all_of(*parts) if len(parts) > 1 else parts[0]
+                if not (self._lenient and is_here):
+                    raise
+                self.notes.add(source.place, error.keyword, f"ignored: it {error.problem}")
+                source = source.without(frozenset([error.keyword]))
 
-    def _read_types(self, source: dict[str, Any], keywords: frozenset[str], place: Place) -> Schema:
-        names = source.get("type", _ALL_TYPES)
+    def _read_keywords(self, source: Source) -> Schema:
+        """Parts go in the order in which they are written, as that is the order of their keys."""
+        parts: list[Schema] = []
+        has_own = False
+        for keyword in source.keywords:
+            if keyword in kinds.TYPED:
+                if not has_own and (keyword == "properties" or "properties" not in source.keywords):
+                    has_own = True
+                    parts.append(self._read_types(source))
+            elif keyword in kinds.ASSERTIONS:
+                parts += self._read_keyword(source, keyword)
+        if len(parts) == 1:
+            return parts[0]
+        schema = all_of(*parts)
+        if (
+            has_own
+            and len(parts) == 2
+            and ("enum" in source.keywords or "format" in source.keywords)
+        ):
+            return schema  # the commonest case, and always cheap
+        return self._watched(schema, source.place, "allOf")
+
+    def _watched(self, schema: Schema, place: Place, keyword: str) -> Schema:
+        self.combinations.append((schema, place, keyword))
+        return schema
+
+    def _read_types(self, source: Source) -> Schema:
+        keywords = source.keywords
+        names = keywords.get("type", _ALL_TYPES)
+        names = names if isinstance(names, (list, tuple)) else (names,)
+        if "nullable" in keywords and source.flag("nullable") and "null" not in names:
+            names = [*names, "null"]
         shapes: list[Shape] = []
-        for name in names if isinstance(names, (list, tuple)) else (names,):
+        for name in names:
             if not isinstance(name, str) or name not in BY_TYPE:
-                raise refusal(place, "type", f"must be among {', '.join(BY_TYPE)}, not {name!r}")
-            if name == "string" and keywords & _STRING_KEYWORDS:
-                least = _count(source, "minLength", 0, place)
-                shapes.append(Strings(least, _count(source, "maxLength", UNBOUNDED, place)))
-            elif name == "array" and keywords & _ARRAY_KEYWORDS:
-                shapes.append(array := Arrays(ANYTHING))
-                self._unfilled.append((array, source, place))
-            elif name == "object" and keywords & _OBJECT_KEYWORDS:
-                shapes.append(object_ := Objects(ANYTHING))
-                self._unfilled.append((object_, source, place))
+                problem = f"must be among {', '.join(BY_TYPE)}, not {name!r}"
+                raise refusal(source.place, "type", problem)
+            if name == "object" and not kinds.OBJECT.isdisjoint(keywords):
+                shapes.append(members := Objects())
+                fill = partial(fill_object, members, read=self.read, keeps_order=self._keeps_order)
+                self._queue.append((fill, source))
+            elif name == "array" and not kinds.ARRAY.isdisjoint(keywords):
+                shapes.append(items := Arrays())
+                self._queue.append((partial(fill_array, items, read=self.read), source))
+                if keywords.get("uniqueItems") is True:
+                    self.unique_arrays.append((items, source.place))
+            elif name == "string" and not kinds.STRING.isdisjoint(keywords):
+                shapes.append(read_strings(source))
+            elif name in ("number", "integer") and not kinds.NUMBER.isdisjoint(keywords):
+                numbers = read_numbers(source, integral=name == "integer")
+                shapes += [numbers] if numbers else []
             else:
-                shapes += BY_TYPE[name].shapes
-        return ANYTHING if tuple(shapes) == ANYTHING.shapes else Schema(tuple(shapes))
+                shapes += BY_TYPE[name].shapes or ()
+        return ANYTHING if tuple(shapes) == ALL_SHAPES else Schema(tuple(shapes))
 
-    def _fill_array(self, shape: Arrays, source: dict[str, Any], place: Place) -> None:
-        shape.least = _count(source, "minItems", 0, place)
-        shape.most = _count(source, "maxItems", UNBOUNDED, place)
-        prefix, rest = "prefixItems", "items"
-        if isinstance(source.get("items"), (list, tuple)) and prefix not in source:
-            prefix, rest = "items", "additionalItems"
-        if prefix in source:
-            shape.prefix = tuple(self._read_list(source, prefix, place))
-        shape.rest = self._read(source.get(rest, True), (place, rest))
-
-    def _fill_object(self, shape: Objects, source: dict[str, Any], place: Place) -> None:
-        properties = source.get("properties", {})
-        if not isinstance(properties, dict):
-            raise refusal(place, "properties", f"must be an object, not {reprlib.repr(properties)}")
-        for key, value in properties.items():
-            if not isinstance(key, str):
-                raise refusal(place, "properties", f"has the key {key!r}, which is not a string")
-            shape.properties[key] = self._read(value, (place, "properties", key))
-        for key in _array(source, "required", place):
-            if not isinstance(key, str):
-                raise refusal(place, "required", f"holds {key!r}, which is not a string")
-            shape.required[key] = None
-        rest = "additionalProperties"
-        shape.rest = self._read(source.get(rest, True), (place, rest))
-
-    def _read_list(self, source: dict[str, Any], keyword: str, place: Place) -> list[Schema]:
-        entries = enumerate(_array(source, keyword, place))
-        return [self._read(entry, (place, keyword, number)) for number, entry in entries]
-
-    def _read_reference(self, reference: object, place: Place) -> Schema:
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            raise refusal(
-                place, "$ref", f"must be a pointer such as '#/$defs/A', not {reference!r}"
+    def _read_keyword(self, source: Source, keyword: str) -> Iterator[Schema]:
+        keywords, scope, place = source
+        value = keywords[keyword]
+        if keyword in kinds.REFERENCES:
+            yield self.read(*self.resolver.resolve(scope, keyword, value, place))
+        elif keyword in ("enum", "const"):
+            values = source.array(keyword) if keyword == "enum" else [value]
+            yield constant_schema(values, place, keyword)
+        elif keyword == "format":
+            yield self._read_format(source)
+        elif keyword in ("allOf", "anyOf", "oneOf"):
+            entries = enumerate(source.array(keyword))
+            options = [self.read(raw, scope, (place, keyword, number)) for number, raw in entries]
+            if keyword == "allOf":
+                yield from options
+            elif keyword == "anyOf" or len(options) < 2:
+                yield any_of(options)
+            else:
+                report = partial(self.notes.add, place, keyword, Notes.ONE_OF)
+                yield self._watched(OneOf(tuple(options), report), place, keyword)
+        elif keyword == "not":
+            yield self._watched(negation(self.read(value, scope, (place, keyword))), place, keyword)
+        elif keyword == "if":
+            condition, then, otherwise = (
+                self.read(keywords.get(name, True), scope, (place, name))
+                for name in ("if", "then", "else")
             )
-        self._check_base(place)
-        target = self._document
-        target_place: Place = None
-        for escaped in unquote(reference).split("/")[1:]:
-            step = escaped.replace("~1", "/").replace("~0", "~")
-            if isinstance(target, dict) and step in target:
-                target = target[step]
-            elif isinstance(target, list) and step.isdecimal() and int(step) < len(target):
-                target = target[int(step)]
-            else:
-                raise refusal(place, "$ref", f"points to {reference!r}, which does not exist")
-            target_place = (target_place, step)
-        return self._read(target, target_place)
+            yield self._watched(_conditional(condition, then, otherwise), place, keyword)
+        elif keyword in kinds.DEPENDENCIES:
+            for key, raw in source.mapping(keyword).items():
+                yield self._read_dependency(source, keyword, key, raw)
+        elif keyword == "propertyNames" or keyword in kinds.UNEVALUATED:
+            node = KeyNames(()) if keyword == "propertyNames" else Between(())
+            self._queue.append((partial(self._fill_node, node, keyword), source))
+            yield self._watched(node, place, keyword)
+        elif keyword in kinds.DRAFT_3:
+            raise refusal(place, keyword, "belongs to draft 3, which is not supported")
 
-    def _check_base(self, place: Place) -> None:
-        """A pointer is resolved against the whole document, which is wrong below an `$id`."""
-        steps: list[Any] = []
-        above = place
-        while above is not None:
-            steps[:0], above = above[1:], above[0]
-        source: Any = self._document
-        for step in steps:
-            source = source[int(step) if isinstance(source, (list, tuple)) else step]
-            for keyword in ("$id", "id") if isinstance(source, dict) else ():
-                if isinstance(source.get(keyword), str) and not source[keyword].startswith("#"):
-                    raise refusal(place, "$ref", f"below an embedded {keyword!r} is not supported")
+    def _read_format(self, source: Source) -> Schema:
+        name = source.keywords["format"]
+        known = find_format(name) if isinstance(name, str) else None
+        if known is None:
+            self.notes.add(source.place, "format", f"{name!r} is unknown, and so an annotation")
+            return ANYTHING
+        schema = keyword_schema(Strings(known.term, 0, known.most))
+        if known.loss is None:
+            return schema
+        self.notes.add(source.place, "format", f"{name!r} is narrowed: {known.loss}")
+        return Between((schema, keyword_schema(Strings(known.upper))))
+
+    def _read_dependency(self, source: Source, keyword: str, key: str, raw: object) -> Schema:
+        if keyword == "dependentRequired" or (
+            keyword == "dependencies" and isinstance(raw, (list, tuple))
+        ):
+            then = keyword_schema(
+                Objects(required=dict.fromkeys(source.names(keyword, raw), False))
+            )
+        else:
+            then = self.read(raw, source.scope, (source.place, keyword, key))
+        return _conditional(keyword_schema(Objects(properties={key: NEVER})), ANYTHING, then)
+
+    def _fill_node(self, node: Combination, keyword: str, source: Source) -> None:
+        if keyword not in source.keywords:  # dropped, in lenient mode
+            node.parts = (ANYTHING, ANYTHING)
+        elif isinstance(node, KeyNames):
+            node.parts = (
+                self.read(source.keywords[keyword], source.scope, (source.place, keyword)),
+            )
+        else:
+            node.parts = (Unevaluated(self, source, keyword).schema(),) * 2
 
 
-def _array(source: dict[str, Any], keyword: str, place: Place) -> list[Any] | tuple[Any, ...]:
-    value = source.get(keyword, ())
-    if not isinstance(value, (list, tuple)):
-        raise refusal(place, keyword, f"must be an array, not {reprlib.repr(value)}")
-    return value
-
-
-def _count(source: dict[str, Any], keyword: str, default: int, place: Place) -> int:
-    if keyword not in source:
-        return default
-    number = as_decimal(source[keyword])
-    if number is None or number < 0 or number != number.to_integral_value():
-        raise refusal(place, keyword, f"must be a whole number from 0 up, not {source[keyword]!r}")
-    return int(number) if number < UNBOUNDED else UNBOUNDED
+def _conditional(condition: Schema, then: Schema, otherwise: Schema) -> Schema:
+    if then is ANYTHING and otherwise is ANYTHING:
+        return ANYTHING
+    return any_of([all_of(condition, then), all_of(negation(condition), otherwise)])

@@ -1,16 +1,21 @@
-"""Shapes: sets of JSON values of one kind. A schema in normal form is a union of them."""
+"""Shapes: sets of JSON values of one kind. A schema in normal form is a union of them.
+
+The parts of a shape are schemas again, left unexpanded. So an operation on schemas costs only as
+much as the text that is written needs, and a recursive schema stays finite.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from guided.fsm.lexeme import UNBOUNDED
-
-if TYPE_CHECKING:
-    from guided.schema.normal_form import Schema
+from guided.regex import terms
+from guided.regex.derivatives import matches
+from guided.regex.terms import ANY_CHAR, ANY_TEXT, UNBOUNDED, Term
+from guided.schema.nodes import ANYTHING, SHARED, Schema, all_of
+from guided.schema.numbers import Numbers
 
 # null, true and false are kept as their text, since Python takes True for 1.
 Scalar: TypeAlias = str | Decimal | bytes
@@ -21,37 +26,107 @@ class Constants:
     values: Collection[Scalar]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
 class Strings:
+    term: Term = ANY_TEXT
     least: int = 0
     most: int = UNBOUNDED
 
+    def as_term(self) -> Term:
+        return terms.both(self.term, terms.repeat(ANY_CHAR, self.least, self.most))
 
-@dataclass(eq=False, slots=True)
-class Numbers:
-    integral: bool = False
+
+class Quota(NamedTuple):
+    """Of the items from number `start` on, `least` to `most` are in `schema`."""
+
+    schema: Schema
+    start: int
+    least: int
+    most: int
 
 
 @dataclass(eq=False, slots=True)
 class Arrays:
-    rest: Schema
+    rest: Schema = ANYTHING
     prefix: tuple[Schema, ...] = ()
     least: int = 0
     most: int = UNBOUNDED
+    quotas: tuple[Quota, ...] = ()
+    unique: bool = False
+    plan: object = None  # kept here by `array_plan.py`
 
     def item(self, number: int) -> Schema:
         return self.prefix[number] if number < len(self.prefix) else self.rest
 
 
+class Demand(NamedTuple):
+    """Some key that matches `term`, and is not `exempt`, has a value in `schema`."""
+
+    term: Term
+    exempt: frozenset[str]
+    schema: Schema
+
+    def accepts(self, key: str) -> bool:
+        return key not in self.exempt and matches(self.term, key)
+
+
 @dataclass(eq=False, slots=True)
 class Objects:
-    rest: Schema
+    """`rest`, and each of the `rules` whose term matches, hold for keys not in `properties`."""
+
+    rest: Schema = ANYTHING
     properties: dict[str, Schema] = field(default_factory=dict)
-    required: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
-    layout: object = None  # kept here by `objects.py`, which works it out
+    rules: tuple[tuple[Term, Schema], ...] = ()
+    required: dict[str, bool] = field(default_factory=dict)  # whether each has a place in the order
+    order: Collection[str] = ()  # the keys that come first; others may come in any order
+    least: int = 0
+    most: int = UNBOUNDED
+    demands: tuple[Demand, ...] = ()
+    plan: object = None  # kept here by `object_plan.py`
 
     def value(self, key: str) -> Schema:
-        return self.properties.get(key, self.rest)
+        schema = self.properties.get(key)
+        if schema is not None or not self.rules:
+            return schema or self.rest
+        return all_of(self.rest, *[each for term, each in self.rules if matches(term, key)])
 
 
 Shape: TypeAlias = Constants | Strings | Numbers | Arrays | Objects
+
+NULL = Constants((b"null",))
+BOOLEANS = Constants((b"true", b"false"))
+ALL_STRINGS = Strings()
+ALL_NUMBERS = Numbers()
+ALL_ARRAYS = Arrays()
+ALL_OBJECTS = Objects()
+ALL_SHAPES: tuple[Shape, ...] = (NULL, BOOLEANS, ALL_STRINGS, ALL_NUMBERS, ALL_ARRAYS, ALL_OBJECTS)
+ANYTHING.shapes = ALL_SHAPES
+
+# The schemas that only name a type recur in every document, and so does all worked out for them.
+BY_TYPE = {
+    "null": Schema((NULL,)),
+    "boolean": Schema((BOOLEANS,)),
+    "string": Schema((ALL_STRINGS,)),
+    "number": Schema((ALL_NUMBERS,)),
+    "integer": Schema((Numbers(integral=True),)),
+    "array": Schema((ALL_ARRAYS,)),
+    "object": Schema((ALL_OBJECTS,)),
+}
+SHARED.update(BY_TYPE.values())
+
+
+def other_kinds(shape: Strings | Numbers | Arrays | Objects) -> tuple[Shape, ...]:
+    return tuple([other for other in ALL_SHAPES if type(other) is not type(shape)])
+
+
+def keyword_schema(shape: Strings | Numbers | Arrays | Objects) -> Schema:
+    """A keyword constrains values of its own kind, and lets all others pass."""
+    return Schema((*other_kinds(shape), shape))
+
+
+def admits(shape: Shape, value: Scalar) -> bool:
+    if isinstance(shape, Constants):
+        return value in shape.values
+    if isinstance(shape, Strings) and isinstance(value, str):
+        return shape.least <= len(value) <= shape.most and matches(shape.term, value)
+    return isinstance(shape, Numbers) and isinstance(value, Decimal) and shape.admits(value)

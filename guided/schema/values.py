@@ -9,7 +9,8 @@ from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Edge, Edges, Position, Union
 from guided.schema.arrays import ArrayFrame
 from guided.schema.emptiness import has_value
-from guided.schema.normal_form import Schema
+from guided.schema.expansion import shapes_of
+from guided.schema.nodes import Schema
 from guided.schema.objects import ObjectFrame
 from guided.schema.punctuation import Punctuation
 from guided.schema.scalars import scalar_lexemes
@@ -27,7 +28,7 @@ def openings(schema: Schema) -> Openings:
     if schema.openings is None:
         scalars: dict[Lexeme | bytes, None] = {}
         containers: list[Arrays | Objects] = []
-        for shape in schema.shapes:
+        for shape in shapes_of(schema):
             if not has_value(shape):
                 continue
             if isinstance(shape, (Arrays, Objects)):

@@ -1,0 +1,157 @@
+"""Which item an array may have next, given those that it has. It knows nothing of text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple, cast
+
+from guided.errors import LimitError
+from guided.regex.finite import count_matches
+from guided.regex.terms import UNBOUNDED
+from guided.schema.expansion import shapes_of
+from guided.schema.nodes import Schema, all_of, negation
+from guided.schema.numbers import Numbers
+from guided.schema.shapes import BY_TYPE, Arrays, Constants, Strings
+
+MAX_QUOTAS = 8
+MAX_STATES = 200_000
+
+IsInhabited = Callable[[Schema], bool]
+
+
+class Progress(NamedTuple):
+    """Each count stops rising once it no longer matters, so that the array's states repeat."""
+
+    size: int
+    tallies: tuple[int, ...]  # per quota
+
+
+class Item(NamedTuple):
+    schema: Schema
+    progress: Progress
+
+
+def start(shape: Arrays) -> Progress:
+    if len(shape.quotas) > MAX_QUOTAS:
+        raise LimitError(f"more than {MAX_QUOTAS} 'contains' conditions apply to one array")
+    return Progress(0, (0,) * len(shape.quotas))
+
+
+def can_close(shape: Arrays, progress: Progress) -> bool:
+    if progress.size < shape.least:
+        return False
+    return all(n >= quota.least for n, quota in zip(progress.tallies, shape.quotas, strict=True))
+
+
+def next_items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
+    """The kinds of item after which the array can still be finished."""
+    items = _items(shape, progress, test)
+    if not shape.quotas:
+        return items
+    if shape.plan is None:
+        shape.plan = set()
+    known = cast("set[Progress]", shape.plan)
+    return [item for item in items if can_finish(shape, item.progress, test, known)]
+
+
+def _settled_size(shape: Arrays) -> int:
+    return max(shape.least, len(shape.prefix), *[quota.start for quota in shape.quotas])
+
+
+def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
+    size = progress.size
+    if size >= shape.most:
+        return []
+    options: list[tuple[Schema, tuple[int, ...]]] = [(shape.item(size), ())]
+    for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
+        choices: list[tuple[tuple[Schema, ...], int]] = [((), tally)]
+        if size >= quota.start and quota.most < UNBOUNDED:
+            choices = [((quota.schema,), tally + 1)] * (tally < quota.most)
+            choices.append(((negation(quota.schema),), tally))
+        elif size >= quota.start and tally < quota.least:
+            choices.insert(0, ((quota.schema,), tally + 1))
+        options = [
+            (all_of(schema, *more), (*tallies, count))
+            for schema, tallies in options
+            for more, count in choices
+        ]
+    size += shape.most < UNBOUNDED or size < _settled_size(shape)
+    return [Item(schema, Progress(size, tallies)) for schema, tallies in options if test(schema)]
+
+
+def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[Progress]) -> bool:
+    """A search for items that meet the quotas. `known` collects the states that can finish."""
+    came_from: dict[Progress, Progress | None] = {progress: None}
+    pending = [progress]
+    while pending:
+        current = pending.pop()
+        if current in known or can_close(shape, current):
+            step: Progress | None = current
+            while step is not None:
+                known.add(step)
+                step = came_from[step]
+            return True
+        is_settled = current.size >= _settled_size(shape)
+        for _, after in reversed(_items(shape, current, test)):
+            if after not in came_from and not (is_settled and after.tallies == current.tallies):
+                came_from[after] = current
+                pending.append(after)
+        if len(came_from) > MAX_STATES:
+            raise LimitError(f"an array's 'contains' counts need over {MAX_STATES:,} states")
+    return False
+
+
+def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
+    """Whether an array of unique items can be finished, whichever items it starts with."""
+
+    def offers(schema: Schema, wanted: int) -> bool:
+        return wanted <= 0 or _count_values(schema, wanted, test) >= wanted
+
+    for number in range(min(shape.least, len(shape.prefix))):
+        item = shape.item(number)
+        rivals = [each for each in shape.prefix[:number] if _may_collide(each, item)]
+        if not offers(item, len(rivals) + 1):
+            return False
+    if shape.least > len(shape.prefix):
+        rivals = [each for each in shape.prefix if _may_collide(each, shape.rest)]
+        if not offers(shape.rest, shape.least - len(shape.prefix) + len(rivals)):
+            return False
+    if not shape.quotas:
+        return True
+    # Quotas may force any kind of item at any place, so each kind must not run out.
+    wanted = max(shape.least, len(shape.prefix)) + sum(quota.least for quota in shape.quotas)
+    if len(shape.quotas) == 1 and not shape.prefix and shape.quotas[0].start == 0:
+        quota = shape.quotas[0]
+        filler = all_of(shape.rest, negation(quota.schema))
+        return offers(all_of(shape.rest, quota.schema), quota.least) and (
+            quota.most == UNBOUNDED or offers(filler, shape.least - quota.least)
+        )
+    kinds = [*shape.prefix, shape.rest]
+    for quota in shape.quotas:
+        sides = (quota.schema, negation(quota.schema))
+        kinds += [all_of(kind, side) for kind in kinds for side in sides]
+    return all(offers(kind, wanted) or not offers(kind, 1) for kind in kinds)
+
+
+def _may_collide(first: Schema, second: Schema) -> bool:
+    """Two containers of a kind count as equal, since they are not compared."""
+    kinds = [{type(shape) for shape in shapes_of(schema)} for schema in (first, second)]
+    containers = kinds[0] & kinds[1] - {Constants, Strings, Numbers}
+    return bool(containers or shapes_of(all_of(first, second)))
+
+
+def _count_values(schema: Schema, limit: int, test: IsInhabited) -> int:
+    """At least this many distinct items can be written. Shapes of one kind may overlap."""
+    counts: Counter[type] = Counter()
+    for shape in shapes_of(schema):
+        if isinstance(shape, Constants):
+            counts |= Counter(map(type, shape.values))
+        elif isinstance(shape, Strings):
+            counts |= Counter({str: count_matches(shape.as_term(), limit)})
+        elif isinstance(shape, Numbers):
+            counts |= Counter({Decimal: shape.count(limit)})
+        elif test(all_of(schema, BY_TYPE["array" if isinstance(shape, Arrays) else "object"])):
+            counts[type(shape)] = 1
+    return counts.total()

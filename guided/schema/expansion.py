@@ -1,0 +1,238 @@
+"""Works out the normal form of a schema, one level of the value at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from guided.errors import ConstraintError, LimitError
+from guided.regex import terms
+from guided.regex.finite import one_of_texts
+from guided.regex.terms import Term
+from guided.schema.comparison import Comparison
+from guided.schema.nodes import (
+    ANYTHING,
+    NEVER,
+    AllOf,
+    AnyOf,
+    Between,
+    Combination,
+    KeyNames,
+    Not,
+    OneOf,
+    Schema,
+    all_of,
+    any_of,
+    negation,
+)
+from guided.schema.operations import complement, intersect
+from guided.schema.shapes import (
+    ALL_SHAPES,
+    Arrays,
+    Constants,
+    Demand,
+    Objects,
+    Shape,
+    Strings,
+    other_kinds,
+)
+
+MAX_ALTERNATIVES = 1_024
+MAX_WAYS_TO_BE_EXCLUSIVE = 24
+MAX_STEPS = 1_000_000
+MAX_DEPTH = 100
+_MAX_PEEK_DEPTH = 4
+
+Shapes = tuple[Shape, ...]
+
+
+class _Circular(ConstraintError):
+    """A schema was needed in order to work out itself."""
+
+
+def shapes_of(schema: Schema) -> Shapes:
+    return schema.shapes or Expansion().shapes(schema)
+
+
+class Expansion:
+    """One piece of work, with its limits. Results are kept on the schemas."""
+
+    def __init__(self) -> None:
+        self._open: set[Schema] = set()
+        self._steps = 0
+        self._peek_depth = 0
+        self._partial_uses = 0
+        self._comparison = Comparison(self._peek)
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise LimitError(
+                f"combining the schema's allOf, oneOf, not and if takes over {MAX_STEPS:,} steps"
+            )
+
+    def shapes(self, schema: Schema) -> Shapes:
+        if schema.shapes is not None:
+            self._partial_uses += schema.is_partial
+            return schema.shapes
+        if schema in self._open:
+            raise _Circular("the schema's propertyNames depends on the schema that holds it")
+        if len(self._open) >= MAX_DEPTH:
+            raise LimitError(
+                f"more than {MAX_DEPTH} references and combinations apply to one value"
+            )
+        self.spend(5)
+        partial_uses = self._partial_uses
+        self._open.add(schema)
+        try:
+            shapes = self._find(schema)
+        finally:
+            self._open.remove(schema)
+        schema.is_partial = self._partial_uses > partial_uses
+        schema.shapes = shapes
+        return shapes
+
+    def _peek(self, schema: Schema) -> Shapes | None:
+        """All the shapes of a part, if they can be had without going round or far down."""
+        self.spend(1)
+        if schema.shapes is None and self._peek_depth < _MAX_PEEK_DEPTH:
+            partial_uses = self._partial_uses
+            self._peek_depth += 1
+            try:
+                self.shapes(schema)
+            except _Circular:
+                pass
+            finally:
+                self._peek_depth -= 1
+                self._partial_uses = partial_uses
+        return None if schema.is_partial else schema.shapes
+
+    def _find(self, schema: Schema) -> Shapes:
+        assert isinstance(schema, Combination)
+        part = schema.parts[0]
+        if isinstance(schema, AllOf):
+            return self._conjunction(schema.parts)
+        if isinstance(schema, OneOf):
+            return self._conjunction((schema,))
+        if isinstance(schema, AnyOf):
+            return _united(shape for part in schema.parts for shape in self.shapes(part))
+        if isinstance(schema, Not):
+            return self._negated(part)
+        if isinstance(schema, KeyNames):
+            shape = Objects(rules=((terms.negation(self._key_term(part)), NEVER),))
+            return (*other_kinds(shape), shape)
+        return self.shapes(part)
+
+    def _negated(self, schema: Schema) -> Shapes:
+        if not isinstance(schema, Combination):
+            shapes = ALL_SHAPES
+            for shape in self.shapes(schema):
+                shapes = self._restricted(shapes, complement(shape))
+            return shapes
+        opposites = [negation(part) for part in schema.parts]
+        if isinstance(schema, AllOf):
+            return self.shapes(any_of(opposites))
+        if isinstance(schema, AnyOf):
+            return self.shapes(all_of(*opposites))
+        if isinstance(schema, OneOf):
+            self.spend(len(opposites) ** 2)
+            overlaps = [all_of(*pair) for pair in combinations(schema.parts, 2)]
+            return self.shapes(any_of([all_of(*opposites), *overlaps]))
+        if isinstance(schema, Between):
+            return self.shapes(opposites[1])
+        return (Objects(demands=(Demand(self._key_term(opposites[0]), frozenset(), ANYTHING),)),)
+
+    def _key_term(self, schema: Schema) -> Term:
+        options = []
+        for shape in self.shapes(schema):
+            if isinstance(shape, Strings):
+                options.append(shape.as_term())
+            elif isinstance(shape, Constants):
+                options.append(one_of_texts(v for v in shape.values if isinstance(v, str)))
+        return terms.either(*options)
+
+    def _conjunction(self, parts: Sequence[Schema]) -> Shapes:
+        # Each oneOf first picks an option. The others are ruled out last, when most is known and
+        # so most of them are plainly out already.
+        branches: list[tuple[Shapes, tuple[tuple[OneOf, int], ...]]] = [(ALL_SHAPES, ())]
+        for part in parts:
+            if isinstance(part, OneOf) and not (part.shapes is not None and not part.is_partial):
+                branches = [
+                    (common, (*picks, (part, number)))
+                    for shapes, picks in branches
+                    for number, option in enumerate(part.parts)
+                    if (common := self._restricted(shapes, self.shapes(option)))
+                ]
+            else:
+                branches = [
+                    (common, picks)
+                    for shapes, picks in branches
+                    if (common := self._restricted(shapes, self.shapes(part)))
+                ]
+            _check_count(sum(len(shapes) for shapes, _ in branches))
+        found: list[Shape] = []
+        for shapes, picks in branches:
+            for one_of, number in picks:
+                shapes = self._exclusive(shapes, one_of, number)
+            found += shapes
+            _check_count(len(found))
+        return _united(found)
+
+    def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
+        most = max(MAX_WAYS_TO_BE_EXCLUSIVE, len(shapes))
+        for number, other in enumerate(one_of.parts):
+            if number != picked and shapes:
+                shapes = self._restricted(shapes, self.shapes(negation(other)))
+                if len(shapes) > most:
+                    shapes = tuple(sorted(shapes, key=_obligations)[:most])
+                    self._partial_uses += 1
+                    one_of.report_narrowing()
+        return shapes
+
+    def _restricted(self, shapes: Shapes, others: Shapes) -> Shapes:
+        if shapes is ALL_SHAPES:
+            return others
+        found: list[Shape] = []
+        for shape in shapes:
+            rivals = others
+            if not isinstance(shape, Constants):
+                rivals = tuple([each for each in others if type(each) in (type(shape), Constants)])
+            self.spend(1 + len(rivals))
+            is_forking = len(rivals) > 1
+            if is_forking and self._comparison.is_within(shape, rivals):
+                found.append(shape)
+                continue
+            for rival in rivals:
+                common = intersect(shape, rival)
+                if isinstance(common, Objects):
+                    self.spend(2 + len(common.properties) // 8)
+                if common is not None and not (
+                    (is_forking or len(shapes) > 1) and self._comparison.is_empty(common)
+                ):
+                    found.append(common)
+        return _united(found)
+
+
+def _united(shapes: Iterable[Shape]) -> Shapes:
+    """Without repeats, and with all constants in one shape."""
+    found = dict.fromkeys(shapes)
+    constants = [shape for shape in found if isinstance(shape, Constants)]
+    if len(constants) < 2:
+        return tuple(found)
+    values = dict.fromkeys([value for shape in constants for value in shape.values])
+    return (Constants(values), *[shape for shape in found if not isinstance(shape, Constants)])
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_ALTERNATIVES:
+        raise LimitError(
+            f"the schema's combinations multiply to more than {MAX_ALTERNATIVES:,} alternatives "
+            "for one value"
+        )
+
+
+def _obligations(shape: Shape) -> int:
+    """Of many ways to differ from another option, those that ask least are the likeliest."""
+    if isinstance(shape, Objects):
+        return len(shape.required) + len(shape.demands)
+    return len(shape.quotas) + shape.least if isinstance(shape, Arrays) else 0

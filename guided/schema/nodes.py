@@ -1,0 +1,127 @@
+"""Schemas as a graph of sets and operations on them, before anything is worked out.
+
+Negation is pushed down this graph and never taken of a computed result. So wherever a result has
+to be narrowed, it stands in a positive place, and narrowing it cannot let invalid output through.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from guided.schema.shapes import Shape
+
+
+class Schema:
+    """A set of JSON values: the union of its `shapes`, which `expansion.py` finds for subclasses."""
+
+    __slots__ = (
+        "inhabited",
+        "intersections",
+        "is_partial",
+        "negation",
+        "openings",
+        "shapes",
+        "witness",
+    )
+
+    def __init__(self, shapes: tuple[Shape, ...] | None = None) -> None:
+        self.shapes = shapes
+        self.is_partial = False  # some shapes were left out, there being too many
+        self.negation: Schema | None = None
+        self.intersections: dict[tuple[Schema, ...], Schema] | None = None
+        self.inhabited: bool | None = None  # kept here by `emptiness.py`
+        self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
+        self.openings: object = None  # kept here by `values.py`
+
+
+class Combination(Schema):
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: tuple[Schema, ...]) -> None:
+        super().__init__()
+        self.parts = parts
+
+
+class AllOf(Combination):
+    __slots__ = ()
+
+
+class AnyOf(Combination):
+    __slots__ = ()
+
+
+class OneOf(Combination):
+    __slots__ = ("report_narrowing",)
+
+    def __init__(self, parts: tuple[Schema, ...], report_narrowing: Callable[[], None]) -> None:
+        super().__init__(parts)
+        self.report_narrowing = report_narrowing
+
+
+class Not(Combination):
+    """Its one part is never itself a `Not`."""
+
+    __slots__ = ()
+
+
+class Between(Combination):
+    """A set that is known only to hold its first part, and to lie within its second."""
+
+    __slots__ = ()
+
+
+class KeyNames(Combination):
+    """Any value but an object with a key outside its one part."""
+
+    __slots__ = ()
+
+
+NEVER = Schema(())
+ANYTHING = Schema()  # `shapes.py` gives it its shapes, which refer back to it
+NEVER.negation, ANYTHING.negation = ANYTHING, NEVER
+
+# Schemas that every document uses. They must not keep any one document alive.
+SHARED: set[Schema] = set()
+
+
+def negation(schema: Schema) -> Schema:
+    if schema.negation is None:
+        opposite = Not((schema,))
+        opposite.negation = schema
+        schema.negation = opposite
+        if schema in SHARED:
+            SHARED.add(opposite)
+    return schema.negation
+
+
+def any_of(options: Sequence[Schema]) -> Schema:
+    distinct = tuple(dict.fromkeys(option for option in options if option is not NEVER))
+    if ANYTHING in distinct:
+        return ANYTHING
+    return AnyOf(distinct) if len(distinct) > 1 else distinct[0] if distinct else NEVER
+
+
+def all_of(*schemas: Schema) -> Schema:
+    """Interned by its parts, of which there are finitely many, so recursion comes round."""
+    found: dict[Schema, None] = {}
+    for schema in schemas:
+        if schema is NEVER:
+            return NEVER
+        if isinstance(schema, AllOf):
+            found.update(dict.fromkeys(schema.parts))
+        elif schema is not ANYTHING:
+            found[schema] = None
+    parts = tuple(found)
+    if len(parts) < 2:
+        return parts[0] if parts else ANYTHING
+    owner = parts[0]
+    for part in parts:
+        if part.negation in found:
+            return NEVER
+        if part not in SHARED:
+            owner = part
+    if owner.intersections is None:
+        owner.intersections = {}
+    return owner.intersections.get(parts) or owner.intersections.setdefault(parts, AllOf(parts))

@@ -1,0 +1,246 @@
+"""Which members an object may have next, given those that it has. It knows nothing of text."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
+
+from guided.errors import LimitError
+from guided.regex import terms
+from guided.regex.finite import count_matches, list_matches
+from guided.regex.liveness import is_live
+from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
+from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of
+from guided.schema.shapes import Objects
+
+MAX_REGIONS = 256
+MAX_DEMANDS = 8
+# A pattern with fewer keys than this has them listed, so that they can run out exactly.
+_FEW_KEYS = 256
+# One with more limits the object's size instead, unless it has this many.
+_COUNTLESS_KEYS = 1_000_000
+_SPARE_KEYS = 16
+
+IsInhabited = Callable[[Schema], bool]
+
+
+class Region(NamedTuple):
+    """Unnamed keys that all have the same schema, and can meet the same demands."""
+
+    term: Term
+    schema: Schema
+    demands: int  # a bit for each
+
+
+class Progress(NamedTuple):
+    number: int  # of the first ordered key that may still come
+    seen: int  # a bit for each unordered named key that has come
+    size: int  # members so far, for as long as that matters
+    owed: int  # a bit for each demand not yet met
+
+
+class Member(NamedTuple):
+    schema: Schema
+    progress: Progress
+
+
+def plan_of(shape: Objects) -> ObjectPlan:
+    if shape.plan is None:
+        shape.plan = ObjectPlan(shape)
+    return cast(ObjectPlan, shape.plan)
+
+
+class ObjectPlan:
+    """Named keys are numbered: first the ordered ones, then those that may come in any order."""
+
+    def __init__(self, shape: Objects) -> None:
+        self.shape = shape
+        self.most = shape.most
+        names = dict.fromkeys(shape.order)
+        names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})
+        self.ordered_count = len(names)
+        if len(shape.properties) > len(shape.order) or False in shape.required.values():
+            names.update(dict.fromkeys([*shape.properties, *shape.required]))
+        self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
+        if shape.rules or shape.demands:
+            self._divide_keys(names)
+        self.keys = list(names)
+        self.numbers = {key: number for number, key in enumerate(self.keys)}
+        required = sorted([self.numbers[key] for key in shape.required])
+        split = bisect_left(required, self.ordered_count)
+        self._ordered_required = required[:split]
+        self._unordered_required = sum([1 << number for number in required[split:]])
+        # In a plain object, no choice of member can make the object impossible to finish.
+        self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
+        self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
+
+    def _divide_keys(self, names: dict[str, None]) -> None:
+        shape = self.shape
+        if len(shape.demands) > MAX_DEMANDS:
+            raise LimitError(f"an object must differ from more than {MAX_DEMANDS} closed schemas")
+        for term, schema in sorted(shape.rules, key=lambda rule: rule[1] is not NEVER):
+            self._split(Region(term, schema, 0))
+        for number, demand in enumerate(shape.demands):
+            names.update(dict.fromkeys(sorted(demand.exempt)))
+            self._split(Region(demand.term, ANYTHING, 1 << number))
+        few = _FEW_KEYS + 2 * len(names)
+        large = []
+        for region in self.regions:
+            count = count_matches(region.term, _COUNTLESS_KEYS)
+            if count < few:
+                names.update(dict.fromkeys(list_matches(region.term, few) or ()))
+                continue
+            large.append(region)
+            if count < _COUNTLESS_KEYS:
+                self.most = min(self.most, count - (few - _FEW_KEYS) // 2 - _SPARE_KEYS)
+        self.regions = large
+
+    def _split(self, by: Region) -> None:
+        regions = []
+        for region in self.regions:
+            inside = terms.both(region.term, by.term)
+            if not is_live(inside):
+                regions.append(region)
+                continue
+            if not is_live(terms.both(by.term, terms.negation(region.term))):
+                inside = by.term  # the same keys, as a term that scans more cheaply
+            if (schema := all_of(region.schema, by.schema)) is not NEVER:
+                regions.append(Region(inside, schema, region.demands | by.demands))
+            if is_live(outside := terms.both(region.term, terms.negation(by.term))):
+                regions.append(region._replace(term=outside))
+        if len(regions) > MAX_REGIONS:
+            raise LimitError(f"patternProperties overlap in more than {MAX_REGIONS} ways")
+        self.regions = regions
+
+    def next_required(self, progress: Progress) -> int | None:
+        """The ordered key that no later key, and no unordered one, may come before."""
+        place = bisect_left(self._ordered_required, progress.number)
+        return self._ordered_required[place] if place < len(self._ordered_required) else None
+
+    def can_close(self, progress: Progress) -> bool:
+        required = self._ordered_required
+        return (
+            (not required or progress.number > required[-1])
+            and not self._unordered_required & ~progress.seen
+            and progress.size >= self.shape.least
+            and not progress.owed
+        )
+
+    def next_numbers(self, progress: Progress) -> list[int] | range:
+        """The named keys that order allows next, those nearest to the end first."""
+        required = self.next_required(progress)
+        if required is not None:
+            return range(required, progress.number - 1, -1)
+        if self.ordered_count == len(self.keys):
+            return range(progress.number, self.ordered_count)
+        numbers = self._available(progress)
+        return sorted(numbers, key=lambda number: not self._unordered_required >> number & 1)
+
+    def _available(self, progress: Progress) -> list[int]:
+        numbers = range(progress.number, len(self.keys))
+        return [number for number in numbers if not progress.seen >> number & 1]
+
+    def named_members(self, progress: Progress, number: int, test: IsInhabited) -> list[Member]:
+        """The ways to go on with the named key `number`, if order allows it."""
+        if number < progress.number or progress.seen >> number & 1:
+            return []
+        key = self.keys[number]
+        if number < self.ordered_count:
+            after = Progress(number + 1, progress.seen, progress.size, progress.owed)
+        else:
+            after = progress._replace(number=self.ordered_count, seen=progress.seen | 1 << number)
+        meets = self._demands_met(key) if progress.owed else 0
+        return self._members(self.shape.value(key), meets, after, test)
+
+    def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
+        after = Progress(self.ordered_count, progress.seen, progress.size, progress.owed)
+        return self._members(region.schema, region.demands, after, test)
+
+    def _demands_met(self, key: str) -> int:
+        return sum(1 << n for n, demand in enumerate(self.shape.demands) if demand.accepts(key))
+
+    def _members(
+        self, schema: Schema, meets: int, after: Progress, test: IsInhabited
+    ) -> list[Member]:
+        if self.is_plain:
+            return [Member(schema, after)] if schema.inhabited or test(schema) else []
+        size = after.size + 1 if self.most < UNBOUNDED else min(after.size + 1, self.shape.least)
+        members = [Member(schema, after._replace(size=size))]
+        for number, demand in enumerate(self.shape.demands):
+            if (meets & after.owed) >> number & 1:
+                met = [
+                    Member(
+                        all_of(value, demand.schema), each._replace(owed=each.owed ^ 1 << number)
+                    )
+                    for value, each in members
+                ]
+                members = met if demand.schema is ANYTHING else met + members
+        return [
+            each for each in members if test(each.schema) and self.can_finish(each.progress, test)
+        ]
+
+    def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
+        """Whether the counts and demands can still be met. Required values are not tested."""
+        shape = self.shape
+        available = self._available(progress)
+        needed = {number for number in available if self.keys[number] in shape.required}
+        size = progress.size + len(needed)
+        if max(size, shape.least) > self.most:
+            return False
+        if size < shape.least and not any(test(region.schema) for region in self.regions):
+            optional = [shape.value(self.keys[n]) for n in available if n not in needed]
+            if size + sum(map(test, optional)) < shape.least:
+                return False
+        owed = [number for number in range(len(shape.demands)) if progress.owed >> number & 1]
+        if not owed:
+            return True
+        hosts = [
+            (self._demands_met(self.keys[n]), shape.value(self.keys[n]), n in needed)
+            for n in available
+        ]
+        return _Placement(self, hosts, test).can_place(owed, self.most - size)
+
+
+class _Placement:
+    """Looks for a member to meet each demand: a named one, or a new one from a region."""
+
+    _MAX_TRIES = 100_000
+
+    def __init__(
+        self, plan: ObjectPlan, named: list[tuple[int, Schema, bool]], test: IsInhabited
+    ) -> None:
+        self._demands = plan.shape.demands
+        self._regions = plan.regions
+        self._hosts = named  # the demands each can meet, its value, and whether it is present
+        self._test = test
+        self._tries = 0
+
+    def can_place(self, owed: list[int], room: int) -> bool:
+        each_alone = all(any(True for _ in self._hosts_for(number, room)) for number in owed)
+        return each_alone and self._place(owed, room)
+
+    def _place(self, owed: list[int], room: int) -> bool:
+        if not owed:
+            return True
+        for place, host, left in self._hosts_for(owed[0], room):
+            before = self._hosts
+            self._hosts = [*before[:place], host, *before[place + 1 :]]
+            if self._place(owed[1:], left):
+                return True
+            self._hosts = before
+        return False
+
+    def _hosts_for(
+        self, number: int, room: int
+    ) -> Iterator[tuple[int, tuple[int, Schema, bool], int]]:
+        fresh = [(region.demands, region.schema, False) for region in self._regions]
+        count = len(self._hosts)
+        for place, (meets, value, is_present) in enumerate(self._hosts + fresh):
+            if meets >> number & 1 and (is_present or room > 0):
+                self._tries += 1
+                if self._tries > self._MAX_TRIES:
+                    raise LimitError("an object must differ from other schemas in too many ways")
+                value = all_of(value, self._demands[number].schema)
+                if self._test(value):
+                    yield min(place, count), (meets, value, True), room - (not is_present)

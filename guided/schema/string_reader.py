@@ -1,0 +1,124 @@
+"""Reads the text of a string whose value decides what may follow: a key, or a unique item."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import cast
+
+from guided.fsm.position import Position, Reader
+from guided.schema.frames import InFrame
+from guided.schema.shapes import Scalar
+
+# Longer lists are worked out anew each time, or a large object's states would each hold one.
+_MAX_KEPT = 64
+
+# The whole characters at the start of a string's inside. The lexeme has checked all else.
+_WHOLE_CHARACTERS = re.compile(
+    rb"""(?: [^\\\xc0-\xff]
+           | [\xc0-\xdf]. | [\xe0-\xef].. | [\xf0-\xff]...
+           | \\[^u] | \\u[dD][89abAB]..\\u.... | \\u(?![dD][89abAB])....
+         )*""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Taken:
+    """The keys or items of a container so far. Linked, so that each adds one object."""
+
+    __slots__ = ("count", "earlier", "value")
+
+    def __init__(self, value: Scalar, earlier: Taken | None) -> None:
+        self.value = value
+        self.earlier = earlier
+        self.count: int = earlier.count + 1 if earlier else 1
+
+    def __iter__(self) -> Iterator[Scalar]:
+        link: Taken | None = self
+        while link is not None:
+            yield link.value
+            link = link.earlier
+
+
+class StringSlot(InFrame):
+    """Where a string that is read stands. It decides where each text leads."""
+
+    __slots__ = ()
+
+    def special_texts(self) -> Collection[str]:
+        raise NotImplementedError
+
+    def after_text(self, text: str) -> Position | None:
+        raise NotImplementedError
+
+    def after_other_text(self) -> Position:
+        raise NotImplementedError
+
+
+class StringReader(Reader):
+    __slots__ = ("_awaited", "_stand_in", "pending", "slot", "text")
+
+    delimiter = ord('"')
+
+    def __init__(
+        self,
+        slot: StringSlot,
+        text: str = "",
+        pending: bytes = b"",
+        awaited: Collection[str] | None = None,
+        stand_in: Position | None = None,
+    ) -> None:
+        self.slot = slot
+        self.text = text
+        self.pending = pending
+        self._awaited = awaited
+        self._stand_in = stand_in
+
+    def awaited(self) -> Collection[str]:
+        awaited = self._awaited
+        if awaited is None:
+            awaited = self.slot.special_texts()
+            if self.text:
+                awaited = _after(self.text, awaited)
+            if len(awaited) <= _MAX_KEPT:
+                self._awaited = awaited
+        return awaited
+
+    @staticmethod
+    def decode(text: bytes) -> str | None:
+        try:
+            return cast(str, json.loads('"' + text.decode()))
+        except ValueError:
+            return None
+
+    def read(self, data: bytes) -> StringReader:
+        data, pending = self.pending + data, b""
+        if data.isascii() and b"\\" not in data:
+            more = data.decode()
+        else:
+            length = cast("re.Match[bytes]", _WHOLE_CHARACTERS.match(data)).end()
+            more, pending = self.decode(data[:length] + b'"') or "", data[length:]
+        awaited = self._awaited and _after(more, self._awaited)
+        return StringReader(self.slot, self.text + more, pending, awaited, self._stand_in)
+
+    def finish(self, data: bytes) -> Position | None:
+        if data == b'"':
+            return self.slot.after_text(self.text)
+        return self.slot.after_text(self.text + (self.decode(self.pending + data) or ""))
+
+    def stand_in(self) -> Position:
+        if self._stand_in is None:
+            self._stand_in = self.slot.after_other_text()
+        return self._stand_in
+
+    def merge_key(self) -> Hashable:
+        return self.slot.merge_key(), self.text, self.pending
+
+    def merged(self, others: Sequence[Position]) -> Position:
+        slot = self.slot.merged([cast(StringReader, each).slot for each in others])
+        return StringReader(cast(StringSlot, slot), self.text, self.pending, self._awaited)
+
+
+def _after(prefix: str, texts: Collection[str]) -> list[str]:
+    return [text[len(prefix) :] for text in texts if text.startswith(prefix)]

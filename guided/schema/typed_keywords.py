@@ -1,0 +1,98 @@
+"""The keywords that each constrain one type of value, read into shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from guided.errors import GuidedError
+from guided.regex import terms
+from guided.regex.derivatives import matches
+from guided.regex.terms import ANY_TEXT, UNBOUNDED
+from guided.schema.keywords import Source
+from guided.schema.nodes import ANYTHING, Schema, all_of
+from guided.schema.numbers import Numbers
+from guided.schema.place import Place, refusal
+from guided.schema.references import Scope
+from guided.schema.shapes import Arrays, Objects, Quota, Strings
+
+Read = Callable[[object, Scope, Place], Schema]
+
+
+def read_strings(source: Source) -> Strings:
+    keywords = source.keywords
+    term = source.pattern("pattern", keywords["pattern"]) if "pattern" in keywords else ANY_TEXT
+    return Strings(term, source.count("minLength", 0), source.count("maxLength", UNBOUNDED))
+
+
+def read_numbers(source: Source, integral: bool) -> Numbers | None:
+    """None if no number is allowed."""
+    numbers: Numbers | None = Numbers(integral=integral)
+    for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"):
+        # In draft 4 an exclusive bound is a flag on the inclusive one.
+        value = source.keywords.get(keyword, False)
+        if keyword not in source.keywords or (keyword[0] == "e" and isinstance(value, bool)):
+            continue
+        number = source.number(keyword)
+        is_open = keyword[0] == "e" or source.keywords.get(f"exclusive{keyword.title()}") is True
+        try:
+            if keyword == "multipleOf":
+                bound = Numbers(step=number)
+            elif keyword.endswith("inimum"):
+                bound = Numbers(low=number, low_open=is_open)
+            else:
+                bound = Numbers(high=number, high_open=is_open)
+            numbers = numbers and numbers.intersect(bound)
+        except GuidedError as error:
+            raise refusal(source.place, keyword, f"cannot be enforced: {error}") from None
+    return numbers
+
+
+def item_keywords(source: Source) -> tuple[str, str]:
+    """The keywords for the first items and for the rest, which older drafts name differently."""
+    keywords = source.keywords
+    if isinstance(keywords.get("items"), (list, tuple)) and "prefixItems" not in keywords:
+        return "items", "additionalItems"
+    return "prefixItems", "items"
+
+
+def fill_array(shape: Arrays, source: Source, read: Read) -> None:
+    keywords, scope, place = source
+    shape.least = source.count("minItems", 0)
+    shape.most = source.count("maxItems", UNBOUNDED)
+    shape.unique = source.flag("uniqueItems")
+    prefix, rest = item_keywords(source)
+    items = enumerate(source.array(prefix))
+    shape.prefix = tuple([read(item, scope, (place, prefix, number)) for number, item in items])
+    shape.rest = read(keywords.get(rest, True), scope, (place, rest))
+    if "contains" in keywords:
+        least, most = source.count("minContains", 1), source.count("maxContains", UNBOUNDED)
+        schema = read(keywords["contains"], scope, (place, "contains"))
+        shape.quotas = (Quota(schema, 0, least, most),) if least or most < UNBOUNDED else ()
+
+
+def fill_object(shape: Objects, source: Source, read: Read, keeps_order: bool) -> None:
+    keywords, scope, place = source
+    shape.properties = properties = {
+        key: read(value, scope, (place, "properties", key))
+        for key, value in source.mapping("properties").items()
+    }
+    shape.order = properties if keeps_order else ()
+    required = source.names("required", keywords.get("required", ()))
+    shape.required = dict.fromkeys(required, keeps_order)
+    shape.least = source.count("minProperties", 0)
+    shape.most = source.count("maxProperties", UNBOUNDED)
+    rest = read(keywords.get("additionalProperties", True), scope, (place, "additionalProperties"))
+    if "patternProperties" not in keywords:
+        shape.rest = rest
+        return
+    rules = [
+        (
+            source.pattern("patternProperties", key),
+            read(value, scope, (place, "patternProperties", key)),
+        )
+        for key, value in source.mapping("patternProperties").items()
+    ]
+    for key, schema in properties.items():
+        properties[key] = all_of(schema, *[each for term, each in rules if matches(term, key)])
+    rules.append((terms.negation(terms.either(*[term for term, _ in rules])), rest))
+    shape.rules = tuple([rule for rule in rules if rule[1] is not ANYTHING])

@@ -1,0 +1,148 @@
+"""Rewrites `unevaluatedProperties` and `unevaluatedItems` in terms of other keywords.
+
+What counts as evaluated depends on which subschemas hold. So the result is a union, over the ways
+in which they can hold, of "these hold, and whatever they did not evaluate obeys the keyword". To
+claim too few subschemas only makes that stricter, so the ways need not exclude each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from guided.regex import terms
+from guided.regex.terms import Term
+from guided.schema.keywords import REFERENCES, Source
+from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of, any_of, negation
+from guided.schema.place import Place, refusal
+from guided.schema.references import Scope
+from guided.schema.shapes import Arrays, Objects, keyword_schema
+from guided.schema.typed_keywords import item_keywords
+
+if TYPE_CHECKING:
+    from guided.schema.reader import Reader
+
+MAX_WAYS = 256
+
+
+class Way(NamedTuple):
+    """What is evaluated, provided that the `conditions` hold."""
+
+    conditions: tuple[Schema, ...] = ()
+    everything: bool = False
+    keys: tuple[str, ...] = ()
+    patterns: tuple[Term, ...] = ()
+    prefix_length: int = 0
+    contained: tuple[Schema, ...] = ()
+
+    def joined(self, other: Way) -> Way:
+        return Way(
+            self.conditions + other.conditions,
+            self.everything or other.everything,
+            self.keys + other.keys,
+            self.patterns + other.patterns,
+            max(self.prefix_length, other.prefix_length),
+            self.contained + other.contained,
+        )
+
+    def given(self, condition: Schema) -> Way:
+        return self._replace(conditions=(condition, *self.conditions))
+
+    @property
+    def evaluates(self) -> bool:
+        return any(self[1:])
+
+
+class Unevaluated:
+    def __init__(self, reader: Reader, source: Source, keyword: str) -> None:
+        self._reader = reader
+        self._source = source
+        self._keyword = keyword
+        self._is_for_objects = keyword == "unevaluatedProperties"
+        self._known: dict[tuple[int, Scope], list[Way]] = {}
+
+    def schema(self) -> Schema:
+        keywords, scope, place = self._source
+        rest = self._reader.read(keywords[self._keyword], scope, (place, self._keyword))
+        ways = self._ways_in(self._source)
+        return any_of([all_of(*way.conditions, self._leftovers(way, rest)) for way in ways])
+
+    def _leftovers(self, way: Way, rest: Schema) -> Schema:
+        if way.everything or rest is ANYTHING:
+            return ANYTHING
+        if not self._is_for_objects:
+            prefix = (ANYTHING,) * way.prefix_length
+            return keyword_schema(Arrays(any_of([rest, *way.contained]), prefix))
+        properties = dict.fromkeys(way.keys, ANYTHING)
+        if not way.patterns:
+            return keyword_schema(Objects(rest, properties))
+        rule = (terms.negation(terms.either(*way.patterns)), rest)
+        return keyword_schema(Objects(ANYTHING, properties, (rule,)))
+
+    def _ways(self, raw: object, scope: Scope, place: Place) -> list[Way]:
+        if not isinstance(raw, dict):
+            return [Way()]
+        key = (id(raw), scope)
+        if key not in self._known:
+            source = self._reader.source(raw, scope, place)
+            is_total = self._keyword in source.keywords
+            self._known[key] = [Way(everything=True)] if is_total else self._ways_in(source)
+        return self._known[key]
+
+    def _ways_if(self, raw: object, scope: Scope, place: Place) -> list[Way]:
+        condition = self._reader.read(raw, scope, place)
+        return [way.given(condition) for way in self._ways(raw, scope, place)]
+
+    def _ways_in(self, source: Source) -> list[Way]:
+        ways = [self._own(source)]
+        for choices in self._choices(source):
+            if ways[0].everything and not ways[0].conditions:
+                return ways[:1]
+            if any(choice.evaluates for choice in choices):
+                ways = [way.joined(choice) for way in ways for choice in choices]
+            if len(ways) > MAX_WAYS:
+                problem = f"depends on subschemas that combine in more than {MAX_WAYS} ways"
+                raise refusal(self._source.place, self._keyword, problem)
+        return ways
+
+    def _own(self, source: Source) -> Way:
+        keywords, scope, place = source
+        if self._is_for_objects:
+            patterns = source.mapping("patternProperties")
+            return Way(
+                everything="additionalProperties" in keywords,
+                keys=tuple(source.mapping("properties")),
+                patterns=tuple(source.pattern("patternProperties", each) for each in patterns),
+            )
+        prefix, rest = item_keywords(source)
+        way = Way(everything=rest in keywords, prefix_length=len(source.array(prefix)))
+        if "contains" not in keywords or scope.draft == 2019:
+            return way
+        contained = self._reader.read(keywords["contains"], scope, (place, "contains"))
+        return way._replace(contained=(contained,))
+
+    def _choices(self, source: Source) -> Iterable[list[Way]]:
+        """Independent decisions, each with its possible outcomes."""
+        keywords, scope, place = source
+        for keyword in REFERENCES.intersection(keywords):
+            yield self._ways(
+                *self._reader.resolver.resolve(scope, keyword, keywords[keyword], place)
+            )
+        for number, raw in enumerate(source.array("allOf")):
+            yield self._ways(raw, scope, (place, "allOf", number))
+        for number, raw in enumerate(source.array("anyOf")):
+            yield [Way(), *self._ways_if(raw, scope, (place, "anyOf", number))]
+        options = enumerate(source.array("oneOf"))
+        yield [way for n, raw in options for way in self._ways_if(raw, scope, (place, "oneOf", n))]
+        if "if" in keywords:
+            fails = negation(self._reader.read(keywords["if"], scope, (place, "if")))
+            thens = self._ways(keywords.get("then"), scope, (place, "then"))
+            elses = self._ways(keywords.get("else"), scope, (place, "else"))
+            holds = self._ways_if(keywords["if"], scope, (place, "if"))
+            ways = [way.joined(then) for way in holds for then in thens]
+            yield ways + [way.given(fails) for way in elses]
+        for keyword in ("dependentSchemas", "dependencies"):
+            for key, raw in source.mapping(keyword).items():
+                present = negation(keyword_schema(Objects(properties={key: NEVER})))
+                ways = self._ways(raw, scope, (place, keyword, key))
+                yield [Way(), *[way.given(present) for way in ways]]
