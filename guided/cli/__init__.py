@@ -11,11 +11,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
-from guided.cli import doctor, generate
+from guided.cli import check, doctor, generate
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 
-_COMMANDS = (generate, doctor)
+_COMMANDS = (generate, check, doctor)
 
 _EXIT_FAILED = 1
 _EXIT_USAGE = 2
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in _COMMANDS:
         command.add_parser(commands)
     try:
-        arguments = parser.parse_args(argv)
+        arguments = _parse(parser, argv)
         arguments.run(arguments)
     except _UsageError as error:
         return _fail(str(error), _EXIT_USAGE)
@@ -51,6 +51,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return _fail("the pipe was closed before the output was written", _EXIT_PIPE_CLOSED)
     return 0
+
+
+def _parse(parser: _Parser, argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse stops collecting a list of files at the first flag among them.
+    if "files" in arguments and not any(word.startswith("-") and word != "-" for word in rest):
+        arguments.files += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def _fail(message: str, status: int) -> int:

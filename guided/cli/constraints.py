@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import guided
-from guided.errors import ConstraintError, GuidedError
+from guided.errors import ConstraintError, GuidedError, LimitError
+from guided.schema.source import load_text, parse_text
 
 
-def add_constraint_arguments(parser: argparse.ArgumentParser) -> None:
+def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("constraint")
-    kind = group.add_mutually_exclusive_group(required=True)
-    kind.add_argument("--schema", metavar="FILE", help="a JSON Schema")
+    kind = group.add_mutually_exclusive_group(required=required)
+    kind.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
     kind.add_argument("--regex", metavar="PATTERN", help="a regex for the whole output")
     kind.add_argument(
         "--choice", metavar="TEXT", action="append", help="one allowed output; repeat for each"
@@ -24,36 +28,76 @@ def add_constraint_arguments(parser: argparse.ArgumentParser) -> None:
     layout.add_argument(
         "--compact", dest="whitespace", action="store_const", const="", help="JSON with no gaps"
     )
+    group.add_argument(
+        "--property-order",
+        choices=["schema", "any"],
+        help="the order of an object's keys (default: schema)",
+    )
+    group.add_argument(
+        "--lenient", action="store_true", help="ignore, and list, what cannot be enforced"
+    )
+    group.add_argument(
+        "--document",
+        metavar="URI=FILE",
+        type=_uri_and_path,
+        action="append",
+        default=[],
+        help="a document that the schema refers to; repeat for each",
+    )
 
 
 def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
     if arguments.schema is not None:
-        return _read_schema(arguments.schema, arguments.whitespace)
+        return _read_schema(arguments)
     if arguments.whitespace is not None:
         raise GuidedError("--whitespace and --compact go only with --schema")
+    if arguments.property_order or arguments.lenient or arguments.document:
+        raise GuidedError("--property-order, --lenient and --document go only with --schema")
     if arguments.regex is not None:
         return guided.Regex(arguments.regex)
     return guided.Choice(arguments.choice)
 
 
-def _read_schema(path: str, whitespace: str | None) -> guided.JsonSchema:
-    if whitespace:
-        # Tried alone first, so that a fault in it is not blamed on the file.
-        try:
-            guided.JsonSchema(True, whitespace=whitespace)
-        except ConstraintError as error:
-            raise ConstraintError(f"--whitespace: {error}") from error
-    text = _read_text(path)
+def read_file(path: str) -> bytes:
     try:
-        return guided.JsonSchema(text, whitespace=whitespace)
-    except ConstraintError as error:
-        raise ConstraintError(f"{path}: {error}") from error
-
-
-def _read_text(path: str) -> str:
-    try:
-        return Path(path).read_bytes().decode().removeprefix("\N{BYTE ORDER MARK}")
+        return Path(path).read_bytes()
     except OSError as error:
         raise GuidedError(f"cannot read {path!r}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise GuidedError(f"cannot read {path!r}: byte {error.start} is not UTF-8") from error
+
+
+def _read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:
+    options: dict[str, Any] = {"whitespace": arguments.whitespace}
+    if arguments.whitespace:
+        # Tried alone first, so that a fault in it is not blamed on the file.
+        with _blaming("--whitespace"):
+            guided.JsonSchema(True, **options)
+    if arguments.property_order:
+        options["property_order"] = arguments.property_order
+    if arguments.lenient:
+        options["lenient"] = True
+    for uri, path in arguments.document:
+        documents = options.setdefault("documents", {})
+        if uri in documents:
+            raise GuidedError(f"--document: {uri!r} is given twice")
+        with _blaming(path):
+            documents[uri] = parse_text(read_file(path), path)
+    path = arguments.schema
+    with _blaming(path):
+        return guided.JsonSchema(load_text(read_file(path), path), **options)
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ConstraintError, LimitError) as error:
+        message = str(error).replace("in `documents`", "as --document URI=FILE")
+        raise type(error)(f"{source}: {message}") from error
+
+
+def _uri_and_path(text: str) -> tuple[str, str]:
+    # At the last sign, since a URI's query is likelier to hold one than a file's name.
+    uri, _, path = text.rpartition("=")
+    if not uri or not path:
+        raise argparse.ArgumentTypeError(f"expected URI=FILE, not {text!r}")
+    return uri, path

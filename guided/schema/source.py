@@ -2,60 +2,83 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
+import re
 import reprlib
-import typing
 from collections.abc import Mapping
-from decimal import Decimal
 
 from guided.errors import ConstraintError
+from guided.schema.json_text import parse_json
+from guided.schema.python_types import describe, is_type
+from guided.schema.wrappers import has_keywords, unwrap
+from guided.schema.yaml_text import parse_yaml
+from guided.text_files import BYTE_ORDER_MARK, TextError, decode
+
+__all__ = ["is_type", "load_document", "load_text", "parse_text"]
+
+# Faulty JSON is often valid YAML with another meaning, so YAML is read only if it starts the way
+# that no JSON does: with a directive, a document marker, a list entry or a key.
+_YAML_START = re.compile(
+    r"""(?:\s|\#[^\r\n]*[\r\n])*(?:%YAML|---|-\s|(?:"[^"\r\n]*"|'[^'\r\n]*'|[\w$][\w$.-]*) *:\s)"""
+)
+_FILE_NAME = re.compile(r"[^\s{\[\"][^\n{]*\.(?:json|ya?ml)", re.IGNORECASE)
 
 
 def load_document(source: object) -> object:
-    if isinstance(source, (dict, bool)):
-        return source
-    if isinstance(source, (str, bytes)):
-        return _parse(source)
-    if isinstance(source, Mapping):
-        return dict(source)
-    if is_type(source):
-        return _describe(source)
-    raise ConstraintError(
-        "a schema must be a dict, a bool, JSON text or a type that Pydantic describes, "
-        f"not {reprlib.repr(source)}"
-    )
-
-
-def is_type(source: object) -> bool:
-    return (
-        isinstance(source, type)
-        or typing.get_origin(source) is not None
-        or type(source).__name__ in ("TypeAdapter", "TypeAliasType", "NewType")
-    )
-
-
-def _parse(text: str | bytes) -> object:
-    try:
-        text = text.removeprefix("\ufeff") if isinstance(text, str) else text
-        return json.loads(text, parse_float=Decimal)
-    except json.JSONDecodeError as error:
+    if isinstance(source, (str, bytes, bytearray)):
+        if isinstance(source, str) and _FILE_NAME.fullmatch(source):
+            raise ConstraintError(f"{source!r} looks like a file name or a URL: pass its contents")
+        return load_text(source)
+    if not isinstance(source, (dict, bool)):
+        if is_type(source):
+            return describe(source)
+        if isinstance(source, Mapping):
+            source = dict(source)
+    document = unwrap(source)
+    if not isinstance(document, (dict, bool)):
         raise ConstraintError(
-            f"the schema is not JSON: line {error.lineno}, column {error.colno}: {error.msg}"
-        ) from None
-    except (ValueError, ArithmeticError, RecursionError) as error:
-        raise ConstraintError(f"the schema cannot be read as JSON: {error}") from None
+            "a schema must be a dict, a bool, JSON or YAML text, or a type that Pydantic "
+            f"describes, not {reprlib.repr(source)}"
+        )
+    return document
 
 
-def _describe(type_: typing.Any) -> object:
-    try:
-        import pydantic
-    except ImportError:
+def load_text(text: str | bytes | bytearray, file_name: str = "") -> object:
+    """The schema in a text, without any wrapper."""
+    parsed, is_guess = _parse(text, file_name)
+    document = unwrap(parsed)
+    if not isinstance(document, (dict, bool)):
+        kind = {list: "an array", str: "a string", type(None): "empty"}.get(type(document))
         raise ConstraintError(
-            f"describing {type_!r} needs pydantic 2: install it, or pass a JSON Schema"
-        ) from None
+            f"line 1, column 1: a schema is an object or a boolean; this is {kind or 'a number'}"
+        )
+    # Any line such as "error: not found" is YAML, and as a schema it would allow everything.
+    if is_guess and document is parsed and not has_keywords(document):
+        raise ConstraintError(
+            "line 1, column 1: the text is not JSON, and as YAML it has no schema keyword"
+        )
+    return document
+
+
+def parse_text(text: str | bytes | bytearray, file_name: str = "") -> object:
+    """The data in a text, whether or not it is a schema."""
+    return _parse(text, file_name)[0]
+
+
+def _parse(data: str | bytes | bytearray, file_name: str) -> tuple[object, bool]:
+    """The data, and whether it was read as YAML only for its looks."""
+    syntax = "text"
     try:
-        adapter = type_ if isinstance(type_, pydantic.TypeAdapter) else pydantic.TypeAdapter(type_)
-        return adapter.json_schema()
-    except Exception as error:  # the type's own hooks run here, and may raise anything
-        cause = str(error).split("\n")[0]
-        raise ConstraintError(f"Pydantic cannot describe {type_!r}: {cause}") from error
+        text = (data if isinstance(data, str) else decode(bytes(data))).lstrip(BYTE_ORDER_MARK)
+        is_named_yaml = file_name.lower().endswith((".yaml", ".yml"))
+        if is_named_yaml:
+            # PyYAML refuses some JSON, such as escaped surrogate pairs.
+            with contextlib.suppress(TextError):
+                return parse_json(text), False
+        if is_named_yaml or _YAML_START.match(text):
+            syntax = "YAML"
+            return parse_yaml(text), not is_named_yaml
+        syntax = "JSON"
+        return parse_json(text), False
+    except TextError as error:
+        raise ConstraintError(f"the schema is not valid {syntax}: {error}") from None
