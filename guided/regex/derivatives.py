@@ -52,7 +52,7 @@ def closed(term: Term) -> Term:
     if not term.looks:
         return term
     history = {body: terms.sequence(ANY_TEXT, body) for body in term.behinds}
-    return _close(terms.either(*(_trim(each) for each in terms.options(term))), history)
+    return close(terms.either(*(_trim(each) for each in terms.options(term))), history)
 
 
 def _trim(term: Term) -> Term:
@@ -68,12 +68,12 @@ def _trim(term: Term) -> Term:
     return terms.sequence(*factors)
 
 
-def _close(term: Term, history: History) -> Term:
+def close(term: Term, history: History) -> Term:
     if not term.looks:
         return term
     head, tail = terms.first_factor(term)
     if isinstance(head, Ahead) and not term.behinds:
-        return terms.both(_close(head.rest, history), _close(tail, history))
+        return terms.both(close(head.rest, history), close(tail, history))
     needed = {body: history[body] for body in term.behinds}
     key = (Closed, term, frozenset(needed.items()))
     return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))
@@ -149,7 +149,7 @@ def _derive(term: Term, char: int, history: History) -> Term:
     if isinstance(term, Closed):
         before = term.history
         after = {body: derive(left, char, before) for body, left in before.items()}
-        return _close(derive(term.inner, char, before), after)
+        return close(derive(term.inner, char, before), after)
     if isinstance(term, AutomatonState):
         for members, target in term.moves:
             if charset.contains(members, char):

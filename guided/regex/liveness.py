@@ -11,8 +11,8 @@ from typing import cast
 
 from guided.errors import LimitError
 from guided.fsm.memo import AUTOMATA
-from guided.regex.derivatives import branches
-from guided.regex.terms import NOTHING, UNBOUNDED, Term
+from guided.regex.derivatives import Closed, branches, close
+from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
 
 MAX_SEARCH_STATES = 50_000
 
@@ -84,7 +84,7 @@ def _distance(start: Term, goal: str) -> int:
         return known
     weight = 1 if goal == "shortest" else 0
     depths = {start: 0}
-    came_from: dict[Term, Term] = {}
+    came_from: dict[Term, tuple[Term, int]] = {}
     # Of equal estimates the newest goes first, so that the search dives rather than spreads.
     queue = [(0, 0, start)]
     pushed = 0
@@ -93,18 +93,21 @@ def _distance(start: Term, goal: str) -> int:
         distance = _known_distance(term, goal)
         if distance is not None:
             while term is not start:
-                term = came_from[term]
-                distance += 1
+                term, length = came_from[term]
+                distance += length
                 AUTOMATA.store(term.memo, goal, distance, 100)
             return distance
-        depth = depths[term] + 1
-        for _, target in branches(term):
+        targets, length = _alternatives(term), 0
+        if not targets:
+            targets, length = [target for _, target in branches(term)], 1
+        depth = depths[term] + length
+        for target in targets:
             if target in depths and (not weight or depths[target] <= depth):
                 continue
             known = _known_distance(target, goal)
             if known != UNBOUNDED:
                 depths[target] = depth
-                came_from[target] = term
+                came_from[target] = (term, length)
                 pushed += 1
                 estimate = target.shortest if known is None else known * weight
                 heappush(queue, (depth * weight + estimate, -pushed, target))
@@ -112,6 +115,20 @@ def _distance(start: Term, goal: str) -> int:
     for term in depths:
         AUTOMATA.store(term.memo, goal, UNBOUNDED, 100)
     return UNBOUNDED
+
+
+def _alternatives(term: Term) -> list[Term]:
+    """A union, taken apart. Its options are far fewer than the sets of them that derivatives form."""
+    if isinstance(term, Either):
+        return list(term.options)
+    if isinstance(term, Both):
+        for operand in term.operands:
+            if isinstance(operand, (Either, Closed)) and (options := _alternatives(operand)):
+                others = [each for each in term.operands if each is not operand]
+                return [both(option, *others) for option in options]
+    if isinstance(term, Closed) and isinstance(term.inner, Either):
+        return [close(option, term.history) for option in term.inner.options]
+    return []
 
 
 def _check_size(states: int) -> None:

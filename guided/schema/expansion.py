@@ -38,7 +38,7 @@ from guided.schema.shapes import (
 )
 
 MAX_ALTERNATIVES = 1_024
-MAX_WAYS_TO_BE_EXCLUSIVE = 24
+MAX_WAYS_TO_DIFFER = 24
 MAX_STEPS = 1_000_000
 MAX_DEPTH = 100
 _MAX_PEEK_DEPTH = 4
@@ -48,6 +48,10 @@ Shapes = tuple[Shape, ...]
 
 class _Circular(ConstraintError):
     """A schema was needed in order to work out itself."""
+
+
+class _TooMany(LimitError):
+    """One schema has too many alternatives. That matters only if it is needed."""
 
 
 def shapes_of(schema: Schema) -> Shapes:
@@ -100,7 +104,7 @@ class Expansion:
             self._peek_depth += 1
             try:
                 self.shapes(schema)
-            except _Circular:
+            except (_Circular, _TooMany):
                 pass
             finally:
                 self._peek_depth -= 1
@@ -164,10 +168,11 @@ class Expansion:
                     if (common := self._restricted(shapes, self.shapes(option)))
                 ]
             else:
+                negated = part.parts[0] if isinstance(part, Not) else None
                 branches = [
                     (common, picks)
                     for shapes, picks in branches
-                    if (common := self._restricted(shapes, self.shapes(part)))
+                    if (common := self._limited(shapes, part, negated, "not"))
                 ]
             _check_count(sum(len(shapes) for shapes, _ in branches))
         found: list[Shape] = []
@@ -179,15 +184,22 @@ class Expansion:
         return _united(found)
 
     def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
-        most = max(MAX_WAYS_TO_BE_EXCLUSIVE, len(shapes))
         for number, other in enumerate(one_of.parts):
             if number != picked and shapes:
-                shapes = self._restricted(shapes, self.shapes(negation(other)))
-                if len(shapes) > most:
-                    shapes = tuple(sorted(shapes, key=_obligations)[:most])
-                    self._partial_uses += 1
-                    one_of.report_narrowing()
+                shapes = self._limited(shapes, negation(other), one_of, "oneOf")
         return shapes
+
+    def _limited(self, shapes: Shapes, by: Schema, cause: Schema | None, keyword: str) -> Shapes:
+        """Restrict `shapes`. The ways to differ from a `cause` multiply, so few of them are kept."""
+        common = self._restricted(shapes, self.shapes(by))
+        most = max(MAX_WAYS_TO_DIFFER, len(shapes))
+        if len(common) <= most or shapes is ALL_SHAPES or cause is None or cause.origin is None:
+            return common
+        notes, place = cause.origin
+        message = f"narrowed: a value can differ from this in many ways, of which {most} are kept"
+        notes.add(place, keyword, message)
+        self._partial_uses += 1
+        return tuple(sorted(common, key=_obligations)[:most])
 
     def _restricted(self, shapes: Shapes, others: Shapes) -> Shapes:
         if shapes is ALL_SHAPES:
@@ -225,7 +237,7 @@ def _united(shapes: Iterable[Shape]) -> Shapes:
 
 def _check_count(count: int) -> None:
     if count > MAX_ALTERNATIVES:
-        raise LimitError(
+        raise _TooMany(
             f"the schema's combinations multiply to more than {MAX_ALTERNATIVES:,} alternatives "
             "for one value"
         )

@@ -6,15 +6,17 @@ to be narrowed, it stands in a positive place, and narrowing it cannot let inval
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from guided.schema.notes import Notes
+    from guided.schema.place import Place
     from guided.schema.shapes import Shape
 
 
 class Schema:
-    """A set of JSON values: the union of its `shapes`, which `expansion.py` finds for subclasses."""
+    """A set of JSON values: the union of its `shapes`. `expansion.py` finds a subclass's."""
 
     __slots__ = (
         "inhabited",
@@ -22,6 +24,7 @@ class Schema:
         "is_partial",
         "negation",
         "openings",
+        "origin",
         "shapes",
         "witness",
     )
@@ -29,6 +32,7 @@ class Schema:
     def __init__(self, shapes: tuple[Shape, ...] | None = None) -> None:
         self.shapes = shapes
         self.is_partial = False  # some shapes were left out, there being too many
+        self.origin: tuple[Notes, Place] | None = None  # where to say so
         self.negation: Schema | None = None
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
@@ -53,11 +57,7 @@ class AnyOf(Combination):
 
 
 class OneOf(Combination):
-    __slots__ = ("report_narrowing",)
-
-    def __init__(self, parts: tuple[Schema, ...], report_narrowing: Callable[[], None]) -> None:
-        super().__init__(parts)
-        self.report_narrowing = report_narrowing
+    __slots__ = ()
 
 
 class Not(Combination):
@@ -83,7 +83,7 @@ ANYTHING = Schema()  # `shapes.py` gives it its shapes, which refer back to it
 NEVER.negation, ANYTHING.negation = ANYTHING, NEVER
 
 # Schemas that every document uses. They must not keep any one document alive.
-SHARED: set[Schema] = set()
+SHARED = {NEVER, ANYTHING}
 
 
 def negation(schema: Schema) -> Schema:

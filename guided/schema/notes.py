@@ -12,11 +12,6 @@ from guided.schema.shapes import Arrays, Objects, Shape
 
 
 class Notes:
-    ONE_OF = (
-        "narrowed: the options overlap in too many ways, so a value must differ from the other "
-        "options in one of the simplest"
-    )
-
     def __init__(self) -> None:
         self._found: dict[Note, None] = {}
 

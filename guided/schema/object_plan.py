@@ -15,7 +15,7 @@ from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of
 from guided.schema.shapes import Objects
 
 MAX_REGIONS = 256
-MAX_DEMANDS = 8
+MAX_DEMANDS = 128
 # A pattern with fewer keys than this has them listed, so that they can run out exactly.
 _FEW_KEYS = 256
 # One with more limits the object's size instead, unless it has this many.
@@ -77,8 +77,9 @@ class ObjectPlan:
 
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
-        if len(shape.demands) > MAX_DEMANDS:
-            raise LimitError(f"an object must differ from more than {MAX_DEMANDS} closed schemas")
+        # A demand on the value as well as on the key doubles the kinds of member.
+        if sum(1 if each.schema is ANYTHING else 16 for each in shape.demands) > MAX_DEMANDS:
+            raise LimitError("an object must differ from too many schemas that limit its other keys")
         for term, schema in sorted(shape.rules, key=lambda rule: rule[1] is not NEVER):
             self._split(Region(term, schema, 0))
         for number, demand in enumerate(shape.demands):

@@ -15,6 +15,7 @@ from guided.schema.keywords import Source
 from guided.schema.nodes import (
     ANYTHING,
     NEVER,
+    SHARED,
     Between,
     Combination,
     KeyNames,
@@ -99,6 +100,8 @@ class Reader:
             finally:
                 self._open.remove(key)
             self._known[key] = schema
+            if schema.origin is None and schema not in SHARED:
+                schema.origin = (self.notes, place)
         return schema
 
     def _read_other(self, raw: object, place: Place) -> Schema:
@@ -137,8 +140,9 @@ class Reader:
                 source = source.without(frozenset([error.keyword]))
 
     def _read_keywords(self, source: Source) -> Schema:
-        """Parts go in the order in which they are written, as that is the order of their keys."""
+        """The order of the parts is the order of their keys: as written, conditional ones last."""
         parts: list[Schema] = []
+        conditional: list[Schema] = []
         has_own = False
         for keyword in source.keywords:
             if keyword in kinds.TYPED:
@@ -146,7 +150,9 @@ class Reader:
                     has_own = True
                     parts.append(self._read_types(source))
             elif keyword in kinds.ASSERTIONS:
-                parts += self._read_keyword(source, keyword)
+                later = keyword in kinds.CONDITIONAL
+                (conditional if later else parts).extend(self._read_keyword(source, keyword))
+        parts += conditional
         if len(parts) == 1:
             return parts[0]
         schema = all_of(*parts)
@@ -209,8 +215,9 @@ class Reader:
             elif keyword == "anyOf" or len(options) < 2:
                 yield any_of(options)
             else:
-                report = partial(self.notes.add, place, keyword, Notes.ONE_OF)
-                yield self._watched(OneOf(tuple(options), report), place, keyword)
+                one_of = OneOf(tuple(options))
+                one_of.origin = (self.notes, place)
+                yield self._watched(one_of, place, keyword)
         elif keyword == "not":
             yield self._watched(negation(self.read(value, scope, (place, keyword))), place, keyword)
         elif keyword == "if":
