@@ -21,7 +21,7 @@ __all__ = ["is_type", "load_document", "load_text", "parse_text"]
 _YAML_START = re.compile(
     r"""(?:\s|\#[^\r\n]*[\r\n])*(?:%YAML|---|-\s|(?:"[^"\r\n]*"|'[^'\r\n]*'|[\w$][\w$.-]*) *:\s)"""
 )
-_FILE_NAME = re.compile(r"[^\s{\[\"][^\n{]*\.(?:json|ya?ml)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?!.*: )[^\s{\[\"][^\n{]*\.(?:json|ya?ml)", re.IGNORECASE)
 
 
 def load_document(source: object) -> object:

@@ -25,6 +25,9 @@ _LEADING_ZERO = re.compile(r"[-+]?0[0-9]+")
 _OTHER_BASE = re.compile(r"0x[0-9a-fA-F]+|0o[0-7]+")
 _FRACTION = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+# To YAML a no-break space, as pasted from a web page, is part of a word.
+_PASTED_SPACE = re.compile(r"(?:^ *|:)\xa0", re.MULTILINE)
+_NO_BREAK_SPACE = "YAML needs an ordinary space here, not U+00A0 NO-BREAK SPACE"
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _STRING_TAGS = ("!", _STANDARD_TAG + "str")
 _JSON_TAGS = {_STANDARD_TAG + name for name in ("null", "bool", "int", "float", "seq", "map")}
@@ -52,6 +55,10 @@ def parse_yaml(text: str) -> object:
         cause = " ".join(filter(None, [error.problem, error.context]))
         if text.startswith("\t", offset):
             cause = "YAML is indented with spaces, not tabs"
+        elif text.startswith("```", offset):
+            cause = "remove this Markdown code fence"
+        elif pasted := _PASTED_SPACE.search(text, 0, offset + 2):
+            offset, cause = pasted.end() - 1, _NO_BREAK_SPACE
         raise TextError(text, offset, cause) from None
     except (yaml.YAMLError, UnicodeError):
         offset = next((n for n, c in enumerate(text) if not (c.isprintable() or c.isspace())), 0)
@@ -63,6 +70,7 @@ def parse_yaml(text: str) -> object:
 class _Container:
     value: Any
     anchor: str | None
+    is_flow: bool
     size: int = 1  # in values, with aliases spelt out
     key: str | None = None
     is_merging: bool = False
@@ -95,13 +103,20 @@ class _Builder:
             if len(self._open) >= _MAX_DEPTH:
                 raise ValueError(f"there are more than {_MAX_DEPTH} levels of nesting")
             self._anchors.pop(event.anchor, None)
-            self._open.append(_Container({} if kind == "MappingStartEvent" else [], event.anchor))
+            empty: object = {} if kind == "MappingStartEvent" else []
+            self._open.append(_Container(empty, event.anchor, bool(event.flow_style)))
 
     def _add_key(self, mapping: _Container, kind: str, event: Any) -> None:
         # JSON's keys are strings, so `200:` and `null:` mean their text.
         key = self._alias(event.anchor)[0] if kind == "AliasEvent" else getattr(event, "value", 0)
         if not isinstance(key, str):
             raise ValueError("a key must be a string")
+        # Either slip would turn a keyword into an unknown one, which nothing enforces.
+        if kind == "ScalarEvent" and not event.style:
+            if _PASTED_SPACE.search(key):
+                raise ValueError(_NO_BREAK_SPACE)
+            if mapping.is_flow and ":" in key:
+                raise ValueError(f"{key!r} is read as one key: put a space after ':', or quote it")
         if key in mapping.written:
             raise ValueError(f"the key {key!r} appears twice")
         mapping.written.add(key)

@@ -115,13 +115,15 @@ def _multiple_of(validator: Any, divisor: Any, instance: Any, schema: Any) -> It
             yield jsonschema.ValidationError(f"{instance} is not a multiple of {divisor}")
 
 
-@_FORMATS.checks("date", raises=ValueError)
 def _is_date(instance: object) -> bool:
     if not isinstance(instance, str):
         return True
     match = regex.fullmatch("([0-9]{4})-([0-9]{2})-([0-9]{2})", instance)
     # RFC 3339 has a year 0, which Python lacks. The calendar repeats every 400 years.
     return bool(match and date(400 + int(match[1]) % 400, int(match[2]), int(match[3])))
+
+
+_FORMATS.checks("date", raises=ValueError)(_is_date)
 
 
 def _search(pattern: str, text: str) -> Any:

@@ -65,3 +65,12 @@ def test_a_missing_corpus_is_one_message(tmp_path):
     process = run(tmp_path / "nowhere")
     assert process.returncode == 1
     assert process.stderr == f"error: {tmp_path / 'nowhere'} holds no .json files\n"
+
+
+def test_walks_and_the_official_suite(corpus, tmp_path):
+    (tmp_path / "draft4").mkdir()
+    group = {"description": "d", "schema": PERSON, "tests": [{"data": {}, "valid": True}]}
+    (tmp_path / "draft4" / "a.json").write_text(json.dumps([group]))
+    process = run(corpus, "--walks", 2, "--suite", tmp_path, "--engines", "guided", "--failures")
+    assert "|8|6|0|0|0|0|0|0|2|" in process.stdout.replace(" ", "")
+    assert "- valid rejected: draft4/a.json 0 (d)" in process.stdout

@@ -71,6 +71,9 @@ def test_encodings_and_line_breaks(text, encoding):
         ("type: a\ntype: b", "line 2, column 1: the key 'type' appears twice"),
         ("items:\n\ttype: a", "line 2, column 1: YAML is indented with spaces"),
         ("title: 🦊é\nenum: [a, b\nx: 1", "line 3, column 2"),
+        ("type: a\nitems:\xa0b\nnot: c", "line 2, column 7: YAML needs an ordinary space"),
+        ("items:\n\xa0\xa0type: a", "line 2, column 1: YAML needs an ordinary space"),
+        ("items: {type:string}", "column 9: 'type:string' is read as one key"),
         ("const: .inf", "column 8: .inf is not a JSON number"),
         ("const: 010", "could be octal"),
         ("const: !!python/name:len", "the tag !!python/name:len"),
@@ -117,6 +120,10 @@ def test_yaml_means_what_its_version_1_2_says():
     text = "enum: [yes, No, on, 2024-01-01, 1:30, 1_0, '1', !!str 2, 0x10, .5, True, ~]\n200: a"
     words = ["yes", "No", "on", "2024-01-01", "1:30", "1_0", "1", "2"]
     assert load_document(text) == {"enum": [*words, 16, 0.5, True, None], "200": "a"}
+
+
+def test_a_line_of_yaml_is_not_taken_for_a_file_name():
+    assert load_document("$ref: pet.json") == {"$ref": "pet.json"}
 
 
 def test_yaml_aliases_and_merges():
