@@ -11,18 +11,10 @@ from driving import accepts, llama3, masks_accept
 KINDS = {"json_schema": guided.JsonSchema, "regex": guided.Regex, "choice": guided.Choice}
 LINES = Path(__file__).with_name("pitfalls.jsonl").read_text(encoding="utf-8").splitlines()
 CASES = [case for case in map(json.loads, LINES) if case["kind"] in KINDS]
-REFUSED = (
-    *("number-", "integer-", "format-", "pattern-", "keywords-"),
-    *("allof-", "oneof-", "if-", "not-", "unique-"),
-)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_case(case):
-    if case["id"].startswith(REFUSED):
-        with pytest.raises(guided.ConstraintError, match="not supported"):
-            guided.JsonSchema(case["constraint"])
-        return
     constraint = KINDS[case["kind"]](case["constraint"])
     encoding, vocabulary = llama3()
     index = guided.compile(constraint, vocabulary)

@@ -80,6 +80,10 @@ class Union(Position):
         return merge_edges([edge for member in self.members for edge in member.expand()])
 
 
+def any_position(positions: Sequence[Position]) -> Position | None:
+    return Union(positions) if len(positions) > 1 else positions[0] if positions else None
+
+
 def merge_edges(edges: Sequence[Edge]) -> Edges:
     """Merge edges that share a lexeme, or else nested ambiguity multiplies them without end."""
     groups: dict[Hashable, list[Edge]] = {}

@@ -11,9 +11,10 @@ from guided.errors import LimitError
 from guided.regex.finite import count_matches
 from guided.regex.terms import UNBOUNDED
 from guided.schema.expansion import shapes_of
-from guided.schema.nodes import Schema, all_of, negation
+from guided.schema.nodes import Schema, all_of, any_of, negation
 from guided.schema.numbers import Numbers
-from guided.schema.shapes import BY_TYPE, Arrays, Constants, Strings
+from guided.schema.object_plan import plan_of
+from guided.schema.shapes import BY_TYPE, Arrays, Constants, Objects, Strings
 
 MAX_QUOTAS = 8
 MAX_STATES = 200_000
@@ -103,12 +104,33 @@ def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[
     return False
 
 
+def identifying_key(shape: Arrays) -> str | None:
+    """The key by whose value unique objects are told apart: a required one with many, if any."""
+    objects = [each for each in shapes_of(shape.rest) if isinstance(each, Objects)]
+    if shape.prefix or shape.quotas or not objects or not all(plan_of(o).is_plain for o in objects):
+        return None
+
+    def merit(key: str) -> tuple[int, bool]:
+        values = any_of([each.value(key) for each in objects])
+        return _count_values(values, 16, lambda _: True), all(key in o.required for o in objects)
+
+    return max(objects[0].properties, key=merit, default=None)
+
+
 def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
     """Whether an array of unique items can be finished, whichever items it starts with."""
 
     def offers(schema: Schema, wanted: int) -> bool:
         return wanted <= 0 or _count_values(schema, wanted, test) >= wanted
 
+    key = identifying_key(shape)
+    objects = [each for each in shapes_of(shape.rest) if isinstance(each, Objects)]
+    if key is not None and len(objects) == 1 and offers(objects[0].value(key), shape.least):
+        return (
+            shape.least == 0
+            or test(all_of(shape.rest, BY_TYPE["object"]))
+            or offers(shape.rest, shape.least)
+        )
     for number in range(min(shape.least, len(shape.prefix))):
         item = shape.item(number)
         rivals = [each for each in shape.prefix[:number] if _may_collide(each, item)]

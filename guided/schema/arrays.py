@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from guided.fsm.position import Edge, Edges, Position, Union
+from guided.fsm.position import Edge, Edges, Fixed, Position, any_position
 from guided.schema import array_plan
 from guided.schema.array_plan import Progress
-from guided.schema.emptiness import is_inhabited
+from guided.schema.emptiness import has_value, is_inhabited
+from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame, InFrame
-from guided.schema.shapes import Arrays
+from guided.schema.identified_items import identified_edges
+from guided.schema.nodes import Schema
+from guided.schema.shapes import Arrays, Objects
 from guided.schema.string_reader import Taken
-from guided.schema.unique_items import unique_item
+from guided.schema.unique_values import UniqueSlot
 
 
 class ArrayFrame(Frame[Arrays]):
@@ -36,9 +39,31 @@ class ArrayFrame(Frame[Arrays]):
         for schema, after in array_plan.next_items(self.shape, progress, is_inhabited):
             if not self.shape.unique:
                 positions.append(self.value(schema, self.after_item(after, None)))
-            elif (position := unique_item(self, schema, after, taken)) is not None:
+            elif (position := self._unique_item(schema, after, taken)) is not None:
                 positions.append(position)
-        return Union(positions) if len(positions) > 1 else positions[0] if positions else None
+        return any_position(positions)
+
+    def _unique_item(self, schema: Schema, after: Progress, taken: Taken | None) -> Position | None:
+        slot = UniqueSlot(
+            self,
+            taken or (),
+            lambda value: self.after_item(after, Taken(value, taken)),
+            lambda: [
+                item.schema for item in array_plan.next_items(self.shape, after, is_inhabited)
+            ],
+        )
+        key = array_plan.identifying_key(self.shape)
+        if key is None:
+            return slot.before(shapes_of(schema))
+        objects = [each for each in shapes_of(schema) if isinstance(each, Objects)]
+        others = slot.before(each for each in shapes_of(schema) if not isinstance(each, Objects))
+        edges = [
+            edge
+            for shape in filter(has_value, objects)
+            for edge in identified_edges(self, shape, key, after, taken)
+        ]
+        identified = Fixed(tuple(edges)) if edges else None
+        return any_position([each for each in (others, identified) if each is not None])
 
     def after_item(self, progress: Progress, taken: Taken | None) -> Position:
         if taken is not None:

@@ -190,7 +190,7 @@ class Expansion:
         return shapes
 
     def _limited(self, shapes: Shapes, by: Schema, cause: Schema | None, keyword: str) -> Shapes:
-        """Restrict `shapes`. The ways to differ from a `cause` multiply, so few of them are kept."""
+        """Restrict `shapes`. The ways to differ from a `cause` multiply, so few are kept."""
         common = self._restricted(shapes, self.shapes(by))
         most = max(MAX_WAYS_TO_DIFFER, len(shapes))
         if len(common) <= most or shapes is ALL_SHAPES or cause is None or cause.origin is None:

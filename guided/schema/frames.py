@@ -19,7 +19,7 @@ MakeValue = Callable[[Schema, Position, Punctuation, int], Position]
 class Frame(Generic[ShapeType]):
     """One container of a document. `then` is where its end leads, so no stack is needed."""
 
-    __slots__ = ("_make_value", "depth", "punctuation", "shape", "then")
+    __slots__ = ("depth", "make_value", "punctuation", "shape", "then")
 
     closer: ClassVar[bytes]
 
@@ -35,17 +35,17 @@ class Frame(Generic[ShapeType]):
         self.then = then
         self.punctuation = punctuation
         self.depth = depth
-        self._make_value = make_value
+        self.make_value = make_value
         self.prepare()
 
     def prepare(self) -> None:
         """Set up what the kind of container needs besides."""
 
     def value(self, schema: Schema, then: Position) -> Position:
-        return self._make_value(schema, then, self.punctuation, self.depth)
+        return self.make_value(schema, then, self.punctuation, self.depth)
 
     def leading_to(self, then: Position) -> Frame[ShapeType]:
-        return type(self)(self.shape, then, self.punctuation, self.depth, self._make_value)
+        return type(self)(self.shape, then, self.punctuation, self.depth, self.make_value)
 
 
 class InFrame(Position):

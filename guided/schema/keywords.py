@@ -94,7 +94,7 @@ class Source(NamedTuple):
             raise self.wrong(keyword, "a number")
         return number
 
-    def count(self, keyword: str, default: int) -> int:
+    def size(self, keyword: str, default: int) -> int:
         if keyword not in self.keywords:
             return default
         number = as_decimal(self.keywords[keyword])

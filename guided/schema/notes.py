@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from guided.constraint import Note
+from guided.schema.array_plan import identifying_key
 from guided.schema.expansion import shapes_of
 from guided.schema.nodes import Combination, Not, OneOf, Schema
 from guided.schema.place import Place, pointer
@@ -26,8 +27,12 @@ class Notes:
         for shape, place in arrays:
             items = [each for item in (*shape.prefix, shape.rest) for each in shapes_of(item)]
             losses = []
-            if any(isinstance(each, (Arrays, Objects)) for each in items):
-                losses.append("at most one item is an array, and at most one an object")
+            if any(isinstance(each, Arrays) for each in items):
+                losses.append("at most one item is an array")
+            if (key := identifying_key(shape)) is not None:
+                losses.append(f"objects must differ in the value of one key, here {key!r}")
+            elif any(isinstance(each, Objects) for each in items):
+                losses.append("at most one item is an object")
             if shape in negated:
                 losses.append("where it must fail, a repeated item is not the reason")
             if shape.quotas or (shape.prefix and shape.least > 1):

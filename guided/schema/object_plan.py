@@ -79,7 +79,9 @@ class ObjectPlan:
         shape = self.shape
         # A demand on the value as well as on the key doubles the kinds of member.
         if sum(1 if each.schema is ANYTHING else 16 for each in shape.demands) > MAX_DEMANDS:
-            raise LimitError("an object must differ from too many schemas that limit its other keys")
+            raise LimitError(
+                "an object must differ from too many schemas that limit its other keys"
+            )
         for term, schema in sorted(shape.rules, key=lambda rule: rule[1] is not NEVER):
             self._split(Region(term, schema, 0))
         for number, demand in enumerate(shape.demands):

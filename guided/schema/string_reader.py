@@ -27,17 +27,21 @@ _WHOLE_CHARACTERS = re.compile(
 class Taken:
     """The keys or items of a container so far. Linked, so that each adds one object."""
 
-    __slots__ = ("count", "earlier", "value")
+    __slots__ = ("count", "earlier", "is_member", "value")
 
-    def __init__(self, value: Scalar, earlier: Taken | None) -> None:
+    def __init__(self, value: Scalar, earlier: Taken | None, is_member: bool = False) -> None:
+        self.is_member = is_member  # the value of an item's identifying key, not an item itself
         self.value = value
         self.earlier = earlier
         self.count: int = earlier.count + 1 if earlier else 1
 
     def __iter__(self) -> Iterator[Scalar]:
+        return (link.value for link in self.links() if not link.is_member)
+
+    def links(self) -> Iterator[Taken]:
         link: Taken | None = self
         while link is not None:
-            yield link.value
+            yield link
             link = link.earlier
 
 

@@ -21,7 +21,7 @@ Read = Callable[[object, Scope, Place], Schema]
 def read_strings(source: Source) -> Strings:
     keywords = source.keywords
     term = source.pattern("pattern", keywords["pattern"]) if "pattern" in keywords else ANY_TEXT
-    return Strings(term, source.count("minLength", 0), source.count("maxLength", UNBOUNDED))
+    return Strings(term, source.size("minLength", 0), source.size("maxLength", UNBOUNDED))
 
 
 def read_numbers(source: Source, integral: bool) -> Numbers | None:
@@ -57,15 +57,15 @@ def item_keywords(source: Source) -> tuple[str, str]:
 
 def fill_array(shape: Arrays, source: Source, read: Read) -> None:
     keywords, scope, place = source
-    shape.least = source.count("minItems", 0)
-    shape.most = source.count("maxItems", UNBOUNDED)
+    shape.least = source.size("minItems", 0)
+    shape.most = source.size("maxItems", UNBOUNDED)
     shape.unique = source.flag("uniqueItems")
     prefix, rest = item_keywords(source)
     items = enumerate(source.array(prefix))
     shape.prefix = tuple([read(item, scope, (place, prefix, number)) for number, item in items])
     shape.rest = read(keywords.get(rest, True), scope, (place, rest))
     if "contains" in keywords:
-        least, most = source.count("minContains", 1), source.count("maxContains", UNBOUNDED)
+        least, most = source.size("minContains", 1), source.size("maxContains", UNBOUNDED)
         schema = read(keywords["contains"], scope, (place, "contains"))
         shape.quotas = (Quota(schema, 0, least, most),) if least or most < UNBOUNDED else ()
 
@@ -79,8 +79,8 @@ def fill_object(shape: Objects, source: Source, read: Read, keeps_order: bool) -
     shape.order = properties if keeps_order else ()
     required = source.names("required", keywords.get("required", ()))
     shape.required = dict.fromkeys(required, keeps_order)
-    shape.least = source.count("minProperties", 0)
-    shape.most = source.count("maxProperties", UNBOUNDED)
+    shape.least = source.size("minProperties", 0)
+    shape.most = source.size("maxProperties", UNBOUNDED)
     rest = read(keywords.get("additionalProperties", True), scope, (place, "additionalProperties"))
     if "patternProperties" not in keywords:
         shape.rest = rest

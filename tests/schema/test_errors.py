@@ -21,7 +21,7 @@ import guided
         ({"$ref": "#/$defs/A"}, "does not exist"),
         ({"$ref": "other.json"}, "other.json"),
         ({"anyOf": [{"$ref": "#"}]}, "before any value is read"),
-        ({"items": {"minimum": 1}}, "at #/items: 'minimum' is not supported"),
+        ({"items": {"pattern": r"(a)\1"}}, "at #/items: 'pattern' cannot be enforced"),
         (False, "no value is allowed at $"),
         ({"type": "string", "enum": [1]}, "no value is allowed at $"),
         ({"type": "string", "minLength": 3, "maxLength": 2}, "at least 3 and at most 2"),

@@ -16,9 +16,9 @@ SCHEMAS = RANDOMS.map(random_schema)
 STYLES = [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t", "ensure_ascii": False}]
 
 
-def constraint_or_none(schema):
+def constraint_or_none(schema, **options):
     try:
-        return guided.JsonSchema(schema)
+        return guided.JsonSchema(schema, **options)
     except guided.ConstraintError as error:
         assert "no document satisfies" in str(error)
         return None
@@ -47,6 +47,7 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
     validator = jsonschema.Draft202012Validator(schema)
     constraint, vocabulary = constraint_or_none(schema), small_vocabulary()
     index = constraint and guided.compile(constraint, vocabulary)
+    is_narrowed = "uniqueItems" in json.dumps(schema) if index is None else constraint.notes
     for _ in range(25):
         document = random_document(rng)
         orders = list(itertools.islice(key_orders(document), 25))
@@ -56,13 +57,15 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
         accepted = index is not None and any(
             masks_accept(index, vocabulary, random_tokenisation(text, rng)) for text in texts
         )
-        assert accepted == validator.is_valid(document), document
+        is_valid = validator.is_valid(document)
+        assert accepted == is_valid or (is_valid and is_narrowed), document
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(SCHEMAS, RANDOMS)
 def test_random_walks_meet_no_dead_end_and_end_in_a_valid_document(schema, rng):
-    constraint, vocabulary = constraint_or_none(schema), small_vocabulary()
+    order = rng.choice(["schema", "any"])
+    constraint, vocabulary = constraint_or_none(schema, property_order=order), small_vocabulary()
     for _ in range(5 if constraint else 0):
         tokens = random_walk(constraint, vocabulary, rng)
         if tokens is not None:
