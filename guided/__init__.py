@@ -1,16 +1,48 @@
 """Make a language model's output obey a regex, a choice or a JSON Schema."""
 
-from guided.choice import Choice
-from guided.compiler import compile
-from guided.constraint import Constraint
+import importlib
+from typing import TYPE_CHECKING
+
 from guided.errors import ConstraintError, GenerationError, GuidedError, LimitError, VocabularyError
-from guided.fsm.index import Index
-from guided.fsm.matcher import Matcher
-from guided.hook import LogitsHook
-from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
-from guided.regex.constraint import Regex
-from guided.schema.constraint import JsonSchema
-from guided.vocabulary import Vocabulary
+
+# Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
+_HOMES = {
+    "Choice": "guided.choice",
+    "compile": "guided.compiler",
+    "Constraint": "guided.constraint",
+    "Index": "guided.fsm.index",
+    "Matcher": "guided.fsm.matcher",
+    "LogitsHook": "guided.hook",
+    "allocate_bitmask": "guided.kernels",
+    "apply_bitmask": "guided.kernels",
+    "warm_up": "guided.kernels",
+    "Regex": "guided.regex.constraint",
+    "JsonSchema": "guided.schema.constraint",
+    "Vocabulary": "guided.vocabulary",
+}
+
+if TYPE_CHECKING:
+    from guided.choice import Choice
+    from guided.compiler import compile
+    from guided.constraint import Constraint
+    from guided.fsm.index import Index
+    from guided.fsm.matcher import Matcher
+    from guided.hook import LogitsHook
+    from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
+    from guided.regex.constraint import Regex
+    from guided.schema.constraint import JsonSchema
+    from guided.vocabulary import Vocabulary
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'guided' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Choice",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask import BitmaskView
@@ -12,19 +12,25 @@ from guided.fsm.state import State
 if TYPE_CHECKING:
     from guided.fsm.index import Index
 
-# Earlier states, newest first. Linked, so that forks share their past and cost nothing.
-Past: TypeAlias = "tuple[State, Past] | None"
+
+class Past(NamedTuple):
+    """The first `length` of `states`, which no one changes any more, after those `before`."""
+
+    states: list[State]
+    length: int
+    before: Past | None
 
 
 class Matcher:
     """Follows one sequence. Use it from one thread at a time."""
 
-    __slots__ = ("_index", "_past", "_state", "_view")
+    __slots__ = ("_index", "_past", "_recent", "_state", "_view")
 
-    def __init__(self, index: Index, state: State, past: Past = None) -> None:
+    def __init__(self, index: Index, state: State, past: Past | None = None) -> None:
         self._index = index
         self._state = state
         self._past = past
+        self._recent: list[State] = []  # the state before each token since `past`
         self._view: BitmaskView | None = None
 
     @property
@@ -60,23 +66,33 @@ class Matcher:
         successor = state.successors.get(token) or self._index.find_successor(state, token)
         if successor is None:
             return False
-        self._past = (state, self._past)
+        self._recent.append(state)
         self._state = successor
         return True
 
     def rollback(self, n: int = 1) -> None:
         """Undo the last `n` tokens, end-of-sequence included."""
-        if _integer(n, "n") < 0:
+        n = _integer(n, "n")
+        if n < 0:
             raise GuidedError(f"cannot roll back {n} tokens: n must not be negative")
-        state, past = self._state, self._past
-        for taken in range(n):
-            if past is None:
-                raise GuidedError(f"cannot roll back {n} tokens: only {taken} were taken")
-            state, past = past
-        self._state, self._past = state, past
+        recent = self._recent
+        if n <= len(recent):
+            if n:
+                self._state = recent[-n]
+                del recent[-n:]
+            return
+        left, past = n - len(recent), self._past
+        while past is not None and left > past.length:
+            left, past = left - past.length, past.before
+        if past is None:
+            raise GuidedError(f"cannot roll back {n} tokens: only {n - left} were taken")
+        self._state = past.states[past.length - left]
+        self._past, self._recent = past._replace(length=past.length - left), []
 
     def fork(self) -> Matcher:
         """An independent matcher at the same point, which can also roll back."""
+        if self._recent:  # frozen and shared, not copied
+            self._past, self._recent = Past(self._recent, len(self._recent), self._past), []
         return Matcher(self._index, self._state, self._past)
 
     __copy__ = fork

@@ -38,17 +38,17 @@ class Sweep:
         while len(nodes):
             children, counts = trie.children(nodes)
             cells = (states << 8).repeat(counts)
-            cells += trie.label_array[children]
-            states = self._table[cells]
-            live = states.nonzero()[0]
-            states = states[live]
+            cells += trie.label_array.take(children)
+            states = self._table.take(cells)
+            live = (states != _DEAD).nonzero()[0]
+            states = states.take(live)
             if len(live) and states.min() == _UNKNOWN:
                 cells = cells[live]
                 for state in np.bincount(cells[states == _UNKNOWN] >> 8).nonzero()[0].tolist():
                     self._tabulate(state)
                 states = self._table[cells]
                 live, states = live[states != _DEAD], states[states != _DEAD]
-            nodes = children[live]
+            nodes = children.take(live)
             self._levels.append(Level(counts, live, nodes, states))
 
         self.nodes = np.concatenate([level.nodes for level in self._levels])

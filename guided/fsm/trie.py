@@ -42,15 +42,17 @@ class Trie:
         for place in np.flatnonzero(self.token_array[ends] != id_array):
             self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
 
+        self._numbers = np.arange(len(labels))
         self._parents = np.concatenate(([ROOT], parents))
         self._paths_to: dict[int, dict[int, list[int]]] = {}
 
     def children(self, nodes: Indices) -> tuple[Indices, Indices]:
         """The children of all `nodes`, in order, and how many each has."""
-        counts = self.child_counts[nodes]
-        shifts = self.first_child_array[nodes] - (counts.cumsum() - counts)
+        counts = self.child_counts.take(nodes)
+        shifts = self.first_child_array.take(nodes) - counts.cumsum()
+        shifts += counts
         children = shifts.repeat(counts)
-        children += np.arange(len(children))
+        children += self._numbers[: len(children)]
         return children, counts
 
     def tokens_at(self, nodes: Indices) -> Indices:

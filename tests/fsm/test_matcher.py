@@ -1,5 +1,6 @@
 import copy
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -72,6 +73,20 @@ def test_a_fork_goes_its_own_way(matcher, fork):
     twin.rollback(1)
     assert matcher.can_end
     assert allowed(twin, VOCABULARY) == AT_START
+
+
+def test_rollback_reaches_back_through_forks():
+    rng = random.Random(0)
+    matchers = [(guided.compile(guided.Regex("(a{5})*"), VOCABULARY).matcher(), 0)]
+    for _ in range(500):
+        matcher, length = matchers.pop(rng.randrange(len(matchers)))
+        if rng.random() < 0.3:
+            matchers.append((matcher.fork(), length))
+        undone, added = rng.randint(0, min(length, 6)), rng.randint(0, 7)
+        matcher.rollback(undone)
+        assert matcher.can_end == ((length - undone) % 5 == 0)
+        assert all(matcher.advance(A) for _ in range(added))
+        matchers.append((matcher, length - undone + added))
 
 
 def test_token_ids_may_be_numpy_or_torch_scalars(matcher):
