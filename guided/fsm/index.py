@@ -22,11 +22,11 @@ class Index:
         self, find_start: Callable[[], Position], table: TokenTable, may_get_stuck: bool
     ) -> None:
         """`may_get_stuck` says that some texts cannot be finished with this vocabulary."""
+        self._ledger = Ledger(32 * MEGABYTE)
         self.size = len(table.scanner.tokens)
         self._find_start = find_start
         self._table = table
         self._scanner = table.scanner
-        self._ledger = Ledger(32 * MEGABYTE)
         self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
         # Keyed by threads: first the states where the text cannot end, then those where it can.
         self._states: tuple[dict[Edges, State], ...] = ({}, {})
@@ -35,6 +35,11 @@ class Index:
         self.finished = State((), can_end=True)
         if may_get_stuck or table.first_scanner is not None:
             self._check_spelling(self._start_state())
+
+    def __del__(self) -> None:
+        # Memos are what closes cycles here. Without them all is freed at once, and the garbage
+        # collector, which would otherwise take a third of the time, has little to do.
+        self._ledger.evict()
 
     def matcher(self) -> Matcher:
         """A matcher at the start of a new sequence."""
@@ -48,6 +53,7 @@ class Index:
             if self._table.first_scanner is not None:
                 state = self._first_state(state)
             self._ledger.store(self._start, None, state, 0)
+            self._ledger.track(position, 0)
         return state
 
     def _first_state(self, start: State) -> FirstState:

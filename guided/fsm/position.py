@@ -38,6 +38,9 @@ class Position:
             edges = self.edges = self.find_edges()
         return edges
 
+    def clear(self) -> None:
+        """Called on a start position when its index drops it. It must stay usable."""
+
     def unavoidable_bytes(self) -> bytes:
         """Some bytes that every way to finish has. Without them a search can stop at once."""
         return b""

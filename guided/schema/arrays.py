@@ -25,6 +25,11 @@ class ArrayFrame(Frame[Arrays]):
     def prepare(self) -> None:
         self._afters: dict[Progress, Position] = {}
 
+    def clear(self) -> None:
+        for position in list(self._afters.values()):
+            position.edges = None
+        self._afters.clear()
+
     def opening_edges(self) -> list[Edge]:
         start = array_plan.start(self.shape)
         edges: list[Edge] = []

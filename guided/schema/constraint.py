@@ -65,7 +65,7 @@ class JsonSchema(Constraint):
         return self._notes.all()
 
     def start(self) -> Position:
-        return Value(self._root, END, self._punctuation, 0)
+        return Value([], self._root, END, self._punctuation, 0)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return single_bytes >= ESSENTIAL_BYTES

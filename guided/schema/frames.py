@@ -41,6 +41,9 @@ class Frame(Generic[ShapeType]):
     def prepare(self) -> None:
         """Set up what the kind of container needs besides."""
 
+    def clear(self) -> None:
+        """Forget the positions that are kept here, each of which refers back to this frame."""
+
     def value(self, schema: Schema, then: Position) -> Position:
         return self.make_value(schema, then, self.punctuation, self.depth)
 

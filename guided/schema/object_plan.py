@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from guided.errors import LimitError
@@ -55,7 +56,7 @@ class ObjectPlan:
     """Named keys are numbered: first the ordered ones, then those that may come in any order."""
 
     def __init__(self, shape: Objects) -> None:
-        self.shape = shape
+        self.shape = replace(shape)  # a copy, since a cycle would be left to the garbage collector
         self.most = shape.most
         names = dict.fromkeys(shape.order)
         names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})

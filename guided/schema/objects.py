@@ -34,6 +34,9 @@ class ObjectFrame(Frame[Objects]):
         self.plan = plan_of(self.shape)
         self._ordered_edges: dict[int, Edges] = {}
 
+    def clear(self) -> None:
+        self._ordered_edges.clear()
+
     def opening_edges(self) -> list[Edge]:
         start = self.plan.start
         edges: list[Edge] = []

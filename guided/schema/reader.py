@@ -75,6 +75,7 @@ class Reader:
         schema = self.read(self._document, self.resolver.root, None)
         for fill, source in self._queue:
             self._attempt(fill, source)
+        self._queue.clear()  # it refers back to this reader
         return schema
 
     def read(self, raw: object, scope: Scope, place: Place) -> Schema:

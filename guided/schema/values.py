@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Edge, Edges, Position, Union
 from guided.schema.arrays import ArrayFrame
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
+from guided.schema.frames import Frame
 from guided.schema.nodes import Schema
 from guided.schema.objects import ObjectFrame
 from guided.schema.punctuation import Punctuation
@@ -40,14 +42,20 @@ def openings(schema: Schema) -> Openings:
 
 
 class Value(Position):
-    """Before a value that lies `depth` containers deep."""
+    """Before a value that lies `depth` containers deep. `frames` lists those of its document."""
 
-    __slots__ = ("depth", "punctuation", "schema", "then")
+    __slots__ = ("depth", "frames", "punctuation", "schema", "then")
 
     def __init__(
-        self, schema: Schema, then: Position, punctuation: Punctuation, depth: int
+        self,
+        frames: list[Frame[Any]],
+        schema: Schema,
+        then: Position,
+        punctuation: Punctuation,
+        depth: int,
     ) -> None:
         self.edges = None
+        self.frames = frames
         self.schema = schema
         self.then = then
         self.punctuation = punctuation
@@ -59,12 +67,19 @@ class Value(Position):
         edges: list[Edge] = [(lexeme, then) for lexeme in scalars]
         for shape in containers:
             depth = self.depth + 1
-            punctuation = self.punctuation.at(depth)
-            if isinstance(shape, Objects):
-                edges += ObjectFrame(shape, then, punctuation, depth, Value).opening_edges()
-            else:
-                edges += ArrayFrame(shape, then, punctuation, depth, Value).opening_edges()
+            setting = (then, self.punctuation.at(depth), depth, partial(Value, self.frames))
+            frame = (
+                ObjectFrame(shape, *setting)
+                if isinstance(shape, Objects)
+                else ArrayFrame(shape, *setting)
+            )
+            self.frames.append(frame)
+            edges += frame.opening_edges()
         return tuple(edges)
+
+    def clear(self) -> None:
+        while self.frames:
+            self.frames.pop().clear()
 
     def unavoidable_bytes(self) -> bytes:
         return self.then.unavoidable_bytes()
@@ -74,4 +89,4 @@ class Value(Position):
 
     def merged(self, others: Sequence[Position]) -> Position:
         then = Union([cast(Value, each).then for each in (self, *others)])
-        return Value(self.schema, then, self.punctuation, self.depth)
+        return Value(self.frames, self.schema, then, self.punctuation, self.depth)
