@@ -38,7 +38,8 @@ from guided.schema.shapes import (
 )
 
 MAX_ALTERNATIVES = 1_024
-MAX_WAYS_TO_DIFFER = 24
+# Per option of a oneOf, and for a whole negation.
+MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 256}
 MAX_STEPS = 1_000_000
 MAX_DEPTH = 100
 _MAX_PEEK_DEPTH = 4
@@ -192,7 +193,7 @@ class Expansion:
     def _limited(self, shapes: Shapes, by: Schema, cause: Schema | None, keyword: str) -> Shapes:
         """Restrict `shapes`. The ways to differ from a `cause` multiply, so few are kept."""
         common = self._restricted(shapes, self.shapes(by))
-        most = max(MAX_WAYS_TO_DIFFER, len(shapes))
+        most = max(MAX_WAYS_TO_DIFFER[keyword], len(shapes))
         if len(common) <= most or shapes is ALL_SHAPES or cause is None or cause.origin is None:
             return common
         notes, place = cause.origin

@@ -21,7 +21,6 @@ OBJECT = PROPERTIES | {"required", "minProperties", "maxProperties"}
 REFERENCES = frozenset(["$ref", "$dynamicRef", "$recursiveRef"])
 DEPENDENCIES = frozenset(["dependencies", "dependentRequired", "dependentSchemas"])
 UNEVALUATED = frozenset(["unevaluatedProperties", "unevaluatedItems"])
-CONDITIONAL = DEPENDENCIES | {"anyOf", "oneOf", "if", "not"}
 # Those that make up one schema between them, the one with the node's own types.
 TYPED = STRING | NUMBER | ARRAY | OBJECT | {"type", "nullable"}
 DRAFT_3 = frozenset(["disallow", "divisibleBy", "extends"])

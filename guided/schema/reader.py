@@ -141,9 +141,8 @@ class Reader:
                 source = source.without(frozenset([error.keyword]))
 
     def _read_keywords(self, source: Source) -> Schema:
-        """The order of the parts is the order of their keys: as written, conditional ones last."""
+        """Parts go in the order in which they are written, as that is the order of their keys."""
         parts: list[Schema] = []
-        conditional: list[Schema] = []
         has_own = False
         for keyword in source.keywords:
             if keyword in kinds.TYPED:
@@ -151,9 +150,7 @@ class Reader:
                     has_own = True
                     parts.append(self._read_types(source))
             elif keyword in kinds.ASSERTIONS:
-                later = keyword in kinds.CONDITIONAL
-                (conditional if later else parts).extend(self._read_keyword(source, keyword))
-        parts += conditional
+                parts += self._read_keyword(source, keyword)
         if len(parts) == 1:
             return parts[0]
         schema = all_of(*parts)
