@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.position import END, Fixed, Position
-from guided.fsm.words import edges_to, word_lexemes
+from guided.fsm.position import END, Before, Position
+from guided.fsm.words import word_lexemes
 
 
 class Choice(Constraint):
@@ -21,10 +21,11 @@ class Choice(Constraint):
         if not self.options:
             raise ConstraintError("options is empty, so nothing can match")
         texts = [_encode(option, number) for number, option in enumerate(self.options)]
-        self._start = Fixed(edges_to(END, word_lexemes(texts)), can_end=b"" in texts)
+        self._lexemes = word_lexemes(texts)
+        self._may_be_empty = b"" in texts
 
-    def start(self) -> Position:
-        return self._start
+    def start(self, then: Position = END) -> Position:
+        return Before(self._lexemes, self._may_be_empty, then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return single_bytes.issuperset("".join(self.options).encode())

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from guided.fsm.position import Position
+from guided.fsm.position import END, Position
 
 
 class Note(NamedTuple):
@@ -28,8 +29,15 @@ class Constraint(ABC):
         return ()
 
     @abstractmethod
-    def start(self) -> Position:
-        """The position before any text."""
+    def start(self, then: Position = END) -> Position:
+        """The position before a text of this language, which is followed by `then`.
+
+        `then` is asked for its edges, or whether it can end, no sooner than this position is.
+        """
+
+    def required_tokens(self) -> Iterable[int | str]:
+        """The tokens, named or numbered, that a vocabulary must have."""
+        return ()
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         """Whether these bytes are sure to be enough to finish any text that has been begun.

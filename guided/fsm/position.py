@@ -67,17 +67,40 @@ class Fixed(Position):
 END: Position = Fixed((), can_end=True)
 
 
+class Before(Position):
+    """Before any one of `lexemes`, or if `optional` none, on the way to `then`."""
+
+    __slots__ = ("lexemes", "optional", "then")
+
+    def __init__(self, lexemes: Sequence[Lexeme | bytes], optional: bool, then: Position) -> None:
+        self.edges = None
+        self.lexemes = lexemes
+        self.optional = optional
+        self.then = then
+
+    @property
+    def can_end(self) -> bool:  # type: ignore[override]
+        return self.optional and self.then.can_end
+
+    def find_edges(self) -> Edges:
+        own = tuple([(lexeme, self.then) for lexeme in self.lexemes])
+        return self.then.expand() + own if self.optional else own
+
+
 class Union(Position):
     """Any of several positions."""
 
-    __slots__ = ("can_end", "members")
+    __slots__ = ("members",)
 
     def __init__(self, members: Sequence[Position]) -> None:
         self.edges = None
         self.members: dict[Position, None] = {}
         for member in members:
             self.members.update(member.members if isinstance(member, Union) else {member: None})
-        self.can_end = any(member.can_end for member in self.members)
+
+    @property
+    def can_end(self) -> bool:  # type: ignore[override]
+        return any(member.can_end for member in self.members)
 
     def find_edges(self) -> Edges:
         return merge_edges([edge for member in self.members for edge in member.expand()])

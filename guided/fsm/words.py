@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from guided.fsm.lexeme import Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
-from guided.fsm.position import Edges, Position
 
 # Up to this many texts are cheaper as literals, whose scans every constraint shares.
 _MAX_LITERALS = 16
@@ -92,7 +91,3 @@ def word_lexemes(texts: Iterable[bytes]) -> tuple[Lexeme | bytes, ...]:
     if len(words) <= _MAX_LITERALS:
         return tuple(words)
     return (Words(words, 0, len(words), 0, {}),)
-
-
-def edges_to(position: Position, lexemes: Iterable[Lexeme | bytes]) -> Edges:
-    return tuple([(lexeme, position) for lexeme in lexemes])

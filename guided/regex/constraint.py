@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
+from guided.fsm.position import END, Position
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
 from guided.regex.lexemes import text_position
@@ -17,8 +18,6 @@ from guided.regex.terms import Term
 
 if TYPE_CHECKING:
     import interegular
-
-    from guided.fsm.position import Position
 
     Source = str | re.Pattern[str] | interegular.Pattern | interegular.FSM
 
@@ -40,8 +39,8 @@ class Regex(Constraint):
                 raise error_at(text, 0, "the pattern matches no text")
             raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
 
-    def start(self) -> Position:
-        return text_position(self.term)
+    def start(self, then: Position = END) -> Position:
+        return text_position(self.term, then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self.term, single_bytes)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from guided.fsm.counted import counted
 from guided.fsm.lexeme import DONE, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
-from guided.fsm.position import END, Fixed, Position
+from guided.fsm.position import Before, Position
 from guided.regex import charset, counts, liveness, terms
 from guided.regex.derivatives import branches
 from guided.regex.spelling import UTF8, Encoding, Spelling
@@ -144,6 +144,6 @@ def text_lexeme(
     )
 
 
-def text_position(term: Term) -> Position:
+def text_position(term: Term, then: Position) -> Position:
     """The start of a text that is one match of a closed, live term."""
-    return Fixed(((text_lexeme(term), END),), can_end=term.nullable)
+    return Before((text_lexeme(term),), term.nullable, then)

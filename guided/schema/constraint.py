@@ -12,11 +12,11 @@ from guided.errors import ConstraintError, LimitError
 from guided.fsm.position import END, Position
 from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
-from guided.schema.expansion import Expansion
-from guided.schema.place import pointer
+from guided.schema.foresight import meet_limits
 from guided.schema.punctuation import punctuation
 from guided.schema.reader import Reader
 from guided.schema.source import load_document
+from guided.schema.survey import survey
 from guided.schema.values import Value
 
 
@@ -53,19 +53,26 @@ class JsonSchema(Constraint):
         reader = Reader(load_document(schema), documents, property_order == "schema", lenient)
         self._root = reader.read_document()
         self._notes = reader.notes
-        _expand_combinations(reader)
-        self._notes.add_unique_items(reader.unique_arrays, self._root)
-        if not is_inhabited(self._root):
+        self._is_surveyed = False
+        meet_limits(reader)
+        try:
+            has_document = is_inhabited(self._root)
+        except LimitError as error:
+            raise LimitError(f"schema at #, or a value that it requires: {error}") from None
+        if not has_document:
             losses = [f"; {note}" for note in self.notes if note.message.startswith("narrowed")]
             cause = explain_emptiness(self._root) + "".join(losses[:3])
             raise ConstraintError(f"no document satisfies the schema: {cause}")
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        if not self._is_surveyed:
+            survey(self._root, self._notes)
+            self._is_surveyed = True
         return self._notes.all()
 
-    def start(self) -> Position:
-        return Value([], self._root, END, self._punctuation, 0)
+    def start(self, then: Position = END) -> Position:
+        return Value([], self._root, then, self._punctuation, 0)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return single_bytes >= ESSENTIAL_BYTES
@@ -76,13 +83,3 @@ class JsonSchema(Constraint):
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         names = ("whitespace", "property_order", "lenient", "documents")
         return partial(type(self), **{name: getattr(self, name) for name in names}), (self.schema,)
-
-
-def _expand_combinations(reader: Reader) -> None:
-    """Meet limits and narrowing now, when they can be given a place, and not in mid-generation."""
-    expansion = Expansion()
-    for schema, place, keyword in reader.combinations:
-        try:
-            expansion.shapes(schema)
-        except LimitError as error:
-            raise LimitError(f"schema at {pointer(place)}: {keyword!r}: {error}") from None

@@ -32,14 +32,16 @@ from guided.schema.shapes import (
     Constants,
     Demand,
     Objects,
+    Scalar,
     Shape,
     Strings,
     other_kinds,
 )
+from guided.schema.tags import option_tags
 
 MAX_ALTERNATIVES = 1_024
 # Per option of a oneOf, and for a whole negation.
-MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 256}
+MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
 MAX_STEPS = 1_000_000
 MAX_DEPTH = 100
 _MAX_PEEK_DEPTH = 4
@@ -64,14 +66,15 @@ class Expansion:
 
     def __init__(self) -> None:
         self._open: set[Schema] = set()
-        self._steps = 0
+        self.steps = 0
         self._peek_depth = 0
         self._partial_uses = 0
         self._comparison = Comparison(self._peek)
+        self._tags: dict[OneOf, list[frozenset[Scalar] | None]] = {}
 
     def spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
             raise LimitError(
                 f"combining the schema's allOf, oneOf, not and if takes over {MAX_STEPS:,} steps"
             )
@@ -81,7 +84,7 @@ class Expansion:
             self._partial_uses += schema.is_partial
             return schema.shapes
         if schema in self._open:
-            raise _Circular("the schema's propertyNames depends on the schema that holds it")
+            raise _Circular("the names of keys depend on the very schema that limits them")
         if len(self._open) >= MAX_DEPTH:
             raise LimitError(
                 f"more than {MAX_DEPTH} references and combinations apply to one value"
@@ -120,7 +123,9 @@ class Expansion:
         if isinstance(schema, OneOf):
             return self._conjunction((schema,))
         if isinstance(schema, AnyOf):
-            return _united(shape for part in schema.parts for shape in self.shapes(part))
+            options = [shape for part in schema.parts for shape in self.shapes(part)]
+            self.spend(sum(map(_weight, options)) // 8)
+            return _united(options)
         if isinstance(schema, Not):
             return self._negated(part)
         if isinstance(schema, KeyNames):
@@ -175,7 +180,10 @@ class Expansion:
                     for shapes, picks in branches
                     if (common := self._limited(shapes, part, negated, "not"))
                 ]
-            _check_count(sum(len(shapes) for shapes, _ in branches))
+            if sum(len(shapes) for shapes, _ in branches) > MAX_ALTERNATIVES:
+                # An option without `type` lets whole kinds pass, and those do not multiply.
+                counts = (sum(each not in ALL_SHAPES for each in shapes) for shapes, _ in branches)
+                _check_count(sum(count or 1 for count in counts))
         found: list[Shape] = []
         for shapes, picks in branches:
             for one_of, number in picks:
@@ -185,9 +193,19 @@ class Expansion:
         return _united(found)
 
     def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
-        for number, other in enumerate(one_of.parts):
-            if number != picked and shapes:
-                shapes = self._limited(shapes, negation(other), one_of, "oneOf")
+        if one_of not in self._tags:
+            self._tags[one_of] = option_tags(one_of.parts)
+        tags = self._tags[one_of]
+        own = tags[picked]
+        self.spend(len(tags) // 16)
+        only_objects = all(isinstance(shape, Objects) for shape in shapes)
+        for number, tag in enumerate(tags):
+            if number == picked or (only_objects and own and tag and own.isdisjoint(tag)):
+                continue
+            shapes = self._limited(shapes, negation(one_of.parts[number]), one_of, "oneOf")
+            if not shapes:
+                break
+            only_objects = only_objects or all(isinstance(shape, Objects) for shape in shapes)
         return shapes
 
     def _limited(self, shapes: Shapes, by: Schema, cause: Schema | None, keyword: str) -> Shapes:
@@ -210,7 +228,7 @@ class Expansion:
             rivals = others
             if not isinstance(shape, Constants):
                 rivals = tuple([each for each in others if type(each) in (type(shape), Constants)])
-            self.spend(1 + len(rivals))
+            self.spend(1 + len(rivals) * _weight(shape))
             is_forking = len(rivals) > 1
             if is_forking and self._comparison.is_within(shape, rivals):
                 found.append(shape)
@@ -218,12 +236,21 @@ class Expansion:
             for rival in rivals:
                 common = intersect(shape, rival)
                 if isinstance(common, Objects):
-                    self.spend(2 + len(common.properties) // 8)
+                    self.spend(2 + len(common.properties) // 8 + len(common.required) // 4)
                 if common is not None and not (
                     (is_forking or len(shapes) > 1) and self._comparison.is_empty(common)
                 ):
                     found.append(common)
         return _united(found)
+
+
+def _weight(shape: Shape) -> int:
+    """About how many steps it takes to intersect `shape`, so that the limit bounds the time."""
+    if isinstance(shape, Constants):
+        return 1 + len(shape.values) // 8
+    if isinstance(shape, Arrays):
+        return 2 + len(shape.prefix) // 2
+    return 1 if isinstance(shape, Objects) or shape in ALL_SHAPES else 10
 
 
 def _united(shapes: Iterable[Shape]) -> Shapes:
