@@ -7,6 +7,13 @@ from guided.errors import ConstraintError, GenerationError, GuidedError, LimitEr
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
+    "Either": "guided.composition",
+    "FreeText": "guided.composition",
+    "Marker": "guided.composition",
+    "Repeat": "guided.composition",
+    "Sequence": "guided.composition",
+    "Token": "guided.composition",
+    "Until": "guided.composition",
     "Choice": "guided.choice",
     "compile": "guided.compiler",
     "Constraint": "guided.constraint",
@@ -24,6 +31,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from guided.choice import Choice
     from guided.compiler import compile
+    from guided.composition import Either, FreeText, Marker, Repeat, Sequence, Token, Until
     from guided.constraint import Constraint
     from guided.fsm.index import Index
     from guided.fsm.matcher import Matcher
@@ -48,14 +56,21 @@ __all__ = [
     "Choice",
     "Constraint",
     "ConstraintError",
+    "Either",
+    "FreeText",
     "GenerationError",
     "GuidedError",
     "Index",
     "JsonSchema",
     "LimitError",
     "LogitsHook",
+    "Marker",
     "Matcher",
     "Regex",
+    "Repeat",
+    "Sequence",
+    "Token",
+    "Until",
     "Vocabulary",
     "VocabularyError",
     "allocate_bitmask",

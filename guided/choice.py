@@ -14,6 +14,8 @@ from guided.fsm.words import word_lexemes
 class Choice(Constraint):
     """The output is exactly one of `options`."""
 
+    may_take_whole_tokens = False
+
     def __init__(self, options: Iterable[str]) -> None:
         if isinstance(options, (str, bytes)) or not isinstance(options, Iterable):
             raise ConstraintError(f"options must be a list of strings, not {reprlib.repr(options)}")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import NamedTuple
+from types import ModuleType
+from typing import ClassVar, NamedTuple
 
 from guided.fsm.position import END, Position
 
@@ -22,6 +24,9 @@ class Note(NamedTuple):
 
 class Constraint(ABC):
     """A language that output must belong to. It knows no vocabulary."""
+
+    # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
+    may_take_whole_tokens: ClassVar[bool] = True
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -45,3 +50,20 @@ class Constraint(ABC):
         False is always safe: the engine then searches before it allows a token, which is slower.
         """
         return False
+
+    def __add__(self, other: Constraint | str) -> Constraint:
+        return _composition().Sequence(self, other)  # type: ignore[no-any-return]
+
+    def __radd__(self, other: str) -> Constraint:
+        return _composition().Sequence(other, self)  # type: ignore[no-any-return]
+
+    def __or__(self, other: Constraint | str) -> Constraint:
+        return _composition().Either(self, other)  # type: ignore[no-any-return]
+
+    def __ror__(self, other: str) -> Constraint:
+        return _composition().Either(other, self)  # type: ignore[no-any-return]
+
+
+def _composition() -> ModuleType:
+    # The combinators are constraints themselves, so they cannot be imported before this module.
+    return importlib.import_module("guided.composition")

@@ -13,19 +13,25 @@ from guided.fsm.pruning import Pruner
 from guided.fsm.state import FirstState, Mask, State
 from guided.fsm.threads import feed
 from guided.fsm.tokens import TokenTable
+from guided.fsm.whole_tokens import WholeToken
 
 
 class Index:
     """Shared by any number of sequences and threads. `guided.compile` makes one."""
 
     def __init__(
-        self, find_start: Callable[[], Position], table: TokenTable, may_get_stuck: bool
+        self,
+        find_start: Callable[[], Position],
+        table: TokenTable,
+        may_get_stuck: bool,
+        may_take_whole_tokens: bool,
     ) -> None:
         """`may_get_stuck` says that some texts cannot be finished with this vocabulary."""
         self._ledger = Ledger(32 * MEGABYTE)
         self.size = len(table.scanner.tokens)
         self._find_start = find_start
         self._table = table
+        self._may_take_whole_tokens = may_take_whole_tokens
         self._scanner = table.scanner
         self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
         # Keyed by threads: first the states where the text cannot end, then those where it can.
@@ -98,13 +104,19 @@ class Index:
             text = (self._table.first_scanner or self._scanner).tokens[token]
             if text == b"":
                 return state.after_blank
-        if not text:
-            return self.finished if state.can_end and token in self._table.eos_token_ids else None
+        if not text and token in self._table.eos_token_ids:
+            return self.finished if state.can_end else None
         if self._pruner is not None:
             row, _ = state.mask or self.find_mask(state)
             if not self._scanner.rows.holds(row, token):
                 return None
-        threads, can_end = feed(state.threads, text)
+        threads, can_end = feed(state.threads, text) if text else ((), False)
+        if self._may_take_whole_tokens:
+            for lexeme, position in state.threads:
+                if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
+                    threads += position.expand()
+                    can_end |= position.can_end
+            threads = tuple(dict.fromkeys(threads))
         if not threads and not can_end:
             return None
         return self._ledger.store(state.successors, token, self._state(threads, can_end), 80)

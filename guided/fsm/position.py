@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
 from guided.fsm.lexeme import Lexeme
@@ -135,16 +135,13 @@ class Reader(Position):
     __slots__ = ()
 
     reads = True
-    delimiter: ClassVar[int]
+    delimiter: int
+    # What the rest of a lexeme means, its delimiter included; None if it is malformed.
+    decode: Callable[[bytes], str | None]
     pending: bytes  # read, but not yet a whole character
 
     def awaited(self) -> Collection[str]:
         """The rest of each text that needs its own answer."""
-        raise NotImplementedError
-
-    @staticmethod
-    def decode(text: bytes) -> str | None:
-        """What the rest of a lexeme means, its delimiter included; None if it is malformed."""
         raise NotImplementedError
 
     def read(self, data: bytes) -> Reader:

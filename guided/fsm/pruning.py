@@ -17,6 +17,7 @@ from guided.fsm.sweep import Sweep
 from guided.fsm.threads import feed
 from guided.fsm.trie import ROOT, Indices
 from guided.fsm.walk import follow
+from guided.fsm.whole_tokens import WholeToken
 
 
 class Endings(NamedTuple):
@@ -52,6 +53,11 @@ class Pruner:
         tokens: list[int] = []
         for thread in threads:
             lexeme, position = thread
+            if isinstance(lexeme, WholeToken):
+                if self.can_finish(position.expand(), position.can_end):
+                    scan = scanner.scan(scanner.root, lexeme)
+                    rows += [scan.row or scanner.rows.of(scan.few)]
+                continue
             if isinstance(lexeme, bytes):
                 singles, crossing = follow(scanner.trie, [ROOT], lexeme)
                 singles += scanner.trie.tokens_below(np.array(crossing, dtype=np.intp))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from guided.fsm.memo import MEGABYTE, Ledger
 from guided.fsm.rows import Rows
 from guided.fsm.sweep import Sweep
 from guided.fsm.trie import ROOT, Indices, Trie
+from guided.fsm.whole_tokens import WholeToken
 from guided.fsm.words import Words
 
 # More tokens than this are quicker to copy as a row than to set bit by bit.
@@ -55,7 +56,8 @@ NO_TOKENS = Scan(None, (), None)
 class Scanner:
     """The trie of one vocabulary, with the scans made on it so far."""
 
-    def __init__(self, tokens: Sequence[bytes | None]) -> None:
+    def __init__(self, tokens: Sequence[bytes | None], special: Mapping[str, int]) -> None:
+        self._special = special
         self.tokens = tokens
         self.trie = Trie(tokens)
         self.ledger = Ledger(256 * MEGABYTE)
@@ -75,6 +77,8 @@ class Scanner:
         elif isinstance(lexeme, Words):
             scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
             cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
+        elif isinstance(lexeme, WholeToken):
+            scan = self._scan_whole_token(lexeme) if node is self.root else NO_TOKENS
         elif isinstance(lexeme, Counted):
             scan = self._scan_counted(node, lexeme)
         elif depth < _MAX_DEPTH and (parts := lexeme.parts()):
@@ -82,6 +86,30 @@ class Scanner:
         else:
             scan = self._scan_automaton(node, lexeme, depth + 1)
         return self.ledger.store(node.scans, lexeme, scan, cost)
+
+    def ids_of(self, token: int | str) -> list[int]:
+        """The ids that an id, a special token's name, or an ordinary token's text stands for."""
+        if isinstance(token, int):
+            is_real = token < len(self.tokens) and self.tokens[token]
+            return [token] if is_real or token in self._special.values() else []
+        if token in self._special:
+            return [self._special[token]]
+        text = token.encode(errors="surrogatepass")
+        prefixes, _ = walk.follow(self.trie, [ROOT], text)
+        return list(self.with_twins([each for each in prefixes if self.tokens[each] == text]))
+
+    def takes(self, lexeme: WholeToken, token: int) -> bool:
+        scan = self.scan(self.root, lexeme)
+        return token in scan.few or (scan.row is not None and self.rows.holds(scan.row, token))
+
+    def _scan_whole_token(self, lexeme: WholeToken) -> Scan:
+        ids = {number for token in lexeme.tokens for number in self.ids_of(token)}
+        if lexeme.negated:
+            real = {number for number, text in enumerate(self.tokens) if text}
+            ids = real.union(self._special.values()) - ids
+        if len(ids) > _MAX_FEW:
+            return Scan(self.rows.of(list(ids)), (), None)
+        return Scan(None, tuple(ids), None) if ids else NO_TOKENS
 
     def _scan_literal(self, node: Node, literal: bytes) -> Scan:
         if isinstance(node.members, tuple):

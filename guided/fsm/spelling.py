@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from heapq import heappop, heappush
 from typing import cast
 
 from guided.fsm.lexeme import DONE, Lexeme
 from guided.fsm.position import END, Edge, Edges, Position, Reader
+from guided.fsm.scanner import NO_TOKENS, Scanner
 from guided.fsm.trie import ROOT, Trie
+from guided.fsm.whole_tokens import WholeToken
 
 # A search that has turned back this often gives up. That may ban a token, but never allows one.
 MAX_DETOURS = 100
@@ -25,7 +28,9 @@ _REFUSED: Place = (DONE, END, ROOT)  # has no moves, so that passing it counts a
 class Speller:
     """Spells with *atoms*: the tokens that shorter ones cannot spell. They are few."""
 
-    def __init__(self, tokens: Sequence[bytes | None], single_bytes: frozenset[int]) -> None:
+    def __init__(self, scanner: Scanner, single_bytes: frozenset[int]) -> None:
+        self._scanner = scanner
+        tokens = scanner.tokens
         self._single_bytes = single_bytes
         self._atoms = {bytes([byte]) for byte in single_bytes}
         self._lengths = {1}
@@ -50,7 +55,8 @@ class Speller:
     def way_to_finish(self, thread: Edge, known: dict[Edge, bool]) -> list[Edge]:
         """The threads between atoms on a way from `thread` to the end: none if there is no way."""
         # Depth first is best where obstacles are many and near, few detours where they are far.
-        path = _search(self._trie, [thread], known, 0) or _search(self._trie, [thread], known, 1)
+        search = partial(_search, self._scanner, self._trie, [thread], known)
+        path = search(0) or search(1)
         return [place[:2] for place, _ in path if place[2] == ROOT]
 
     def missing_text(self, threads: Edges) -> str:
@@ -60,13 +66,14 @@ class Speller:
         """
         lacking = frozenset(range(256)) - self._single_bytes
         trie = Trie([*self._atoms, *(bytes([byte]) for byte in lacking)])
-        text = b"".join(read for _, read in _search(trie, threads, {}, 0, lacking))
+        text = b"".join(read for _, read in _search(self._scanner, trie, threads, {}, 0, lacking))
         spelt = len(text[: self._spelt_length(text)].decode(errors="ignore"))
         characters = text.decode(errors="replace")
         return characters[spelt : spelt + 1] or characters[:1]
 
 
 def _search(
+    scanner: Scanner,
     trie: Trie,
     threads: Sequence[Edge],
     known: dict[Edge, bool],
@@ -93,13 +100,22 @@ def _search(
             return path[::-1]
         detours += place != expected
         if verdict is None and all(byte in trie.labels for byte in place[1].unavoidable_bytes()):
-            moves = list(_moves(trie, place, last_resort))
+            moves = [*_token_moves(scanner, place), *_moves(trie, place, last_resort)]
             for rank, (following, read) in reversed(list(enumerate(moves))):
                 if following not in came_from:
                     came_from[following] = (place, read)
                     heappush(queue, (cost + detour_cost * (rank > 0), -len(came_from), following))
             expected = moves[0][0] if moves else None
     return []
+
+
+def _token_moves(scanner: Scanner, place: Place) -> Iterator[tuple[Place, bytes]]:
+    lexeme, position, node = place
+    is_whole_token = isinstance(lexeme, WholeToken) and node == ROOT
+    if is_whole_token and scanner.scan(scanner.root, lexeme) is not NO_TOKENS:
+        if position.can_end:
+            yield _FINISHED, b""
+        yield from (((*edge, ROOT), b"") for edge in position.expand())
 
 
 def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tuple[Place, bytes]]:

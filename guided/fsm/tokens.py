@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from guided.fsm.scanner import Scanner
@@ -21,10 +21,14 @@ class TokenTable:
         eos_token_ids: tuple[int, ...],
         first_tokens: Sequence[bytes | None] | None,
         strips_until_text: bool,
+        special_tokens: Mapping[str, int] | None = None,
     ) -> None:
         self.eos_token_ids = eos_token_ids
-        self.scanner = Scanner(tokens)
-        self.first_scanner = None if first_tokens is None else Scanner(first_tokens)
+        # An end token ends the output, and so cannot be a part of it.
+        named = (special_tokens or {}).items()
+        special = {name: token for name, token in named if token not in eos_token_ids}
+        self.scanner = Scanner(tokens, special)
+        self.first_scanner = None if first_tokens is None else Scanner(first_tokens, special)
         # First tokens that decode to nothing, such as a lone space that is then stripped.
         self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
         self.strips_until_text = strips_until_text
@@ -33,4 +37,4 @@ class TokenTable:
 
     @cached_property
     def speller(self) -> Speller:
-        return Speller(self.scanner.tokens, self.single_bytes)
+        return Speller(self.scanner, self.single_bytes)

@@ -2,26 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from guided.fsm.lexeme import NO_MOVES, Lexeme, Moves
-
-
-class TokenNames(NamedTuple):
-    """What a vocabulary calls its tokens."""
-
-    texts: Sequence[bytes | None]
-    special: Mapping[str, int]
-    eos_token_ids: tuple[int, ...]
-
-    def ids(self, token: int | str) -> list[int]:
-        if isinstance(token, int):
-            return [token] if 0 <= token < len(self.texts) else []
-        if token in self.special:
-            return [self.special[token]]
-        text = token.encode(errors="replace")
-        return [number for number, each in enumerate(self.texts) if each == text]
 
 
 class WholeToken(Lexeme):
@@ -42,11 +25,3 @@ class WholeToken(Lexeme):
 
     def shortest(self) -> int:
         return 1
-
-    def ids(self, names: TokenNames) -> list[int]:
-        """End tokens are left out: they end the output."""
-        listed = {number for token in self.tokens for number in names.ids(token)}
-        if self.negated:
-            real = {number for number, text in enumerate(names.texts) if text}
-            listed = real.union(names.special.values()) - listed
-        return sorted(listed.difference(names.eos_token_ids))

@@ -30,6 +30,8 @@ class Regex(Constraint):
     stands for the texts that it accepts.
     """
 
+    may_take_whole_tokens = False
+
     def __init__(self, pattern: Source) -> None:
         self.pattern = pattern
         self.term = _term(pattern)

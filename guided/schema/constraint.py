@@ -31,6 +31,8 @@ class JsonSchema(Constraint):
     maps URIs to the other documents that references may lead to; nothing is ever fetched.
     """
 
+    may_take_whole_tokens = False
+
     def __init__(
         self,
         schema: object,

@@ -1,0 +1,127 @@
+"""Sequence, alternative and repeat."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+
+from guided.choice import Choice
+from guided.composition.loops import Loop
+from guided.constraint import Constraint, Note
+from guided.errors import ConstraintError, LimitError
+from guided.fsm.lexeme import UNBOUNDED
+from guided.fsm.position import END, Position, Union
+
+# Positions look through whatever may be empty, and do so by recursion.
+MAX_DEPTH = 100
+
+
+class Composite(Constraint):
+    def __init__(self, parts: Iterable[Constraint | str]) -> None:
+        self.parts = tuple(map(_as_constraint, parts))
+        self.depth: int = 1 + max(map(_depth, self.parts), default=0)
+        self._check_depth()
+
+    def _check_depth(self) -> None:
+        if self.depth > MAX_DEPTH:
+            raise LimitError(
+                f"constraints nest, or may be empty one after another, more than {MAX_DEPTH} deep"
+            )
+
+    def _leaves(self) -> list[Constraint]:
+        """Each once, since one part may be used many times over."""
+        seen = set()
+        pending: list[Constraint] = [self]
+        for constraint in pending:
+            for part in constraint.parts if isinstance(constraint, Composite) else ():
+                if id(part) not in seen:
+                    seen.add(id(part))
+                    pending.append(part)
+        return [each for each in pending if not isinstance(each, Composite)]
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(note for leaf in self._leaves() for note in leaf.notes))
+
+    def required_tokens(self) -> Iterable[int | str]:
+        return [token for leaf in self._leaves() for token in leaf.required_tokens()]
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return all(leaf.always_finishes_with(single_bytes) for leaf in self._leaves())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.parts))})"
+
+
+class Sequence(Composite):
+    """Each of `parts` in turn. A string stands for itself. `a + b` is the same."""
+
+    def __init__(self, *parts: Constraint | str) -> None:
+        super().__init__(each for part in parts for each in _flattened(part, Sequence))
+        run = 0
+        for part in reversed(self.parts):
+            run = _depth(part) + 1 + (run if part.start().can_end else 0)
+            self.depth = max(self.depth, run)
+        self._check_depth()
+
+    def start(self, then: Position = END) -> Position:
+        for part in reversed(self.parts):
+            then = part.start(then)
+        return then
+
+
+class Either(Composite):
+    """Any one of `options`. A string stands for itself. `a | b` is the same."""
+
+    def __init__(self, *options: Constraint | str) -> None:
+        if not options:
+            raise ConstraintError("Either needs an option, or nothing can match")
+        super().__init__(each for option in options for each in _flattened(option, Either))
+
+    def start(self, then: Position = END) -> Position:
+        return Union([option.start(then) for option in self.parts])
+
+
+class Repeat(Composite):
+    """`part`, from `least` to `most` times (None for no limit), with `separator` between."""
+
+    def __init__(
+        self,
+        part: Constraint | str,
+        least: int = 0,
+        most: int | None = None,
+        separator: Constraint | str | None = None,
+    ) -> None:
+        limit = UNBOUNDED if most is None else most
+        if type(least) is not int or type(limit) is not int or not 0 <= least <= limit:
+            raise ConstraintError(f"Repeat needs 0 <= least <= most, not {least!r} and {most!r}")
+        super().__init__([part] if separator is None else [part, Sequence(separator, part)])
+        self.least, self.most, self.separator = least, most, separator
+        self._limit = min(limit, UNBOUNDED)
+
+    def start(self, then: Position = END) -> Position:
+        if self.separator is None or self._limit == 0:
+            return Loop(self.parts[0], self.least, self._limit, then)
+        first, later = self.parts
+        most = self._limit - (self._limit < UNBOUNDED)
+        some = first.start(Loop(later, max(self.least - 1, 0), most, then))
+        return some if self.least else Union([then, some])
+
+    def __repr__(self) -> str:
+        return f"Repeat({self.parts[0]!r}, {self.least}, {self.most}, {self.separator!r})"
+
+
+def _as_constraint(part: object) -> Constraint:
+    if isinstance(part, str):
+        return Choice([part])
+    if not isinstance(part, Constraint):
+        raise ConstraintError(f"expected a constraint or literal text, not {reprlib.repr(part)}")
+    return part
+
+
+def _flattened(part: Constraint | str, kind: type[Composite]) -> Iterable[Constraint | str]:
+    return part.parts if isinstance(part, Composite) and type(part) is kind else (part,)
+
+
+def _depth(part: Constraint) -> int:
+    return part.depth if isinstance(part, Composite) else 0

@@ -1,0 +1,106 @@
+"""Free text, and the markers that end it, which a vocabulary may hold as special tokens."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from guided.composition.combinators import Either, Sequence
+from guided.composition.tokens import TokenIfAny
+from guided.constraint import Constraint
+from guided.errors import ConstraintError
+from guided.fsm.position import END, Position
+from guided.regex import terms
+from guided.regex.alphabet import always_finishes_with
+from guided.regex.finite import one_of_texts
+from guided.regex.lexemes import text_position
+from guided.regex.terms import ANY_CHAR, ANY_TEXT
+
+# How special tokens are named. Any other name is found only if it is a whole marker.
+_TOKEN_NAME = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
+
+
+class FreeText(Constraint):
+    """Any text that holds none of the strings in `excluding`."""
+
+    def __init__(self, excluding: Iterable[str] = ()) -> None:
+        self.excluding = _checked([excluding] if isinstance(excluding, str) else excluding)
+        self._term = self._find_term()
+
+    def _find_term(self) -> terms.Term:
+        return terms.negation(terms.sequence(ANY_TEXT, one_of_texts(self.excluding), ANY_TEXT))
+
+    def start(self, then: Position = END) -> Position:
+        return text_position(self._term, then)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return always_finishes_with(self._term, single_bytes)
+
+    def __repr__(self) -> str:
+        return f"FreeText({list(self.excluding)!r})"
+
+    def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
+        return type(self), (self.excluding,)
+
+
+class _ThroughFirst(FreeText):
+    """Text that ends where one of the strings first occurs."""
+
+    def _find_term(self) -> terms.Term:
+        ending = terms.sequence(ANY_TEXT, one_of_texts(self.excluding))
+        return terms.both(ending, terms.negation(terms.sequence(ending, ANY_CHAR, ANY_TEXT)))
+
+
+class Marker(Sequence):
+    """`text`, in which the name of a special token may also come as that token."""
+
+    def __init__(self, text: str) -> None:
+        (self.text,) = _checked([text])
+        super().__init__(*_pieces(text))
+
+    def __repr__(self) -> str:
+        return f"Marker({self.text!r})"
+
+
+class Until(Either):
+    """Free text up to and including the first of `delimiters`, each of which is a `Marker`."""
+
+    def __init__(self, *delimiters: str) -> None:
+        if not delimiters:
+            raise ConstraintError("Until needs a delimiter")
+        self.delimiters = _checked(delimiters)
+        with_tokens = [
+            Sequence(text[:start], TokenIfAny(text[start:stop]), *_pieces(text[stop:]))
+            for text in delimiters
+            for start, stop in _name_spans(text)
+        ]
+        free = FreeText(delimiters)
+        super().__init__(_ThroughFirst(delimiters), Sequence(free, Either(*with_tokens)))
+
+    def __repr__(self) -> str:
+        return f"Until({', '.join(map(repr, self.delimiters))})"
+
+
+def _name_spans(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _TOKEN_NAME.finditer(text)] or [(0, len(text))]
+
+
+def _pieces(text: str) -> Iterator[Constraint | str]:
+    done = 0
+    for start, stop in _name_spans(text) if text else ():
+        if done < start:
+            yield text[done:start]
+        yield Either(text[start:stop], TokenIfAny(text[start:stop]))
+        done = stop
+    if done < len(text):
+        yield text[done:]
+
+
+def _checked(texts: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(texts, Iterable):
+        raise ConstraintError(f"expected strings, not {texts!r}")
+    found = tuple(texts)
+    for text in found:
+        if not isinstance(text, str) or not text:
+            raise ConstraintError(f"expected a string that is not empty, not {text!r}")
+    return found

@@ -1,0 +1,46 @@
+"""The `Token` constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from guided.constraint import Constraint
+from guided.errors import ConstraintError
+from guided.fsm.position import END, Before, Position
+from guided.fsm.whole_tokens import WholeToken
+
+
+class Token(Constraint):
+    """One whole token: any of `tokens`, or with `negate` any other but an end token.
+
+    Each is an id, the name of a special token, or the text of an ordinary one.
+    """
+
+    def __init__(self, *tokens: int | str, negate: bool = False) -> None:
+        for token in tokens:
+            if not (isinstance(token, str) and token) and not (type(token) is int and token >= 0):
+                raise ConstraintError(f"a token must be an id or a name, not {token!r}")
+        if not tokens and not negate:
+            raise ConstraintError("Token needs an id or a name, or nothing can match")
+        self.tokens = tokens
+        self.negate = negate
+        self._lexeme = WholeToken(tokens, negate)
+
+    def start(self, then: Position = END) -> Position:
+        return Before((self._lexeme,), False, then)
+
+    def required_tokens(self) -> Iterable[int | str]:
+        return () if self.negate else self.tokens
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"Token({', '.join([*map(repr, self.tokens), *['negate=True'] * self.negate])})"
+
+
+class TokenIfAny(Token):
+    """A token that stands beside a spelling in text, so that a vocabulary need not have it."""
+
+    def required_tokens(self) -> Iterable[int | str]:
+        return ()
