@@ -14,10 +14,10 @@ from guided.schema.expansion import shapes_of
 from guided.schema.nodes import Schema, all_of, any_of, negation
 from guided.schema.numbers import Numbers
 from guided.schema.object_plan import plan_of
-from guided.schema.shapes import BY_TYPE, Arrays, Constants, Objects, Strings
+from guided.schema.shapes import BY_TYPE, Arrays, Constants, Objects, Quota, Strings
 
 MAX_QUOTAS = 8
-MAX_STATES = 200_000
+MAX_TRIES = 200_000
 
 IsInhabited = Callable[[Schema], bool]
 
@@ -68,7 +68,10 @@ def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     options: list[tuple[Schema, tuple[int, ...]]] = [(shape.item(size), ())]
     for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
         choices: list[tuple[tuple[Schema, ...], int]] = [((), tally)]
-        if size >= quota.start and quota.most < UNBOUNDED:
+        if size >= quota.start and shape.unique and tally < quota.least:
+            choices = [((quota.schema,), tally + 1)] * (tally < quota.most)
+            choices.append(((_filler(quota),), tally))
+        elif size >= quota.start and quota.most < UNBOUNDED:
             choices = [((quota.schema,), tally + 1)] * (tally < quota.most)
             choices.append(((negation(quota.schema),), tally))
         elif size >= quota.start and tally < quota.least:
@@ -82,10 +85,18 @@ def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     return [Item(schema, Progress(size, tallies)) for schema, tallies in options if test(schema)]
 
 
+def _filler(quota: Quota) -> Schema:
+    """The unique items that do not count towards `quota`, and use up no value that would."""
+    kinds = {type(shape) for shape in shapes_of(quota.schema)}
+    names = [name for kind, name in ((Arrays, "array"), (Objects, "object")) if kind in kinds]
+    return all_of(*[negation(BY_TYPE[name]) for name in names], negation(quota.schema))
+
+
 def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[Progress]) -> bool:
     """A search for items that meet the quotas. `known` collects the states that can finish."""
     came_from: dict[Progress, Progress | None] = {progress: None}
     pending = [progress]
+    tries = 0
     while pending:
         current = pending.pop()
         if current in known or can_close(shape, current):
@@ -99,8 +110,9 @@ def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[
             if after not in came_from and not (is_settled and after.tallies == current.tallies):
                 came_from[after] = current
                 pending.append(after)
-        if len(came_from) > MAX_STATES:
-            raise LimitError(f"an array's 'contains' counts need over {MAX_STATES:,} states")
+        tries += 1 << len(shape.quotas)
+        if tries > MAX_TRIES:
+            raise LimitError(f"meeting an array's 'contains' counts takes over {MAX_TRIES:,} tries")
     return False
 
 
@@ -142,19 +154,23 @@ def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
             return False
     if not shape.quotas:
         return True
-    # Quotas may force any kind of item at any place, so each kind must not run out.
-    wanted = max(shape.least, len(shape.prefix)) + sum(quota.least for quota in shape.quotas)
     if len(shape.quotas) == 1 and not shape.prefix and shape.quotas[0].start == 0:
         quota = shape.quotas[0]
-        filler = all_of(shape.rest, negation(quota.schema))
+        filler = all_of(shape.rest, _filler(quota))
         return offers(all_of(shape.rest, quota.schema), quota.least) and (
             quota.most == UNBOUNDED or offers(filler, shape.least - quota.least)
         )
+    # Quotas may force any kind of item at any place, so no kind may run out. Containers do not
+    # count, since an item of another kind may have been the one array or object.
+    wanted = _settled_size(shape) + sum(quota.least for quota in shape.quotas)
     kinds = [*shape.prefix, shape.rest]
     for quota in shape.quotas:
         sides = (quota.schema, negation(quota.schema))
         kinds += [all_of(kind, side) for kind in kinds for side in sides]
-    return all(offers(kind, wanted) or not offers(kind, 1) for kind in kinds)
+    return all(
+        not shapes_of(kind) or _count_values(kind, wanted, lambda _: False) >= wanted
+        for kind in kinds
+    )
 
 
 def _may_collide(first: Schema, second: Schema) -> bool:

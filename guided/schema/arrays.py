@@ -18,12 +18,13 @@ from guided.schema.unique_values import UniqueSlot
 
 
 class ArrayFrame(Frame[Arrays]):
-    __slots__ = ("_afters",)
+    __slots__ = ("_afters", "_key")
 
     closer = b"]"
 
     def prepare(self) -> None:
         self._afters: dict[Progress, Position] = {}
+        self._key = array_plan.identifying_key(self.shape) if self.shape.unique else None
 
     def clear(self) -> None:
         for position in list(self._afters.values()):
@@ -57,7 +58,7 @@ class ArrayFrame(Frame[Arrays]):
                 item.schema for item in array_plan.next_items(self.shape, after, is_inhabited)
             ],
         )
-        key = array_plan.identifying_key(self.shape)
+        key = self._key
         if key is None:
             return slot.before(shapes_of(schema))
         objects = [each for each in shapes_of(schema) if isinstance(each, Objects)]

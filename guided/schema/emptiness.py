@@ -8,10 +8,11 @@ from guided.regex import liveness
 from guided.regex.terms import UNBOUNDED
 from guided.schema import array_plan
 from guided.schema.expansion import Expansion, shapes_of
-from guided.schema.nodes import Schema
+from guided.schema.nodes import NEVER, AllOf, Schema
 from guided.schema.numbers import Numbers
 from guided.schema.object_plan import plan_of
-from guided.schema.shapes import Arrays, Constants, Objects, Shape, Strings
+from guided.schema.operations import intersect
+from guided.schema.shapes import ALL_OBJECTS, Arrays, Constants, Objects, Shape, Strings
 
 
 def is_inhabited(schema: Schema) -> bool:
@@ -79,7 +80,7 @@ def explain_emptiness(schema: Schema) -> str:
     visited = set()
     while schema not in visited:
         visited.add(schema)
-        shape = next(iter(shapes_of(schema)), None)
+        shape = next(iter(shapes_of(schema)), None) or _discarded_object(schema)
         if isinstance(shape, (Strings, Arrays, Objects)) and shape.least > shape.most:
             return f"the size at {path} must be at least {shape.least} and at most {shape.most}"
         empty = [each for each in _needed(shape) if not is_inhabited(each[1])]
@@ -87,7 +88,22 @@ def explain_emptiness(schema: Schema) -> str:
             return f"no value is allowed at {path}"
         step, schema = empty[0]
         path += f"[{step!r}]"
+        if schema is NEVER and isinstance(step, str):
+            return f"the key at {path} is required but not allowed"
     return f"{path} must hold a value like itself, without end"
+
+
+def _discarded_object(schema: Schema) -> Shape | None:
+    """Expansion drops an object that is plainly impossible, and with it the reason."""
+    if not isinstance(schema, AllOf):
+        return None
+    common: Shape | None = ALL_OBJECTS
+    for part in schema.parts:
+        objects = [shape for shape in part.shapes or () if isinstance(shape, Objects)]
+        if common is None or len(objects) != 1:
+            return None
+        common = intersect(common, objects[0])
+    return common
 
 
 def _needed(shape: Shape | None) -> list[tuple[str | int, Schema]]:

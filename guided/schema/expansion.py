@@ -67,6 +67,7 @@ class Expansion:
     def __init__(self) -> None:
         self._open: set[Schema] = set()
         self.steps = 0
+        self._too_many: set[Schema] = set()  # not worth another peek
         self._peek_depth = 0
         self._partial_uses = 0
         self._comparison = Comparison(self._peek)
@@ -103,13 +104,16 @@ class Expansion:
     def _peek(self, schema: Schema) -> Shapes | None:
         """All the shapes of a part, if they can be had without going round or far down."""
         self.spend(1)
-        if schema.shapes is None and self._peek_depth < _MAX_PEEK_DEPTH:
+        may_expand = self._peek_depth < _MAX_PEEK_DEPTH and schema not in self._too_many
+        if schema.shapes is None and may_expand:
             partial_uses = self._partial_uses
             self._peek_depth += 1
             try:
                 self.shapes(schema)
-            except (_Circular, _TooMany):
+            except _Circular:
                 pass
+            except _TooMany:
+                self._too_many.add(schema)
             finally:
                 self._peek_depth -= 1
                 self._partial_uses = partial_uses

@@ -124,4 +124,7 @@ def all_of(*schemas: Schema) -> Schema:
             owner = part
     if owner.intersections is None:
         owner.intersections = {}
-    return owner.intersections.get(parts) or owner.intersections.setdefault(parts, AllOf(parts))
+    common = owner.intersections.get(parts) or owner.intersections.setdefault(parts, AllOf(parts))
+    if owner in SHARED:
+        SHARED.add(common)
+    return common

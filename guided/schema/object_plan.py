@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple, cast
 
 from guided.errors import LimitError
@@ -22,6 +23,7 @@ _FEW_KEYS = 256
 # One with more limits the object's size instead, unless it has this many.
 _COUNTLESS_KEYS = 1_000_000
 _SPARE_KEYS = 16
+_FEW_HOSTS = 8
 
 IsInhabited = Callable[[Schema], bool]
 
@@ -72,6 +74,11 @@ class ObjectPlan:
         split = bisect_left(required, self.ordered_count)
         self._ordered_required = required[:split]
         self._unordered_required = sum([1 << number for number in required[split:]])
+        self._hosts = {
+            number: (meets, shape.value(key), key in shape.required)
+            for number, key in enumerate(self.keys if shape.demands else ())
+            if (meets := self._demands_met(key))
+        }
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
         self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
@@ -141,9 +148,9 @@ class ObjectPlan:
         numbers = self._available(progress)
         return sorted(numbers, key=lambda number: not self._unordered_required >> number & 1)
 
-    def _available(self, progress: Progress) -> list[int]:
+    def _available(self, progress: Progress) -> Iterator[int]:
         numbers = range(progress.number, len(self.keys))
-        return [number for number in numbers if not progress.seen >> number & 1]
+        return (number for number in numbers if not progress.seen >> number & 1)
 
     def named_members(self, progress: Progress, number: int, test: IsInhabited) -> list[Member]:
         """The ways to go on with the named key `number`, if order allows it."""
@@ -187,23 +194,32 @@ class ObjectPlan:
     def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
         """Whether the counts and demands can still be met. Required values are not tested."""
         shape = self.shape
-        available = self._available(progress)
-        needed = {number for number in available if self.keys[number] in shape.required}
-        size = progress.size + len(needed)
+        # This runs for every key on offer, so it must not go through them all in turn.
+        ordered = self._ordered_required
+        size = progress.size + len(ordered) - bisect_left(ordered, progress.number)
+        size += (self._unordered_required & ~progress.seen).bit_count()
         if max(size, shape.least) > self.most:
             return False
         if size < shape.least and not any(test(region.schema) for region in self.regions):
-            optional = [shape.value(self.keys[n]) for n in available if n not in needed]
-            if size + sum(map(test, optional)) < shape.least:
+            keys = (self.keys[number] for number in self._available(progress))
+            optional = (key for key in keys if key not in shape.required and test(shape.value(key)))
+            wanted = min(shape.least - size, len(self.keys) + 1)
+            if len(list(islice(optional, wanted))) < wanted:
                 return False
         owed = [number for number in range(len(shape.demands)) if progress.owed >> number & 1]
         if not owed:
             return True
-        hosts = [
-            (self._demands_met(self.keys[n]), shape.value(self.keys[n]), n in needed)
-            for n in available
-        ]
-        return _Placement(self, hosts, test).can_place(owed, self.most - size)
+        available = (
+            host
+            for number, host in self._hosts.items()
+            if number >= progress.number and not progress.seen >> number & 1
+        )
+        # Mostly the first few will do, which spares going through all the keys of a large object.
+        hosts = list(islice(available, _FEW_HOSTS))
+        if _Placement(self, hosts, test).can_place(owed, self.most - size):
+            return True
+        more = list(available)
+        return bool(more) and _Placement(self, hosts + more, test).can_place(owed, self.most - size)
 
 
 class _Placement:

@@ -58,7 +58,7 @@ def _intersect_arrays(first: Arrays, second: Arrays) -> Arrays:
         least=max(first.least, second.least),
         most=min(first.most, second.most),
         quotas=tuple(dict.fromkeys(first.quotas + second.quotas)),
-        unique=first.unique or second.unique,
+        unique=tuple(dict.fromkeys(first.unique + second.unique)),
     )
 
 
@@ -120,7 +120,7 @@ def _outside_strings(shape: Strings) -> Iterator[Shape]:
 
 
 def _outside_arrays(shape: Arrays) -> Iterator[Shape]:
-    """Arrays that fail only by repeating an item are left out; the reader notes that."""
+    """Arrays that fail only by repeating an item are left out; the survey notes that."""
     for least, most in _outside_counts(shape.least, shape.most):
         yield Arrays(least=least, most=most)
     for number, item in enumerate(shape.prefix):

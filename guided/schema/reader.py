@@ -16,6 +16,7 @@ from guided.schema.nodes import (
     ANYTHING,
     NEVER,
     SHARED,
+    AnyOf,
     Between,
     Combination,
     KeyNames,
@@ -37,6 +38,7 @@ from guided.schema.shapes import (
     Strings,
     keyword_schema,
 )
+from guided.schema.tags import one_of_constants
 from guided.schema.typed_keywords import fill_array, fill_object, read_numbers, read_strings
 from guided.schema.unevaluated import Unevaluated
 
@@ -46,6 +48,10 @@ _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
 _NOTABLE = kinds.ASSERTIONS | SCOPE_KEYWORDS
 
 Result = TypeVar("Result")
+
+
+class _Loop(ConstraintError):
+    """A schema applies to the very value that it is being read for."""
 
 
 class Reader:
@@ -63,7 +69,7 @@ class Reader:
         self.notes = Notes()
         # The combinations that may be costly or narrowed, each with its place and keyword.
         self.combinations: list[tuple[Schema, Place, str]] = []
-        self.unique_arrays: list[tuple[Arrays, Place]] = []
+        self.intricate_shapes: list[tuple[Shape, Place, str]] = []  # likewise
         self._document = document
         self._keeps_order = keeps_order
         self._lenient = lenient
@@ -89,7 +95,7 @@ class Reader:
         schema = self._known.get(key)
         if schema is None:
             if key in self._open:
-                raise refusal(place, "$ref", "leads back here before any value is read")
+                raise _Loop(f"schema at {pointer(place)}: holds itself before any value is read")
             if len(self._open) >= MAX_DEPTH:
                 raise ConstraintError(
                     f"schema at {pointer(place)}: more than {MAX_DEPTH} references and "
@@ -132,13 +138,16 @@ class Reader:
             try:
                 return step(source)
             except Refusal as error:
-                is_here = error.keyword in source.keywords and (
-                    error.place is source.place or error.keyword == "$ref"
-                )
+                is_here = error.keyword in source.keywords and error.place is source.place
                 if not (self._lenient and is_here):
                     raise
                 self.notes.add(source.place, error.keyword, f"ignored: it {error.problem}")
                 source = source.without(frozenset([error.keyword]))
+                # It would now apply to the keys that the patterns were for.
+                other = "additionalProperties"
+                if error.keyword == "patternProperties" and other in source.keywords:
+                    self.notes.add(source.place, other, "ignored along with patternProperties")
+                    source = source.without(frozenset([other]))
 
     def _read_keywords(self, source: Source) -> Schema:
         """Parts go in the order in which they are written, as that is the order of their keys."""
@@ -172,20 +181,24 @@ class Reader:
         names = names if isinstance(names, (list, tuple)) else (names,)
         if "nullable" in keywords and source.flag("nullable") and "null" not in names:
             names = [*names, "null"]
+        if keywords.get("required") is True and "object" not in names:
+            self.notes.add(source.place, "required", "ignored: only draft 3 has it as a flag")
         shapes: list[Shape] = []
         for name in names:
             if not isinstance(name, str) or name not in BY_TYPE:
-                problem = f"must be among {', '.join(BY_TYPE)}, not {name!r}"
+                problem = f"must be among {', '.join(BY_TYPE)}, not {reprlib.repr(name)}"
                 raise refusal(source.place, "type", problem)
             if name == "object" and not kinds.OBJECT.isdisjoint(keywords):
                 shapes.append(members := Objects())
                 fill = partial(fill_object, members, read=self.read, keeps_order=self._keeps_order)
                 self._queue.append((fill, source))
+                if "patternProperties" in keywords:
+                    self.intricate_shapes.append((members, source.place, "patternProperties"))
             elif name == "array" and not kinds.ARRAY.isdisjoint(keywords):
                 shapes.append(items := Arrays())
                 self._queue.append((partial(fill_array, items, read=self.read), source))
-                if keywords.get("uniqueItems") is True:
-                    self.unique_arrays.append((items, source.place))
+                if "contains" in keywords:
+                    self.intricate_shapes.append((items, source.place, "contains"))
             elif name == "string" and not kinds.STRING.isdisjoint(keywords):
                 shapes.append(read_strings(source))
             elif name in ("number", "integer") and not kinds.NUMBER.isdisjoint(keywords):
@@ -199,7 +212,7 @@ class Reader:
         keywords, scope, place = source
         value = keywords[keyword]
         if keyword in kinds.REFERENCES:
-            yield self.read(*self.resolver.resolve(scope, keyword, value, place))
+            yield self._read_reference(source, keyword)
         elif keyword in ("enum", "const"):
             values = source.array(keyword) if keyword == "enum" else [value]
             yield constant_schema(values, place, keyword)
@@ -211,7 +224,12 @@ class Reader:
             if keyword == "allOf":
                 yield from options
             elif keyword == "anyOf" or len(options) < 2:
-                yield any_of(options)
+                union = any_of(options)
+                # A chain of unions is worked out from its far end, so that it never gets deep.
+                is_chain = any(isinstance(option, AnyOf) for option in options)
+                yield self._watched(union, place, keyword) if is_chain else union
+            elif (constants := one_of_constants(options)) is not None:
+                yield constants
             else:
                 one_of = OneOf(tuple(options))
                 one_of.origin = (self.notes, place)
@@ -234,11 +252,19 @@ class Reader:
         elif keyword in kinds.DRAFT_3:
             raise refusal(place, keyword, "belongs to draft 3, which is not supported")
 
+    def _read_reference(self, source: Source, keyword: str) -> Schema:
+        keywords, scope, place = source
+        try:
+            return self.read(*self.resolver.resolve(scope, keyword, keywords[keyword], place))
+        except _Loop:
+            raise refusal(place, keyword, "leads back here before any value is read") from None
+
     def _read_format(self, source: Source) -> Schema:
         name = source.keywords["format"]
         known = find_format(name) if isinstance(name, str) else None
         if known is None:
-            self.notes.add(source.place, "format", f"{name!r} is unknown, and so an annotation")
+            shown = repr(name) if isinstance(name, str) else reprlib.repr(name)
+            self.notes.add(source.place, "format", f"{shown} is unknown, and so an annotation")
             return ANYTHING
         schema = keyword_schema(Strings(known.term, 0, known.most))
         if known.loss is None:
@@ -255,7 +281,13 @@ class Reader:
             )
         else:
             then = self.read(raw, source.scope, (source.place, keyword, key))
-        return _conditional(keyword_schema(Objects(properties={key: NEVER})), ANYTHING, then)
+        schema = _conditional(keyword_schema(Objects(properties={key: NEVER})), ANYTHING, then)
+        if keyword != "dependencies" or source.scope.draft not in (2019, 2020):
+            return schema
+        # Validators differ on whether it still counts, so the output must suit both kinds.
+        message = "narrowed: this draft dropped it, so it must hold, and is never a reason to fail"
+        self.notes.add(source.place, keyword, message)
+        return Between((schema, ANYTHING))
 
     def _fill_node(self, node: Combination, keyword: str, source: Source) -> None:
         if keyword not in source.keywords:  # dropped, in lenient mode
@@ -265,7 +297,17 @@ class Reader:
                 self.read(source.keywords[keyword], source.scope, (source.place, keyword)),
             )
         else:
-            node.parts = (Unevaluated(self, source, keyword).schema(),) * 2
+            node.parts = (self._read_unevaluated(source, keyword),) * 2
+
+    def _read_unevaluated(self, source: Source, keyword: str) -> Schema:
+        try:
+            return Unevaluated(self, source, keyword).schema()
+        except Refusal as error:
+            if not self._lenient or error.keyword == keyword:
+                raise
+            # What the refused keyword would have evaluated is unknown.
+            problem = f"depends on {error.keyword!r} at {pointer(error.place)}, which is ignored"
+            raise refusal(source.place, keyword, problem) from None
 
 
 def _conditional(condition: Schema, then: Schema, otherwise: Schema) -> Schema:

@@ -16,6 +16,7 @@ from guided.regex.derivatives import matches
 from guided.regex.terms import ANY_CHAR, ANY_TEXT, UNBOUNDED, Term
 from guided.schema.nodes import ANYTHING, SHARED, Schema, all_of
 from guided.schema.numbers import Numbers
+from guided.schema.place import Place
 
 # null, true and false are kept as their text, since Python takes True for 1.
 Scalar: TypeAlias = str | Decimal | bytes
@@ -52,7 +53,7 @@ class Arrays:
     least: int = 0
     most: int = UNBOUNDED
     quotas: tuple[Quota, ...] = ()
-    unique: bool = False
+    unique: tuple[Place, ...] = ()  # where the items are asked to differ, if anywhere
     plan: object = None  # kept here by `array_plan.py`
 
     def item(self, number: int) -> Schema:

@@ -59,7 +59,7 @@ def fill_array(shape: Arrays, source: Source, read: Read) -> None:
     keywords, scope, place = source
     shape.least = source.size("minItems", 0)
     shape.most = source.size("maxItems", UNBOUNDED)
-    shape.unique = source.flag("uniqueItems")
+    shape.unique = (place,) if source.flag("uniqueItems") else ()
     prefix, rest = item_keywords(source)
     items = enumerate(source.array(prefix))
     shape.prefix = tuple([read(item, scope, (place, prefix, number)) for number, item in items])

@@ -8,13 +8,13 @@ claim too few subschemas only makes that stricter, so the ways need not exclude 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from guided.regex import terms
 from guided.regex.terms import Term
 from guided.schema.keywords import REFERENCES, Source
 from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of, any_of, negation
-from guided.schema.place import Place, refusal
+from guided.schema.place import Place, Refusal, refusal
 from guided.schema.references import Scope
 from guided.schema.shapes import Arrays, Objects, keyword_schema
 from guided.schema.typed_keywords import item_keywords
@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from guided.schema.reader import Reader
 
 MAX_WAYS = 256
+MAX_DEPTH = 64
+
+Part = TypeVar("Part")
+
+
+def _merged(first: tuple[Part, ...], second: tuple[Part, ...]) -> tuple[Part, ...]:
+    """Without repeats, which double at each level where two references share a target."""
+    return tuple(dict.fromkeys(first + second)) if first and second else first or second
 
 
 class Way(NamedTuple):
@@ -37,12 +45,12 @@ class Way(NamedTuple):
 
     def joined(self, other: Way) -> Way:
         return Way(
-            self.conditions + other.conditions,
+            _merged(self.conditions, other.conditions),
             self.everything or other.everything,
-            self.keys + other.keys,
-            self.patterns + other.patterns,
+            _merged(self.keys, other.keys),
+            _merged(self.patterns, other.patterns),
             max(self.prefix_length, other.prefix_length),
-            self.contained + other.contained,
+            _merged(self.contained, other.contained),
         )
 
     def given(self, condition: Schema) -> Way:
@@ -60,6 +68,7 @@ class Unevaluated:
         self._keyword = keyword
         self._is_for_objects = keyword == "unevaluatedProperties"
         self._known: dict[tuple[int, Scope], list[Way]] = {}
+        self._depth = 0
 
     def schema(self) -> Schema:
         keywords, scope, place = self._source
@@ -86,7 +95,11 @@ class Unevaluated:
         if key not in self._known:
             source = self._reader.source(raw, scope, place)
             is_total = self._keyword in source.keywords
+            if self._depth >= MAX_DEPTH:
+                raise self._refusal(f"depends on subschemas nested more than {MAX_DEPTH} deep")
+            self._depth += 1
             self._known[key] = [Way(everything=True)] if is_total else self._ways_in(source)
+            self._depth -= 1
         return self._known[key]
 
     def _ways_if(self, raw: object, scope: Scope, place: Place) -> list[Way]:
@@ -99,11 +112,16 @@ class Unevaluated:
             if ways[0].everything and not ways[0].conditions:
                 return ways[:1]
             if any(choice.evaluates for choice in choices):
-                ways = [way.joined(choice) for way in ways for choice in choices]
-            if len(ways) > MAX_WAYS:
-                problem = f"depends on subschemas that combine in more than {MAX_WAYS} ways"
-                raise refusal(self._source.place, self._keyword, problem)
+                ways = self._product(ways, choices)
         return ways
+
+    def _product(self, firsts: list[Way], seconds: list[Way]) -> list[Way]:
+        if len(firsts) * len(seconds) > MAX_WAYS:
+            raise self._refusal(f"depends on subschemas that combine in more than {MAX_WAYS} ways")
+        return [first.joined(second) for first in firsts for second in seconds]
+
+    def _refusal(self, problem: str) -> Refusal:
+        return refusal(self._source.place, self._keyword, problem)
 
     def _own(self, source: Source) -> Way:
         keywords, scope, place = source
@@ -124,7 +142,7 @@ class Unevaluated:
     def _choices(self, source: Source) -> Iterable[list[Way]]:
         """Independent decisions, each with its possible outcomes."""
         keywords, scope, place = source
-        for keyword in REFERENCES.intersection(keywords):
+        for keyword in sorted(REFERENCES.intersection(keywords)):
             yield self._ways(
                 *self._reader.resolver.resolve(scope, keyword, keywords[keyword], place)
             )
@@ -139,9 +157,9 @@ class Unevaluated:
             thens = self._ways(keywords.get("then"), scope, (place, "then"))
             elses = self._ways(keywords.get("else"), scope, (place, "else"))
             holds = self._ways_if(keywords["if"], scope, (place, "if"))
-            ways = [way.joined(then) for way in holds for then in thens]
-            yield ways + [way.given(fails) for way in elses]
-        for keyword in ("dependentSchemas", "dependencies"):
+            yield self._product(holds, thens) + [way.given(fails) for way in elses]
+        # No draft that has these keywords defines `dependencies`.
+        for keyword in ["dependentSchemas"] + ["dependencies"] * (scope.draft is None):
             for key, raw in source.mapping(keyword).items():
                 present = negation(keyword_schema(Objects(properties={key: NEVER})))
                 ways = self._ways(raw, scope, (place, keyword, key))

@@ -20,12 +20,14 @@ from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame
 from guided.schema.nodes import Schema
 from guided.schema.number_lexemes import number_lexeme
-from guided.schema.numbers import Numbers
+from guided.schema.numbers import MAX_DIGITS, Numbers
 from guided.schema.shapes import ALL_NUMBERS, Arrays, Constants, Objects, Scalar, Shape, Strings
 from guided.schema.string_reader import StringReader, StringSlot
 
 # Fewer strings than this are listed, so that they can run out exactly.
 _FEW_STRINGS = 256
+# A number this long must head for its end, or it would outgrow what `Numbers` can compare.
+_LONG_NUMBER = MAX_DIGITS // 2
 
 
 class UniqueSlot(StringSlot):
@@ -120,6 +122,8 @@ class _Digits(Position):
             for byte in b"0123456789.-+eE"
             if byte not in self.banned and (rest := self.lexeme.step(byte)) is not None
         ]
+        if len(self.text) >= _LONG_NUMBER:
+            steps = [step for step in steps if step[1].shortest() < self.lexeme.shortest()]
         for text, rest in sorted(steps, key=lambda step: step[1].shortest()):
             edges.append((text, _Digits(self.slot, rest, self.text + text, self.banned)))
         return tuple(edges)
