@@ -54,6 +54,7 @@ class Indexes:
         return Vocabulary(
             whole.tokens[:size],
             ends,
+            special_tokens={name: i for name, i in whole.special_tokens.items() if i < size},
             first_tokens=None if whole.first_tokens is None else whole.first_tokens[:size],
             strips_until_text=whole.strips_until_text,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from guided.errors import VocabularyError
 
@@ -20,6 +20,9 @@ class TokenizerContents:
 
     strips_until_text: bool = False
     """Whether a first token that decodes to nothing leaves the next one first."""
+
+    special_tokens: dict[str, int] = field(default_factory=dict)
+    """The id of each special token, by name."""
 
 
 def by_id(texts: Iterable[tuple[int, bytes | None]], length: int) -> list[bytes | None]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import SupportsIndex
 
 from guided.errors import VocabularyError
@@ -21,6 +22,8 @@ class Vocabulary:
 
     Build one per model and keep it: every constraint compiled on it shares its scans.
 
+    `special_tokens` names the ids that a constraint may ask for whole. They are never text.
+
     `first_tokens` is for a decoder that treats the first token of a text in its own way, such as
     by stripping a leading space: the bytes of each id there, which may be empty.
     `strips_until_text` says that the token after such an empty one is treated as first again.
@@ -31,25 +34,34 @@ class Vocabulary:
         tokens: Iterable[bytes | None],
         eos_token_ids: int | Iterable[int] = (),
         *,
+        special_tokens: Mapping[str, int] | None = None,
         first_tokens: Iterable[bytes | None] | None = None,
         strips_until_text: bool = False,
     ) -> None:
         texts = _checked_tokens(tokens)
         self.size = len(texts)
         self.eos_token_ids = _checked_eos_token_ids(eos_token_ids, self.size)
-        self.tokens = self._without_ends(texts)
+        special = _checked_special_tokens(special_tokens, self.size)
+        self.special_tokens = MappingProxyType(special)
+        # An id with several names is written as the first.
+        self._names = {token_id: name for name, token_id in reversed(special.items())}
+        self.tokens = self._only_text(texts)
         self.first_tokens = None
         if first_tokens is not None:
-            self.first_tokens = self._without_ends(_checked_tokens(first_tokens))
+            self.first_tokens = self._only_text(_checked_tokens(first_tokens))
         self.strips_until_text = strips_until_text
         self.table = TokenTable(
-            self.tokens, self.eos_token_ids, self.first_tokens, strips_until_text
+            self.tokens,
+            self.eos_token_ids,
+            self.first_tokens,
+            strips_until_text,
+            self.special_tokens,
         )
 
-    def _without_ends(self, texts: list[bytes | None]) -> tuple[bytes | None, ...]:
+    def _only_text(self, texts: list[bytes | None]) -> tuple[bytes | None, ...]:
         if len(texts) != self.size:
             raise VocabularyError(f"first_tokens has {len(texts):,} entries, not {self.size:,}")
-        for token_id in self.eos_token_ids:
+        for token_id in (*self.eos_token_ids, *self._names):
             texts[token_id] = None
         return tuple(texts)
 
@@ -83,11 +95,28 @@ class Vocabulary:
             return cls(
                 contents.tokens[:width] + padding,
                 reachable or ends,
+                special_tokens={n: i for n, i in contents.special_tokens.items() if i < width},
                 first_tokens=None if first is None else first[:width] + padding,
                 strips_until_text=contents.strips_until_text,
             )
 
         return _BUILT.get(source, lambda contents: (id(cls), width_of(contents), ends), build)
+
+    def decode(self, token_ids: Iterable[int]) -> str:
+        """The text as a constraint reads it, up to an end token. A special token gives its name."""
+        pieces = []
+        texts = self.first_tokens or self.tokens
+        for token_id in token_ids:
+            if not isinstance(token_id, SupportsIndex) or not 0 <= token_id < self.size:
+                raise VocabularyError(f"{token_id!r} is not an id of these {self.size:,} tokens")
+            token_id = operator.index(token_id)  # a tensor hashes by identity
+            if token_id in self.eos_token_ids:
+                break
+            text = texts[token_id]
+            pieces.append(text or self._names.get(token_id, "").encode(errors="replace"))
+            if text != b"" or not self.strips_until_text:
+                texts = self.tokens
+        return b"".join(pieces).decode(errors="replace")
 
     def __len__(self) -> int:
         return self.size
@@ -97,7 +126,10 @@ class Vocabulary:
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         make = partial(
-            type(self), first_tokens=self.first_tokens, strips_until_text=self.strips_until_text
+            type(self),
+            special_tokens=dict(self.special_tokens),
+            first_tokens=self.first_tokens,
+            strips_until_text=self.strips_until_text,
         )
         return make, (self.tokens, self.eos_token_ids)
 
@@ -113,6 +145,28 @@ def _checked_tokens(tokens: Iterable[bytes | None]) -> list[bytes | None]:
         if text is not None and not isinstance(text, bytes):
             raise VocabularyError(f"token {token_id} must be bytes or None, not {text!r}")
     return texts
+
+
+def _checked_special_tokens(given: Mapping[str, int] | None, size: int) -> dict[str, int]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise VocabularyError(
+            f"special_tokens must map names to token ids, not be a {type(given).__name__}"
+        )
+    for name, token_id in given.items():
+        if not isinstance(name, str) or not name:
+            raise VocabularyError(
+                f"special_tokens must map names to token ids, and {name!r} is not a name"
+            )
+        if isinstance(token_id, bool) or not isinstance(token_id, SupportsIndex):
+            raise VocabularyError(f"special_tokens[{name!r}] must be a token id, not {token_id!r}")
+        if not 0 <= token_id < size:
+            raise VocabularyError(
+                f"special_tokens[{name!r}] is {token_id}, "
+                f"which is outside a vocabulary of {size:,} tokens"
+            )
+    return {name: operator.index(token_id) for name, token_id in given.items()}
 
 
 def _as_token_ids(given: int | Iterable[int]) -> tuple[int, ...]:

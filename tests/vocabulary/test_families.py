@@ -244,3 +244,36 @@ def test_a_wrapper_that_looks_slow_is_read_through_what_it_holds():
     )
     source = find_source(wrapper)
     assert (source.tokenizer, source.eos_token_ids()) == (inner, 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "special", "token_id"),
+    [
+        ("smollm", "<|im_start|>", 1),
+        ("t5", "<extra_id_0>", 32_099),
+        ("bert", "[MASK]", 103),
+        ("llama3", "<|python_tag|>", 128_010),
+        ("llama4", "<|begin_of_text|>", 200_000),
+        ("sentencepiece", "<s>", 1),
+        ("mistral", "[TOOL_CALLS]", 5),
+        ("tekken", "[TOOL_CALLS]", 9),
+        ("mistral-backed", "[TOOL_CALLS]", 5),
+        ("sentencepiece-backed", "<s>", 1),
+        ("fast-byte-fallback", "<s>", 1),
+        ("byt5", "<extra_id_0>", 259),
+    ],
+)
+def test_special_tokens_are_named(name, special, token_id):
+    vocabulary = family(name).vocabulary
+    assert vocabulary.special_tokens[special] == token_id
+    assert {type(each) for each in vocabulary.special_tokens} == {str}
+    assert masks_accept(guided.compile(guided.Token(special), vocabulary), vocabulary, [token_id])
+    assert vocabulary.decode([token_id]) == special
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_vocabulary_decodes_text_as_its_tokenizer_does(name):
+    chosen = family(name)
+    for text in ["yes, 12 times", " a b"]:
+        token_ids = chosen.encode(text)
+        assert chosen.vocabulary.decode(token_ids) == chosen.decode(token_ids)

@@ -23,16 +23,17 @@ def read(tokenizer: Any) -> TokenizerContents:
 
     # An ordinary token that was only given a role, as in `pad_token = "!"`, is still text.
     named = set(getattr(tokenizer, "all_special_tokens", ()))
-    special = [i for i, token in added.items() if token.special or token.content in named]
-    for token_id in [*special, _unknown_id(backend)]:
+    special = {t.content: i for i, t in added.items() if t.special or t.content in named}
+    for token_id in [*special.values(), _unknown_id(backend)]:
         spellings.pop(token_id, None)
 
     later, first = decode_each(backend.decoder, list(spellings.values()))
     tokens = by_id(zip(spellings, (text or None for text in later), strict=True), length)
     if first is None:
-        return TokenizerContents(tokens)
+        return TokenizerContents(tokens, special_tokens=special)
     texts = zip(spellings, first, strict=True)
-    return TokenizerContents(tokens, by_id((each for each in texts if tokens[each[0]]), length))
+    first_tokens = by_id((each for each in texts if tokens[each[0]]), length)
+    return TokenizerContents(tokens, first_tokens, special_tokens=special)
 
 
 def revision(tokenizer: Any, length: int) -> object:

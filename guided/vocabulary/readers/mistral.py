@@ -19,7 +19,9 @@ def read(tokenizer: Any) -> TokenizerContents:
         return sentencepiece.read(tokenizer._model)
     special = tokenizer.num_special_tokens
     texts = map(tokenizer.id_to_byte_piece, range(special, tokenizer.n_words))
-    return TokenizerContents([*[None] * special, *texts])
+    # Some names are members of an enum, whose `str()` is not their value.
+    names = {"".join(tokenizer.id_to_piece(token_id)): token_id for token_id in range(special)}
+    return TokenizerContents([*[None] * special, *texts], special_tokens=names)
 
 
 def revision(tokenizer: Any, length: int) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from guided.vocabulary.byte_fallback import BYTE_TOKENS
@@ -21,10 +22,13 @@ def read(processor: Any) -> TokenizerContents:
         raise unreadable("a SentencePiece processor that has no model loaded")
     tokens: list[bytes | None] = [None] * length
     words = []
+    special = {}
     for token_id, piece in enumerate(processor.id_to_piece(list(range(length)))):
         if processor.is_byte(token_id):
             tokens[token_id] = BYTE_TOKENS[piece.encode()]
-        elif not (processor.is_control(token_id) or processor.is_unknown(token_id)):
+        elif processor.is_control(token_id) or processor.is_unknown(token_id):
+            special[piece] = token_id
+        else:
             tokens[token_id] = piece.replace(_SPACE_MARK, " ").encode()
             if piece.startswith(_SPACE_MARK):
                 words.append(token_id)
@@ -32,7 +36,8 @@ def read(processor: Any) -> TokenizerContents:
     first_tokens = list(tokens)
     for token_id in words:
         first_tokens[token_id] = processor.decode([token_id]).encode()
-    return contents_checked_against(processor.decode, tokens, first_tokens)
+    contents = contents_checked_against(processor.decode, tokens, first_tokens)
+    return replace(contents, special_tokens=special)
 
 
 def revision(processor: Any, length: int) -> object:

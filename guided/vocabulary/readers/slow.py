@@ -7,6 +7,7 @@ adds.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from guided.vocabulary.byte_fallback import BYTE_TOKENS
@@ -62,7 +63,9 @@ def read(tokenizer: Any) -> TokenizerContents:
     length = max([*ids.values(), *added]) + 1
     tokens = by_id(((i, later or None) for i, (later, _) in texts.items()), length)
     first_tokens = by_id(((i, first) for i, (later, first) in texts.items() if later), length)
-    return contents_checked_against(decode, tokens, first_tokens)
+    names = {s: i for s, i in ids.items() if i in special and s and isinstance(s, str)}
+    names.update({token.content: i for i, token in added.items() if i in special})
+    return replace(contents_checked_against(decode, tokens, first_tokens), special_tokens=names)
 
 
 def revision(tokenizer: Any, length: int) -> object:

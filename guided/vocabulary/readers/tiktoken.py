@@ -18,9 +18,11 @@ def read(encoding: Any) -> TokenizerContents:
             tokens.append(encoding.decode_single_token_bytes(token_id))
         except KeyError:
             tokens.append(None)
-    for name in encoding.special_tokens_set:
-        tokens[encoding.encode_single_token(name)] = None
-    return TokenizerContents(tokens)
+    names = sorted(encoding.special_tokens_set)
+    special = {name: encoding.encode_single_token(name) for name in names}
+    for token_id in special.values():
+        tokens[token_id] = None
+    return TokenizerContents(tokens, special_tokens=special)
 
 
 def revision(encoding: Any, length: int) -> object:
