@@ -51,6 +51,29 @@ class _ThroughFirst(FreeText):
         return terms.both(ending, terms.negation(terms.sequence(ending, ANY_CHAR, ANY_TEXT)))
 
 
+class _Leading(FreeText):
+    """Text that can be followed by `delimiter` with no string of `excluding` ending sooner."""
+
+    def __init__(self, excluding: tuple[str, ...], delimiter: str) -> None:
+        self.delimiter = delimiter
+        super().__init__(excluding)
+
+    def _find_term(self) -> terms.Term:
+        begun = [
+            text[:cut]
+            for text in self.excluding
+            for cut in range(1, len(text))
+            if self.delimiter[:-1].startswith(text[cut:])
+        ]
+        free = super()._find_term()
+        if not begun:
+            return free
+        return terms.both(free, terms.negation(terms.sequence(ANY_TEXT, one_of_texts(begun))))
+
+    def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
+        return type(self), (self.excluding, self.delimiter)
+
+
 class Marker(Sequence):
     """`text`, in which the name of a special token may also come as that token."""
 
@@ -70,12 +93,11 @@ class Until(Either):
             raise ConstraintError("Until needs a delimiter")
         self.delimiters = _checked(delimiters)
         with_tokens = [
-            Sequence(text[:start], TokenIfAny(text[start:stop]), *_pieces(text[stop:]))
+            Sequence(_Leading(delimiters, text), _with_a_token(text))
             for text in delimiters
-            for start, stop in _name_spans(text)
+            if not any(other in text[:-1] for other in delimiters)
         ]
-        free = FreeText(delimiters)
-        super().__init__(_ThroughFirst(delimiters), Sequence(free, Either(*with_tokens)))
+        super().__init__(_ThroughFirst(delimiters), *with_tokens)
 
     def __repr__(self) -> str:
         return f"Until({', '.join(map(repr, self.delimiters))})"
@@ -83,6 +105,15 @@ class Until(Either):
 
 def _name_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _TOKEN_NAME.finditer(text)] or [(0, len(text))]
+
+
+def _with_a_token(text: str) -> Constraint:
+    """The spellings of a marker in which at least one name comes as a whole token."""
+    options = [
+        Sequence(text[:start], TokenIfAny(text[start:stop]), *_pieces(text[stop:]))
+        for start, stop in _name_spans(text)
+    ]
+    return Either(*options)
 
 
 def _pieces(text: str) -> Iterator[Constraint | str]:
