@@ -1,4 +1,4 @@
-"""Make a language model's output obey a regex, a choice or a JSON Schema."""
+"""Make a language model's output obey a regex, a grammar or a JSON Schema."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ _HOMES = {
     "Constraint": "guided.constraint",
     "Index": "guided.fsm.index",
     "Matcher": "guided.fsm.matcher",
+    "Grammar": "guided.grammar.constraint",
     "LogitsHook": "guided.hook",
     "allocate_bitmask": "guided.kernels",
     "apply_bitmask": "guided.kernels",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from guided.constraint import Constraint
     from guided.fsm.index import Index
     from guided.fsm.matcher import Matcher
+    from guided.grammar.constraint import Grammar
     from guided.hook import LogitsHook
     from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
     from guided.regex.constraint import Regex
@@ -59,6 +61,7 @@ __all__ = [
     "Either",
     "FreeText",
     "GenerationError",
+    "Grammar",
     "GuidedError",
     "Index",
     "JsonSchema",

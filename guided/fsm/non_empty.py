@@ -1,0 +1,65 @@
+"""The texts of a part but for the empty one, which in a loop would lead back to where it began."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import cast
+
+from guided.fsm.position import Edges, Position, Reader
+
+
+class NonEmpty:
+    """Walks a part's own positions, and adds `then` wherever it may end after some text."""
+
+    def __init__(self, then: Position) -> None:
+        self.then = then
+        self._known: dict[Position, Position] = {}
+
+    def wrap(self, position: Position) -> Position:
+        if isinstance(position, Reader):
+            return _ReaderWithin(position, self)
+        return self._known.get(position) or self._known.setdefault(
+            position, _Within(position, self)
+        )
+
+    def edges_from(self, position: Position) -> Edges:
+        return tuple([(lexeme, self.wrap(target)) for lexeme, target in position.expand()])
+
+
+class _Within(Position):
+    __slots__ = ("inner", "part")
+
+    def __init__(self, inner: Position, part: NonEmpty) -> None:
+        self.edges = None
+        self.inner = inner
+        self.part = part
+
+    @property
+    def can_end(self) -> bool:  # type: ignore[override]
+        return self.inner.can_end and self.part.then.can_end
+
+    def find_edges(self) -> Edges:
+        leaving = self.part.then.expand() if self.inner.can_end else ()
+        return leaving + self.part.edges_from(self.inner)
+
+
+class _ReaderWithin(Reader):
+    __slots__ = ("decode", "delimiter", "inner", "pending", "part")
+
+    def __init__(self, inner: Reader, part: NonEmpty) -> None:
+        self.inner = inner
+        self.part = part
+        self.delimiter, self.decode, self.pending = inner.delimiter, inner.decode, inner.pending
+
+    def awaited(self) -> Collection[str]:
+        return self.inner.awaited()
+
+    def read(self, data: bytes) -> Reader:
+        return cast(Reader, self.part.wrap(self.inner.read(data)))
+
+    def finish(self, data: bytes) -> Position | None:
+        reached = self.inner.finish(data)
+        return reached and self.part.wrap(reached)
+
+    def stand_in(self) -> Position:
+        return self.part.wrap(self.inner.stand_in())
