@@ -74,7 +74,7 @@ def generate(
     result = model.generate(**generate_kwargs)
 
     generated = getattr(result, "sequences", result)[:, processor.prompt_length :].tolist()
-    reader = OutputReader(tokenizer, eos_token_ids, token_limit)
+    reader = OutputReader(tokenizer, processor.vocabulary, token_limit)
     outputs = reader.read(generated, constraints, processor.indexes)
     return outputs[0] if is_one_prompt(prompts) and len(outputs) == 1 else outputs
 

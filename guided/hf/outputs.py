@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guided import Constraint, Index, JsonSchema
+from guided import Constraint, Index, JsonSchema, Vocabulary
 from guided.errors import GenerationError
 from guided.schema.source import is_type
 
@@ -39,7 +39,7 @@ class OutputReader:
     """Reads the rows of one `generate()` call."""
 
     tokenizer: Any
-    eos_token_ids: Sequence[int]
+    vocabulary: Vocabulary
     token_limit: int
 
     def read(
@@ -67,15 +67,15 @@ class OutputReader:
 
     def _text(self, token_ids: list[int], index: Index | None, subject: str) -> str:
         if index is None:
-            ends = (n for n, token in enumerate(token_ids) if token in self.eos_token_ids)
-            return self._decode(token_ids[: next(ends, None)])
+            return self._free_text(token_ids)
 
         # The row is checked afresh, since other settings can overrule a mask.
         matcher = index.matcher()
         length = 0
         while length < len(token_ids) and matcher.advance(token_ids[length]):
             if matcher.is_finished:
-                return self._decode(token_ids[:length])
+                # The tokenizer would drop special tokens that were asked for, or space them out.
+                return self.vocabulary.decode(token_ids[:length])
             length += 1
 
         if is_cut_off := length >= self.token_limit:
@@ -86,11 +86,13 @@ class OutputReader:
                 "search found fewer valid outputs than num_return_sequences"
             )
         error = IncompleteOutputError(f"{subject} {message}")
-        error.partial_text = self._decode(token_ids[:length])
+        error.partial_text = self.vocabulary.decode(token_ids[:length])
         error.token_limit = self.token_limit if is_cut_off else None
         raise error
 
-    def _decode(self, token_ids: list[int]) -> str:
+    def _free_text(self, token_ids: list[int]) -> str:
+        ends = (n for n, token in enumerate(token_ids) if token in self.vocabulary.eos_token_ids)
+        token_ids = token_ids[: next(ends, None)]
         return str(
             self.tokenizer.decode(
                 token_ids, clean_up_tokenization_spaces=False, skip_special_tokens=True

@@ -59,6 +59,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._last_ids: torch.Tensor | None = None
 
     @property
+    def vocabulary(self) -> guided.Vocabulary:
+        """The tokenizer's whole vocabulary. Its `decode` reads an output as the constraint does."""
+        return self._indexes.vocabulary
+
+    @property
     def indexes(self) -> Sequence[guided.Index | None]:
         """The index of each constraint, on the whole of the tokenizer's vocabulary."""
         return self._indexes.fit(self._indexes.vocabulary.size)

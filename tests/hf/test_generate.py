@@ -85,6 +85,29 @@ def test_text_is_decoded_exactly():
     assert gpt2("Say:", guided.Choice([text])) == text
 
 
+def test_special_tokens_that_were_asked_for_are_kept():
+    name = "<|im_start|>"
+    script = load_tokenizer(SMOLLM).convert_tokens_to_ids(["so", name])
+
+    def follow_script(ids, scores):
+        if (step := ids.shape[1] - 1) < len(script):
+            scores[:, script[step]] += 1_000
+        return scores
+
+    settings = {"logits_processor": [follow_script], "max_new_tokens": 4}
+    constraints = [guided.Until(name) + "b", "a" + guided.Token(name) + "b"]
+    assert smollm(["Hi"] * 2, constraints, **settings) == [f"so{name}b", f"a{name}b"]
+    with pytest.raises(IncompleteOutputError) as caught:
+        smollm("Hi", guided.Token(name) + "b", max_new_tokens=1)
+    assert caught.value.partial_text == name
+
+
+def test_a_special_token_takes_no_space_from_the_next_word():
+    model, tokenizer = load_model(FLAN_T5), load_tokenizer(FLAN_T5)
+    constraint = guided.Token("<extra_id_0>") + " Haus"
+    assert generate(model, tokenizer, "house", constraint) == "<extra_id_0> Haus"
+
+
 def test_end_tokens_come_from_the_generation_config(monkeypatch):
     model = load_model(SMOLLM)
     monkeypatch.setattr(model.generation_config, "eos_token_id", [0, 7])
