@@ -9,7 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import guided
-from guided.cli.constraints import add_constraint_arguments, build_constraint, read_file
+from guided.cli.constraints import (
+    add_constraint_arguments,
+    build_constraint,
+    grammar_syntax,
+    read_file,
+)
 from guided.cli.stops import Stop, find_stop
 from guided.cli.terminal import escape_controls, write_result
 from guided.errors import GuidedError
@@ -23,7 +28,8 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser = commands.add_parser(
         "check",
         help="show a constraint's notes, and try texts against it",
-        usage="%(prog)s (SCHEMA | --regex PATTERN | --choice TEXT) [options] [TEXT_FILE ...]",
+        usage="%(prog)s (SCHEMA | --grammar FILE | --regex PATTERN | --choice TEXT) "
+        "[options] [TEXT_FILE ...]",
         description="Show a constraint's notes, and say for each text whether the constraint "
         "accepts it, or where it stops and what was expected there.",
     )
@@ -31,7 +37,8 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
         "files",
         metavar="FILE",
         nargs="*",
-        help="the schema, unless a flag gives the constraint; then the texts (-: standard input)",
+        help="the schema, or a .lark or .gbnf grammar, unless a flag gives the constraint; "
+        "then the texts (-: standard input)",
     )
     add_constraint_arguments(parser, required=False)
     parser.set_defaults(run=functools.partial(run, usage_error=parser.error))
@@ -39,10 +46,14 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
 
 def run(arguments: argparse.Namespace, usage_error: Callable[[str], object]) -> None:
     paths = list(arguments.files)
-    if arguments.schema is None and arguments.regex is None and arguments.choice is None:
+    flags = (arguments.schema, arguments.grammar, arguments.regex, arguments.choice)
+    if all(flag is None for flag in flags):
         if not paths:
-            usage_error("give a schema file, --regex or --choice")
-        arguments.schema = paths.pop(0)
+            usage_error("give a schema file, --grammar, --regex or --choice")
+        if grammar_syntax(paths[0]):
+            arguments.grammar = paths.pop(0)
+        else:
+            arguments.schema = paths.pop(0)
     constraint = build_constraint(arguments)
     for note in constraint.notes:
         _report(f"note: {note}")

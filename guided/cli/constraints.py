@@ -10,13 +10,18 @@ from typing import Any
 
 import guided
 from guided.errors import ConstraintError, GuidedError, LimitError
+from guided.grammar.constraint import Syntax
 from guided.schema.source import load_text, parse_text
+from guided.text_files import TextError, decode
+
+_SYNTAX_BY_SUFFIX: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf"}
 
 
 def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("constraint")
     kind = group.add_mutually_exclusive_group(required=required)
     kind.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
+    kind.add_argument("--grammar", metavar="FILE", help="a grammar, in Lark's syntax or GBNF")
     kind.add_argument("--regex", metavar="PATTERN", help="a regex for the whole output")
     kind.add_argument(
         "--choice", metavar="TEXT", action="append", help="one allowed output; repeat for each"
@@ -53,6 +58,8 @@ def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
         raise GuidedError("--whitespace and --compact go only with --schema")
     if arguments.property_order or arguments.lenient or arguments.document:
         raise GuidedError("--property-order, --lenient and --document go only with --schema")
+    if arguments.grammar is not None:
+        return _read_grammar(arguments.grammar)
     if arguments.regex is not None:
         return guided.Regex(arguments.regex)
     return guided.Choice(arguments.choice)
@@ -63,6 +70,21 @@ def read_file(path: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise GuidedError(f"cannot read {path!r}: {error.strerror}") from error
+
+
+def grammar_syntax(path: str) -> Syntax | None:
+    """The syntax that a file's name declares, if any."""
+    return _SYNTAX_BY_SUFFIX.get(Path(path).suffix.lower())
+
+
+def _read_grammar(path: str) -> guided.Grammar:
+    with _blaming(path):
+        try:
+            text = decode(read_file(path))
+        except TextError as error:
+            raise ConstraintError(str(error)) from error
+        # The file is the user's own, so it may import the grammars beside it.
+        return guided.Grammar(text, grammar_syntax(path), import_paths=[Path(path).parent])
 
 
 def _read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:

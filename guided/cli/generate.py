@@ -52,15 +52,17 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     import torch
 
     from guided import hf
+    from guided.hf.settings import find_eos_token_ids
 
     # The weights come last: all else is quick to check, and they may be a long download.
     device = loading.find_device(arguments.device)
     tokenizer = loading.load_tokenizer(arguments.model)
-    progress = TextProgress(read_tokenizer(tokenizer).tokens)
+    contents = read_tokenizer(tokenizer)
     prompt = _build_prompt(tokenizer, arguments)
     model = loading.load_model(arguments.model, device)
 
     settings = sampling_settings(arguments)
+    progress = TextProgress(contents, find_eos_token_ids(model, tokenizer, settings))
     if not arguments.quiet:
         settings["streamer"] = progress
     if arguments.seed is not None:

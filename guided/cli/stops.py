@@ -8,6 +8,7 @@ from typing import NamedTuple
 from guided.constraint import Constraint
 from guided.fsm.position import Edges
 from guided.fsm.threads import feed
+from guided.fsm.whole_tokens import WholeToken
 
 _CHUNK_LENGTH = 256
 _MAX_SPELT_OUT = 12
@@ -67,6 +68,8 @@ def _describe(progress: _Progress) -> str:
         options = list(dict.fromkeys(option or "some non-ASCII characters" for option in options))
         if blanks:
             options.append("white space")
+    if any(isinstance(lexeme, WholeToken) for lexeme, _ in progress.threads):
+        options.append("a whole token (which cannot be checked without a tokenizer)")
     if progress.can_end:
         options.append("the end of the text")
     return _listed(options)

@@ -47,6 +47,13 @@ def test_choice(run):
     assert run(*flags, prompt="The capital of France is") == (0, " Paris\n", "")
 
 
+def test_a_grammar_with_a_special_token(run, tmp_path):
+    (tmp_path / "g.gbnf").write_bytes(b'root ::= "a" <|im_start|> b\r\nb ::= "b"\r\n')
+    status, out, err = run("--grammar", tmp_path / "g.gbnf", model=SMOLLM)
+    assert (status, out) == (0, "a<|im_start|>b\n")
+    assert err.endswith(f"\n{out}")
+
+
 def test_the_system_message_reaches_the_model(run):
     for name in ["Tom", "Anna"]:
         flags = ("--regex", "My name is (Tom|Anna)", "--system", f"Your name is {name}.")
@@ -78,7 +85,7 @@ def test_progress_is_escaped_and_the_document_is_not(run):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "--schema --regex --choice is required"),
+        ([], "--schema --grammar --regex --choice is required"),
         (["--regex", "a", "--choice", "a"], "not allowed with"),
         (["--regex", "a", "--max-tokens", "0"], "--max-tokens: expected a whole number"),
         (["--regex", "a", "--temperature", "nan"], "--temperature: expected"),
