@@ -1,6 +1,7 @@
 """Small constraints of the kinds that break other engines. The cases are model-written."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,13 @@ import pytest
 import guided
 from driving import accepts, llama3, masks_accept
 
-KINDS = {"json_schema": guided.JsonSchema, "regex": guided.Regex, "choice": guided.Choice}
+KINDS = {
+    "json_schema": guided.JsonSchema,
+    "regex": guided.Regex,
+    "choice": guided.Choice,
+    "lark": partial(guided.Grammar, syntax="lark"),
+    "gbnf": partial(guided.Grammar, syntax="gbnf"),
+}
 LINES = Path(__file__).with_name("pitfalls.jsonl").read_text(encoding="utf-8").splitlines()
 CASES = [case for case in map(json.loads, LINES) if case["kind"] in KINDS]
 

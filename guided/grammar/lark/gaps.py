@@ -1,0 +1,89 @@
+"""What `%ignore` lets stand before a terminal, and at the end of the text.
+
+Lark skips only what `re.match` finds, never a shorter match. So a comment runs to the end of its
+line, and what may be skipped depends on the character that comes next.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from guided.errors import ConstraintError
+from guided.grammar.lark.machine import Machine, State, TooLargeError, is_everything
+from guided.grammar.lark.matching import checked_tree, first_and_every_match
+from guided.grammar.rules import Alternation, Concatenation, Expression
+from guided.regex import charset, terms
+from guided.regex.charset import CharSet
+from guided.regex.derivatives import branches
+from guided.regex.liveness import is_live
+from guided.regex.terms import Term
+
+
+class Gaps:
+    def __init__(self, regexes: tuple[str, ...]) -> None:
+        matches = [first_and_every_match(regex, checked_tree(regex)) for regex in regexes]
+        first, every = (terms.repeat(terms.either(*each)) for each in zip(*matches, strict=True))
+        try:
+            machine = Machine(first, every)
+        except TooLargeError:
+            raise ConstraintError("the ignored terminals are too complex") from None
+
+        by_ends: dict[frozenset[State], list[CharSet]] = {}
+        undecided = []
+        for members in machine.classes:
+            endings = {state: state.endings_before(members[0]) for state in machine.states}
+            ends = frozenset(state for state, rest in endings.items() if is_everything(rest))
+            by_ends.setdefault(ends, []).append(members)
+            if any(is_live(rest) for state, rest in endings.items() if state not in ends):
+                undecided.append(members)
+        self._undecided = charset.union(*undecided)
+
+        # The same states give the same term, so that a gap stays one lexeme.
+        at_end = frozenset(state for state in machine.states if state.ends_with_the_text())
+        gaps = {ends: machine.term(ends) for ends in (*by_ends, at_end)}
+        next_chars: dict[Term, list[CharSet]] = {}
+        for ends, sets in by_ends.items():
+            next_chars.setdefault(gaps[ends], []).extend(sets)
+        self._next_chars = {gap: charset.union(*sets) for gap, sets in next_chars.items()}
+        self.at_end = gaps[at_end]
+        # The gap before most characters, for a constraint, whose first ones are not known.
+        self.usual = max(self._next_chars, key=lambda gap: charset.size(self._next_chars[gap]))
+
+    def before(self, terminal: Term) -> Expression:
+        """`terminal` with its gap in front."""
+        first = _first_chars(terminal)
+        gaps = [
+            gap for gap, chars in self._next_chars.items() if charset.intersection(chars, first)
+        ]
+        if len(gaps) == 1:
+            return Concatenation((gaps[0], terminal))
+        return Alternation(
+            tuple(Concatenation((gap, _starting(terminal, self._next_chars[gap]))) for gap in gaps)
+        )
+
+    def is_narrowed_before(self, terminal: Term) -> bool:
+        """Whether Lark would need more than its first character to tell where a gap ends."""
+        return bool(
+            self._undecided and charset.intersection(self._undecided, _first_chars(terminal))
+        )
+
+
+@lru_cache(maxsize=64)
+def gaps_of(regexes: tuple[str, ...]) -> Gaps:
+    return Gaps(regexes)
+
+
+def _first_chars(term: Term) -> CharSet:
+    head, _ = terms.first_factor(term)
+    if isinstance(head, terms.Chars):
+        return head.members
+    return charset.union(*[members for members, _ in branches(term)])
+
+
+def _starting(term: Term, first: CharSet) -> Term:
+    return terms.either(
+        *[
+            terms.sequence(terms.chars(charset.intersection(members, first)), rest)
+            for members, rest in branches(term)
+        ]
+    )

@@ -1,0 +1,193 @@
+"""Turns a Lark grammar into rules, keeping its groups and repeats as they are written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from lark import Token
+from lark.lexer import Pattern
+
+from guided.constraint import Constraint, Note
+from guided.errors import ConstraintError, LimitError
+from guided.grammar.lark.definitions import Definition, Scope, read_definitions
+from guided.grammar.lark.gaps import Gaps, gaps_of
+from guided.grammar.lark.matching import checked_tree, first_and_every_match, tokens_of
+from guided.grammar.lark.patterns import Patterns, counts, literal_pattern
+from guided.grammar.lark.source import Node, Source
+from guided.grammar.rules import (
+    Alternation,
+    Concatenation,
+    Expression,
+    Location,
+    Reference,
+    Repetition,
+    Rule,
+    Rules,
+)
+
+# A template that uses itself with ever larger arguments has no end of instances.
+MAX_INSTANCES = 5_000
+
+# The rule that adds the last gap. No rule of a grammar can have this name.
+_WHOLE_TEXT = "%start"
+
+# What a parameter stands for. A definition is a template, which may be an argument too.
+_Argument: TypeAlias = Expression | Definition
+
+
+class _Context(NamedTuple):
+    scope: Scope
+    arguments: Mapping[str, _Argument]
+
+
+def read_lark(
+    text: str, start: str, terminals: Mapping[str, Constraint], import_paths: Sequence[Path]
+) -> tuple[Rules, tuple[Note, ...]]:
+    reader = _Reader(read_definitions(text, import_paths, terminals), terminals)
+    return reader.rules(start), tuple(reader.notes)
+
+
+class _Reader:
+    """Reads only what the start rule reaches: Lark too lets an unused terminal be unusable."""
+
+    def __init__(self, scope: Scope, bound: Mapping[str, Constraint]) -> None:
+        self.notes: list[Note] = []
+        self._definitions = scope.definitions
+        self._bound = bound
+        self._patterns = Patterns(bound)
+        self._gaps = self._read_gaps(scope.ignored) if scope.ignored else None
+        self._terminals: dict[str, Expression] = {}  # by name, or by a literal's spelling
+        self._references: dict[tuple[Definition, tuple[_Argument, ...]], Reference] = {}
+        self._pending: list[tuple[Reference, Definition, tuple[_Argument, ...]]] = []
+        self._names = {definition: name for name, definition in scope.definitions.items()}
+        self._instances = 0
+
+    def rules(self, start: str) -> Rules:
+        first = self._definitions.get(start)
+        if first is None or first.is_terminal or first.parameters:
+            raise Location(1, 1).error(f"there is no rule {start!r} to start from")
+        whole = self._reference(first, ())
+        by_name = {}
+        for reference, definition, arguments in self._pending:
+            given = dict(zip(definition.parameters, arguments, strict=True))
+            bodies = [
+                self._expression(options, _Context(scope, given))
+                for options, scope in definition.bodies
+            ]
+            by_name[reference.name] = Rule(_any_of(bodies), reference.location)
+        if self._gaps is None:
+            return Rules(start, by_name)
+        by_name[_WHOLE_TEXT] = Rule(Concatenation((whole, self._gaps.at_end)), whole.location)
+        return Rules(_WHOLE_TEXT, by_name)
+
+    def _read_gaps(self, ignored: Sequence[Definition]) -> Gaps:
+        regexes = tuple(self._patterns.of(each).to_regexp() for each in ignored)
+        for each, regex in zip(ignored, regexes, strict=True):
+            with _blaming("%ignore", each.word, each.scope.source):
+                first_and_every_match(regex, checked_tree(regex))
+        with _blaming("%ignore", ignored[0].word, ignored[0].scope.source):
+            return gaps_of(regexes)
+
+    def _expression(self, node: Node, context: _Context) -> Expression:
+        kind, children = node.data, node.children
+        if kind == "value":
+            value = self._value(children[0], context)
+            if isinstance(value, Definition):
+                word = children[0].children[0]
+                raise context.scope.source.error(word, _wrong_count(word, value, 0))
+            return value
+        if kind in ("expansion", "expansions"):
+            parts = [self._expression(child, context) for child in children]
+            return _any_of(parts) if kind == "expansions" else _all_of(parts)
+        body = self._expression(children[0], context)
+        if kind == "expr":
+            return Repetition(body, *counts(node, context.scope.source))
+        # An alias only names a node of Lark's tree.
+        return Repetition(body, 0, 1) if kind == "maybe" else body
+
+    def _value(self, node: Node, context: _Context) -> _Argument:
+        word, source = node.children[0], context.scope.source
+        if node.data == "template_usage":
+            return self._instance(node, context)
+        if node.data in ("literal", "range"):
+            spelling = "..".join(node.children)
+            if spelling not in self._terminals:
+                pattern = literal_pattern(node, source)
+                self._terminals[spelling] = self._terminal(pattern, spelling, word, source)
+            return self._terminals[spelling]
+        if word in context.arguments:
+            return context.arguments[word]
+        name = context.scope.rename(word)
+        if name in self._bound:
+            constraint = self._bound[name]
+            return Concatenation((self._gaps.usual, constraint)) if self._gaps else constraint
+        definition = self._definitions[name]
+        if not definition.is_terminal:
+            return definition if definition.parameters else self._reference(definition, ())
+        if name not in self._terminals:
+            pattern, word = self._patterns.of(definition), definition.word
+            self._terminals[name] = self._terminal(pattern, word, word, definition.scope.source)
+        return self._terminals[name]
+
+    def _instance(self, usage: Node, context: _Context) -> Reference:
+        head, *values = usage.children
+        word, template = head.children[0], self._value(head, context)
+        if not isinstance(template, Definition):
+            raise context.scope.source.error(word, f"{word.value!r} is not a template")
+        if len(values) != len(template.parameters):
+            raise context.scope.source.error(word, _wrong_count(word, template, len(values)))
+        arguments = tuple(self._value(value.children[0], context) for value in values)
+        if self._instances > MAX_INSTANCES:
+            problem = (
+                f"templates have over {MAX_INSTANCES:,} instances: does this one keep growing?"
+            )
+            raise context.scope.source.error(word, problem)
+        return self._reference(template, arguments)
+
+    def _reference(self, rule: Definition, arguments: tuple[_Argument, ...]) -> Reference:
+        if (rule, arguments) not in self._references:
+            name = self._names[rule]
+            if arguments:
+                self._instances += 1
+                name += f"{{#{self._instances}}}"
+            reference = Reference(name, rule.scope.source.location(rule.word))
+            self._references[rule, arguments] = reference
+            self._pending.append((reference, rule, arguments))
+        return self._references[rule, arguments]
+
+    def _terminal(self, pattern: Pattern, name: str, word: Token, source: Source) -> Expression:
+        name = f"{name:.40}"
+        with _blaming(f"the terminal {name}", word, source):
+            term, is_narrowed = tokens_of(pattern)
+        problems = []
+        if is_narrowed:
+            problems.append("it looks past its end, so only what matches before any text is kept")
+        if self._gaps and self._gaps.is_narrowed_before(term):
+            problems.append("no ignored text may precede it that its first character could extend")
+        line, column = source.location(word)
+        self.notes += [Note(f"line {line}, column {column}", name, each) for each in problems]
+        return self._gaps.before(term) if self._gaps else term
+
+
+@contextmanager
+def _blaming(subject: str, word: Token, source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (ConstraintError, LimitError) as error:
+        raise source.error(word, f"{subject}: {error}") from None
+
+
+def _any_of(options: list[Expression]) -> Expression:
+    return options[0] if len(options) == 1 else Alternation(tuple(options))
+
+
+def _all_of(parts: list[Expression]) -> Expression:
+    return parts[0] if len(parts) == 1 else Concatenation(tuple(parts))
+
+
+def _wrong_count(word: Token, template: Definition, count: int) -> str:
+    wanted = len(template.parameters)
+    return f"the template {word.value!r} takes {wanted} argument{'s' * (wanted > 1)}, not {count}"
