@@ -67,8 +67,10 @@ def parse(text: str, source: Source) -> list[Node]:
     """The statements of a grammar."""
     try:
         return _parser()(text + "\n").children
+    except UnexpectedToken as error:
+        raise source.error(*_misplaced(error)) from None
     except UnexpectedInput as error:
-        raise source.error(Location(error.line, error.column), _problem(error, text)) from None
+        raise source.error(Location(error.line, error.column), _stray(error, text)) from None
 
 
 def symbols(node: Node) -> Iterator[Token]:
@@ -121,12 +123,26 @@ def _symbol(name: str) -> Terminal | NonTerminal:
     return Terminal(name, filter_out=name.startswith("_") and name != "_IGNORE")
 
 
-def _problem(error: UnexpectedInput, text: str) -> str:
-    if isinstance(error, UnexpectedToken):
-        known = error.match_examples(_parser(), load_grammar.GRAMMAR_ERRORS, use_accepts=True)  # type: ignore[arg-type]
-        word = error.token.strip()
-        found = f"unexpected {word!r:.40}" if word else "unexpected end of line"
-        return f"{found}: {known[0].lower()}{known[1:]}" if known else found
+def _misplaced(error: UnexpectedToken) -> tuple[Token, str]:
+    word: Token = error.token
+    openings = [
+        each
+        for each in error.state.value_stack
+        if isinstance(each, Token) and each.type in ("_LPAR", "_LBRA", "_LBRACE")
+    ]
+    if word.type == "_NL" and openings:
+        return openings[-1], f"this {openings[-1].value!r} is not closed on its line"
+    if word.type in ("_RPAR", "_RBRA") and not openings:
+        return word, f"this {word.value!r} closes nothing"
+    found = "unexpected end of line" if word.type == "_NL" else f"unexpected {word.strip()!r:.40}"
+    if "_COLON" in error.expected:
+        return word, f"{found}: expected a lower-case or an upper-case name, and then ':'"
+    if word.type == "_LBRACE" or (openings and openings[-1].type == "_LBRACE"):
+        return word, f"{found}: braces are for templates, and a count is written ~2 or ~2..5"
+    return word, found
+
+
+def _stray(error: UnexpectedInput, text: str) -> str:
     offset = error.pos_in_stream or 0
     if directive := _DIRECTIVE.match(text, offset):
         if directive[0] == "%json":
