@@ -18,6 +18,7 @@ from guided.schema.shapes import BY_TYPE, Arrays, Constants, Objects, Quota, Str
 
 MAX_QUOTAS = 8
 MAX_TRIES = 200_000
+_MANY_VALUES = 16
 
 IsInhabited = Callable[[Schema], bool]
 
@@ -122,9 +123,12 @@ def identifying_key(shape: Arrays) -> str | None:
     if shape.prefix or shape.quotas or not objects or not all(plan_of(o).is_plain for o in objects):
         return None
 
-    def merit(key: str) -> tuple[int, bool]:
+    def merit(key: str) -> tuple[int, int, bool]:
         values = any_of([each.value(key) for each in objects])
-        return _count_values(values, 16, lambda _: True), all(key in o.required for o in objects)
+        # The count can overshoot, and a key of many types must not outrank a required one.
+        count = min(_count_values(values, _MANY_VALUES, lambda _: True), _MANY_VALUES)
+        is_scalar = not any(isinstance(each, (Arrays, Objects)) for each in shapes_of(values))
+        return count, sum(key in each.required for each in objects), is_scalar
 
     return max(objects[0].properties, key=merit, default=None)
 
