@@ -24,6 +24,8 @@ _FEW_KEYS = 256
 _COUNTLESS_KEYS = 1_000_000
 _SPARE_KEYS = 16
 _FEW_HOSTS = 8
+# Keys that may come in any order are all offered at each member, which is slow if they are many.
+_FEW_LEADING_KEYS = 64
 
 IsInhabited = Callable[[Schema], bool]
 
@@ -55,14 +57,21 @@ def plan_of(shape: Objects) -> ObjectPlan:
 
 
 class ObjectPlan:
-    """Named keys are numbered: first the ordered ones, then those that may come in any order."""
+    """Named keys are numbered: first the ordered ones, then those that may come in any order.
+
+    Of the latter, the *leading* ones, which `required` alone names, come before all the rest.
+    """
 
     def __init__(self, shape: Objects) -> None:
         self.shape = replace(shape)  # a copy, since a cycle would be left to the garbage collector
         self.most = shape.most
         names = dict.fromkeys(shape.order)
         names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})
-        self.ordered_count = len(names)
+        leading_count = len(names) - len(shape.order)
+        if not 1 < leading_count <= _FEW_LEADING_KEYS:
+            leading_count = 0
+        self.ordered_count = len(names) - leading_count
+        self._leading = (1 << leading_count) - 1 << self.ordered_count
         if len(shape.properties) > len(shape.order) or False in shape.required.values():
             names.update(dict.fromkeys([*shape.properties, *shape.required]))
         self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
@@ -129,6 +138,9 @@ class ObjectPlan:
         place = bisect_left(self._ordered_required, progress.number)
         return self._ordered_required[place] if place < len(self._ordered_required) else None
 
+    def allows_other_keys(self, progress: Progress) -> bool:
+        return self.next_required(progress) is None and not self._leading & ~progress.seen
+
     def can_close(self, progress: Progress) -> bool:
         required = self._ordered_required
         return (
@@ -146,6 +158,8 @@ class ObjectPlan:
         if self.ordered_count == len(self.keys):
             return range(progress.number, self.ordered_count)
         numbers = self._available(progress)
+        if self._leading & ~progress.seen:
+            numbers = (number for number in numbers if number < self._leading.bit_length())
         return sorted(numbers, key=lambda number: not self._unordered_required >> number & 1)
 
     def _available(self, progress: Progress) -> Iterator[int]:

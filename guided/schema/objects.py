@@ -99,7 +99,7 @@ class BeforeKey(InObject):
     def find_edges(self) -> Edges:
         frame, plan, progress = self.frame, self.frame.plan, self.progress
         others: list[Edge] = []
-        if plan.next_required(progress) is None:
+        if plan.allows_other_keys(progress):
             for region in plan.regions:
                 if members := plan.other_members(progress, region, is_inhabited):
                     slot = OtherKey(self, region, members)
