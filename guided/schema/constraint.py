@@ -12,9 +12,8 @@ from guided.errors import ConstraintError, LimitError
 from guided.fsm.position import END, Position
 from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
-from guided.schema.foresight import meet_limits
+from guided.schema.foresight import read_within_limits
 from guided.schema.punctuation import punctuation
-from guided.schema.reader import Reader
 from guided.schema.source import load_document
 from guided.schema.survey import survey
 from guided.schema.values import Value
@@ -52,11 +51,10 @@ class JsonSchema(Constraint):
         self.lenient = lenient
         self.documents = documents
         self._punctuation = punctuation(whitespace)
-        reader = Reader(load_document(schema), documents, property_order == "schema", lenient)
-        self._root = reader.read_document()
-        self._notes = reader.notes
+        self._root, self._notes = read_within_limits(
+            load_document(schema), documents, property_order == "schema", lenient
+        )
         self._is_surveyed = False
-        meet_limits(reader)
         try:
             has_document = is_inhabited(self._root)
         except LimitError as error:

@@ -5,12 +5,15 @@ Most of a schema is never visited, so only what looks costly is worked out in ad
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from guided.errors import ConstraintError, LimitError
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import Expansion
 from guided.schema.nodes import AllOf, Schema
+from guided.schema.notes import Notes
 from guided.schema.object_plan import MAX_REGIONS, plan_of
-from guided.schema.place import Place, pointer
+from guided.schema.place import Place, TooCostly, pointer, too_costly
 from guided.schema.reader import Reader
 from guided.schema.shapes import Arrays, Objects, Shape
 
@@ -18,9 +21,29 @@ from guided.schema.shapes import Arrays, Objects, Shape
 _MAX_STEPS_AHEAD = 20_000
 _FEW_SHAPES = 16
 _FEW_ITEMS = 1_000
+# Each keyword that lenient mode drops for its cost takes one more attempt at the whole schema.
+MAX_DROPPED = 8
 
 
-def meet_limits(reader: Reader) -> None:
+def read_within_limits(
+    document: object, documents: Mapping[str, object] | None, keeps_order: bool, lenient: bool
+) -> tuple[Schema, Notes]:
+    dropped: dict[tuple[str, str], str] = {}
+    while True:
+        reader = Reader(document, documents, keeps_order, lenient, dropped)
+        root = reader.read_document()
+        try:
+            _meet_limits(reader)
+        except TooCostly as error:
+            culprit = error.pointer, error.keyword
+            if not lenient or culprit in dropped or len(dropped) == MAX_DROPPED:
+                raise
+            dropped[culprit] = error.problem
+        else:
+            return root, reader.notes
+
+
+def _meet_limits(reader: Reader) -> None:
     expansion = Expansion()
     place: Place = None
     keyword = ""
@@ -33,9 +56,10 @@ def meet_limits(reader: Reader) -> None:
         seen: set[Schema] = set()
         for schema, place, keyword in reversed(reader.combinations):  # noqa: B007
             _look_within(schema, expansion, seen)
-    except (LimitError, ConstraintError) as error:
-        kind = LimitError if isinstance(error, LimitError) else ConstraintError
-        raise kind(f"schema at {pointer(place)}: {keyword!r}: {error}") from None
+    except LimitError as error:
+        raise too_costly(place, keyword, str(error)) from None
+    except ConstraintError as error:
+        raise ConstraintError(f"schema at {pointer(place)}: {keyword!r}: {error}") from None
 
 
 def _look_within(schema: Schema, expansion: Expansion, seen: set[Schema]) -> None:

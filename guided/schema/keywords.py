@@ -21,12 +21,16 @@ OBJECT = PROPERTIES | {"required", "minProperties", "maxProperties"}
 REFERENCES = frozenset(["$ref", "$dynamicRef", "$recursiveRef"])
 DEPENDENCIES = frozenset(["dependencies", "dependentRequired", "dependentSchemas"])
 UNEVALUATED = frozenset(["unevaluatedProperties", "unevaluatedItems"])
+# Those whose subschemas apply to the value itself, and so may evaluate its members and items.
+IN_PLACE = REFERENCES | {"allOf", "anyOf", "oneOf", "if", "dependencies", "dependentSchemas"}
 # Those that make up one schema between them, the one with the node's own types.
 TYPED = STRING | NUMBER | ARRAY | OBJECT | {"type", "nullable"}
 DRAFT_3 = frozenset(["disallow", "divisibleBy", "extends"])
 ASSERTIONS = TYPED | REFERENCES | DEPENDENCIES | UNEVALUATED | DRAFT_3
 ASSERTIONS |= {"enum", "const", "format", "propertyNames", "allOf", "anyOf", "oneOf", "not", "if"}
 ASSERTIONS |= {"minContains", "maxContains"}
+_LISTING = DEPENDENCIES | {"allOf", "anyOf", "oneOf", "patternProperties"}
+_FORKING = REFERENCES | UNEVALUATED | {"not", "if", "enum", "propertyNames", "contains"}
 
 _SINCE = {
     6: ["const", "contains", "propertyNames"],
@@ -57,6 +61,18 @@ class Source(NamedTuple):
     def without(self, keywords: frozenset[str]) -> Source:
         kept = {name: value for name, value in self.keywords.items() if name not in keywords}
         return self._replace(keywords=kept)
+
+    def widest_keyword(self) -> str:
+        """The likeliest cause, if the keywords here are too costly together."""
+        widest, most = "allOf", -1
+        for keyword, value in self.keywords.items():
+            if keyword in _LISTING and isinstance(value, (dict, list, tuple)):
+                width = len(value)
+            else:
+                width = 2 if keyword in _FORKING else 0 if keyword in ASSERTIONS else -1
+            if width > most:
+                widest, most = keyword, width
+        return widest
 
     def wrong(self, keyword: str, expected: str) -> Refusal:
         found = reprlib.repr(self.keywords[keyword])

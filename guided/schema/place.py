@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, LimitError
 
 # The parent's place and the steps from it. Linked, since few places are ever spelt out.
 # None is the root of the schema itself, and a URI the root of another document.
@@ -26,6 +26,20 @@ class Refusal(ConstraintError):
     place: Place
     keyword: str
     problem: str
+
+
+class TooCostly(LimitError):
+    """Working a keyword out meets a limit. Lenient mode reads the schema again without it."""
+
+    pointer: str
+    keyword: str
+    problem: str
+
+
+def too_costly(place: Place, keyword: str, problem: str) -> TooCostly:
+    error = TooCostly(f"schema at {pointer(place)}: {keyword!r}: {problem}")
+    error.pointer, error.keyword, error.problem = pointer(place), keyword, problem
+    return error
 
 
 def refusal(place: Place, keyword: str, problem: str) -> Refusal:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.schema import keywords as kinds
 from guided.schema.constants import constant_schema
 from guided.schema.formats import find_format
@@ -64,7 +64,9 @@ class Reader:
         documents: Mapping[str, object] | None,
         keeps_order: bool,
         lenient: bool,
+        too_costly: Mapping[tuple[str, str], str],
     ) -> None:
+        """`too_costly` has the pointers and keywords that met a limit in earlier readings."""
         self.resolver = Resolver(document, documents)
         self.notes = Notes()
         # The combinations that may be costly or narrowed, each with its place and keyword.
@@ -73,6 +75,7 @@ class Reader:
         self._document = document
         self._keeps_order = keeps_order
         self._lenient = lenient
+        self._too_costly = too_costly
         self._known: dict[tuple[int, Scope], Schema] = {}
         self._open: set[tuple[int, Scope]] = set()
         self._queue: list[tuple[Callable[[Source], None], Source]] = []
@@ -97,10 +100,8 @@ class Reader:
             if key in self._open:
                 raise _Loop(f"schema at {pointer(place)}: holds itself before any value is read")
             if len(self._open) >= MAX_DEPTH:
-                raise ConstraintError(
-                    f"schema at {pointer(place)}: more than {MAX_DEPTH} references and "
-                    "combinations apply to one value"
-                )
+                problem = f"more than {MAX_DEPTH} references and combinations apply to one value"
+                return self._unreadable(place, problem, LimitError)
             self._open.add(key)
             try:
                 schema = self._attempt(self._read_keywords, self.source(raw, scope, place))
@@ -115,8 +116,11 @@ class Reader:
         if isinstance(raw, bool):
             return ANYTHING if raw else NEVER
         problem = f"expected an object or a boolean, not {reprlib.repr(raw)}"
+        return self._unreadable(place, problem, ConstraintError)
+
+    def _unreadable(self, place: Place, problem: str, kind: type[GuidedError]) -> Schema:
         if not self._lenient:
-            raise ConstraintError(f"schema at {pointer(place)}: {problem}")
+            raise kind(f"schema at {pointer(place)}: {problem}")
         self.notes.add(place, "schema", f"ignored: {problem}")
         return ANYTHING
 
@@ -136,18 +140,24 @@ class Reader:
         """In lenient mode, drop each keyword that is refused and try again."""
         while True:
             try:
+                if self._too_costly:
+                    self._refuse_costly(source)
                 return step(source)
             except Refusal as error:
                 is_here = error.keyword in source.keywords and error.place is source.place
                 if not (self._lenient and is_here):
                     raise
                 self.notes.add(source.place, error.keyword, f"ignored: it {error.problem}")
-                source = source.without(frozenset([error.keyword]))
-                # It would now apply to the keys that the patterns were for.
-                other = "additionalProperties"
-                if error.keyword == "patternProperties" and other in source.keywords:
-                    self.notes.add(source.place, other, "ignored along with patternProperties")
-                    source = source.without(frozenset([other]))
+                others = _dependants(error.keyword).intersection(source.keywords)
+                for other in sorted(others):
+                    self.notes.add(source.place, other, f"ignored along with {error.keyword}")
+                source = source.without(others | {error.keyword})
+
+    def _refuse_costly(self, source: Source) -> None:
+        here = pointer(source.place)
+        for (place, keyword), problem in self._too_costly.items():
+            if place == here and keyword in source.keywords:
+                raise refusal(source.place, keyword, f"meets a limit: {problem}")
 
     def _read_keywords(self, source: Source) -> Schema:
         """Parts go in the order in which they are written, as that is the order of their keys."""
@@ -169,7 +179,7 @@ class Reader:
             and ("enum" in source.keywords or "format" in source.keywords)
         ):
             return schema  # the commonest case, and always cheap
-        return self._watched(schema, source.place, "allOf")
+        return self._watched(schema, source.place, source.widest_keyword())
 
     def _watched(self, schema: Schema, place: Place, keyword: str) -> Schema:
         self.combinations.append((schema, place, keyword))
@@ -308,6 +318,15 @@ class Reader:
             # What the refused keyword would have evaluated is unknown.
             problem = f"depends on {error.keyword!r} at {pointer(error.place)}, which is ignored"
             raise refusal(source.place, keyword, problem) from None
+
+
+def _dependants(keyword: str) -> frozenset[str]:
+    """The keywords that would apply to more members or items, were `keyword` dropped."""
+    if keyword in ("properties", "patternProperties"):
+        return frozenset(["additionalProperties", "unevaluatedProperties"])
+    if keyword in ("prefixItems", "items", "contains"):
+        return frozenset(["unevaluatedItems", *["items"] * (keyword == "prefixItems")])
+    return kinds.UNEVALUATED if keyword in kinds.IN_PLACE else frozenset()
 
 
 def _conditional(condition: Schema, then: Schema, otherwise: Schema) -> Schema:
