@@ -10,6 +10,7 @@ Valid and invalid texts are both replayed, up to the first banned token, and a t
 only if end-of-sequence is allowed after it. A schema passes if every text gets its right verdict.
 
 --suite replays the required groups of the official JSON Schema Test Suite in the same way.
+--large times the first mask of made-up schemas of a megabyte.
 --walks picks tokens at random from guided's masks, and has `jsonschema` judge the outputs.
 """
 
@@ -27,6 +28,7 @@ from pathlib import Path
 
 from mask_benchmark.corpus import Case, load_case, load_encoding
 from mask_benchmark.engines import ENGINES, Engine, Guided
+from mask_benchmark.large_schemas import format_large, large_cases
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
 from mask_benchmark.suite import format_suite, load_suite, scored_failures
@@ -53,6 +55,8 @@ def main() -> None:
             sections += report_corpus(paths, options, run)
     if options.suite:
         sections += report_suite(options, run)
+    if options.large:
+        sections += report_large(options, run)
     print(*sections, sep="\n\n")
 
 
@@ -84,6 +88,13 @@ def report_suite(options: argparse.Namespace, run: str) -> list[str]:
     return sections
 
 
+def report_large(options: argparse.Namespace, run: str) -> list[str]:
+    cases = large_cases()
+    names = options.engines or ENGINES
+    results = [measure(ENGINES[name], cases, options.time_limit, run) for name in names]
+    return [format_large(cases, results), *map(format_failures, results * options.failures)]
+
+
 def report_walks(paths: list[Path], options: argparse.Namespace) -> list[str]:
     # Only here, so that the timed workers, which import this file, do not load jsonschema.
     from mask_benchmark.walks import Walker, format_failed_walks, format_walks
@@ -106,6 +117,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("corpus", type=Path, nargs="?", metavar="CORPUS")
     add("--suite", type=Path, metavar="FOLDER", help="a clone of the JSON Schema Test Suite")
+    add("--large", action="store_true", help="time made-up schemas of a megabyte")
     add("--walks", type=positive, metavar="N", help="walk each schema N times, and replay none")
     add("--engines", nargs="+", choices=ENGINES, help="default: all that --load does not supply")
     add("--every", type=positive, default=1, metavar="N", help="take every Nth file")
@@ -115,8 +127,10 @@ def parse_options() -> argparse.Namespace:
     add("--save", type=Path, metavar="FOLDER", help="write raw results to FOLDER/ENGINE.json")
     add("--load", type=Path, nargs="+", default=[], metavar="FILE", help="reuse saved results")
     options = parser.parse_args()
-    if options.corpus is None and (options.walks or not options.suite):
-        parser.error("--walks needs a CORPUS" if options.walks else "give a CORPUS or --suite")
+    if options.corpus is None and options.walks:
+        parser.error("--walks needs a CORPUS")
+    if options.corpus is None and not (options.suite or options.large):
+        parser.error("give a CORPUS or --suite, or --large")
     return options
 
 

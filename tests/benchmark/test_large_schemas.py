@@ -1,0 +1,13 @@
+from mask_benchmark.corpus import Case
+from mask_benchmark.large_schemas import format_large
+from mask_benchmark.results import EngineResult, Outcome, SchemaResult
+
+
+def test_a_time_is_shown_only_for_a_schema_that_passes():
+    case = Case("wide", True, " " * 1_500_000, [])
+    results = [
+        EngineResult(name, "1", "", 0, {"wide": SchemaResult(outcome, first_mask_ns=250_000_000)})
+        for name, outcome in [("guided", Outcome.PASSED), ("other", Outcome.REFUSED)]
+    ]
+    row = format_large([case], results).splitlines()[-1]
+    assert row.replace("|", "").split() == ["wide", "1.50", "0.25", "refused"]
