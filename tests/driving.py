@@ -78,6 +78,12 @@ def accepts(constraint, text):
     return verdict
 
 
+def advances_over(constraint, text):
+    """The verdict on `text` without masks, which cost far more where many alternatives are open."""
+    matcher = guided.compile(constraint, small_vocabulary()).matcher()
+    return all(map(matcher.advance, text.encode())) and matcher.can_end
+
+
 def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False):
     """The tokens of a walk through the masks, or None if it has not ended in time."""
     matcher = guided.compile(constraint, vocabulary).matcher()
