@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 from guided.choice import Choice
 from guided.composition.loops import Loop
+from guided.composition.positions import Fork, Unstarted
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError
 from guided.fsm.lexeme import UNBOUNDED
-from guided.fsm.position import END, Position, Union
+from guided.fsm.position import END, Position
 
 # Positions look through whatever may be empty, and do so by recursion.
 MAX_DEPTH = 100
@@ -79,7 +80,7 @@ class Either(Composite):
         super().__init__(each for option in options for each in _flattened(option, Either))
 
     def start(self, then: Position = END) -> Position:
-        return Union([option.start(then) for option in self.parts])
+        return Fork([option.start(then) for option in self.parts])
 
 
 class Repeat(Composite):
@@ -98,17 +99,32 @@ class Repeat(Composite):
         super().__init__([part] if separator is None else [part, Sequence(separator, part)])
         self.least, self.most, self.separator = least, most, separator
         self._limit = min(limit, UNBOUNDED)
+        self._round_may_be_empty = self.parts[-1].start().can_end
 
     def start(self, then: Position = END) -> Position:
         if self.separator is None or self._limit == 0:
-            return Loop(self.parts[0], self.least, self._limit, then)
-        first, later = self.parts
+            return self._loop(self.least, self._limit, then)
         most = self._limit - (self._limit < UNBOUNDED)
-        some = first.start(Loop(later, max(self.least - 1, 0), most, then))
-        return some if self.least else Union([then, some])
+        some = self.parts[0].start(self._loop(max(self.least - 1, 0), most, then))
+        return some if self.least else Fork([then, some])
+
+    def _loop(self, least: int, most: int, then: Position) -> Position:
+        return Loop(self.parts[-1], self._round_may_be_empty, least, most, then)
 
     def __repr__(self) -> str:
         return f"Repeat({self.parts[0]!r}, {self.least}, {self.most}, {self.separator!r})"
+
+
+class Deferred(Composite):
+    """`part`, whose positions are not made until a text reaches it."""
+
+    def __init__(self, part: Constraint) -> None:
+        super().__init__([part])
+        self._may_be_empty = part.start().can_end
+
+    def start(self, then: Position = END) -> Position:
+        part = self.parts[0]
+        return part.start(then) if self._may_be_empty else Unstarted(part, then)
 
 
 def _as_constraint(part: object) -> Constraint:

@@ -11,15 +11,18 @@ from guided.fsm.position import Edges, Position
 class Loop(Position):
     """Between two rounds, with `least` to `most` still to come."""
 
-    __slots__ = ("least", "most", "part", "part_may_be_empty", "then")
+    __slots__ = ("_round", "least", "most", "part", "part_may_be_empty", "then")
 
-    def __init__(self, part: Constraint, least: int, most: int, then: Position) -> None:
+    def __init__(
+        self, part: Constraint, part_may_be_empty: bool, least: int, most: int, then: Position
+    ) -> None:
         self.edges = None
         self.part = part
-        self.part_may_be_empty = part.start().can_end
-        self.least = 0 if self.part_may_be_empty else least
+        self.part_may_be_empty = part_may_be_empty
+        self.least = 0 if part_may_be_empty else least
         self.most = most
         self.then = then
+        self._round: Edges | None = None
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
@@ -32,7 +35,15 @@ class Loop(Position):
         after = self
         if self.least or self.most < UNBOUNDED:
             most = self.most - (self.most < UNBOUNDED)
-            after = Loop(self.part, max(self.least - 1, 0), most, self.then)
-        if self.part_may_be_empty:  # then it would look through to this very position
-            return leaving + NonEmpty(after).edges_from(self.part.start())
-        return leaving + self.part.start(after).expand()
+            after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)
+        # Nested loops reach the same edge in many ways, which must not pile up.
+        return tuple(dict.fromkeys(leaving + after._round_ending_here()))
+
+    def _round_ending_here(self) -> Edges:
+        """Kept, so that the first round of "one or more" has the same positions as the others."""
+        if self._round is None:
+            if self.part_may_be_empty:  # then it would look through to this very position
+                self._round = NonEmpty(self).edges_from(self.part.start())
+            else:
+                self._round = self.part.start(self).expand()
+        return self._round

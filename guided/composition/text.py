@@ -9,11 +9,11 @@ from guided.composition.combinators import Either, Sequence
 from guided.composition.tokens import TokenIfAny
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.position import END, Position
+from guided.fsm.position import END, Before, Position
 from guided.regex import terms
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.finite import one_of_texts
-from guided.regex.lexemes import text_position
+from guided.regex.lexemes import text_lexeme, text_position
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 
 # How special tokens are named. Any other name is found only if it is a whole marker.
@@ -51,11 +51,11 @@ class _ThroughFirst(FreeText):
         return terms.both(ending, terms.negation(terms.sequence(ending, ANY_CHAR, ANY_TEXT)))
 
 
-class _Leading(FreeText):
-    """Text that can be followed by `delimiter` with no string of `excluding` ending sooner."""
+class FreeTextBefore(FreeText):
+    """Free text in which no string of `excluding` begins that `following` would complete."""
 
-    def __init__(self, excluding: tuple[str, ...], delimiter: str) -> None:
-        self.delimiter = delimiter
+    def __init__(self, excluding: Iterable[str], following: str) -> None:
+        self.following = following
         super().__init__(excluding)
 
     def _find_term(self) -> terms.Term:
@@ -63,7 +63,7 @@ class _Leading(FreeText):
             text[:cut]
             for text in self.excluding
             for cut in range(1, len(text))
-            if self.delimiter[:-1].startswith(text[cut:])
+            if self.following.startswith(text[cut:])
         ]
         free = super()._find_term()
         if not begun:
@@ -71,7 +71,21 @@ class _Leading(FreeText):
         return terms.both(free, terms.negation(terms.sequence(ANY_TEXT, one_of_texts(begun))))
 
     def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
-        return type(self), (self.excluding, self.delimiter)
+        return type(self), (self.excluding, self.following)
+
+
+class ShortFreeText(FreeText):
+    """Free text of at most `most` characters, which must be one or more."""
+
+    def __init__(self, excluding: Iterable[str], most: int) -> None:
+        self.most = most
+        super().__init__(excluding)
+
+    def start(self, then: Position = END) -> Position:
+        return Before((text_lexeme(self._term, most=self.most),), True, then)
+
+    def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
+        return type(self), (self.excluding, self.most)
 
 
 class Marker(Sequence):
@@ -93,7 +107,7 @@ class Until(Either):
             raise ConstraintError("Until needs a delimiter")
         self.delimiters = _checked(delimiters)
         with_tokens = [
-            Sequence(_Leading(delimiters, text), _with_a_token(text))
+            Sequence(FreeTextBefore(delimiters, text[:-1]), _with_a_token(text))
             for text in delimiters
             if not any(other in text[:-1] for other in delimiters)
         ]
@@ -103,7 +117,8 @@ class Until(Either):
         return f"Until({', '.join(map(repr, self.delimiters))})"
 
 
-def _name_spans(text: str) -> list[tuple[int, int]]:
+def name_spans(text: str) -> list[tuple[int, int]]:
+    """The stretches of a marker that may name a special token."""
     return [match.span() for match in _TOKEN_NAME.finditer(text)] or [(0, len(text))]
 
 
@@ -111,14 +126,14 @@ def _with_a_token(text: str) -> Constraint:
     """The spellings of a marker in which at least one name comes as a whole token."""
     options = [
         Sequence(text[:start], TokenIfAny(text[start:stop]), *_pieces(text[stop:]))
-        for start, stop in _name_spans(text)
+        for start, stop in name_spans(text)
     ]
     return Either(*options)
 
 
 def _pieces(text: str) -> Iterator[Constraint | str]:
     done = 0
-    for start, stop in _name_spans(text) if text else ():
+    for start, stop in name_spans(text) if text else ():
         if done < start:
             yield text[done:start]
         yield Either(text[start:stop], TokenIfAny(text[start:stop]))
