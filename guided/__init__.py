@@ -26,6 +26,8 @@ _HOMES = {
     "warm_up": "guided.kernels",
     "Regex": "guided.regex.constraint",
     "JsonSchema": "guided.schema.constraint",
+    "StructuralTag": "guided.tags",
+    "UnsupportedTagError": "guided.tags",
     "Vocabulary": "guided.vocabulary",
 }
 
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
     from guided.regex.constraint import Regex
     from guided.schema.constraint import JsonSchema
+    from guided.tags import StructuralTag, UnsupportedTagError
     from guided.vocabulary import Vocabulary
 else:
 
@@ -72,7 +75,9 @@ __all__ = [
     "Regex",
     "Repeat",
     "Sequence",
+    "StructuralTag",
     "Token",
+    "UnsupportedTagError",
     "Until",
     "Vocabulary",
     "VocabularyError",

@@ -1,0 +1,44 @@
+"""The `StructuralTag` constraint."""
+
+from __future__ import annotations
+
+import reprlib
+
+from guided.composition.combinators import Composite
+from guided.errors import ConstraintError
+from guided.fsm.position import END, Position
+from guided.schema.json_text import parse_json
+from guided.tags.reader import read_structural_tag
+from guided.text_files import BYTE_ORDER_MARK, TextError, decode
+
+
+class StructuralTag(Composite):
+    """Text and tool calls, as a structural tag lays them out.
+
+    `tag` is a dict, JSON text or a Pydantic object: `{"type": "structural_tag", "format": ...}`,
+    the format by itself, or the older form with `structures` and `triggers`. What another engine
+    may enforce but this one cannot raises `UnsupportedTagError`.
+    """
+
+    def __init__(self, tag: object) -> None:
+        self.tag = tag
+        super().__init__([read_structural_tag(_parsed(tag))])
+
+    def start(self, then: Position = END) -> Position:
+        return self.parts[0].start(then)
+
+    def __repr__(self) -> str:
+        return f"StructuralTag({reprlib.repr(self.tag)})"
+
+    def __reduce__(self) -> tuple[type[StructuralTag], tuple[object]]:
+        return type(self), (self.tag,)
+
+
+def _parsed(tag: object) -> object:
+    if not isinstance(tag, (str, bytes, bytearray)):
+        return tag
+    try:
+        text = tag if isinstance(tag, str) else decode(bytes(tag))
+        return parse_json(text.removeprefix(BYTE_ORDER_MARK))
+    except TextError as error:
+        raise ConstraintError(f"the structural tag is not valid JSON: {error}") from None

@@ -1,0 +1,102 @@
+"""The formats that hold a schema, a pattern or a grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from guided.constraint import Constraint, Note
+from guided.fsm.position import END, Position
+from guided.grammar.constraint import Grammar, Syntax
+from guided.regex.constraint import Regex
+from guided.schema.constraint import JsonSchema
+from guided.schema.place import pointer
+from guided.schema.xml_parameters import NoObjects, XmlParameters
+from guided.tags.fields import Field, Members
+
+_STYLES = {"json": JsonSchema, "qwen_xml": XmlParameters}
+# Far longer runs of white space are slow to check, and of no use to a model.
+_MOST_BLANKS = 1024
+_SYNTAXES: dict[str, Syntax] = {"ebnf": "gbnf", "lark": "lark"}
+
+
+class Located(Constraint):
+    """A constraint whose notes point into the tag that holds it."""
+
+    def __init__(self, inner: Constraint, source: Field) -> None:
+        self.inner = inner
+        self._place = source.place
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(note._replace(pointer=self._within(note.pointer)) for note in self.inner.notes)
+
+    def _within(self, inner: str) -> str:
+        # A grammar's notes give a line or a rule, which cannot extend a JSON pointer.
+        return pointer(self._place) + (inner[1:] if inner.startswith("#") else f" ({inner})")
+
+    def start(self, then: Position = END) -> Position:
+        return self.inner.start(then)
+
+    def required_tokens(self) -> Iterable[int | str]:
+        return self.inner.required_tokens()
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return self.inner.always_finishes_with(single_bytes)
+
+
+def read_json_schema(members: Members) -> Constraint:
+    style = members.take("style", "json")
+    if style.text() not in _STYLES:
+        raise style.unsupported(
+            f"the style {style.shown()} is not supported, only {' and '.join(_STYLES)}"
+        )
+    excludes = members.take("excludes", ())
+    if excludes.items():
+        raise excludes.unsupported("'excludes' is not supported within a schema's strings")
+    return schema_constraint(
+        members.take("json_schema"),
+        style.text(),
+        members.take("any_order", False).flag(),
+        members.take("max_whitespace_cnt", None).limit(),
+    )
+
+
+def read_qwen_xml_parameter(members: Members) -> Constraint:
+    return schema_constraint(members.take("json_schema"), "qwen_xml")
+
+
+def schema_constraint(
+    schema: Field, style: str = "json", any_order: bool = False, most_blanks: int | None = None
+) -> Constraint:
+    gap = None if most_blanks is None else rf"[ \t\n\r]{{0,{min(most_blanks, _MOST_BLANKS)}}}"
+    with schema.blamed():
+        try:
+            constraint = _STYLES[style](
+                schema.value,
+                whitespace=gap,
+                property_order="any" if any_order else "schema",
+            )
+            return Located(constraint, schema)
+        except NoObjects:
+            pass
+    raise schema.unsupported(f"the style {style!r} is supported only for the schema of an object")
+
+
+def read_regex(members: Members) -> Constraint:
+    field = members.take("pattern")
+    pattern = field.text()
+    with field.blamed():
+        Regex(pattern)  # as it is written, so that an error has the right offset
+        return Regex("(?s)" + pattern)  # in this format a dot matches a line feed too
+
+
+def read_grammar(members: Members) -> Constraint:
+    syntax = members.take("syntax", "ebnf")
+    if syntax.text() not in _SYNTAXES:
+        raise syntax.unsupported(
+            f"the syntax {syntax.shown()} is not supported, only {' and '.join(_SYNTAXES)}"
+        )
+    field = members.take("grammar")
+    text = field.text()
+    with field.blamed():
+        return Located(Grammar(text, _SYNTAXES[syntax.text()]), field)
