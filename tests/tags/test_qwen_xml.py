@@ -107,4 +107,5 @@ def test_a_vocabulary_with_gaps_meets_no_dead_end():
     tokens = [None if text == b"z" else text for text in vocabulary().tokens]
     words = guided.Vocabulary(tokens, vocabulary().eos_token_ids)
     constraint = guided.StructuralTag(arguments({"a": SHORT, "z": NUMBER}, required=["a"]))
-    assert any([random_walk(constraint, words, random.Random(seed), 60) for seed in range(2)])
+    walks = [random_walk(constraint, words, random.Random(seed), 60) for seed in range(2)]
+    assert any(walks)
