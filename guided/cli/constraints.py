@@ -12,7 +12,7 @@ import guided
 from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.grammar.constraint import Syntax
 from guided.schema.source import load_text, parse_text
-from guided.text_files import TextError, decode
+from guided.text_files import LINE_BREAK, TextError, decode
 
 _SYNTAX_BY_SUFFIX: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf"}
 
@@ -80,7 +80,7 @@ def grammar_syntax(path: str) -> Syntax | None:
 def _read_grammar(path: str) -> guided.Grammar:
     with _blaming(path):
         try:
-            text = decode(read_file(path))
+            text = LINE_BREAK.sub("\n", decode(read_file(path)))
         except TextError as error:
             raise ConstraintError(str(error)) from error
         # The file is the user's own, so it may import the grammars beside it.

@@ -69,6 +69,59 @@ def test_what_was_expected(check, flags, text, message):
     assert message in out
 
 
+LISTS = {
+    "gbnf": '# Listes imbriquées\nroot ::= "(" item* ")"\nitem ::= root | "é"\n',
+    "lark": '// Listes imbriquées\nstart: "(" item* ")"\nitem: start | "é"\n',
+}
+
+
+@pytest.mark.parametrize("syntax", LISTS)
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_grammar_is_read_as_editors_save_it(check, syntax, line_break, encoding):
+    lists = LISTS[syntax].replace("\n", line_break).encode(encoding)
+    status, out, _ = check("--grammar", "lists", "a", "b", lists=lists, a="(é(é))", b="(é))")
+    assert status == 1
+    assert out.startswith(
+        "a: accepted\nb: refused at line 1, column 4: found ')', expected the end"
+    )
+
+
+@pytest.mark.parametrize("syntax", LISTS)
+def test_a_grammar_is_known_by_its_suffix(check, syntax):
+    name = f"lists.{syntax}"
+    assert check(name, "a", a="()", **{name: LISTS[syntax]}) == (0, "a: accepted\n", "")
+
+
+def test_a_grammar_imports_from_its_own_folder(check):
+    Path("in").mkdir()
+    files = {"in/g.lark": "start: WORD\n%import .words.WORD\n", "in/words.lark": 'WORD: "hi"\n'}
+    assert check("--grammar", "in/g.lark", "a", a="hi", **files) == (0, "a: accepted\n", "")
+
+
+def test_a_whole_token_cannot_be_checked(check):
+    status, out, _ = check("--grammar", "g", "a", g='root ::= "a" </think>', a="a</think>")
+    assert status == 1
+    assert "column 2: found '<', expected a whole token (which cannot be checked" in out
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("g", 'root ::= "a"\r\n  | b\r\n', "line 2, column 5"),
+        ("g", 'start: "a"\r\n  | b\r\n', "line 2, column 5"),
+        ("g", b'root ::= "\xe9"', "line 1, column 11: byte 0xE9 is not UTF-8"),
+        ("g.gbnf", "", "root"),
+        ("g.lark", "", "start"),
+    ],
+)
+def test_a_bad_grammar_is_named(check, name, content, message):
+    status, out, err = check("--grammar", name, **{name: content})
+    assert (status, out) == (1, "")
+    assert err.startswith(f"guided: error: {name}: ")
+    assert message in err
+
+
 def test_notes_are_printed(check):
     schema = {"$schema": "http://json-schema.org/draft-07/schema#"}
     schema["items"] = {"$ref": "#", "maxItems": 1}
@@ -103,6 +156,8 @@ def test_other_documents_and_leniency(check):
         (["pet", "--document", "pet"], 2, "expected URI=FILE"),
         (["pet", "--document", "a=pet", "--document", "a=pet"], 1, "given twice"),
         (["--regex", "a", "--lenient"], 1, "only with --schema"),
+        (["--grammar", "pet", "--compact"], 1, "only with --schema"),
+        (["--grammar", "gone"], 1, "cannot read 'gone'"),
         (["broken"], 1, "broken: the schema is not valid JSON: line 1, column 8: "),
         (["pet", "--document", "a=broken"], 1, "error: broken: "),
     ],
