@@ -28,7 +28,7 @@ LANGUAGES = {
     "ranges": (r'start: ("a".."c" | "\u03b1".."\u03c9")+', ["abλ"], ["d", "A"]),
     "any case": ('start: "Ask_1"i "é"i /x/i', ["aSK_1ÉX", "aſK_1éx"], ["ask_1ex"]),
     "regex flags": ("start: /a.b/s / c\n d/x", ["a\nbcd"], ["a\nb c d"]),
-    "unicode classes": (r"start: /\d/ /(?a:\d)/", ["11", "٣1"], ["1٣"]),
+    "unicode classes": (r"start: /\d/ /(?a:\d)/ /(?a)\d/", ["111", "٣11"], ["1٣1", "11٣"]),
     "template": (
         'start: list{"a", ","} ";" list{list{B, "-"}, ","}\nlist{x, by}: x (by x)*\nB: "b"',
         ["a;b", "a,a;b-b,b"],

@@ -26,6 +26,7 @@ from guided.regex.terms import ANY_TEXT, Term
 
 # All that Unicode adds to the cases of ASCII letters. Its whole table takes 50 ms to build.
 _OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}
+_ASKS_FOR_ASCII = re.compile(r"(?:\(\?[a-z]+\))*\(\?[b-z]*a[a-z]*\)")
 
 
 class Tokens(NamedTuple):
@@ -82,7 +83,7 @@ def _can_end(state: State, machine: Machine) -> bool:
 
 
 def checked_tree(regex: str) -> Node:
-    tree = parse(regex, re.UNICODE)
+    tree = parse(regex, 0 if _ASKS_FOR_ASCII.match(regex) else re.UNICODE)
     if length_range(tree)[0] == 0:
         raise ConstraintError(
             "it may be empty, which Lark forbids: make it match something, and put ? after its use"

@@ -128,8 +128,9 @@ class _Reader:
         if not definition.is_terminal:
             return definition if definition.parameters else self._reference(definition, ())
         if name not in self._terminals:
-            pattern, word = self._patterns.of(definition), definition.word
-            self._terminals[name] = self._terminal(pattern, word, word, definition.scope.source)
+            pattern = self._patterns.of(definition)
+            word, source = definition.word, definition.scope.source
+            self._terminals[name] = self._terminal(pattern, word.value, word, source)
         return self._terminals[name]
 
     def _instance(self, usage: Node, context: _Context) -> Reference:
