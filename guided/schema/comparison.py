@@ -63,7 +63,7 @@ class Comparison:
             and outer.least <= max(inner.least, len(inner.required))
             and inner.most <= outer.most
             # Otherwise the keys of `outer` would lose their place in the order.
-            and (depth > 0 or all(key in inner.order for key in outer.order))
+            and (depth > 0 or _keeps_places(outer, inner))
             and all(
                 self._holds(value, inner.value(key), depth)
                 for key, value in outer.properties.items()
@@ -88,3 +88,11 @@ class Comparison:
         if inners is None or outers is None:
             return False
         return all(self.is_within(shape, outers, depth + 1) for shape in inners)
+
+
+def _keeps_places(outer: Objects, inner: Objects) -> bool:
+    return all(key in inner.order for key in outer.order) and all(
+        inner.required[key] or key in inner.order
+        for key, is_ordered in outer.required.items()
+        if is_ordered
+    )

@@ -282,6 +282,12 @@ def test_keys_that_are_only_required_come_in_any_order_before_the_rest(beside):
     assert ["".join(json.loads(text)) for text in accepted] == ["ayzc", "azyc"]
 
 
+def test_a_required_key_keeps_its_place_though_a_dependency_named_it_first():
+    schema = {"dependentSchemas": {"y": {"required": ["z"]}}, "required": ["y"]}
+    accepted = texts_accepted(guided.JsonSchema(schema), key_orders(dict.fromkeys("yzc", 1)))
+    assert ["".join(json.loads(text)) for text in accepted] == ["yzc", "zyc"]
+
+
 @pytest.mark.parametrize(
     "text", ['{"b":1}', '{"a":1,"a":1}', '{"b":1,"a":1,"b":1}', r'{"c":1,"a":1,"\u0063":1}']
 )
