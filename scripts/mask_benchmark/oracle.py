@@ -33,7 +33,7 @@ _CLASS_PIECE = regex.compile(rf"{_ESCAPE}|.", regex.DOTALL)
 _MODULES_THAT_MATCH = ("_keywords", "_legacy_keywords", "_utils")
 _MAX_EXPONENT = 10_000
 
-# Only the formats that `jsonschema` checks to the letter without further packages.
+# The formats that `jsonschema` checks to the letter without further packages. Two more follow.
 _FORMATS = jsonschema.FormatChecker(["ipv4", "ipv6", "uuid"])
 
 
@@ -123,7 +123,14 @@ def _is_date(instance: object) -> bool:
     return bool(match and date(400 + int(match[1]) % 400, int(match[2]), int(match[3])))
 
 
+def _may_be_uri(instance: object) -> bool:
+    """Only the scheme and the characters, which is enough for a `oneOf` of URI and path."""
+    pattern = r"[A-Za-z][A-Za-z0-9+.-]*:[A-Za-z0-9._~:/?#\[\]@!$&'()*+,;=%-]*"
+    return not isinstance(instance, str) or bool(regex.fullmatch(pattern, instance))
+
+
 _FORMATS.checks("date", raises=ValueError)(_is_date)
+_FORMATS.checks("uri")(_may_be_uri)
 
 
 def _search(pattern: str, text: str) -> Any:

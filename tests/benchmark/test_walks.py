@@ -21,6 +21,7 @@ RECURSIVE = {"$schema": "http://json-schema.org/draft-07/schema#", "items": {"$r
         ({**RECURSIVE, "type": ["array", "integer"]}, "[1.0]", "[1.00000000000000000001]"),
         ({"type": "string", "nullable": True}, "null", "1"),
         ({"format": "date"}, '"0000-02-29"', '"1900-02-29"'),
+        ({"format": "uri"}, '"a:b"', '"./b"'),
         ({"pattern": "^a$"}, '"a"', '"a\\n"'),
         ({"pattern": r"^\d."}, '"1a"', '"1\\r"'),
         ({"pattern": r"^[\S|][^]\u{1F98A}"}, '"\\u0085\\n🦊"', '"\\ufeff\\n🦊"'),
