@@ -80,8 +80,13 @@ def accepts(constraint, text):
 
 def advances_over(constraint, text):
     """The verdict on `text` without masks, which cost far more where many alternatives are open."""
-    matcher = guided.compile(constraint, small_vocabulary()).matcher()
+    matcher = _latest_index(constraint).matcher()
     return all(map(matcher.advance, text.encode())) and matcher.can_end
+
+
+@functools.lru_cache(maxsize=1)
+def _latest_index(constraint):
+    return guided.compile(constraint, small_vocabulary())
 
 
 def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False):
