@@ -3,7 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from guided.errors import ConstraintError, GenerationError, GuidedError, LimitError, VocabularyError
+from guided.errors import (
+    BudgetError,
+    ConstraintError,
+    GenerationError,
+    GuidedError,
+    LimitError,
+    VocabularyError,
+)
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
@@ -58,6 +65,7 @@ else:
 
 
 __all__ = [
+    "BudgetError",
     "Choice",
     "Constraint",
     "ConstraintError",

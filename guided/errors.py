@@ -15,6 +15,14 @@ class LimitError(GuidedError):
     """A constraint needs more work than one request may take."""
 
 
+class BudgetError(GuidedError):
+    """No output fits in the token budget. `needed` would do, if any number would."""
+
+    def __init__(self, message: str, needed: int | None = None) -> None:
+        super().__init__(message)
+        self.needed = needed
+
+
 class VocabularyError(GuidedError):
     """A tokenizer cannot be read, or does not fit the constraint or the model."""
 

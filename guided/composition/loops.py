@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from guided.constraint import Constraint
+from guided.fsm.distances import distance_of
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.non_empty import NonEmpty
-from guided.fsm.position import Edges, Position
+from guided.fsm.position import Edges, Position, Shortcuts
 
 
 class Loop(Position):
@@ -38,6 +39,12 @@ class Loop(Position):
             after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)
         # Nested loops reach the same edge in many ways, which must not pile up.
         return tuple(dict.fromkeys(leaving + after._round_ending_here()))
+
+    def shortcuts(self) -> Shortcuts:
+        if self.least == 0:
+            return ((0, self.then),)
+        others = (self.least - 1) * distance_of(self.part.start()) if self.least > 1 else 0
+        return ((others, self.part.start(self.then)),)
 
     def _round_ending_here(self) -> Edges:
         """Kept, so that the first round of "one or more" has the same positions as the others."""

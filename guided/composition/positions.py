@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from guided.constraint import Constraint
-from guided.fsm.position import Edges, Position, Union
+from guided.fsm.position import Edges, Position, Shortcuts, Union
 
 
 class Fork(Union):
@@ -39,3 +39,6 @@ class Unstarted(Position):
 
     def find_edges(self) -> Edges:
         return self.part.start(self.then).expand()
+
+    def shortcuts(self) -> Shortcuts:
+        return ((0, self.part.start(self.then)),)

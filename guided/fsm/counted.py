@@ -16,7 +16,7 @@ class Counted(Lexeme):
     __slots__ = ("base", "least", "most")
 
     def __init__(self, base: Lexeme, least: int, most: int) -> None:
-        super().__init__(accepting=base.accepting and least == 0)
+        super().__init__(base.accepting and least == 0, ends_character=base.ends_character)
         self.base = base
         self.least = least
         self.most = most
@@ -25,7 +25,7 @@ class Counted(Lexeme):
         table, targets = self.base.moves or self.base.expand()
         return Moves(
             table,
-            tuple(target and self._after(target, target.ends_character) for target in targets),
+            tuple(target and self.after(target, target.ends_character) for target in targets),
         )
 
     def feed(self, data: bytes, ends: list[int]) -> Lexeme | None:
@@ -41,12 +41,23 @@ class Counted(Lexeme):
             count += lexeme.ends_character
             if lexeme.accepting and self.least <= count <= self.most:
                 ends.append(length)
-        return None if lexeme.spent else self._after(lexeme, count)
+        return None if lexeme.spent else self.after(lexeme, count)
 
     def shortest(self) -> int:
         return max(self.least, self.base.shortest())
 
-    def _after(self, base: Lexeme, count: int) -> Lexeme | None:
+    def state_length(self) -> float | None:
+        length = self.base.state_length()
+        if length is None or self.least == 0:
+            return length
+        is_run = self.base in (self.base.moves or self.base.expand()).targets
+        return length + self.least if is_run and self.base.shortest() == 0 else None
+
+    def reach(self) -> float:
+        return self.least + self.base.reach()
+
+    def after(self, base: Lexeme, count: int) -> Lexeme | None:
+        """What is left once `count` characters have led to `base`."""
         least = self.least - count if self.least > count else 0
         most = self.most if self.most == UNBOUNDED else self.most - count
         known = _interned.get((base, least, most))

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from guided.errors import VocabularyError
-from guided.fsm.masks import find_mask
-from guided.fsm.matcher import Matcher
+from guided.fsm.budget.judge import Judge
+from guided.fsm.budget.matcher import BudgetMatcher
+from guided.fsm.matcher import Matcher, as_integer
 from guided.fsm.memo import MEGABYTE, Ledger
 from guided.fsm.position import Edges, Position
 from guided.fsm.pruning import Pruner
 from guided.fsm.state import FirstState, Mask, State
+from guided.fsm.state_masks import find_state_mask
 from guided.fsm.threads import feed
 from guided.fsm.tokens import TokenTable
 from guided.fsm.whole_tokens import WholeToken
@@ -38,20 +40,32 @@ class Index:
         self._states: tuple[dict[Edges, State], ...] = ({}, {})
         # A memo like the others: positions pile up under the start, and must go with it.
         self._start: dict[None, State] = {}
+        self._judge: Judge | None = None
         self.finished = State((), can_end=True)
         if may_get_stuck or table.first_scanner is not None:
-            self._check_spelling(self._start_state())
+            self._check_spelling(self.start_state())
 
     def __del__(self) -> None:
         # Memos are what closes cycles here. Without them all is freed at once, and the garbage
         # collector, which would otherwise take a third of the time, has little to do.
         self._ledger.evict()
 
-    def matcher(self) -> Matcher:
-        """A matcher at the start of a new sequence."""
-        return Matcher(self, self._start_state())
+    def matcher(self, max_tokens: int | None = None) -> Matcher:
+        """A matcher at the start of a new sequence.
 
-    def _start_state(self) -> State:
+        With `max_tokens`, whichever allowed tokens are picked, the output is valid and has ended
+        within that many. End-of-sequence counts as one.
+        """
+        if max_tokens is None:
+            return Matcher(self, self.start_state())
+        if self._judge is None:
+            self._judge = Judge(self._table, self._ledger, self._pruner)
+        max_tokens = as_integer(max_tokens, "max_tokens")
+        matcher = BudgetMatcher(self, self.start_state(), self._judge, max_tokens)
+        matcher.check_budget()
+        return matcher
+
+    def start_state(self) -> State:
         state = self._start.get(None)
         if state is None:
             position = self._find_start()
@@ -85,31 +99,27 @@ class Index:
             )
 
     def find_mask(self, state: State) -> Mask:
-        scanner = self._scanner
-        extras: tuple[int, ...] = ()
-        if isinstance(state, FirstState):
-            scanner = self._table.first_scanner or scanner
-            extras = self._table.blanks if state.after_blank else ()
-        if state.can_end:
-            extras += self._table.eos_token_ids
-        row, more = (self._pruner.find_mask if self._pruner else find_mask)(scanner, state.threads)
-        state.mask = mask = (row, extras + more)
-        return mask
+        return find_state_mask(self._table, self._pruner, state)
 
     def find_successor(self, state: State, token: int) -> State | None:
         if not 0 <= token < self.size:
             return None
+        if self._pruner is not None:
+            row, extras = state.mask or self.find_mask(state)
+            if token not in extras and not self._scanner.rows.holds(row, token):
+                return None
+        successor = self.step(state, token)
+        return successor and self._ledger.store(state.successors, token, successor, 80)
+
+    def step(self, state: State, token: int) -> State | None:
+        """Where a token leads, whether or not the vocabulary can finish from there."""
         text = self._scanner.tokens[token]
         if isinstance(state, FirstState):
-            text = (self._table.first_scanner or self._scanner).tokens[token]
+            text = self._table.scanner_for(state).tokens[token]
             if text == b"":
                 return state.after_blank
         if not text and token in self._table.eos_token_ids:
             return self.finished if state.can_end else None
-        if self._pruner is not None:
-            row, _ = state.mask or self.find_mask(state)
-            if not self._scanner.rows.holds(row, token):
-                return None
         threads, can_end = feed(state.threads, text) if text else ((), False)
         if self._may_take_whole_tokens:
             for lexeme, position in state.threads:
@@ -117,9 +127,7 @@ class Index:
                     threads += position.expand()
                     can_end |= position.can_end
             threads = tuple(dict.fromkeys(threads))
-        if not threads and not can_end:
-            return None
-        return self._ledger.store(state.successors, token, self._state(threads, can_end), 80)
+        return self._state(threads, can_end) if threads or can_end else None
 
     def _state(self, threads: Edges, can_end: bool) -> State:
         states = self._states[can_end]

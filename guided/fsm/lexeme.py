@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from guided.fsm.memo import AUTOMATA
 
 UNBOUNDED = 1 << 62
+MAX_CHARACTER_BYTES = 12  # as two escaped surrogates
 
 
 class Moves(NamedTuple):
@@ -26,13 +28,14 @@ class Lexeme:
     Where a lexeme is expected, `bytes` stand for a literal: the text that is left of it.
     """
 
-    __slots__ = ("accepting", "ends_character", "moves", "spent")
+    __slots__ = ("accepting", "ends_character", "length", "moves", "spent")
 
     def __init__(self, accepting: bool, spent: bool = False, ends_character: bool = False) -> None:
         self.accepting = accepting
         self.spent = spent  # known to have no moves
         self.ends_character = ends_character  # arriving here adds one to a `Counted` length
         self.moves: Moves | None = None
+        self.length: float | None = None  # kept here by `lengths.py`
 
     def find_moves(self) -> Moves:
         raise NotImplementedError
@@ -86,6 +89,17 @@ class Lexeme:
         """Whether some completion has `least` to `most` characters. Only `Counted` asks."""
         raise NotImplementedError
 
+    def state_length(self) -> float | None:
+        """The bytes of the shortest completion, if they are known without following it."""
+        return None
+
+    def reach(self) -> float:
+        """A sure bound on the length of the shortest completion, after whatever bytes."""
+        return math.inf
+
+    def takes_any_text(self) -> bool:
+        return False
+
 
 class _Done(Lexeme):
     __slots__ = ()
@@ -130,6 +144,13 @@ class Prefixed(Lexeme):
 
     def shortest(self) -> int:
         return self.rest.shortest()
+
+    def state_length(self) -> float | None:
+        length = self.rest.state_length()
+        return None if length is None else length + 1
+
+    def reach(self) -> float:
+        return self.rest.reach() + 1
 
 
 _prefixed: dict[tuple[int, Lexeme], Lexeme] = {}

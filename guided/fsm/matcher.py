@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from array import array
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask import BitmaskView
-from guided.fsm.state import State
+from guided.fsm.state import Mask, State
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index
 
+# A longer rollback replays the tokens. Keeping every state would keep it from being evicted.
+_KEPT_STATES = 128
+
+Self = TypeVar("Self", bound="Matcher")
+
 
 class Past(NamedTuple):
-    """The first `length` of `states`, which no one changes any more, after those `before`."""
+    """The first `length` of `tokens`, which no one changes any more, after those `before`."""
 
-    states: list[State]
+    tokens: array[int]
     length: int
     before: Past | None
 
@@ -24,13 +32,15 @@ class Past(NamedTuple):
 class Matcher:
     """Follows one sequence. Use it from one thread at a time."""
 
-    __slots__ = ("_index", "_past", "_recent", "_state", "_view")
+    __slots__ = ("_earlier_count", "_index", "_past", "_recent", "_state", "_tokens", "_view")
 
-    def __init__(self, index: Index, state: State, past: Past | None = None) -> None:
+    def __init__(self, index: Index, state: State) -> None:
         self._index = index
         self._state = state
-        self._past = past
-        self._recent: list[State] = []  # the state before each token since `past`
+        self._past: Past | None = None
+        self._earlier_count = 0  # of the tokens in `_past`
+        self._tokens = array("i")  # since `_past`
+        self._recent: deque[State] = deque(maxlen=_KEPT_STATES)  # the state before each token
         self._view: BitmaskView | None = None
 
     @property
@@ -43,8 +53,26 @@ class Matcher:
         """Whether end-of-sequence has come. From then on nothing else is allowed."""
         return self._state is self._index.finished
 
+    @property
+    def token_count(self) -> int:
+        """How many tokens have been taken."""
+        return self._earlier_count + len(self._tokens)
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The budget that this matcher began with."""
+        return None
+
+    @property
+    def is_pressed(self) -> bool:
+        """Whether the budget takes any token out of the next mask."""
+        return False
+
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that are allowed next."""
+        self._fill(bitmask, row, None)
+
+    def _fill(self, bitmask: Any, row: int, mask: Mask | None) -> None:
         view = self._view
         if (
             view is None
@@ -53,55 +81,105 @@ class Matcher:
         ):
             view = self._view = BitmaskView(bitmask, self._index.size)
         if type(row) is not int:
-            row = _integer(row, "row")
+            row = as_integer(row, "row")
         if not 0 <= row < view.rows:
             raise GuidedError(f"row {row} is outside a bitmask of {view.rows} rows")
-        shared, extras = self._state.mask or self._index.find_mask(self._state)
+        shared, extras = mask or self._state.mask or self._index.find_mask(self._state)
         view.fill(row, shared, extras)
 
     def advance(self, token_id: SupportsIndex) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""
-        token = token_id if type(token_id) is int else _integer(token_id, "token_id")
+        token = token_id if type(token_id) is int else as_integer(token_id, "token_id")
         state = self._state
         successor = state.successors.get(token) or self._index.find_successor(state, token)
         if successor is None:
             return False
         self._recent.append(state)
+        self._tokens.append(token)
         self._state = successor
         return True
 
+    def _take(self, token: int) -> None:
+        """Take a token that is known to be allowed."""
+        state = self._state
+        self._state = state.successors.get(token) or cast(State, self._index.step(state, token))
+        self._recent.append(state)
+        self._tokens.append(token)
+
+    def count_allowed(self, token_ids: Iterable[SupportsIndex]) -> int:
+        """How many of some draft tokens could be taken, one after another. Nothing changes."""
+        trial = self.fork()
+        for token in token_ids:
+            if not trial.advance(token):
+                break
+        return trial.token_count - self.token_count
+
     def rollback(self, n: int = 1) -> None:
         """Undo the last `n` tokens, end-of-sequence included."""
-        n = _integer(n, "n")
+        n = as_integer(n, "n")
         if n < 0:
             raise GuidedError(f"cannot roll back {n} tokens: n must not be negative")
-        recent = self._recent
-        if n <= len(recent):
-            if n:
-                self._state = recent[-n]
-                del recent[-n:]
+        if n > self.token_count:
+            raise GuidedError(f"cannot roll back {n} tokens: only {self.token_count} were taken")
+        if n > len(self._recent):
+            self._replay(self._all_tokens()[: self.token_count - n])
             return
-        left, past = n - len(recent), self._past
-        while past is not None and left > past.length:
-            left, past = left - past.length, past.before
-        if past is None:
-            raise GuidedError(f"cannot roll back {n} tokens: only {n - left} were taken")
-        self._state = past.states[past.length - left]
-        self._past, self._recent = past._replace(length=past.length - left), []
+        for _ in range(n):
+            self._state = self._recent.pop()
+        own = min(n, len(self._tokens))
+        del self._tokens[len(self._tokens) - own :]
+        n -= own
+        self._earlier_count -= n
+        while n and (past := self._past) is not None:
+            self._past = past._replace(length=past.length - n) if n < past.length else past.before
+            n = max(n - past.length, 0)
 
-    def fork(self) -> Matcher:
+    def _replay(self, tokens: Iterable[int]) -> None:
+        # On a matcher of its own, so that an error on the way leaves this one as it was.
+        fresh = Matcher(self._index, self._index.start_state())
+        for token in tokens:
+            fresh._take(token)
+        self._state, self._recent, self._tokens = fresh._state, fresh._recent, fresh._tokens
+        self._past, self._earlier_count = None, 0
+
+    def _all_tokens(self) -> array[int]:
+        pieces, past = [self._tokens.tobytes()], self._past
+        while past is not None:
+            pieces.append(past.tokens[: past.length].tobytes())
+            past = past.before
+        return array("i", b"".join(reversed(pieces)))
+
+    def _last_token(self) -> int:
+        past = self._past
+        return self._tokens[-1] if self._tokens or past is None else past.tokens[past.length - 1]
+
+    def fork(self: Self) -> Self:
         """An independent matcher at the same point, which can also roll back."""
-        if self._recent:  # frozen and shared, not copied
-            self._past, self._recent = Past(self._recent, len(self._recent), self._past), []
-        return Matcher(self._index, self._state, self._past)
+        if self._tokens:  # frozen and shared, not copied
+            self._past = Past(self._tokens, len(self._tokens), self._past)
+            self._earlier_count += len(self._tokens)
+            self._tokens = array("i")
+        twin = self._unused_twin()
+        twin._past, twin._earlier_count = self._past, self._earlier_count
+        twin._recent = self._recent.copy()
+        return cast(Self, twin)
+
+    def _unused_twin(self) -> Matcher:
+        return Matcher(self._index, self._state)
 
     __copy__ = fork
 
     def __deepcopy__(self, memo: dict[int, object]) -> Matcher:
         return self.fork()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return self._index.matcher, (self.max_tokens,), (self._all_tokens(),)
 
-def _integer(value: SupportsIndex, name: str) -> int:
+    def __setstate__(self, state: tuple[Iterable[int]]) -> None:
+        self._replay(*state)
+
+
+def as_integer(value: SupportsIndex, name: str) -> int:
     try:
         return operator.index(value)
     except TypeError:

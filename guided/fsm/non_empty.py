@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import cast
 
-from guided.fsm.position import Edges, Position, Reader
+from guided.fsm.position import END, Edges, Position, Reader, Shortcuts
 
 
 class NonEmpty:
@@ -42,9 +42,14 @@ class _Within(Position):
         leaving = self.part.then.expand() if self.inner.can_end else ()
         return leaving + self.part.edges_from(self.inner)
 
+    def shortcuts(self) -> Shortcuts:
+        if self.inner is END:
+            return ((0, self.part.then),)
+        return [(stretch, self.part.wrap(then)) for stretch, then in self.inner.shortcuts()]
+
 
 class _ReaderWithin(Reader):
-    __slots__ = ("decode", "delimiter", "inner", "pending", "part")
+    __slots__ = ("decode", "delimiter", "inner", "part", "pending")
 
     def __init__(self, inner: Reader, part: NonEmpty) -> None:
         self.inner = inner

@@ -9,6 +9,9 @@ from guided.fsm.lexeme import Lexeme
 
 Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
 Edges: TypeAlias = "tuple[Edge, ...]"
+# A shortcut passes over a lexeme, as an edge does, or over any text of so many bytes.
+Stretch: TypeAlias = "Lexeme | bytes | float"
+Shortcuts: TypeAlias = "Sequence[tuple[Stretch, Position]]"
 
 
 class Position:
@@ -38,6 +41,13 @@ class Position:
             edges = self.edges = self.find_edges()
         return edges
 
+    def shortcuts(self) -> Shortcuts:
+        """Ways towards the end, the shortest among them. They must never lead in a circle.
+
+        A budget asks for them at every step, so they should skip as much as is cheaply known.
+        """
+        return ((0, END),) if self.can_end else self.expand()[:1]
+
     def clear(self) -> None:
         """Called on a start position when its index drops it. It must stay usable."""
 
@@ -63,6 +73,9 @@ class Fixed(Position):
         self.edges = edges
         self.can_end = can_end
 
+    def shortcuts(self) -> Shortcuts:
+        return ((0, END),) if self.can_end else self.expand()
+
 
 END: Position = Fixed((), can_end=True)
 
@@ -86,6 +99,9 @@ class Before(Position):
         own = tuple([(lexeme, self.then) for lexeme in self.lexemes])
         return self.then.expand() + own if self.optional else own
 
+    def shortcuts(self) -> Shortcuts:
+        return [(stretch, self.then) for stretch in ((0,) if self.optional else self.lexemes)]
+
 
 class Union(Position):
     """Any of several positions."""
@@ -104,6 +120,9 @@ class Union(Position):
 
     def find_edges(self) -> Edges:
         return merge_edges([edge for member in self.members for edge in member.expand()])
+
+    def shortcuts(self) -> Shortcuts:
+        return [(0, member) for member in self.members]
 
 
 def any_position(positions: Sequence[Position]) -> Position | None:

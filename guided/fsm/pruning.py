@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
+from guided.fsm.endings import endings_of
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
 from guided.fsm.position import Edge, Edges, Position, Reader
 from guided.fsm.scanner import Scanner
 from guided.fsm.spelling import Speller
 from guided.fsm.state import Mask
-from guided.fsm.sweep import Sweep
 from guided.fsm.threads import feed
-from guided.fsm.trie import ROOT, Indices
+from guided.fsm.trie import ROOT
 from guided.fsm.walk import follow
 from guided.fsm.whole_tokens import WholeToken
-
-
-class Endings(NamedTuple):
-    """A lexeme's tokens, by what they leave of it."""
-
-    inside: list[tuple[Lexeme, bytes]]  # each with a row of tokens
-    crossing: Indices  # the trie nodes where it is complete
 
 
 class Pruner:
@@ -74,38 +67,23 @@ class Pruner:
         self, scanner: Scanner, lexeme: Lexeme, position: Position, rows: list[bytes]
     ) -> Iterator[int]:
         """Add the good groups to `rows`, and yield the tokens that need judging by themselves."""
-        endings = _endings(scanner, lexeme)
+        endings = endings_of(scanner, scanner.root, lexeme)
         reader = cast(Reader, position) if position.reads else None
         beyond = reader.stand_in() if reader else position
-        for rest, row in endings.inside:
+        chosen = []
+        for group in endings.groups:
+            rest = cast(Lexeme, group.rest)
             may_stop = rest.accepting and not reader
-            if (may_stop and self.can_finish(beyond.expand(), beyond.can_end)) or (
-                not rest.spent and self._search((rest, beyond))
-            ):
-                rows.append(row)
-            elif reader and reader.awaited() and not rest.spent:
-                for token in scanner.rows.tokens(row):
+            chosen.append(
+                (may_stop and self.can_finish(beyond.expand(), beyond.can_end))
+                or (not rest.spent and self._search((rest, beyond)))
+            )
+            if not chosen[-1] and reader and reader.awaited() and not rest.spent:
+                for token in group.tokens.tolist():
                     if reader.read(scanner.tokens[token] or b"").awaited():
                         yield token
+        rows.append(endings.row(chosen))
         if reader:
             yield from scanner.trie.tokens_at(endings.crossing).tolist()
         if reader or position.expand():
             yield from set(scanner.trie.tokens_below(endings.crossing))
-
-
-def _endings(scanner: Scanner, lexeme: Lexeme) -> Endings:
-    key = (_endings, lexeme)
-    known = scanner.root.memo.get(key)
-    if isinstance(known, Endings):
-        return known
-    sweep = Sweep(scanner.trie, scanner.root.array(), lexeme)
-    tokens = scanner.trie.token_array[sweep.nodes]
-    states: Sequence[int] = np.unique(sweep.states[tokens >= 0]).tolist()
-    inside = [
-        (sweep.lexemes[state], scanner.rows.of(scanner.with_twins(group[group >= 0])))
-        for state in states
-        for group in [tokens[sweep.states == state]]
-    ]
-    endings = Endings(inside, sweep.nodes[sweep.accepting])
-    scanner.ledger.store(scanner.root.memo, key, endings, 500 + endings.crossing.nbytes)
-    return endings

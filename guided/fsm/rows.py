@@ -39,6 +39,10 @@ class Rows:
             self._ledger.store(self._unions, key, row, 100 + 8 * len(key))
         return row
 
+    def common(self, first: bytes, second: bytes) -> bytes:
+        words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)
+        return self._intern(words.tobytes())
+
     def without(self, row: bytes, tokens: Sequence[int]) -> bytes:
         words = np.frombuffer(row, dtype=np.uint32).copy()
         for token in tokens:

@@ -98,6 +98,10 @@ class Scanner:
         prefixes, _ = walk.follow(self.trie, [ROOT], text)
         return list(self.with_twins([each for each in prefixes if self.tokens[each] == text]))
 
+    def row_of(self, scan: Scan) -> bytes:
+        rows = [self.rows.of(scan.few)] if scan.few else []
+        return self.rows.union([*rows, scan.row] if scan.row else rows)
+
     def takes(self, lexeme: WholeToken, token: int) -> bool:
         scan = self.scan(self.root, lexeme)
         return token in scan.few or (scan.row is not None and self.rows.holds(scan.row, token))

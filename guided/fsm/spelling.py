@@ -54,10 +54,16 @@ class Speller:
 
     def way_to_finish(self, thread: Edge, known: dict[Edge, bool]) -> list[Edge]:
         """The threads between atoms on a way from `thread` to the end: none if there is no way."""
+        return [place[:2] for place, _ in self._path(thread, known) if place[2] == ROOT]
+
+    def pieces_to_finish(self, thread: Edge) -> list[Lexeme | bytes]:
+        """The bytes and whole tokens on such a way."""
+        return [read or place[0] for place, read in self._path(thread, {})]
+
+    def _path(self, thread: Edge, known: dict[Edge, bool]) -> list[tuple[Place, bytes]]:
         # Depth first is best where obstacles are many and near, few detours where they are far.
         search = partial(_search, self._scanner, self._trie, [thread], known)
-        path = search(0) or search(1)
-        return [place[:2] for place, _ in path if place[2] == ROOT]
+        return search(0) or search(1)
 
     def missing_text(self, threads: Edges) -> str:
         """A character that a short way to finish needs, and that atoms cannot spell.

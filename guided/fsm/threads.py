@@ -19,6 +19,7 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     can_end = False
     pending = [(data, threads)]
     ends: list[int] = []
+    crowd = MERGE_ABOVE
     for done, (data, threads) in enumerate(pending, 1):
         for lexeme, position in threads:
             if isinstance(lexeme, bytes):
@@ -45,8 +46,9 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
                 else:
                     left += edges
                     can_end |= reached.can_end
-        if len(pending) - done > MERGE_ABOVE:
+        if len(pending) - done > crowd:
             pending[done:] = coalesce(pending[done:])
+            crowd = max(MERGE_ABOVE, 2 * (len(pending) - done))
     if len(left) > MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
         return merge_edges(left), can_end
     return tuple(left), can_end

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from guided.fsm.lengths import COMMON_BYTES
 from guided.fsm.scanner import Scanner
 from guided.fsm.spelling import Speller
+from guided.fsm.state import FirstState, State
 
 # The bytes that occur in UTF-8.
 _TEXT_BYTES = frozenset([*range(0xC0), *range(0xC2, 0xF5)])
@@ -33,7 +35,15 @@ class TokenTable:
         self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
         self.strips_until_text = strips_until_text
         self.single_bytes = frozenset(text[0] for text in tokens if text and len(text) == 1)
+        self.has_common_bytes = self.single_bytes.issuperset(COMMON_BYTES)
         self.spells_everything = self.single_bytes >= _TEXT_BYTES
+
+    def scanner_for(self, state: State) -> Scanner:
+        return (isinstance(state, FirstState) and self.first_scanner) or self.scanner
+
+    @cached_property
+    def longest_token(self) -> int:
+        return max(map(len, filter(None, self.scanner.tokens)), default=1)
 
     @cached_property
     def speller(self) -> Speller:

@@ -25,3 +25,6 @@ class WholeToken(Lexeme):
 
     def shortest(self) -> int:
         return 1
+
+    def state_length(self) -> float:
+        return 1

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
+from guided.fsm.lengths import is_sure, length_of
 from guided.fsm.lexeme import Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
 
@@ -60,7 +62,11 @@ class Words(Lexeme):
         return self._narrowed(start, stop, len(text))
 
     def shortest(self) -> int:
-        return len(self.words[self.start]) - self.depth
+        return min(map(len, self.words[self.start : self.stop])) - self.depth
+
+    def reach(self) -> float:
+        words = self.words[self.start : self.stop]
+        return max(map(len, words)) if is_sure(length_of(b"".join(words)) % 1) else math.inf
 
     def _narrowed(self, start: int, stop: int, depth: int) -> Words:
         key = (start, depth)

@@ -14,9 +14,9 @@ from typing import cast
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import MEGABYTE, Ledger
 from guided.fsm.non_empty import NonEmpty
-from guided.fsm.position import Edge, Edges, Position
+from guided.fsm.position import Edge, Edges, Position, Shortcuts
 from guided.grammar.cores import Core, Cores, Label, check_work
-from guided.grammar.nodes import Cost, Embedded, Nonterminal
+from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
 from guided.grammar.places import Symbol
 
 
@@ -123,6 +123,9 @@ class _AfterTerminal(Position):
         self.chart.ledger.track(self, 8)
         return closure.edges or closure.expand()
 
+    def shortcuts(self) -> Shortcuts:
+        return ((length_for((self.closure or self.close()).cost), self.chart.then),)
+
     def clear(self) -> None:
         self.edges = None
 
@@ -152,7 +155,7 @@ class Item(_AfterTerminal):
         frame = self.frame
         core, rules = self.chart.cores.completion(self.core, frame.prediction)
         below = [frame.returns[rule] for rule in rules if rule in frame.returns]
-        closure = self.closure = self.chart.union(below, core and frame.item(core))
+        closure = self.closure = self.chart.union(below, frame.item(core) if core else None)
         return closure
 
 
@@ -228,7 +231,7 @@ class ItemSet(Position):
             core = scanning[-1][0] if isinstance(symbol, Nonterminal) else item.core
             first = (core.steps or cores.steps(core)).labels.get(cores.first_terminal(symbol))
             if first in targets:
-                targets = {first: targets[first], **targets}  # type: ignore[dict-item]
+                targets = {first: targets[first], **targets}
         edges: list[Edge] = list(chart.then.expand()) if self.leaves else []
         for label, target in targets.items():
             if isinstance(label, bytes | Lexeme):

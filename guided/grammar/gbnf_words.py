@@ -58,7 +58,7 @@ class Word(NamedTuple):
 def split_words(text: str) -> list[Word]:
     """The words of a grammar. One of kind "stray" holds the fault that ended the reading."""
     line_starts = [0, *(match.end() for match in LINE_BREAK.finditer(text))]
-    words = []
+    words: list[Word] = []
     offset = 0
     while offset < len(text):
         match = _WORD.match(text, offset)

@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from guided.constraint import Constraint
+from guided.fsm.distances import distance_of
+from guided.fsm.lengths import DOUBT
 from guided.regex import liveness
+from guided.regex.reach import reach_of
 from guided.regex.terms import Term
 
 # A cost is that of the shortest text: 0 if it is empty, and infinite if there is none.
 Cost: TypeAlias = float
 # Far above the 1 that a rule adds, which only serves to break cycles such as `a: b`, `b: a`.
-_CHARACTER_COST = 64
-_CONSTRAINT_COST = 4 * _CHARACTER_COST  # a guess
+_BYTE_COST = 64
 _MAX_COST = 2.0**50
 
 
@@ -43,7 +45,8 @@ class Terminal(Node):
         if term.nullable:
             self.cost = 0
         elif liveness.is_live(term):
-            self.cost = _CHARACTER_COST * max(term.shortest, 1)
+            is_sure = term.exact and reach_of(term).is_ascii
+            self.cost = _BYTE_COST * (max(term.shortest, 1) + (0 if is_sure else DOUBT))
 
 
 class Embedded(Node):
@@ -55,7 +58,8 @@ class Embedded(Node):
         super().__init__()
         self.constraint = constraint
         self.is_regular = False
-        self.cost = 0 if constraint.start().can_end else _CONSTRAINT_COST
+        start = constraint.start()
+        self.cost = 0 if start.can_end else _BYTE_COST * min(distance_of(start), _MAX_COST)
 
 
 class Nonterminal(Node):
@@ -114,6 +118,11 @@ class Loop(Node):
 
 def repeated_cost(cost: Cost, count: int) -> Cost:
     return 0 if count == 0 else _capped(cost * count)
+
+
+def length_for(cost: Cost) -> float:
+    """The bytes that a cost allows for, sure or in doubt as in `fsm/lengths.py`."""
+    return cost if cost == math.inf else cost // _BYTE_COST + (DOUBT if cost % 1 else 0)
 
 
 def _capped(cost: Cost) -> Cost:

@@ -101,7 +101,7 @@ class Places:
 
     def _before(self, node: Node, least: int, most: int, then: Place) -> Place:
         if isinstance(node, Loop) and least == most == 1:
-            node, least, most = node.body, node.least, node.most
+            least, most, node = node.least, node.most, node.body
         if most == 0:
             return then
         key = (node, least, most, then)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 
 from guided.fsm.counted import counted
-from guided.fsm.lexeme import DONE, Lexeme, Moves
+from guided.fsm.lexeme import DONE, MAX_CHARACTER_BYTES, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
 from guided.fsm.position import Before, Position
 from guided.regex import charset, counts, liveness, terms
 from guided.regex.derivatives import branches
+from guided.regex.reach import reach_of
 from guided.regex.spelling import UTF8, Encoding, Spelling
-from guided.regex.terms import EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
+from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
 
 # A class this large is worth a scan of its own, which other patterns then share.
 _BROAD_CLASS = 8
@@ -74,6 +76,22 @@ class Text(Lexeme):
 
     def fits(self, least: int, most: int) -> bool:
         return liveness.fits(self.term, least, most)
+
+    def state_length(self) -> float | None:
+        is_closed = self.encoding.closer is not None
+        return self.term.shortest + is_closed if self.reach() < math.inf else None
+
+    def reach(self) -> float:
+        if not self.term.exact:
+            return math.inf
+        characters, is_ascii, is_bare = reach_of(self.term)
+        # A token may also stop within a character.
+        if self.encoding.spell is UTF8.spell:
+            return characters + 3 if is_ascii else math.inf
+        return characters + MAX_CHARACTER_BYTES if is_bare else math.inf
+
+    def takes_any_text(self) -> bool:
+        return self.term is ANY_TEXT
 
 
 class PartialCharacter(Lexeme):

@@ -118,7 +118,7 @@ def _distance(start: Term, goal: str) -> int:
 
 
 def _alternatives(term: Term) -> list[Term]:
-    """A union, taken apart. Its options are far fewer than the sets of them that derivatives form."""
+    """A union, taken apart. Its options are far fewer than the sets that derivatives form."""
     if isinstance(term, Either):
         return list(term.options)
     if isinstance(term, Both):

@@ -117,7 +117,7 @@ def _general_category(category: str) -> CharSet:
 def _property_from_regex_package(name: str) -> CharSet:
     try:
         # By name: without the package, any folder called regex would import as an empty one.
-        from regex import Regex, error  # type: ignore[import-untyped]
+        from regex import Regex, error
     except ImportError:
         raise ConstraintError(
             f"{name!r} is not a general category; scripts and other Unicode properties "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from guided.fsm.position import Edge, Edges, Fixed, Position, any_position
+from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.schema import array_plan
 from guided.schema.array_plan import Progress
 from guided.schema.emptiness import has_value, is_inhabited
@@ -13,6 +13,7 @@ from guided.schema.frames import Frame, InFrame
 from guided.schema.identified_items import identified_edges
 from guided.schema.nodes import Schema
 from guided.schema.shapes import Arrays, Objects
+from guided.schema.sizes import items_owed
 from guided.schema.string_reader import Taken
 from guided.schema.unique_values import UniqueSlot
 
@@ -99,6 +100,9 @@ class AfterItem(InFrame):
         if (item := frame.before_item(self.progress, self.taken)) is not None:
             edges.append((frame.punctuation.next_item, item))
         return tuple(edges)
+
+    def shortcuts(self) -> Shortcuts:
+        return self.frame.way_out(items_owed(self.frame.shape, self.progress))
 
     def merge_key(self) -> Hashable:
         return self.frame.shape, self.progress, self.taken

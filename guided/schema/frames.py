@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import ClassVar, Generic, TypeVar, cast
 
-from guided.fsm.position import Position, Union
+from guided.fsm.position import Position, Shortcuts, Union
 from guided.schema.nodes import Schema
 from guided.schema.punctuation import Punctuation
 
@@ -46,6 +46,10 @@ class Frame(Generic[ShapeType]):
 
     def value(self, schema: Schema, then: Position) -> Position:
         return self.make_value(schema, then, self.punctuation, self.depth)
+
+    def way_out(self, length: float) -> Shortcuts:
+        """The shortcut over `length` bytes and then the closing bracket."""
+        return ((length + 1 + self.punctuation.doubt, self.then),)
 
     def leading_to(self, then: Position) -> Frame[ShapeType]:
         return type(self)(self.shape, then, self.punctuation, self.depth, self.make_value)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from guided.fsm.position import END, Edge, Position
+from guided.fsm.lengths import DOUBT
+from guided.fsm.position import END, Edge, Position, Shortcuts
 from guided.schema.array_plan import Progress
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
@@ -60,6 +61,7 @@ def identified_edges(
         return UniqueSlot(frame, values, after_value, lambda: later).before(shapes_of(marker))
 
     frame.marker, frame.marked_value = marker, value
+    frame.likely_then = after_item(b"")
     if value(None) is not None:
         yield from frame.opening_edges()
 
@@ -67,10 +69,14 @@ def identified_edges(
 class _AwaitingKey(ObjectFrame):
     """Until the key has come the object cannot close, so where it leads is not needed yet."""
 
-    __slots__ = ("marked_value", "marker")
+    __slots__ = ("likely_then", "marked_value", "marker")
 
+    likely_then: Position
     marker: Schema
     marked_value: Callable[[AfterMember], Position | None]
+
+    def way_out(self, length: float) -> Shortcuts:
+        return ((length + 1 + DOUBT, self.likely_then),)
 
     def value(self, schema: Schema, then: Position) -> Position:
         if schema is self.marker and isinstance(then, AfterMember):

@@ -26,6 +26,7 @@ class Schema:
         "openings",
         "origin",
         "shapes",
+        "size",
         "witness",
     )
 
@@ -37,7 +38,8 @@ class Schema:
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
         self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
-        self.openings: object = None  # kept here by `values.py`
+        self.openings: object = None  # kept here by `openings.py`
+        self.size: float | None = None  # kept here by `sizes.py`
 
 
 class Combination(Schema):

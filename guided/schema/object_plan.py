@@ -90,6 +90,7 @@ class ObjectPlan:
         }
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
+        self.required_sizes: list[float] | None = None  # kept here by `sizes.py`
         self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
 
     def _divide_keys(self, names: dict[str, None]) -> None:
@@ -141,6 +142,15 @@ class ObjectPlan:
     def allows_other_keys(self, progress: Progress) -> bool:
         return self.next_required(progress) is None and not self._leading & ~progress.seen
 
+    def required_after(self, progress: Progress) -> tuple[list[int], list[int]]:
+        """The required keys that have not come yet: the ordered ones, and the others."""
+        ordered = self._ordered_required
+        bits = self._unordered_required & ~progress.seen
+        return (
+            ordered[bisect_left(ordered, progress.number) :],
+            [number for number in range(bits.bit_length()) if bits >> number & 1] if bits else [],
+        )
+
     def can_close(self, progress: Progress) -> bool:
         required = self._ordered_required
         return (
@@ -157,12 +167,12 @@ class ObjectPlan:
             return range(required, progress.number - 1, -1)
         if self.ordered_count == len(self.keys):
             return range(progress.number, self.ordered_count)
-        numbers = self._available(progress)
+        numbers = self.available(progress)
         if self._leading & ~progress.seen:
             numbers = (number for number in numbers if number < self._leading.bit_length())
         return sorted(numbers, key=lambda number: not self._unordered_required >> number & 1)
 
-    def _available(self, progress: Progress) -> Iterator[int]:
+    def available(self, progress: Progress) -> Iterator[int]:
         numbers = range(progress.number, len(self.keys))
         return (number for number in numbers if not progress.seen >> number & 1)
 
@@ -215,7 +225,7 @@ class ObjectPlan:
         if max(size, shape.least) > self.most:
             return False
         if size < shape.least and not any(test(region.schema) for region in self.regions):
-            keys = (self.keys[number] for number in self._available(progress))
+            keys = (self.keys[number] for number in self.available(progress))
             optional = (key for key in keys if key not in shape.required and test(shape.value(key)))
             wanted = min(shape.least - size, len(self.keys) + 1)
             if len(list(islice(optional, wanted))) < wanted:

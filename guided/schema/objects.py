@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable
 from typing import cast
 
-from guided.fsm.position import Edge, Edges, Position, Union
+from guided.fsm.lengths import is_sure
+from guided.fsm.position import Edge, Edges, Position, Shortcuts, Union
 from guided.regex.finite import without_dead_ends
 from guided.regex.lexemes import text_lexeme
 from guided.regex.spelling import JSON_STRING
@@ -20,6 +21,7 @@ from guided.schema.frames import Frame, InFrame
 from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, Progress, Region, plan_of
 from guided.schema.shapes import Objects
+from guided.schema.sizes import members_owed, size_of
 from guided.schema.string_reader import StringReader, StringSlot, Taken
 
 _ANY_KEY = text_lexeme(ANY_TEXT, JSON_STRING)
@@ -112,6 +114,10 @@ class BeforeKey(InObject):
         named = [edge for each in numbers for edge in frame.key_edges(progress, each, self.taken)]
         return (*named, *others)
 
+    def shortcuts(self) -> Shortcuts:
+        owed = members_owed(self.frame.plan, self.progress)
+        return self.frame.way_out(owed - len(',"')) if owed and is_sure(owed) else self.expand()
+
 
 class OtherKey(InObject, StringSlot):
     """A key from one region, unless it turns out to be named or taken."""
@@ -162,6 +168,10 @@ class AfterKey(InObject):
         value = frame.value(self.schema, AfterMember(frame, self.progress, self.taken))
         return ((frame.punctuation.colon, value),)
 
+    def shortcuts(self) -> Shortcuts:
+        frame = self.frame
+        return frame.way_out(1 + size_of(self.schema) + members_owed(frame.plan, self.progress))
+
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.schema
 
@@ -178,3 +188,6 @@ class AfterMember(InObject):
         if not can_close or frame.has_room(progress):
             edges.append((frame.punctuation.next_key, BeforeKey(frame, progress, self.taken)))
         return tuple(edges)
+
+    def shortcuts(self) -> Shortcuts:
+        return self.frame.way_out(members_owed(self.frame.plan, self.progress))

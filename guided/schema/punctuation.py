@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from guided.errors import ConstraintError
+from guided.fsm.lengths import DOUBT
 from guided.fsm.lexeme import Lexeme
 from guided.regex import charset, liveness, terms
 from guided.regex.lexemes import text_lexeme
@@ -22,6 +23,7 @@ class Punctuation:
 
     def __init__(self, gap: Term, after_colon: Term, before: Term, max_depth: int | None) -> None:
         self.max_depth = max_depth
+        self.doubt = 0 if gap.nullable else DOUBT  # sizes count no white space
         self.open_object = _lexeme("{", gap, '"')
         self.empty_object = _lexeme("{", gap, "}")
         self.colon = _lexeme(before, ":", after_colon)

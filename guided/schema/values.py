@@ -4,41 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
-from guided.fsm.lexeme import Lexeme
-from guided.fsm.position import Edge, Edges, Position, Union
+from guided.fsm.position import Edge, Edges, Position, Shortcuts, Union
 from guided.schema.arrays import ArrayFrame
-from guided.schema.emptiness import has_value
-from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame
 from guided.schema.nodes import Schema
 from guided.schema.objects import ObjectFrame
+from guided.schema.openings import openings
 from guided.schema.punctuation import Punctuation
-from guided.schema.scalars import scalar_lexemes
-from guided.schema.shapes import Arrays, Objects
-
-
-class Openings(NamedTuple):
-    """The ways in which a value of some schema can begin."""
-
-    scalars: tuple[Lexeme | bytes, ...]
-    containers: tuple[Arrays | Objects, ...]
-
-
-def openings(schema: Schema) -> Openings:
-    if schema.openings is None:
-        scalars: dict[Lexeme | bytes, None] = {}
-        containers: list[Arrays | Objects] = []
-        for shape in shapes_of(schema):
-            if not has_value(shape):
-                continue
-            if isinstance(shape, (Arrays, Objects)):
-                containers.insert(0 if shape is schema.witness else len(containers), shape)
-            else:
-                scalars.update(dict.fromkeys(scalar_lexemes(shape)))
-        schema.openings = Openings(tuple(scalars), tuple(containers))
-    return cast(Openings, schema.openings)
+from guided.schema.shapes import Objects
+from guided.schema.sizes import size_of
 
 
 class Value(Position):
@@ -76,6 +52,9 @@ class Value(Position):
             self.frames.append(frame)
             edges += frame.opening_edges()
         return tuple(edges)
+
+    def shortcuts(self) -> Shortcuts:
+        return ((size_of(self.schema) + self.punctuation.doubt, self.then),)
 
     def clear(self) -> None:
         while self.frames:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple, cast
 
-from guided.fsm.position import Before, Edge, Edges, Fixed, Position, Reader, Union
+from guided.fsm.position import Before, Edge, Edges, Fixed, Position, Reader, Shortcuts, Union
 from guided.fsm.words import word_lexemes
 from guided.regex import liveness, terms
 from guided.regex.finite import without_dead_ends
@@ -105,8 +105,14 @@ class _AfterName(Position):
         self.taken = taken
 
     def find_edges(self) -> Edges:
+        return self._value().expand()
+
+    def shortcuts(self) -> Shortcuts:
+        return ((0, self._value()),)
+
+    def _value(self) -> Position:
         after = BetweenParameters(self.parameters, self.member.progress, self.taken)
-        return self.parameters.layout.value(self.member.schema, after).expand()
+        return self.parameters.layout.value(self.member.schema, after)
 
 
 class BetweenParameters(Position):
@@ -128,6 +134,13 @@ class BetweenParameters(Position):
         names = (*self._declared_names(), *self._other_names())
         return (*edges, (layout.opening, Fixed(names))) if names else edges
 
+    def shortcuts(self) -> Shortcuts:
+        plan, layout, then = self.parameters
+        if plan.can_close(self.progress):
+            return ((0, text_position(layout.gap, then)),)
+        nearest = next(chain(self._declared_names(), self._other_names()))
+        return ((layout.opening, Fixed((nearest,))),)
+
     def _declared_names(self) -> Iterator[Edge]:
         plan = self.parameters.plan
         for number in plan.next_numbers(self.progress):
@@ -137,7 +150,7 @@ class BetweenParameters(Position):
 
     def _other_names(self) -> Iterator[Edge]:
         plan = self.parameters.plan
-        if plan.next_required(self.progress) is not None:
+        if not plan.allows_other_keys(self.progress):
             return
         for region in plan.regions:
             if members := plan.other_members(self.progress, region, is_inhabited):

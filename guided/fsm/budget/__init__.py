@@ -1,0 +1,1 @@
+"""Token budgets: masks that leave room for a known way to finish."""

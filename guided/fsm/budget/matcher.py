@@ -1,0 +1,110 @@
+"""A matcher whose output is complete within a number of tokens."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+from guided.errors import BudgetError, GenerationError
+from guided.fsm.budget.judge import Judge
+from guided.fsm.budget.tails import Tail
+from guided.fsm.lengths import MAX_LENGTH
+from guided.fsm.matcher import Matcher, as_integer
+from guided.fsm.rows import Rows
+from guided.fsm.state import Mask, State
+
+if TYPE_CHECKING:
+    from guided.fsm.index import Index
+
+
+class BudgetMatcher(Matcher):
+    """Allows a token only if a known completion still fits after it."""
+
+    __slots__ = ("_judge", "_max_tokens")
+
+    def __init__(self, index: Index, state: State, judge: Judge, max_tokens: int) -> None:
+        super().__init__(index, state)
+        self._judge = judge
+        self._max_tokens = max_tokens
+
+    def check_budget(self) -> None:
+        if self._max_tokens > 0 and not self._is_empty(self._judged_mask()):
+            return
+        needed = 1 + self._judge.fewest_tokens(self._state)
+        if needed == math.inf:
+            raise BudgetError(
+                f"no output of up to {MAX_LENGTH:,} bytes was found, and no longer one can be "
+                "fitted to a token budget"
+            )
+        if needed > self._max_tokens:
+            raise BudgetError(
+                f"a budget of {self._max_tokens:,} tokens is too small: the shortest output needs "
+                f"{needed:,.0f}, with end-of-sequence",
+                int(needed),
+            )
+
+    @property
+    def max_tokens(self) -> int:
+        return self._max_tokens
+
+    @property
+    def is_pressed(self) -> bool:
+        return self._judged_mask() is not None
+
+    def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
+        mask = self._judged_mask()
+        self._fill(bitmask, row, mask and self._never_empty(mask))
+
+    def advance(self, token_id: SupportsIndex) -> bool:
+        mask = self._judged_mask()
+        if mask is None:
+            return Matcher.advance(self, token_id)
+        token = as_integer(token_id, "token_id")
+        shared, extras = self._never_empty(mask)
+        if token not in extras and not (
+            0 <= token < self._index.size and Rows.holds(shared, token)
+        ):
+            return False
+        self._take(token)
+        return True
+
+    def _judged_mask(self) -> Mask | None:
+        """None if the budget takes nothing away."""
+        state = self._state
+        room = self._max_tokens - self._earlier_count - len(self._tokens) - 2
+        ample = state.ample_room
+        if ample is None:
+            ample = self._judge.find_ample_room(state)
+        return None if room >= ample else self._judge.verdict(state, room).mask
+
+    def _is_empty(self, mask: Mask | None) -> bool:
+        return mask is not None and self._judge.is_empty(mask)
+
+    def _never_empty(self, mask: Mask) -> Mask:
+        """Groups of tokens are judged by their worst case, so it can happen that none passes."""
+        return (mask[0], (self._plan().token,)) if self._is_empty(mask) else mask
+
+    def _plan(self) -> Tail:
+        """A completion that fits: at worst, the one promised when a token last passed."""
+        earlier = self.fork()
+        dictated = 0
+        while not earlier._fits(tail := self._judge.completion(earlier._state)):
+            if not earlier.token_count:
+                break
+            token = earlier._last_token()
+            earlier.rollback()
+            if not self._is_empty(earlier._judged_mask()):
+                tail = self._judge.promise(earlier._state, token)
+                break
+            dictated += 1
+        for _ in range(dictated if dictated < tail.count < math.inf else 0):
+            tail = tail.after
+        if not self._fits(tail):
+            raise GenerationError("no way was found to finish the output within its token budget")
+        return tail
+
+    def _fits(self, tail: Tail) -> bool:
+        return self.token_count + tail.count < self._max_tokens
+
+    def _unused_twin(self) -> BudgetMatcher:
+        return BudgetMatcher(self._index, self._state, self._judge, self._max_tokens)

@@ -1,0 +1,72 @@
+"""How many bytes it takes to finish from a position."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import cast
+
+from guided.errors import LimitError
+from guided.fsm.lengths import DOUBT, length_of
+from guided.fsm.lexeme import Lexeme
+from guided.fsm.memo import MEGABYTE, Ledger
+from guided.fsm.position import END, Position, Reader, Stretch
+from guided.fsm.whole_tokens import WholeToken
+
+# Where any text may be read, this many more bytes get past all those that a reader awaits.
+FREE_DETOUR = 4
+_MAX_STEPS = 1_000_000
+
+
+class Distances:
+    """Sums the shortcuts of positions. A distance is sure or in doubt, as in `lengths.py`."""
+
+    def __init__(self, ledger: Ledger, has_token: Callable[[WholeToken], bool] | None) -> None:
+        self._ledger = ledger
+        self._has_token = has_token
+        self.known: dict[Position, float] = {}
+
+    def of(self, position: Position) -> float:
+        """A loop, since what follows a position may be nested any number of levels deep."""
+        known = self.known
+        distance = 0 if position is END else known.get(position)
+        if distance is not None:
+            return distance
+        # A position, its shortcuts yet to be summed, its best sum, and the stretch in hand.
+        waiting: list[tuple[Position, Iterator[tuple[Stretch, Position]], float, float]] = []
+        shortcuts, best = iter(position.shortcuts()), math.inf
+        for _ in range(_MAX_STEPS):
+            for stretch, then in shortcuts:
+                if not isinstance(stretch, (int, float)):
+                    stretch, then = self.measure(stretch, then)
+                beyond = 0 if then is END else known.get(then)
+                if beyond is None:
+                    waiting.append((position, shortcuts, best, stretch))
+                    position, shortcuts, best = then, iter(then.shortcuts()), math.inf
+                    break
+                if stretch + beyond < best:
+                    best = stretch + beyond
+            else:
+                beyond = self._ledger.store(known, position, best, 300)
+                if not waiting:
+                    return beyond
+                position, shortcuts, best, stretch = waiting.pop()
+                best = min(best, stretch + beyond)
+        raise LimitError(f"measuring the shortest output takes over {_MAX_STEPS:,} steps")
+
+    def measure(self, stretch: Lexeme | bytes, then: Position) -> tuple[float, Position]:
+        """The length of an edge, and a position that tells the rest."""
+        if isinstance(stretch, WholeToken):
+            if self._has_token is None:
+                return 1 + DOUBT, then
+            return 1 if self._has_token(stretch) else math.inf, then
+        length = length_of(stretch)
+        if not then.reads:
+            return length, then
+        detour = FREE_DETOUR if cast(Lexeme, stretch).takes_any_text() else DOUBT
+        return length + detour, cast(Reader, then).stand_in()
+
+
+def distance_of(position: Position) -> float:
+    """The distance to the end, with no vocabulary in view."""
+    return Distances(Ledger(64 * MEGABYTE), None).of(position)

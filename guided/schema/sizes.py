@@ -1,0 +1,159 @@
+"""The bytes of the shortest value of a schema, written without white space.
+
+Sizes are sure or in doubt, as in `fsm/lengths.py`. They are in doubt wherever one member of a
+container depends on another, and then serve only to steer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from heapq import nsmallest
+from itertools import accumulate
+
+from guided.fsm.distances import FREE_DETOUR
+from guided.fsm.lengths import DOUBT, length_of
+from guided.schema import array_plan, object_plan
+from guided.schema.constants import string_spellings
+from guided.schema.nodes import Schema, all_of
+from guided.schema.object_plan import ObjectPlan, plan_of
+from guided.schema.openings import openings
+from guided.schema.shapes import Arrays
+
+SizeOf = Callable[[Schema], float]
+
+_EMPTY_CONTAINER = 2
+_AROUND_KEY = len(',":')  # the closing quote counts as part of the key
+
+
+def size_of(schema: Schema) -> float:
+    """A least fixed point, since schemas recurse."""
+    if schema.size is not None:
+        return schema.size
+    sizes = {schema: math.inf}
+    users: dict[Schema, dict[Schema, None]] = {schema: {}}
+    pending = {schema: None}  # a stack without repeats
+    unexplored: list[Schema] = []
+
+    def size_so_far(part: Schema) -> float:
+        if part.size is not None:
+            return part.size
+        if part not in sizes:
+            sizes[part], users[part] = math.inf, {}
+            unexplored.append(part)
+        users[part][current] = None
+        return sizes[part]
+
+    while pending:
+        current, _ = pending.popitem()
+        size = _find_size(current, size_so_far)
+        if size < sizes[current]:
+            sizes[current] = size
+            pending.update(users[current])
+        if unexplored:
+            pending[current] = None  # beneath its parts, to be looked at once, after them all
+            pending.update(dict.fromkeys(unexplored))
+            unexplored.clear()
+    for each, size in sizes.items():
+        each.size = size
+    return sizes[schema]
+
+
+def _find_size(schema: Schema, size: SizeOf) -> float:
+    scalars, containers = openings(schema)
+    best = min(map(length_of, scalars), default=math.inf)
+    for shape in containers:
+        if best <= _EMPTY_CONTAINER:
+            break
+        if isinstance(shape, Arrays):
+            members = items_owed(shape, array_plan.start(shape), size)
+        else:
+            plan = plan_of(shape)
+            members = members_owed(plan, plan.start, size)
+        best = min(best, members + 1 if members >= 1 else members + _EMPTY_CONTAINER)
+    return best
+
+
+def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size_of) -> float:
+    """The bytes of the items that must still come, with a comma before each."""
+    done = progress.size
+    if done >= shape.least and not shape.quotas:
+        return 0
+    total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
+    count = max(shape.least - done, 0)
+    fillers = shape.least - max(done, len(shape.prefix))
+    for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
+        if (missing := quota.least - tally) > 0:
+            hosts = (*shape.prefix[max(done, quota.start) :], shape.rest)
+            total += missing * (1 + min(size(all_of(host, quota.schema)) for host in hosts))
+            fillers -= missing
+            count += missing
+    if fillers > 0:
+        total += fillers * (1 + size(shape.rest))
+    if count and shape.unique:
+        total += count * FREE_DETOUR
+    is_entangled = shape.quotas or (shape.unique and done + count > 1)
+    return total + DOUBT if count and is_entangled else total
+
+
+def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf = size_of) -> float:
+    """The bytes of the members that must still come, with a comma before each."""
+    ordered, unordered = plan.required_after(progress)
+    total: float = 0
+    if ordered:
+        sums = plan.required_sizes
+        if sums is None:
+            every, _ = plan.required_after(plan.start)
+            sums = [0, *accumulate(_member(plan, number, size) for number in reversed(every))]
+            if size is size_of:
+                plan.required_sizes = sums
+        total = sums[len(ordered)]
+    for number in unordered:
+        total += _member(plan, number, size)
+    if plan.is_plain:
+        return total
+    required = {*ordered, *unordered}
+    missing = plan.shape.least - progress.size - len(required)
+    if missing <= 0 and not progress.owed:
+        return total
+    optional = [number for number in plan.available(progress) if number not in required]
+    for number, demand in enumerate(plan.shape.demands):
+        if progress.owed >> number & 1:
+            hosted = [
+                size(all_of(plan.shape.value(plan.keys[each]), demand.schema))
+                for each in required
+                if demand.accepts(plan.keys[each])
+            ]
+            if min(hosted, default=math.inf) == math.inf:
+                total += min(_hosts(plan, optional, number, size), default=math.inf)
+                missing -= 1
+    if missing > 0:
+        named = nsmallest(missing, (_member(plan, number, size) for number in optional))
+        other = min((_other(each, each.schema, size) for each in plan.regions), default=math.inf)
+        cheaper = [each for each in named if each < other]
+        total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
+    return total + DOUBT
+
+
+def _hosts(plan: ObjectPlan, numbers: list[int], demanded: int, size: SizeOf) -> Iterator[float]:
+    """The size of each member that could meet a demand."""
+    demand = plan.shape.demands[demanded]
+    for key in (plan.keys[number] for number in numbers):
+        if demand.accepts(key):
+            yield _key(key) + size(all_of(plan.shape.value(key), demand.schema))
+    for region in plan.regions:
+        if region.demands >> demanded & 1:
+            yield _other(region, all_of(region.schema, demand.schema), size)
+
+
+def _member(plan: ObjectPlan, number: int, size: SizeOf) -> float:
+    key = plan.keys[number]
+    return _key(key) + size(plan.shape.value(key))
+
+
+def _key(key: str) -> float:
+    return _AROUND_KEY + min(map(length_of, string_spellings(key)))
+
+
+def _other(region: object_plan.Region, value: Schema, size: SizeOf) -> float:
+    return _AROUND_KEY + region.term.shortest + 1 + FREE_DETOUR + size(value)
