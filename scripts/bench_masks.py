@@ -18,7 +18,6 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import os
 import platform
 import sys
 from collections.abc import Iterable, Iterator
@@ -32,14 +31,12 @@ from mask_benchmark.large_schemas import format_large, large_cases
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
 from mask_benchmark.suite import format_suite, load_suite, scored_failures
-from mask_benchmark.worker import SetUpError, Worker
+from mask_benchmark.worker import SetUpError, Worker, use_one_thread
 
 
 def main() -> None:
     options = parse_options()
-    # The workers inherit these, and their thread pools read them at import.
-    for pool in ("OMP", "OPENBLAS", "MKL", "RAYON"):
-        os.environ[f"{pool}_NUM_THREADS"] = "1"
+    use_one_thread()
     run = (
         f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M:%S} UTC, "
         f"Python {platform.python_version()} on {platform.machine()}"

@@ -27,6 +27,7 @@ class Case:
     schema: Any
     schema_json: str
     texts: list[Text]
+    syntax: str = "json"  # "lark" or "gbnf", if `schema` is the text of a grammar
 
 
 @functools.cache
@@ -53,6 +54,13 @@ def load_case(path: Path) -> Case:
 def make_case(name: str, schema: Any, tests: list[dict[str, Any]]) -> Case:
     texts = [Text(test["valid"], _tokenise(test["data"])) for test in tests]
     return Case(name, schema, json.dumps(schema), texts)
+
+
+def grammar_case(name: str, grammar: str, samples: list[str]) -> Case:
+    """`name` ends in the grammar's syntax."""
+    encode = load_encoding().encode_ordinary
+    texts = [Text(True, [*encode(sample), EOS_TOKEN_ID]) for sample in samples]
+    return Case(name, grammar, "", texts, name.rpartition(".")[2])
 
 
 def _tokenise(instance: Any) -> list[int]:

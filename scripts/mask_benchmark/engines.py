@@ -72,6 +72,8 @@ class Guided(Engine):
         self.start(self.library.compile(self.library.Choice(["x"]), self.vocabulary)).fill()
 
     def compile(self, case: Case) -> Any:
+        if case.syntax != "json":
+            return self.library.compile(self.library.Grammar(case.schema), self.vocabulary)
         return self.library.compile(self.library.JsonSchema(case.schema), self.vocabulary)
 
     def start(self, compiled: Any) -> Cursor:
@@ -99,7 +101,10 @@ class LLGuidance(Engine):
 
     def compile(self, case: Case) -> Any:
         try:
-            grammar = self.library.LLMatcher.grammar_from_json_schema(case.schema_json)
+            if case.syntax == "json":
+                grammar = self.library.LLMatcher.grammar_from_json_schema(case.schema_json)
+            else:
+                grammar = self.library.grammar_from(case.syntax, case.schema)
         except ValueError as error:
             raise Refused(error) from error
         matcher = self.library.LLMatcher(self.tokenizer, grammar, log_level=0)

@@ -19,6 +19,12 @@ class SetUpError(Exception):
     """An engine could not be imported, or could not load the vocabulary."""
 
 
+def use_one_thread() -> None:
+    """Workers inherit these settings, and their thread pools read them at import."""
+    for pool in ("OMP", "OPENBLAS", "MKL", "RAYON"):
+        os.environ[f"{pool}_NUM_THREADS"] = "1"
+
+
 class Worker:
     """A fresh process with the vocabulary loaded, replaced whenever a schema ends it."""
 
