@@ -11,6 +11,7 @@ from guided.errors import (
     LimitError,
     VocabularyError,
 )
+from guided.limits import Limits, get_limits, set_limits
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
@@ -77,6 +78,7 @@ __all__ = [
     "Index",
     "JsonSchema",
     "LimitError",
+    "Limits",
     "LogitsHook",
     "Marker",
     "Matcher",
@@ -92,5 +94,7 @@ __all__ = [
     "allocate_bitmask",
     "apply_bitmask",
     "compile",
+    "get_limits",
+    "set_limits",
     "warm_up",
 ]

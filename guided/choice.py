@@ -5,6 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Iterable
 
+from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.fsm.position import END, Before, Position
@@ -23,8 +24,14 @@ class Choice(Constraint):
         if not self.options:
             raise ConstraintError("options is empty, so nothing can match")
         texts = [_encode(option, number) for number, option in enumerate(self.options)]
+        size = sum(map(len, texts)) + len(texts)
+        limits.check_source_size(size, "the list of options")
+        self.footprint = 500 + 2 * size + 100 * len(texts)
         self._lexemes = word_lexemes(texts)
         self._may_be_empty = b"" in texts
+
+    def content(self) -> object:
+        return self.options
 
     def start(self, then: Position = END) -> Position:
         return Before(self._lexemes, self._may_be_empty, then)

@@ -1,11 +1,20 @@
-"""Joins a constraint to a vocabulary."""
+"""Joins a constraint to a vocabulary. Equal constraints share an index."""
 
 from __future__ import annotations
 
+from collections import OrderedDict
+from contextlib import suppress
+from weakref import ref
+
+from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, VocabularyError
 from guided.fsm.index import Index
+from guided.fsm.memo import INSTALMENT, KEPT_INDEXES_SHARE, Ledger
 from guided.vocabulary import Vocabulary
+from guided.work import COMPILE, metered
+
+_REMEMBERED_DIGESTS = 4096
 
 
 def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
@@ -20,6 +29,22 @@ def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
             f"vocabulary must be a guided.Vocabulary, not {type(vocabulary).__name__}; "
             "Vocabulary.from_tokenizer makes one"
         )
+    return _shared_index(constraint, vocabulary)
+
+
+@metered(COMPILE)
+def _shared_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
+    digest = constraint.digest
+    if digest is None:
+        return _new_index(constraint, vocabulary)
+    shared = vocabulary.memos.get(_SharedIndexes) or vocabulary.memos.setdefault(
+        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.ledger)
+    )
+    assert isinstance(shared, _SharedIndexes)
+    return shared.index(digest, constraint, vocabulary)
+
+
+def _new_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     table = vocabulary.table
     for token in constraint.required_tokens():
         if not table.scanner.ids_of(token):
@@ -28,4 +53,50 @@ def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
                 "or ends a sequence with"
             )
     is_safe = table.spells_everything or constraint.always_finishes_with(table.single_bytes)
-    return Index(constraint.start, table, not is_safe, constraint.may_take_whole_tokens)
+    recipe = (compile, (constraint, vocabulary))
+    return Index(constraint.start, table, not is_safe, constraint.may_take_whole_tokens, recipe)
+
+
+class _SharedIndexes:
+    """The indexes of one vocabulary that are in use, and those that are likely to be again.
+
+    An index is kept for later only once it has been asked for twice. So a flood of constraints that
+    come once displaces none that recur, and none of them has to wait while another is freed.
+
+    Each operation on the dictionaries is atomic, and a race costs at most a second index.
+    """
+
+    def __init__(self, scans: Ledger) -> None:
+        self._scans = scans
+        self._seen: OrderedDict[bytes, ref[Index]] = OrderedDict()
+        self._kept: OrderedDict[bytes, tuple[Index, int]] = OrderedDict()  # least recent first
+
+    def index(self, digest: bytes, constraint: Constraint, vocabulary: Vocabulary) -> Index:
+        if (kept := self._kept.get(digest)) is not None:
+            with suppress(KeyError):
+                self._kept.move_to_end(digest)
+            return kept[0]
+        seen = self._seen.get(digest)
+        index = (seen and seen()) or _new_index(constraint, vocabulary)
+        if seen is None:
+            own = ref(index)
+            seen = self._seen.setdefault(digest, own)
+            if seen is own:
+                while len(self._seen) > _REMEMBERED_DIGESTS:
+                    self._seen.popitem(last=False)
+                return index
+        index = self._keep(digest, seen() or index, INSTALMENT + constraint.footprint)
+        self._seen[digest] = ref(index)
+        return index
+
+    def _keep(self, digest: bytes, index: Index, weight: int) -> Index:
+        room = KEPT_INDEXES_SHARE * limits.current.cache_bytes
+        if weight > room:
+            return index
+        # Their masks would keep the rows of dropped scans alive, so they are dropped together.
+        index, _ = self._scans.store(self._kept, digest, (index, weight), 200)
+        total = sum(weight for _, weight in list(self._kept.values()))
+        with suppress(KeyError):
+            while total > room:
+                total -= self._kept.popitem(last=False)[1][1]
+        return index

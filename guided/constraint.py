@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from hashlib import sha256
 from types import ModuleType
 from typing import ClassVar, NamedTuple
 
 from guided.fsm.position import END, Position
+from guided.snapshots import canonical
 
 
 class Note(NamedTuple):
@@ -23,10 +25,39 @@ class Note(NamedTuple):
 
 
 class Constraint(ABC):
-    """A language that output must belong to. It knows no vocabulary."""
+    """A language that output must belong to. It knows no vocabulary.
+
+    Constraints are equal if they were made in the same way from the same content.
+    """
 
     # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
     may_take_whole_tokens: ClassVar[bool] = True
+    # About the bytes that it keeps alive, besides what ledgers count.
+    footprint = 1_000
+    _digest: bytes | None = b""  # until it is asked for
+
+    def content(self) -> object:
+        """Plain data that settles the language and the notes, or None if no data does."""
+        return None
+
+    @property
+    def digest(self) -> bytes | None:
+        """Of the content. Without one, a constraint equals only itself, and shares no index."""
+        if self._digest == b"":
+            kind = type(self)
+            # A caller's subclass may have state that the `content` it inherits knows nothing of.
+            content = self.content() if kind.__module__.startswith("guided.") else None
+            data = None if content is None else canonical((kind.__name__, content))
+            object.__setattr__(self, "_digest", data and sha256(data).digest())
+        return self._digest
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Constraint):
+            return NotImplemented
+        return self is other or (self.digest is not None and self.digest == other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.digest or id(self))
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -38,7 +38,7 @@ class Indexes:
         return self._by_size[size]
 
     def __reduce__(self) -> tuple[type[Indexes], tuple[object, ...]]:
-        # An index does not pickle, and a tokenizer may not.
+        # A tokenizer may not pickle.
         return type(self), (self._constraints, self.vocabulary)
 
     def _narrow(self, size: int) -> Vocabulary:
@@ -60,7 +60,7 @@ class Indexes:
         )
 
     def _compile(self, vocabulary: Vocabulary) -> list[Index | None]:
-        # Prompts that share a constraint share its index.
+        # Even a constraint that has no digest is compiled only once.
         distinct = {id(each): each for each in self._constraints if each is not None}
         compiled = {key: compile(each, vocabulary) for key, each in distinct.items()}
         return [compiled.get(id(each)) for each in self._constraints]

@@ -5,29 +5,36 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Iterable
 
+from guided import limits
 from guided.choice import Choice
 from guided.composition.loops import Loop
 from guided.composition.positions import Fork, Unstarted
 from guided.constraint import Constraint, Note
-from guided.errors import ConstraintError, LimitError
+from guided.errors import ConstraintError
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.position import END, Position
-
-# Positions look through whatever may be empty, and do so by recursion.
-MAX_DEPTH = 100
+from guided.work import COMPILE, metered
 
 
 class Composite(Constraint):
     def __init__(self, parts: Iterable[Constraint | str]) -> None:
         self.parts = tuple(map(_as_constraint, parts))
+        limits.check_source_size(len(self.parts), "the list of parts")
+        self.footprint = 500 + sum(part.footprint for part in self.parts)
         self.depth: int = 1 + max(map(_depth, self.parts), default=0)
         self._check_depth()
 
     def _check_depth(self) -> None:
-        if self.depth > MAX_DEPTH:
-            raise LimitError(
-                f"constraints nest, or may be empty one after another, more than {MAX_DEPTH} deep"
+        # Positions look through whatever may be empty, and do so by recursion.
+        if self.depth > (most := limits.current.nesting):
+            raise limits.exceeded(
+                "nesting",
+                f"constraints nest, or may be empty one after another, more than {most} deep",
             )
+
+    def content(self) -> object:
+        digests = [part.digest for part in self.parts]
+        return None if None in digests else digests
 
     def _leaves(self) -> list[Constraint]:
         """Each once, since one part may be used many times over."""
@@ -57,6 +64,7 @@ class Composite(Constraint):
 class Sequence(Composite):
     """Each of `parts` in turn. A string stands for itself. `a + b` is the same."""
 
+    @metered(COMPILE)
     def __init__(self, *parts: Constraint | str) -> None:
         super().__init__(each for part in parts for each in _flattened(part, Sequence))
         run = 0
@@ -86,6 +94,7 @@ class Either(Composite):
 class Repeat(Composite):
     """`part`, from `least` to `most` times (None for no limit), with `separator` between."""
 
+    @metered(COMPILE)
     def __init__(
         self,
         part: Constraint | str,
@@ -96,10 +105,15 @@ class Repeat(Composite):
         limit = UNBOUNDED if most is None else most
         if type(least) is not int or type(limit) is not int or not 0 <= least <= limit:
             raise ConstraintError(f"Repeat needs 0 <= least <= most, not {least!r} and {most!r}")
+        limits.check_count(most or least, "Repeat")
         super().__init__([part] if separator is None else [part, Sequence(separator, part)])
         self.least, self.most, self.separator = least, most, separator
         self._limit = min(limit, UNBOUNDED)
         self._round_may_be_empty = self.parts[-1].start().can_end
+
+    def content(self) -> object:
+        parts = super().content()
+        return parts and (parts, self.least, self.most)
 
     def start(self, then: Position = END) -> Position:
         if self.separator is None or self._limit == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from guided import limits
 from guided.composition.combinators import Either, Sequence
 from guided.composition.tokens import TokenIfAny
 from guided.constraint import Constraint
@@ -15,6 +16,7 @@ from guided.regex.alphabet import always_finishes_with
 from guided.regex.finite import one_of_texts
 from guided.regex.lexemes import text_lexeme, text_position
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
+from guided.work import COMPILE, metered
 
 # How special tokens are named. Any other name is found only if it is a whole marker.
 _TOKEN_NAME = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
@@ -23,9 +25,14 @@ _TOKEN_NAME = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
 class FreeText(Constraint):
     """Any text that holds none of the strings in `excluding`."""
 
+    @metered(COMPILE)
     def __init__(self, excluding: Iterable[str] = ()) -> None:
         self.excluding = _checked([excluding] if isinstance(excluding, str) else excluding)
+        self.footprint = 2_000 + 400 * sum(map(len, self.excluding))
         self._term = self._find_term()
+
+    def content(self) -> object:
+        return self.__reduce__()[1]
 
     def _find_term(self) -> terms.Term:
         return terms.negation(terms.sequence(ANY_TEXT, one_of_texts(self.excluding), ANY_TEXT))
@@ -102,6 +109,7 @@ class Marker(Sequence):
 class Until(Either):
     """Free text up to and including the first of `delimiters`, each of which is a `Marker`."""
 
+    @metered(COMPILE)
     def __init__(self, *delimiters: str) -> None:
         if not delimiters:
             raise ConstraintError("Until needs a delimiter")
@@ -149,4 +157,5 @@ def _checked(texts: Iterable[str]) -> tuple[str, ...]:
     for text in found:
         if not isinstance(text, str) or not text:
             raise ConstraintError(f"expected a string that is not empty, not {text!r}")
+    limits.check_source_size(sum(map(len, found)), "the text")
     return found

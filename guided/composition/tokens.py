@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
@@ -24,7 +25,11 @@ class Token(Constraint):
             raise ConstraintError("Token needs an id or a name, or nothing can match")
         self.tokens = tokens
         self.negate = negate
+        self.footprint = 500 + 50 * len(tokens)
         self._lexeme = WholeToken(tokens, negate)
+
+    def content(self) -> object:
+        return self.tokens, self.negate
 
     def start(self, then: Position = END) -> Position:
         return Before((self._lexeme,), False, then)
@@ -37,6 +42,9 @@ class Token(Constraint):
 
     def __repr__(self) -> str:
         return f"Token({', '.join([*map(repr, self.tokens), *['negate=True'] * self.negate])})"
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return partial(type(self), negate=self.negate), self.tokens
 
 
 class TokenIfAny(Token):

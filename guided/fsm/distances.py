@@ -9,7 +9,7 @@ from typing import cast
 from guided.errors import LimitError
 from guided.fsm.lengths import DOUBT, length_of
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import MEGABYTE, Ledger
+from guided.fsm.memo import STATES, Ledger
 from guided.fsm.position import END, Position, Reader, Stretch
 from guided.fsm.whole_tokens import WholeToken
 
@@ -69,4 +69,4 @@ class Distances:
 
 def distance_of(position: Position) -> float:
     """The distance to the end, with no vocabulary in view."""
-    return Distances(Ledger(64 * MEGABYTE), None).of(position)
+    return Distances(Ledger(STATES), None).of(position)

@@ -3,19 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from guided.errors import VocabularyError
 from guided.fsm.budget.judge import Judge
 from guided.fsm.budget.matcher import BudgetMatcher
 from guided.fsm.matcher import Matcher, as_integer
-from guided.fsm.memo import MEGABYTE, Ledger
-from guided.fsm.position import Edges, Position
+from guided.fsm.memo import STATES, Ledger
+from guided.fsm.position import Edges, Fixed, Position
 from guided.fsm.pruning import Pruner
 from guided.fsm.state import FirstState, Mask, State
 from guided.fsm.state_masks import find_state_mask
 from guided.fsm.threads import feed
 from guided.fsm.tokens import TokenTable
 from guided.fsm.whole_tokens import WholeToken
+from guided.work import METER, STEP, metered, raise_if_limit
+
+
+class _States(dict[Edges, State]):
+    """Interned states, by their threads."""
+
+    __slots__ = ()
+
+    def clear(self) -> None:
+        # Edges lead forwards, so an early position that is still in use would keep alive all that
+        # came after it. Every such chain runs through the threads of these states.
+        for threads in list(self):
+            for _, position in threads:
+                if not isinstance(position, Fixed):
+                    position.edges = None
+        super().clear()
 
 
 class Index:
@@ -27,17 +44,21 @@ class Index:
         table: TokenTable,
         may_get_stuck: bool,
         may_take_whole_tokens: bool,
+        recipe: tuple[Callable[..., Index], tuple[Any, ...]],
     ) -> None:
-        """`may_get_stuck` says that some texts cannot be finished with this vocabulary."""
-        self._ledger = Ledger(32 * MEGABYTE)
+        """`may_get_stuck` says that some texts cannot be finished with this vocabulary.
+
+        `recipe` is the call that makes this index, which is all that a pickle holds.
+        """
+        self._states = (_States(), _States())  # where the text cannot end, and where it can
+        self._ledger = Ledger(STATES)
         self.size = len(table.scanner.tokens)
+        self._recipe = recipe
         self._find_start = find_start
         self._table = table
         self._may_take_whole_tokens = may_take_whole_tokens
         self._scanner = table.scanner
         self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
-        # Keyed by threads: first the states where the text cannot end, then those where it can.
-        self._states: tuple[dict[Edges, State], ...] = ({}, {})
         # A memo like the others: positions pile up under the start, and must go with it.
         self._start: dict[None, State] = {}
         self._judge: Judge | None = None
@@ -48,7 +69,15 @@ class Index:
     def __del__(self) -> None:
         # Memos are what closes cycles here. Without them all is freed at once, and the garbage
         # collector, which would otherwise take a third of the time, has little to do.
+        for states in self._states:
+            dict.clear(states)
         self._ledger.evict()
+
+    def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
+        return self._recipe
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Index:
+        return self
 
     def matcher(self, max_tokens: int | None = None) -> Matcher:
         """A matcher at the start of a new sequence.
@@ -66,14 +95,16 @@ class Index:
         return matcher
 
     def start_state(self) -> State:
-        state = self._start.get(None)
-        if state is None:
-            position = self._find_start()
-            state = self._state(position.expand(), position.can_end)
-            if self._table.first_scanner is not None:
-                state = self._first_state(state)
-            self._ledger.store(self._start, None, state, 0)
-            self._ledger.track(position, 0)
+        return self._start.get(None) or self._find_start_state()
+
+    @metered(STEP)
+    def _find_start_state(self) -> State:
+        position = self._find_start()
+        state = self._state(position.expand(), position.can_end)
+        if self._table.first_scanner is not None:
+            state = self._first_state(state)
+        self._ledger.store(self._start, None, state, 0)
+        self._ledger.track(position, 0)
         return state
 
     def _first_state(self, start: State) -> FirstState:
@@ -99,7 +130,17 @@ class Index:
             )
 
     def find_mask(self, state: State) -> Mask:
-        return find_state_mask(self._table, self._pruner, state)
+        # Here and in `step`, `metered` is written out to spare a call.
+        outer = METER.task
+        try:
+            METER.task = outer or STEP
+            mask = find_state_mask(self._table, self._pruner, state)
+            METER.task = outer
+        except BaseException as error:
+            METER.task = outer
+            raise_if_limit(error)
+            raise
+        return mask
 
     def find_successor(self, state: State, token: int) -> State | None:
         if not 0 <= token < self.size:
@@ -120,13 +161,21 @@ class Index:
                 return state.after_blank
         if not text and token in self._table.eos_token_ids:
             return self.finished if state.can_end else None
-        threads, can_end = feed(state.threads, text) if text else ((), False)
-        if self._may_take_whole_tokens:
-            for lexeme, position in state.threads:
-                if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
-                    threads += position.expand()
-                    can_end |= position.can_end
-            threads = tuple(dict.fromkeys(threads))
+        outer = METER.task
+        try:
+            METER.task = outer or STEP
+            threads, can_end = feed(state.threads, text) if text else ((), False)
+            if self._may_take_whole_tokens:
+                for lexeme, position in state.threads:
+                    if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
+                        threads += position.expand()
+                        can_end |= position.can_end
+                threads = tuple(dict.fromkeys(threads))
+            METER.task = outer
+        except BaseException as error:
+            METER.task = outer
+            raise_if_limit(error)
+            raise
         return self._state(threads, can_end) if threads or can_end else None
 
     def _state(self, threads: Edges, can_end: bool) -> State:

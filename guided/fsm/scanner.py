@@ -10,7 +10,7 @@ from guided.fsm import walk
 from guided.fsm.counted import Counted
 from guided.fsm.cuts import Cuts
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import MEGABYTE, Ledger
+from guided.fsm.memo import SCANS, Ledger
 from guided.fsm.rows import Rows
 from guided.fsm.sweep import Sweep
 from guided.fsm.trie import ROOT, Indices, Trie
@@ -60,7 +60,7 @@ class Scanner:
         self._special = special
         self.tokens = tokens
         self.trie = Trie(tokens)
-        self.ledger = Ledger(256 * MEGABYTE)
+        self.ledger = Ledger(SCANS)
         self.rows = Rows(len(tokens), self.ledger)
         self.root = Node((ROOT,))
         self._nodes: dict[Hashable, Node] = {}

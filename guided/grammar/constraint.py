@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from guided import limits
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError
+from guided.fsm.memo import INSTALMENT
 from guided.fsm.position import END, Position
 from guided.grammar.gbnf import looks_like_gbnf, read_gbnf
 from guided.grammar.language import Language
 from guided.grammar.rules import Rules
-from guided.text_files import BYTE_ORDER_MARK
+from guided.text_files import BYTE_ORDER_MARK, LINE_BREAK
+from guided.work import COMPILE, metered
 
 Syntax = Literal["lark", "gbnf"]
 
@@ -27,6 +30,7 @@ class Grammar(Constraint):
     `import_paths` names the folders that `%import` may read besides Lark's own grammars.
     """
 
+    @metered(COMPILE)
     def __init__(
         self,
         text: str,
@@ -43,7 +47,8 @@ class Grammar(Constraint):
         if start is not None and not isinstance(start, str):
             raise ConstraintError(f"start takes a rule's name, not {type(start).__name__}")
         self.text = text
-        text = text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n")
+        limits.check_source_size(len(text), "the grammar")
+        text = LINE_BREAK.sub("\n", text.removeprefix(BYTE_ORDER_MARK))
         self.syntax: Syntax = syntax or ("gbnf" if looks_like_gbnf(text) else "lark")
         self.start_rule = start
         self.terminals = _bindings(terminals)
@@ -52,14 +57,23 @@ class Grammar(Constraint):
             rules, self._reading_notes = self._read(text)
             self._language = Language(rules)
         except RecursionError:
-            raise ConstraintError("grammar: its groups or terminals nest too deeply") from None
+            problem = "grammar: its groups or terminals nest too deeply"
+            raise limits.exceeded("nesting", problem) from None
+        bound = sum(each.footprint for each in self.terminals.values())
+        self.footprint = INSTALMENT + 300 * len(text) + bound
+
+    def content(self) -> object:
+        digests = sorted((str(name), each.digest or b"") for name, each in self.terminals.items())
+        # The files in those folders may have changed since.
+        if (self.import_paths and "%import" in self.text) or not all(d for _, d in digests):
+            return None
+        return self.text, self.syntax, self.start_rule, digests
 
     def _read(self, text: str) -> tuple[Rules, tuple[Note, ...]]:
         if self.syntax == "gbnf":
             if self.terminals:
                 raise ConstraintError("terminals= is for Lark grammars, and this one is GBNF")
-            rules = read_gbnf(text)
-            return rules if self.start_rule is None else rules._replace(start=self.start_rule), ()
+            return read_gbnf(text, self.start_rule), ()
         # Imported here because it loads the lark library.
         from guided.grammar.lark.reader import read_lark
 

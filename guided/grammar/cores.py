@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
-from guided.errors import LimitError
+from guided import limits
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
 from guided.fsm.words import word_lexemes
@@ -20,16 +20,15 @@ from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
 from guided.grammar.places import Arc, Place, Places, Symbol
 from guided.regex.lexemes import text_lexeme
 
-MAX_WORK = 250_000
-
 Label: TypeAlias = "Lexeme | bytes | Embedded"
 
 
 def check_work(work: int) -> None:
-    if work > MAX_WORK:
-        raise LimitError(
-            f"the grammar is too ambiguous for this text: one step takes over {MAX_WORK:,} "
-            "partial parses; rewrite rules such as `e: e e` so that a text has one parse"
+    if work > (most := limits.current.partial_parses):
+        raise limits.exceeded(
+            "partial_parses",
+            f"the grammar is too ambiguous for this text: one step takes over {most:,} "
+            "partial parses; rewrite rules such as `e: e e` so that a text has one parse",
         )
 
 

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import MEGABYTE, Ledger
+from guided.fsm.memo import STATES, Ledger
 from guided.fsm.non_empty import NonEmpty
 from guided.fsm.position import Edge, Edges, Position, Shortcuts
 from guided.grammar.cores import Core, Cores, Label, check_work
@@ -24,7 +24,7 @@ class Parser:
     """What all the texts of one grammar share."""
 
     def __init__(self, start: Nonterminal) -> None:
-        self.ledger = Ledger(32 * MEGABYTE)
+        self.ledger = Ledger(STATES)
         self.cores = Cores(self.ledger)
         self.start = start
         self.charts: dict[Position, Chart] = {}

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import guided
-from guided.errors import ConstraintError
+from guided import limits
+from guided.errors import ConstraintError, LimitError
 from guided.grammar.gbnf_words import Word, class_members, split_words, string_value
 from guided.grammar.rules import (
     Alternation,
@@ -43,7 +44,7 @@ def looks_like_gbnf(text: str) -> bool:
     return _RULE_HEAD.match(code) is not None
 
 
-def read_gbnf(text: str) -> Rules:
+def read_gbnf(text: str, start: str | None = None) -> Rules:
     words = split_words(text.removeprefix(BYTE_ORDER_MARK))
     definitions = list(_definitions(words))
     names = {head.text for head, _ in definitions}
@@ -53,9 +54,9 @@ def read_gbnf(text: str) -> Rules:
             line = by_name[head.text].location.line
             raise head.location.error(f"the rule {head.text!r} is already defined on line {line}")
         by_name[head.text] = Rule(_read_body(body, names), head.location)
-    if _START not in by_name:
+    if start is None and _START not in by_name:
         raise Location(1, 1).error(f"there is no rule {_START!r}, where a GBNF grammar starts")
-    return Rules(_START, by_name)
+    return Rules(_START if start is None else start, by_name)
 
 
 def _definitions(words: list[Word]) -> Iterator[tuple[Word, list[Word]]]:
@@ -140,6 +141,7 @@ def _count(word: Word) -> tuple[int, int]:
         raise word.location.error(f"a count must be below {UNBOUNDED:,}")
     if high and int(high) < int(low):
         raise word.location.error(f"the count {{{low},{high}}} runs backwards")
+    limits.check_count(int(high or low), word.location)
     return int(low), int(high) if high else UNBOUNDED
 
 
@@ -210,6 +212,8 @@ def _macro(macro: Word, arguments: list[Word]) -> Expression:
     pattern = string_value(arguments[0])
     try:
         return pattern_term(pattern)
+    except LimitError as error:
+        raise LimitError(f"{arguments[0].location}: {error}") from None
     except ConstraintError as error:
         raise arguments[0].location.error(str(error)) from error
 

@@ -14,8 +14,11 @@ class Location(NamedTuple):
     line: int
     column: int
 
+    def __str__(self) -> str:
+        return f"grammar, line {self.line}, column {self.column}"
+
     def error(self, problem: str) -> ConstraintError:
-        return ConstraintError(f"grammar, line {self.line}, column {self.column}: {problem}")
+        return ConstraintError(f"{self}: {problem}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from guided.regex.liveness import is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
 from guided.regex.terms import Term
+from guided.work import COMPILE, metered
 
 if TYPE_CHECKING:
     import interegular
@@ -32,14 +33,21 @@ class Regex(Constraint):
 
     may_take_whole_tokens = False
 
+    @metered(COMPILE)
     def __init__(self, pattern: Source) -> None:
         self.pattern = pattern
         self.term = _term(pattern)
+        text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+        self.footprint = 500 + 400 * (len(text) if isinstance(text, str) else 0)
         if not is_live(self.term):
-            text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
             if isinstance(text, str):
                 raise error_at(text, 0, "the pattern matches no text")
             raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
+
+    def content(self) -> object:
+        if isinstance(self.pattern, re.Pattern):
+            return self.pattern.pattern, self.pattern.flags
+        return (self.pattern,) if isinstance(self.pattern, str) else None
 
     def start(self, then: Position = END) -> Position:
         return text_position(self.term, then)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from guided.errors import ConstraintError
+from guided import limits
+from guided.fsm.memo import TERMS
 from guided.regex.derivatives import closed
 from guided.regex.ecma_parser import parse_ecma
 from guided.regex.edges import containing
@@ -18,4 +19,7 @@ def search_term(pattern: str) -> Term:
     try:
         return closed(containing(parse_ecma(pattern), Lowering(pattern)))
     except RecursionError:
-        raise ConstraintError("regex: the pattern nests too deeply") from None
+        raise limits.exceeded("nesting", "regex: the pattern nests too deeply") from None
+
+
+TERMS.cleaners.append(search_term.cache_clear)

@@ -9,12 +9,10 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import cast
 
-from guided.errors import LimitError
+from guided import limits
 from guided.fsm.memo import AUTOMATA
 from guided.regex.derivatives import Closed, branches, close
 from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
-
-MAX_SEARCH_STATES = 50_000
 
 
 def is_live(term: Term) -> bool:
@@ -132,8 +130,9 @@ def _alternatives(term: Term) -> list[Term]:
 
 
 def _check_size(states: int) -> None:
-    if states > MAX_SEARCH_STATES:
-        raise LimitError(
-            f"telling whether a pattern can still match takes over {MAX_SEARCH_STATES:,} states; "
-            "simplify its lookarounds or lower its counts"
+    if states > (most := limits.current.regex_states):
+        raise limits.exceeded(
+            "regex_states",
+            f"telling whether a pattern can still match takes over {most:,} states; "
+            "simplify its lookarounds or lower its counts",
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from guided.errors import ConstraintError
+from guided import limits
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import closed
@@ -50,7 +50,7 @@ def pattern_term(pattern: str, flags: int = 0) -> Term:
     try:
         return closed(Lowering(pattern).term(parse(pattern, flags)))
     except RecursionError:
-        raise ConstraintError("regex: the pattern nests too deeply") from None
+        raise limits.exceeded("nesting", "regex: the pattern nests too deeply") from None
 
 
 class Lowering:

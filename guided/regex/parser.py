@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from guided.errors import ConstraintError
+from guided import limits
+from guided.errors import ConstraintError, LimitError
 from guided.regex import charset
 from guided.regex.charset import ALL_CHARS, CharSet
 from guided.regex.escapes import (
@@ -31,7 +32,6 @@ from guided.regex.syntax import (
 )
 from guided.regex.unicode import shorthand_class
 
-MAX_NESTING = 100
 # The largest count that `re` takes.
 MAX_COUNT = 2**32 - 2
 
@@ -72,6 +72,7 @@ class Parser:
     fixed_width_lookbehinds = True
 
     def __init__(self, pattern: str, flags: int) -> None:
+        limits.check_source_size(len(pattern), "the pattern")
         self.pattern = pattern
         self.flags = flags
         self.offset = 0
@@ -87,6 +88,9 @@ class Parser:
 
     def _error(self, offset: int, cause: str) -> ConstraintError:
         return error_at(self.pattern, offset, cause)
+
+    def _past(self, limit: str, offset: int, cause: str) -> LimitError:
+        return LimitError(str(self._error(offset, f"{cause} (Limits.{limit})")))
 
     def _take(self, text: str) -> bool:
         found = self.pattern.startswith(text, self.offset)
@@ -157,6 +161,8 @@ class Parser:
         # The length comes first, because int() refuses thousands of digits.
         if len(digits) > len(str(MAX_COUNT)) or int(digits) > MAX_COUNT:
             raise self._error(self.offset, f"a repeat count cannot exceed {MAX_COUNT}")
+        if int(digits) > (most := limits.current.repeat_count):
+            raise self._past("repeat_count", self.offset, f"a count is over {most:,}")
         return int(digits)
 
     def _repeated(self, body: Node, offset: int, least: int, most: int | None) -> Node:
@@ -205,8 +211,8 @@ class Parser:
 
     def _read_group(self) -> Node:
         start, outer_flags = self.offset, self.flags
-        if self.depth == MAX_NESTING:
-            raise self._error(start, f"groups cannot nest more than {MAX_NESTING} deep")
+        if self.depth >= limits.current.nesting:
+            raise self._past("nesting", start, f"groups cannot nest more than {self.depth} deep")
         kind = self._read_group_opening()
         self.depth += 1
         body = self._read_alternation()

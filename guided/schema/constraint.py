@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError
@@ -14,9 +13,14 @@ from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
 from guided.schema.foresight import read_within_limits
 from guided.schema.punctuation import punctuation
-from guided.schema.source import load_document
+from guided.schema.source import is_type, load_document
 from guided.schema.survey import survey
 from guided.schema.values import Value
+from guided.snapshots import Snapshot, canonical
+from guided.work import COMPILE, metered
+
+# What a schema's graph holds once it has been worked out, for each byte of its source.
+_BYTES_PER_SOURCE_BYTE = 30
 
 
 class JsonSchema(Constraint):
@@ -32,6 +36,7 @@ class JsonSchema(Constraint):
 
     may_take_whole_tokens = False
 
+    @metered(COMPILE)
     def __init__(
         self,
         schema: object,
@@ -51,8 +56,13 @@ class JsonSchema(Constraint):
         self.lenient = lenient
         self.documents = documents
         self._punctuation = punctuation(whitespace)
+        document = load_document(schema)
+        self._document = Snapshot(document, "the schema")
+        self._documents = None if documents is None else Snapshot(documents, "documents")
+        size = self._document.size + (self._documents.size if self._documents else 0)
+        self.footprint = 2_000 + _BYTES_PER_SOURCE_BYTE * size
         self._root, self._notes = read_within_limits(
-            load_document(schema), documents, property_order == "schema", lenient
+            document, documents, property_order == "schema", lenient
         )
         self._is_surveyed = False
         try:
@@ -67,9 +77,17 @@ class JsonSchema(Constraint):
     @property
     def notes(self) -> tuple[Note, ...]:
         if not self._is_surveyed:
-            survey(self._root, self._notes)
+            try:
+                metered(COMPILE)(survey)(self._root, self._notes)
+            except LimitError as error:
+                self._notes.add(None, "schema", f"may be narrowed, and was not checked: {error}")
             self._is_surveyed = True
         return self._notes.all()
+
+    def content(self) -> object:
+        sources = [each.content for each in (self._document, self._documents) if each is not None]
+        options = self.whitespace, self.property_order, bool(self.lenient)
+        return None if None in sources else (sources, options)
 
     def start(self, then: Position = END) -> Position:
         return Value([], self._root, then, self._punctuation, 0)
@@ -81,5 +99,18 @@ class JsonSchema(Constraint):
         return f"JsonSchema({reprlib.repr(self.schema)})"
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        names = ("whitespace", "property_order", "lenient", "documents")
-        return partial(type(self), **{name: getattr(self, name) for name in names}), (self.schema,)
+        # A type is worth keeping, as outputs are parsed into it. But a local one does not pickle.
+        is_kept = isinstance(self.schema, (str, bytes)) or (
+            is_type(self.schema) and canonical(self.schema)
+        )
+        options: dict[str, object] = {
+            "whitespace": self.whitespace,
+            "property_order": self.property_order,
+        }
+        if self.lenient or self._documents:
+            options.update(lenient=self.lenient, documents=self._documents)
+        return _rebuilt, (type(self), self.schema if is_kept else self._document, options)
+
+
+def _rebuilt(kind: type[JsonSchema], schema: object, options: dict[str, Any]) -> JsonSchema:
+    return kind(schema, **options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from guided import limits
 from guided.errors import ConstraintError, LimitError
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
@@ -38,13 +39,12 @@ from guided.schema.shapes import (
     other_kinds,
 )
 from guided.schema.tags import option_tags
+from guided.work import check_work
 
-MAX_ALTERNATIVES = 1_024
 # Per option of a oneOf, and for a whole negation.
 MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
-MAX_STEPS = 1_000_000
-MAX_DEPTH = 100
 _MAX_PEEK_DEPTH = 4
+_STEPS_BETWEEN_CHECKS = 512
 
 Shapes = tuple[Shape, ...]
 
@@ -75,10 +75,13 @@ class Expansion:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
-            raise LimitError(
-                f"combining the schema's allOf, oneOf, not and if takes over {MAX_STEPS:,} steps"
+        if self.steps > (most := limits.current.schema_steps):
+            raise limits.exceeded(
+                "schema_steps",
+                f"combining the schema's allOf, oneOf, not and if takes over {most:,} steps",
             )
+        if self.steps % _STEPS_BETWEEN_CHECKS < steps:
+            check_work()
 
     def shapes(self, schema: Schema) -> Shapes:
         if schema.shapes is not None:
@@ -86,9 +89,9 @@ class Expansion:
             return schema.shapes
         if schema in self._open:
             raise _Circular("the names of keys depend on the very schema that limits them")
-        if len(self._open) >= MAX_DEPTH:
-            raise LimitError(
-                f"more than {MAX_DEPTH} references and combinations apply to one value"
+        if len(self._open) >= (most := limits.current.nesting):
+            raise limits.exceeded(
+                "nesting", f"more than {most} references and combinations apply to one value"
             )
         self.spend(5)
         partial_uses = self._partial_uses
@@ -184,7 +187,7 @@ class Expansion:
                     for shapes, picks in branches
                     if (common := self._limited(shapes, part, negated, "not"))
                 ]
-            if sum(len(shapes) for shapes, _ in branches) > MAX_ALTERNATIVES:
+            if sum(len(shapes) for shapes, _ in branches) > limits.current.schema_alternatives:
                 # An option without `type` lets whole kinds pass, and those do not multiply.
                 counts = (sum(each not in ALL_SHAPES for each in shapes) for shapes, _ in branches)
                 _check_count(sum(count or 1 for count in counts))
@@ -268,10 +271,10 @@ def _united(shapes: Iterable[Shape]) -> Shapes:
 
 
 def _check_count(count: int) -> None:
-    if count > MAX_ALTERNATIVES:
+    if count > (most := limits.current.schema_alternatives):
         raise _TooMany(
-            f"the schema's combinations multiply to more than {MAX_ALTERNATIVES:,} alternatives "
-            "for one value"
+            f"the schema's combinations multiply to more than {most:,} alternatives "
+            "for one value (Limits.schema_alternatives)"
         )
 
 

@@ -10,7 +10,7 @@ from guided.errors import GuidedError
 from guided.regex.ecma import search_term
 from guided.regex.terms import UNBOUNDED, Term
 from guided.schema.constants import as_decimal
-from guided.schema.place import Place, Refusal, refusal
+from guided.schema.place import Place, Refusal, refusal, unenforceable
 from guided.schema.references import Scope
 
 STRING = frozenset(["minLength", "maxLength", "pattern"])
@@ -123,4 +123,4 @@ class Source(NamedTuple):
         try:
             return search_term(text)
         except GuidedError as error:
-            raise refusal(self.place, keyword, f"cannot be enforced: {error}") from None
+            raise unenforceable(self.place, keyword, error) from None

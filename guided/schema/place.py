@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from guided.errors import ConstraintError, LimitError
+from guided.errors import ConstraintError, GuidedError, LimitError
 
 # The parent's place and the steps from it. Linked, since few places are ever spelt out.
 # None is the root of the schema itself, and a URI the root of another document.
@@ -42,7 +42,16 @@ def too_costly(place: Place, keyword: str, problem: str) -> TooCostly:
     return error
 
 
-def refusal(place: Place, keyword: str, problem: str) -> Refusal:
-    error = Refusal(f"schema at {pointer(place)}: {keyword!r} {problem}")
+class _RefusalAtLimit(Refusal, LimitError):
+    pass
+
+
+def unenforceable(place: Place, keyword: str, cause: GuidedError) -> Refusal:
+    kind = _RefusalAtLimit if isinstance(cause, LimitError) else Refusal
+    return refusal(place, keyword, f"cannot be enforced: {cause}", kind)
+
+
+def refusal(place: Place, keyword: str, problem: str, kind: type[Refusal] = Refusal) -> Refusal:
+    error = kind(f"schema at {pointer(place)}: {keyword!r} {problem}")
     error.place, error.keyword, error.problem = place, keyword, problem
     return error

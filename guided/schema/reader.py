@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from guided import limits
 from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.schema import keywords as kinds
 from guided.schema.constants import constant_schema
@@ -41,7 +42,9 @@ from guided.schema.shapes import (
 from guided.schema.tags import one_of_constants
 from guided.schema.typed_keywords import fill_array, fill_object, read_numbers, read_strings
 from guided.schema.unevaluated import Unevaluated
+from guided.work import check_work
 
+# Each level takes more of Python's stack than `Limits.nesting` reckons with.
 MAX_DEPTH = 64
 
 _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
@@ -75,6 +78,7 @@ class Reader:
         self._document = document
         self._keeps_order = keeps_order
         self._lenient = lenient
+        self._deepest = min(MAX_DEPTH, limits.current.nesting)
         self._too_costly = too_costly
         self._known: dict[tuple[int, Scope], Schema] = {}
         self._open: set[tuple[int, Scope]] = set()
@@ -99,9 +103,11 @@ class Reader:
         if schema is None:
             if key in self._open:
                 raise _Loop(f"schema at {pointer(place)}: holds itself before any value is read")
-            if len(self._open) >= MAX_DEPTH:
-                problem = f"more than {MAX_DEPTH} references and combinations apply to one value"
-                return self._unreadable(place, problem, LimitError)
+            if (depth := len(self._open)) >= self._deepest:
+                problem = f"more than {depth} references and combinations apply to one value"
+                return self._unreadable(place, f"{problem} (Limits.nesting)", LimitError)
+            if len(self._known) % 64 == 63:
+                check_work()
             self._open.add(key)
             try:
                 schema = self._attempt(self._read_keywords, self.source(raw, scope, place))

@@ -7,6 +7,7 @@ import re
 import reprlib
 from collections.abc import Mapping
 
+from guided import limits
 from guided.errors import ConstraintError
 from guided.schema.json_text import parse_json
 from guided.schema.python_types import describe, is_type
@@ -26,6 +27,7 @@ _FILE_NAME = re.compile(r"(?!.*: )[^\s{\[\"][^\n{]*\.(?:json|ya?ml)", re.IGNOREC
 
 def load_document(source: object) -> object:
     if isinstance(source, (str, bytes, bytearray)):
+        limits.check_source_size(len(source), "the schema")
         if isinstance(source, str) and _FILE_NAME.fullmatch(source):
             raise ConstraintError(f"{source!r} looks like a file name or a URL: pass its contents")
         return load_text(source)
@@ -67,6 +69,7 @@ def parse_text(text: str | bytes | bytearray, file_name: str = "") -> object:
 
 def _parse(data: str | bytes | bytearray, file_name: str) -> tuple[object, bool]:
     """The data, and whether it was read as YAML only for its looks."""
+    limits.check_source_size(len(data), "the schema")
     syntax = "text"
     try:
         text = (data if isinstance(data, str) else decode(bytes(data))).lstrip(BYTE_ORDER_MARK)

@@ -11,7 +11,7 @@ from guided.regex.terms import ANY_TEXT, UNBOUNDED
 from guided.schema.keywords import Source
 from guided.schema.nodes import ANYTHING, Schema, all_of
 from guided.schema.numbers import Numbers
-from guided.schema.place import Place, refusal
+from guided.schema.place import Place, unenforceable
 from guided.schema.references import Scope
 from guided.schema.shapes import Arrays, Objects, Quota, Strings
 
@@ -43,7 +43,7 @@ def read_numbers(source: Source, integral: bool) -> Numbers | None:
                 bound = Numbers(high=number, high_open=is_open)
             numbers = numbers and numbers.intersect(bound)
         except GuidedError as error:
-            raise refusal(source.place, keyword, f"cannot be enforced: {error}") from None
+            raise unenforceable(source.place, keyword, error) from None
     return numbers
 
 

@@ -18,6 +18,7 @@ from guided.schema.object_plan import plan_of
 from guided.schema.operations import intersect
 from guided.schema.shapes import Constants, Objects, Strings, keyword_schema
 from guided.schema.xml_positions import CLOSE, RAW_TEXT, BetweenParameters, Layout, ParameterList
+from guided.work import COMPILE, metered
 
 _DEFAULT_GAP = r"[ \t\n\r]{0,16}"
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -32,6 +33,7 @@ class NoObjects(ConstraintError):
 class XmlParameters(JsonSchema):
     """The members of an object that is valid under `schema`. Strings are bare, the rest JSON."""
 
+    @metered(COMPILE)
     def __init__(
         self,
         schema: object,

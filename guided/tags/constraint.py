@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import reprlib
 
+from guided import limits
 from guided.composition.combinators import Composite
 from guided.errors import ConstraintError
 from guided.fsm.position import END, Position
 from guided.schema.json_text import parse_json
+from guided.snapshots import Snapshot
 from guided.tags.reader import read_structural_tag
 from guided.text_files import BYTE_ORDER_MARK, TextError, decode
+from guided.work import COMPILE, metered
 
 
 class StructuralTag(Composite):
@@ -20,9 +23,12 @@ class StructuralTag(Composite):
     may enforce but this one cannot raises `UnsupportedTagError`.
     """
 
+    @metered(COMPILE)
     def __init__(self, tag: object) -> None:
         self.tag = tag
-        super().__init__([read_structural_tag(_parsed(tag))])
+        document = _parsed(tag)
+        self._source = Snapshot(document, "the structural tag")
+        super().__init__([read_structural_tag(document)])
 
     def start(self, then: Position = END) -> Position:
         return self.parts[0].start(then)
@@ -31,12 +37,13 @@ class StructuralTag(Composite):
         return f"StructuralTag({reprlib.repr(self.tag)})"
 
     def __reduce__(self) -> tuple[type[StructuralTag], tuple[object]]:
-        return type(self), (self.tag,)
+        return type(self), (self.tag if isinstance(self.tag, (str, bytes)) else self._source,)
 
 
 def _parsed(tag: object) -> object:
     if not isinstance(tag, (str, bytes, bytearray)):
         return tag
+    limits.check_source_size(len(tag), "the structural tag")
     try:
         text = tag if isinstance(tag, str) else decode(bytes(tag))
         return parse_json(text.removeprefix(BYTE_ORDER_MARK))

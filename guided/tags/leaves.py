@@ -24,7 +24,11 @@ class Located(Constraint):
 
     def __init__(self, inner: Constraint, source: Field) -> None:
         self.inner = inner
+        self.footprint = inner.footprint
         self._place = source.place
+
+    def content(self) -> object:
+        return self.inner.digest and (self.inner.digest, self._place)
 
     @property
     def notes(self) -> tuple[Note, ...]:

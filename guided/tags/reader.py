@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from guided import limits
 from guided.choice import Choice
 from guided.composition import Either, FreeText, Repeat, Sequence, Token
-from guided.composition.combinators import MAX_DEPTH, Composite, Deferred
+from guided.composition.combinators import Composite, Deferred
 from guided.composition.text import ShortFreeText
 from guided.constraint import Constraint
 from guided.tags import leaves
 from guided.tags.fields import Field, Members
 from guided.tags.triggers import Interrupted, Tag, by_text, by_token, literal, watched
+from guided.work import check_work
 
 MAX_NESTING = 32
 MAX_FORMATS = 20_000
@@ -37,8 +39,10 @@ def read_structural_tag(document: object) -> Constraint:
         else:
             constraint = _Reader().read(members.take("format"), Scope())
         members.finish()
-    if isinstance(constraint, Composite) and constraint.depth == MAX_DEPTH:
-        raise root.too_large("too many formats nest, or may be empty one after another")
+    if isinstance(constraint, Composite) and constraint.depth >= limits.current.nesting:
+        raise root.too_large(
+            "too many formats nest, or may be empty one after another (Limits.nesting)"
+        )
     return constraint
 
 
@@ -62,8 +66,9 @@ class _Reader:
         self._formats += 1
         if self._formats > MAX_FORMATS:
             raise field.too_large(f"there are more than {MAX_FORMATS:,} formats")
-        if scope.depth >= MAX_NESTING:
-            raise field.too_large(f"formats nest more than {MAX_NESTING} deep")
+        if scope.depth >= min(MAX_NESTING, limits.current.nesting):
+            raise field.too_large(f"formats nest more than {scope.depth} deep (Limits.nesting)")
+        check_work()
         return Members(field), scope._replace(depth=scope.depth + 1)
 
     def _elements(self, members: Members, scope: Scope) -> list[Constraint]:

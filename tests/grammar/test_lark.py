@@ -229,7 +229,7 @@ def test_terminals_that_keep_doubling_are_refused():
 
 
 def test_deep_nesting_is_refused():
-    with pytest.raises(guided.ConstraintError, match="nest too deeply"):
+    with pytest.raises(guided.LimitError, match="nest too deeply"):
         guided.Grammar("start: " + "(" * 2000 + '"a"' + ")" * 2000)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import guided
 from driving import accepts, allowed, masks_accept, random_walk, small_vocabulary, text_of
-from guided.grammar import cores
+from guided import limits
 
 LONGEST = 5
 NAMES = ["root", "x", "y"]
@@ -161,7 +161,7 @@ def test_ambiguity_is_polynomial_and_fails_only_the_sequence_past_the_limit(monk
     vocabulary = small_vocabulary()
     source = 'root ::= root root | "a"'
     assert masks_accept(guided.compile(guided.Grammar(source), vocabulary), vocabulary, b"a" * 150)
-    monkeypatch.setattr(cores, "MAX_WORK", 500)
+    monkeypatch.setattr(limits, "current", guided.Limits(partial_parses=500))
     index = guided.compile(guided.Grammar(source), vocabulary)
     with pytest.raises(guided.LimitError, match="too ambiguous"):
         masks_accept(index, vocabulary, b"a" * 150)

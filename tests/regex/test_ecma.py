@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, LimitError
 from guided.regex.derivatives import matches
 from guided.regex.ecma import search_term
 from guided.regex.lowering import pattern_term
@@ -108,12 +108,16 @@ def test_a_pattern_that_never_matches_is_nothing(pattern):
         ("[a\\", "lone backslash"),
         ("*", "nothing here to repeat"),
         ("a(?i)b", "must come at its start"),
-        ("(" * 500 + ")" * 500, "cannot nest"),
     ],
 )
 def test_refusal(pattern, message):
     with pytest.raises(ConstraintError, match=message):
         search_term(pattern)
+
+
+def test_nesting_is_limited():
+    with pytest.raises(LimitError, match="cannot nest"):
+        search_term("(" * 500 + ")" * 500)
 
 
 def random_expression(rng, depth):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, LimitError
 from guided.regex.lowering import pattern_term
 from guided.regex.unicode import property_class
 
@@ -113,7 +113,8 @@ def test_caret_allows_for_wide_combining_and_unprintable_characters():
 
 
 def test_limits_nesting():
-    assert "position 100: groups cannot nest" in message("(" * 5000 + ")" * 5000)
+    with pytest.raises(LimitError, match="position 100: groups cannot nest"):
+        pattern_term("(" * 5000 + ")" * 5000)
 
 
 def test_limits_the_work_of_nested_counts_in_an_atomic_group():

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from guided.limits import Limits
 from guided.regex.derivatives import matches
 from guided.regex.lowering import MAX_ATOMIC_NESTING, MAX_UNROLLED_ROUNDS, pattern_term
-from guided.regex.parser import MAX_NESTING
 
 pytestmark = pytest.mark.filterwarnings("ignore:Possible:FutureWarning")
 
@@ -132,7 +132,7 @@ def test_non_boundary_on_the_empty_text_follows_the_running_python():
 @pytest.mark.parametrize("level", ["({})", "(?:x|y?{})+", "(?={})a", r"(?:x|\b{})*"])
 def test_groups_nest_up_to_the_limit(level):
     pattern = "a"
-    for _ in range(MAX_NESTING):
+    for _ in range(Limits().nesting):
         pattern = level.format(pattern)
     term = pattern_term(pattern)
     assert matches(term, "a")

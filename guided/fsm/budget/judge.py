@@ -21,6 +21,7 @@ from guided.fsm.scanner import NO_TOKENS, Scanner
 from guided.fsm.state import FirstState, Mask, State
 from guided.fsm.state_masks import find_state_mask
 from guided.fsm.tokens import TokenTable
+from guided.work import STEP, metered
 
 
 class Verdict(NamedTuple):
@@ -76,6 +77,7 @@ class Judge:
         self._appraisals: dict[State, list[_Appraisal]] = {}
         self._verdicts: dict[State, Verdict] = {}
 
+    @metered(STEP)
     def find_ample_room(self, state: State) -> float:
         """Room in which every token surely fits. Every step asks, so it must be cheap."""
         parts: list[Part] = []
@@ -98,6 +100,7 @@ class Judge:
             self._ledger.store(self._verdicts, state, verdict, 300)
         return verdict
 
+    @metered(STEP)
     def _find_verdict(self, state: State, room: float) -> Verdict:
         scanner = self._table.scanner_for(state)
         tally = _Tally(room)
@@ -192,11 +195,13 @@ class Judge:
             return distance
         return (length_of(part.lexeme or b"") + distance) // self._table.longest_token - 2
 
+    @metered(STEP)
     def completion(self, state: State) -> Tail:
         if isinstance(state, FirstState):  # its tokens read otherwise
             return NO_WAY
         return NOTHING_LEFT if state.can_end else self._needs.after_text(state.threads, b"")
 
+    @metered(STEP)
     def fewest_tokens(self, state: State) -> float:
         """The least budget, end-of-sequence aside, that gives `state` a mask."""
         if state.can_end:
@@ -210,6 +215,7 @@ class Judge:
             room = math.ceil(verdict.too_much) if verdict.too_much < math.inf else math.inf
         return direct
 
+    @metered(STEP)
     def promise(self, state: State, token: int) -> Tail:
         """The completion for the sake of which `token` was allowed in `state`."""
         scanner: Scanner = self._table.scanner_for(state)

@@ -177,7 +177,9 @@ class _Reader:
 def _blaming(subject: str, word: Token, source: Source) -> Iterator[None]:
     try:
         yield
-    except (ConstraintError, LimitError) as error:
+    except LimitError as error:
+        raise LimitError(str(source.error(word, f"{subject}: {error}"))) from None
+    except ConstraintError as error:
         raise source.error(word, f"{subject}: {error}") from None
 
 

@@ -1,0 +1,95 @@
+"""Stops a compile or a step that takes too long, or builds too much.
+
+Nearly all work fills a memo, so ledgers call `check_work` every so many bytes, and only the few
+loops that fill none have to call it themselves. The clock starts at the first such call. Most steps
+never make one, and so never read it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import wraps
+from time import thread_time
+from typing import ParamSpec, TypeVar
+
+from guided import limits
+from guided.errors import LimitError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# Each is the name of its limit.
+COMPILE, STEP = "compile_seconds", "step_seconds"
+
+
+class _Overworked(Exception):
+    """A `LimitError` once it leaves its task. Till then, no part of a constraint can be blamed."""
+
+
+class _Task:
+    """Work that has gone on for long enough to be measured."""
+
+    __slots__ = ("built", "deadline", "kind")
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.deadline: float = thread_time() + getattr(limits.current, kind)
+        self.built = 0
+
+
+class _Meter(threading.local):
+    task: _Task | str | None = None
+
+
+METER = _Meter()
+
+
+def check_work(built: int = 0) -> None:
+    """Raise if this thread's task is past a limit, now that it has built so many more bytes."""
+    task = METER.task
+    if task is None:
+        return
+    if isinstance(task, str):
+        task = METER.task = _Task(task)
+    task.built += built
+    if task.built > limits.current.work_bytes:
+        field, excess = "work_bytes", f"{limits.current.work_bytes:,} bytes"
+    elif thread_time() > task.deadline:
+        field, excess = task.kind, f"{getattr(limits.current, task.kind):g} s"
+    else:
+        return
+    what = "building the constraint" if task.kind is COMPILE else "one step"
+    raise _Overworked(f"{what} takes over {excess} (Limits.{field})")
+
+
+def raise_if_limit(error: BaseException) -> None:
+    """Call with whatever has ended a task."""
+    if isinstance(error, _Overworked):
+        raise LimitError(str(error)) from None
+    if isinstance(error, RecursionError):
+        raise limits.exceeded("nesting", "the parts of the constraint nest too deeply") from None
+
+
+def metered(kind: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Make each call a task of its own, unless it is a part of another."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def measured(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            if METER.task is not None:
+                return function(*arguments, **options)
+            # Not `finally`, where an interrupt could land and leave the task open for ever.
+            try:
+                METER.task = kind
+                result = function(*arguments, **options)
+                METER.task = None
+            except BaseException as error:
+                METER.task = None
+                raise_if_limit(error)
+                raise
+            return result
+
+        return measured
+
+    return decorate
