@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.budget_argument import check_budget
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.fsm.index import Index
@@ -31,6 +32,8 @@ class LogitsHook:
     The mask depends only on the ids that follow the prompt, so the samples of a request may share
     a hook, from any thread and in any order. Without `prompt_token_ids`, the ids of the first call
     are the prompt: none at all, if the engine passes only its output.
+
+    `max_tokens` is a budget: each output is valid, and has ended, within that many tokens.
     """
 
     def __init__(
@@ -40,10 +43,13 @@ class LogitsHook:
         eos_token_ids: int | Sequence[int] | None = None,
         *,
         prompt_token_ids: Sequence[int] | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         if constraint is None:
             raise ConstraintError("no constraint was given")
         self._indexes = Indexes([constraint], tokenizer, eos_token_ids)
+        indexes = self._indexes.fit(self._indexes.vocabulary.size)
+        self._budget = check_budget(max_tokens, "max_tokens", indexes)
         self._given_prompt = None
         if prompt_token_ids is not None:
             self._given_prompt = _as_ids(prompt_token_ids, "prompt_token_ids")
@@ -53,8 +59,14 @@ class LogitsHook:
         """Forget the prompt that was learnt, so as to serve another request."""
         self._prompt = self._given_prompt
         self._longest_output = 0
+        self._was_pressed = False
         self._matchers: dict[tuple[int, bytes], Matcher] = {}
         self._lock = threading.Lock()
+
+    @property
+    def was_pressed(self) -> bool:
+        """Whether the budget has changed a mask of this request."""
+        return self._was_pressed
 
     def clone(self) -> LogitsHook:
         """A hook for another request, which shares this one's compiled constraint."""
@@ -75,6 +87,8 @@ class LogitsHook:
 
         bitmask = allocate_bitmask(1, index.size)
         matcher.fill_bitmask(bitmask)
+        if not matcher.is_finished and matcher.is_pressed:
+            self._was_pressed = True
         apply_bitmask(masked, bitmask)
         if matcher.is_finished:  # An engine may sample once more before it sees the end.
             masked[...] = -math.inf
@@ -88,12 +102,13 @@ class LogitsHook:
         return self
 
     def __getstate__(self) -> tuple[object, ...]:
-        return self._indexes, self._given_prompt, self._prompt, self._longest_output
+        learnt = self._prompt, self._longest_output, self._was_pressed
+        return self._indexes, self._given_prompt, self._budget, *learnt
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._indexes, self._given_prompt, *learnt = state
+        self._indexes, self._given_prompt, self._budget, *learnt = state
         self.reset()
-        self._prompt, self._longest_output = learnt
+        self._prompt, self._longest_output, self._was_pressed = learnt
 
     def _find_output(self, ids: TokenIds) -> TokenIds:
         if self._prompt is None:
@@ -128,12 +143,13 @@ class LogitsHook:
 
     def _find_matcher(self, index: Index, output: TokenIds) -> Matcher:
         parent = self._matchers.get((index.size, output[:-1].tobytes())) if len(output) else None
-        matcher = index.matcher() if parent is None else parent.fork()
+        matcher = index.matcher(self._budget) if parent is None else parent.fork()
         taken = 0 if parent is None else len(output) - 1
         for place, token in enumerate(output[taken:].tolist(), taken):
             if not matcher.is_finished and not matcher.advance(token):
                 raise GenerationError(
-                    f"token {place} of the output (id {token}) is one that the constraint forbids: "
+                    f"token {place} of the output (id {token}) is one that the constraint forbids"
+                    f"{' within max_tokens' if matcher.is_pressed else ''}: "
                     "something overruled the mask, or the hook has the wrong prompt"
                 )
         key = (index.size, output.tobytes())

@@ -105,6 +105,22 @@ def test_the_callers_logits_are_untouched():
     assert logits.isfinite().all()
 
 
+def test_a_budget_closes_the_output_in_time():
+    hook = make_hook("a+12", max_tokens=5)
+    assert ([allowed(hook, ""), allowed(hook, "a")], hook.was_pressed) == (["a", "a1"], False)
+    assert [allowed(hook, text) for text in ["aa", "aa1", "aa12", "aa12$"]] == ["1", "2", "$", "$"]
+    unpickled, clone = pickle.loads(pickle.dumps(hook)), hook.clone()
+    assert (hook.was_pressed, unpickled.was_pressed, clone.was_pressed) == (True, True, False)
+    assert [allowed(clone, ""), allowed(clone, "aa"), allowed(unpickled, "aa")] == ["a", "1", "1"]
+    with pytest.raises(GenerationError, match="forbids within max_tokens"):
+        allowed(hook, "aaa")
+
+
+def test_a_budget_that_is_too_small_is_refused_at_once():
+    with pytest.raises(guided.BudgetError, match=r"max_tokens: .* needs 3"):
+        make_hook(max_tokens=2)
+
+
 def test_a_forbidden_token_is_an_error():
     with pytest.raises(GenerationError, match=r"token 1 .*forbids"):
         allowed(make_hook(prompt_token_ids=[]), "a2")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import contextlib
 import sys
-from typing import Any, cast
+import warnings
+from typing import Any, NamedTuple
 
 import guided
 from guided.cli import loading
@@ -13,7 +14,7 @@ from guided.cli.constraints import add_constraint_arguments, build_constraint
 from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments, sampling_settings
 from guided.cli.terminal import write_result, write_status
-from guided.errors import GenerationError, GuidedError
+from guided.errors import BudgetError, GenerationError, GuidedError
 from guided.vocabulary.tokenizers import read_tokenizer
 
 
@@ -28,6 +29,9 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument("--system", metavar="TEXT", help="a system message, for a chat model")
     parser.add_argument("--device", help="a torch device (default: cuda if there is one, or cpu)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+    parser.add_argument(
+        "--explain", action="store_true", help="show where the constraint overruled the model"
+    )
     add_constraint_arguments(parser)
     add_sampling_arguments(parser)
     parser.set_defaults(run=run)
@@ -51,7 +55,6 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     loading.import_transformers(arguments.quiet)
     import torch
 
-    from guided import hf
     from guided.hf.settings import find_eos_token_ids
 
     # The weights come last: all else is quick to check, and they may be a long download.
@@ -67,16 +70,69 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
         settings["streamer"] = progress
     if arguments.seed is not None:
         torch.manual_seed(arguments.seed)
+    settings["budget"] = arguments.budget
+    write = _write_explained if arguments.explain else _write
     try:
-        return cast(str, hf.generate(model, tokenizer, prompt, constraint, **settings))
-    except hf.IncompleteOutputError as error:
-        if error.token_limit is None:
-            raise
-        raise GenerationError(_explain_cut(error.token_limit, arguments.max_tokens)) from error
+        outcome = write(model, tokenizer, prompt, constraint, **settings)
+    except BudgetError as error:
+        if error.needed is None:
+            raise GuidedError(f"{error}: try --no-budget") from error
+        needed = f"the shortest output needs {error.needed:,} tokens, with end-of-sequence"
+        remedy = _remedy(context_is_full=error.needed <= arguments.max_tokens)
+        raise GuidedError(f"{needed}: {remedy}") from error
     except (RuntimeError, ValueError) as error:  # Out of memory, or scores that overflowed
         raise GenerationError(f"the model failed: {loading.first_line(error)}") from error
     finally:
         progress.end()
+    return _report(outcome, arguments.max_tokens)
+
+
+class _Outcome(NamedTuple):
+    text: str | None  # None if the limit cut it off
+    token_limit: int = 0  # known if it had any effect
+    pressed_at: int | None = None
+    explanation: str = ""
+
+
+def _write(*request: Any, **settings: Any) -> _Outcome:
+    from guided import hf
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", hf.BudgetWarning)
+            return _Outcome(hf.generate(*request, **settings))
+    except hf.BudgetWarning as warning:
+        return _Outcome(warning.outputs[0], warning.token_limit, warning.pressed_at[0])
+    except hf.IncompleteOutputError as error:
+        if error.token_limit is None:
+            raise
+        return _Outcome(None, error.token_limit)
+
+
+def _write_explained(*request: Any, **settings: Any) -> _Outcome:
+    from guided import hf
+
+    explanation = hf.explain(*request, **settings)
+    pressed_at = next((n for n, step in enumerate(explanation.steps) if step.is_pressed), None)
+    text = explanation.text if explanation.is_complete else None
+    return _Outcome(text, explanation.token_limit, pressed_at, f"{explanation}\n")
+
+
+def _report(outcome: _Outcome, max_tokens: int) -> str:
+    limit = outcome.token_limit
+    remedy = _remedy(context_is_full=limit < max_tokens)
+    # Even with --quiet: nothing else shows that a valid document was cut down to size.
+    if outcome.pressed_at is not None:
+        write_status(
+            f"guided: warning: the limit of {limit} tokens narrowed the model's choices from token "
+            f"{outcome.pressed_at + 1}. The output is valid, but may say less: {remedy}\n"
+        )
+    write_status(outcome.explanation)
+    if outcome.text is not None:
+        return outcome.text
+    raise GenerationError(
+        f"the output was cut off after {limit} tokens: {remedy}, or tighten the constraint"
+    )
 
 
 def _build_prompt(tokenizer: Any, arguments: argparse.Namespace) -> Any:
@@ -88,9 +144,7 @@ def _build_prompt(tokenizer: Any, arguments: argparse.Namespace) -> Any:
     return arguments.prompt
 
 
-def _explain_cut(token_limit: int, max_tokens: int) -> str:
-    if token_limit < max_tokens:
-        remedy = "the model's context is full, so shorten the prompt"
-    else:
-        remedy = "raise --max-tokens"
-    return f"the output was cut off after {token_limit} tokens: {remedy}, or tighten the constraint"
+def _remedy(context_is_full: bool) -> str:
+    if context_is_full:
+        return "the model's context is full, so shorten the prompt"
+    return "raise --max-tokens"

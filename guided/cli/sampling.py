@@ -15,19 +15,25 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--max-tokens",
         metavar="N",
-        type=_COUNT,
+        type=COUNT,
         default=512,
-        help="fail if the output needs more tokens (default: %(default)s)",
+        help="finish the output within this many tokens (default: %(default)s)",
+    )
+    group.add_argument(
+        "--no-budget",
+        dest="budget",
+        action="store_false",
+        help="do not steer the output to finish: fail if it reaches --max-tokens",
     )
     group.add_argument("--temperature", metavar="T", type=_NOT_NEGATIVE, help="0 is greedy")
     group.add_argument(
         "--top-p", metavar="P", type=_SHARE, help="sample from this share of the probability"
     )
-    group.add_argument("--top-k", metavar="K", type=_COUNT, help="sample from the K best tokens")
+    group.add_argument("--top-k", metavar="K", type=COUNT, help="sample from the K best tokens")
     group.add_argument(
         "--repetition-penalty", metavar="R", type=_POSITIVE, help="above 1 discourages repeats"
     )
-    group.add_argument("--seed", metavar="N", type=_SEED, help="makes sampling repeatable")
+    group.add_argument("--seed", metavar="N", type=SEED, help="makes sampling repeatable")
 
 
 def sampling_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -69,8 +75,8 @@ def _number(
     return convert
 
 
-_COUNT = _number(int, lambda value: 1 <= value < 2**31, "a whole number from 1 to 2**31 - 1")
-_SEED = _number(int, lambda value: 0 <= value < 2**64, "a whole number from 0 to 2**64 - 1")
+COUNT = _number(int, lambda value: 1 <= value < 2**31, "a whole number from 1 to 2**31 - 1")
+SEED = _number(int, lambda value: 0 <= value < 2**64, "a whole number from 0 to 2**64 - 1")
 _NOT_NEGATIVE = _number(float, lambda value: 0 <= value < math.inf, "a number, 0 or more")
 _POSITIVE = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 _SHARE = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")

@@ -1,7 +1,20 @@
 """Constrained generation with Hugging Face transformers."""
 
+from guided.hf.budget import BudgetWarning
+from guided.hf.explaining import explain
+from guided.hf.explanation import Explanation, Step, TokenChoice
 from guided.hf.generation import generate
 from guided.hf.outputs import IncompleteOutputError, InvalidOutputError
 from guided.hf.processor import LogitsProcessor
 
-__all__ = ["IncompleteOutputError", "InvalidOutputError", "LogitsProcessor", "generate"]
+__all__ = [
+    "BudgetWarning",
+    "Explanation",
+    "IncompleteOutputError",
+    "InvalidOutputError",
+    "LogitsProcessor",
+    "Step",
+    "TokenChoice",
+    "explain",
+    "generate",
+]

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 import guided
+from guided.budget_argument import check_budget
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
 from guided.hf.health import NO_TOKEN, Health, examine
@@ -26,6 +27,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
     A list of constraints gives one per prompt, with None for a prompt whose output is free.
     `eos_token_ids` must be tokens that `generate()` stops at; the default is the tokenizer's own.
 
+    `max_new_tokens` is a budget: every constrained row is valid, and has ended, within that many
+    tokens, or within the limit of the `generate()` call if that is lower.
+
     One processor serves one `generate()` call at a time, and any number in turn. Called from a
     decoding loop of your own it has only the ids to go by, and cannot tell a new prompt that
     continues the last output from a further step: call `reset()` before such a prompt.
@@ -39,12 +43,14 @@ class LogitsProcessor(transformers.LogitsProcessor):
         constraint: guided.Constraint | Sequence[guided.Constraint | None],
         tokenizer: object,
         eos_token_ids: int | Sequence[int] | None = None,
+        max_new_tokens: int | None = None,
     ) -> None:
         constraints: list[Any]
         constraints = list(constraint) if isinstance(constraint, (list, tuple)) else [constraint]
         if not constraints or constraint is None:
             raise ConstraintError("no constraint was given: pass one, or a list with one a prompt")
         self._indexes = Indexes(constraints, tokenizer, eos_token_ids)
+        self._budget = check_budget(max_new_tokens, "max_new_tokens", self.indexes)
         vocabulary = self._indexes.vocabulary
         self._eos_token_ids = vocabulary.eos_token_ids
         self._filler = next((n for n, text in enumerate(vocabulary.tokens) if n and text), 0)
@@ -57,6 +63,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._health = Health()
         self._unread_verdicts: torch.Tensor | None = None
         self._last_ids: torch.Tensor | None = None
+        self._was_pressed = False
 
     @property
     def vocabulary(self) -> guided.Vocabulary:
@@ -72,6 +79,17 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def prompt_length(self) -> int:
         """The number of ids that each row had at the first step of the latest call."""
         return 0 if self._batch is None else self._batch.prompt_length
+
+    @property
+    def was_pressed(self) -> bool:
+        """Whether the budget changed a mask in the latest call, dropped beams and drafts too."""
+        return self._was_pressed
+
+    def new_matcher(self, place: int = 0) -> guided.Matcher | None:
+        """A matcher that replays the latest call's masks for a constraint. None for a free one."""
+        if self._batch is None:
+            raise GuidedError("the processor has not been called since it was made or reset")
+        return self._batch.new_matcher(place)
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Return a copy of `scores` in which the tokens that may not come next are -inf."""
@@ -104,8 +122,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 f"{len(indexes)} constraints do not fit a batch of {rows} rows: "
                 "give one for each prompt, with None for a free one"
             )
+        budget = self._budget
+        if budget is not None and call.max_length is not None:
+            budget = min(budget, max(call.max_length - length, 1))
+        check_budget(budget, "max_new_tokens", indexes)
         self.reset()
-        self._batch = Batch(indexes, rows, length)
+        self._batch = Batch(indexes, rows, length, budget)
         return self._batch
 
     def _follow(self, input_ids: torch.Tensor, call: Call) -> Batch | None:
@@ -158,6 +180,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 bitmask[number] = 0  # It must not end before the draft is kept or rejected.
             elif row.is_running:
                 row.matcher.fill_bitmask(bitmask, number)
+                self._was_pressed = self._was_pressed or row.matcher.is_pressed
             else:
                 bitmask[number] = 0
                 stopped.append(number)

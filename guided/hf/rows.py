@@ -49,17 +49,26 @@ class Row:
 class Batch:
     """The rows of one `generate()` call, as they were at its latest step."""
 
-    def __init__(self, indexes: Sequence[Index | None], rows: int, prompt_length: int) -> None:
+    def __init__(
+        self, indexes: Sequence[Index | None], rows: int, prompt_length: int, budget: int | None
+    ) -> None:
+        self._indexes = indexes
+        self._budget = budget
         self.prompt_length = prompt_length
         self.length = prompt_length
         self.rows = [
-            Row(None if index is None else index.matcher())
-            for index in indexes
+            Row(self.new_matcher(place))
+            for place in range(len(indexes))
             for _ in range(rows // len(indexes))
         ]
         self._rows_per_constraint = rows // len(indexes)
         self._forks: list[int] = []
         self._tokens_at_forks: list[list[int]] = [[] for _ in self.rows]
+
+    def new_matcher(self, place: int) -> Matcher | None:
+        """A matcher like the one that the rows of a constraint began with."""
+        index = self._indexes[place]
+        return None if index is None else index.matcher(self._budget)
 
     def could_reach(self, rows: int, length: int) -> bool:
         """Whether the next step could have ids of this shape."""

@@ -76,6 +76,24 @@ def test_sampling_follows_the_seed(run):
     assert first == again != other
 
 
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_the_limit_is_a_budget_and_says_so(run, flags):
+    flags = ("--regex", r"[a-z ]+\.", "--max-tokens", 3, "--quiet", *flags)
+    status, out, err = run(*flags, prompt="Paris is a city that")
+    assert status == 0
+    assert re.fullmatch(r" [a-z]+\.\n", out)
+    warning, *explanation = err.splitlines()
+    assert re.fullmatch("guided: warning: .* 3 tokens .* token 2.*raise --max-tokens", warning)
+    assert bool(explanation) == ("--explain" in flags)
+    assert not explanation or explanation[-1].startswith("The budget overruled the model")
+
+
+def test_output_that_is_cut_off_is_still_explained(run):
+    result = run("--regex", "[0-9]{50}", "--max-tokens", 1, "--no-budget", "--explain")
+    assert_one_error(result, "cut off after 1 tokens")
+    assert "\nThe output is unfinished" in result[2]
+
+
 def test_progress_is_escaped_and_the_document_is_not(run):
     status, out, err = run("--regex", r"\x1b\[2J\r🦙")
     assert (status, out) == (0, "\x1b[2J\r🦙\n")
@@ -108,7 +126,8 @@ def test_bad_flags(run, flags, message):
         (["--schema", ROOT], "cannot read"),
         (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
         (["--regex", "a", "--system", "Be brief."], "--system needs a chat template"),
-        (["--regex", "[0-9]{50}", "--max-tokens", 2], "after 2 tokens: raise --max-tokens"),
+        (["--regex", "[0-9]{50}", "--max-tokens", 2], r"needs \d+ tokens.*: raise --max-tokens"),
+        (["--regex", "[0-9]{50}", "--max-tokens", 2, "--no-budget"], "after 2 tokens: raise --max"),
         (["--regex", "a", "--temperature", "1e-60"], "the model failed"),
     ],
 )

@@ -94,11 +94,11 @@ def test_special_tokens_that_were_asked_for_are_kept():
             scores[:, script[step]] += 1_000
         return scores
 
-    settings = {"logits_processor": [follow_script], "max_new_tokens": 4}
+    settings = {"logits_processor": [follow_script], "max_new_tokens": 4, "budget": False}
     constraints = [guided.Until(name) + "b", "a" + guided.Token(name) + "b"]
     assert smollm(["Hi"] * 2, constraints, **settings) == [f"so{name}b", f"a{name}b"]
     with pytest.raises(IncompleteOutputError) as caught:
-        smollm("Hi", guided.Token(name) + "b", max_new_tokens=1)
+        smollm("Hi", guided.Token(name) + "b", max_new_tokens=1, budget=False)
     assert caught.value.partial_text == name
 
 
@@ -135,9 +135,9 @@ def test_one_processor_serves_call_after_call():
 
 
 @pytest.mark.parametrize("limit", [{"max_new_tokens": 2}, {"max_length": 3}])
-def test_output_that_is_cut_off_is_an_error(limit):
+def test_without_a_budget_output_that_is_cut_off_is_an_error(limit):
     with pytest.raises(GenerationError, match="cut off at the limit of 2 tokens") as caught:
-        gpt2("Hi", DIGITS, **limit)
+        gpt2("Hi", DIGITS, budget=False, **limit)
     assert re.fullmatch("[0-9]{2,49}", caught.value.partial_text)
     assert pickle.loads(pickle.dumps(caught.value)).partial_text == caught.value.partial_text
 
@@ -146,7 +146,7 @@ def test_the_complete_outputs_of_a_batch_are_kept():
     prompts = ["The capital of France is", "The capital of Japan is"]
     cities = guided.Choice([" Paris", " Tokyo, as far as I know"])
     with pytest.raises(IncompleteOutputError, match="output 1") as caught:
-        gpt2(prompts, cities, max_new_tokens=2)
+        gpt2(prompts, cities, max_new_tokens=2, budget=False)
     assert caught.value.outputs == [" Paris", None]
 
 

@@ -1,0 +1,47 @@
+"""Tells the caller which outputs a token budget had a hand in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from guided import Matcher
+
+
+class BudgetWarning(UserWarning):
+    """An output is valid, but the token limit took tokens out of a mask on the way to it."""
+
+    token_limit: int
+
+    pressed_at: dict[int, int]
+    """For each such output, by its number: how many tokens it had when a mask first changed."""
+
+    outputs: list[Any]
+    """Every output of the call, so that a filter that raises the warning loses none."""
+
+
+def find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
+    """How many of the tokens come before the first mask that the matcher's budget changes."""
+    for token in token_ids:
+        if matcher.is_pressed:
+            return matcher.token_count
+        if not matcher.advance(token) or matcher.is_finished:
+            break
+    return None
+
+
+def make_warning(
+    pressed_at: Mapping[int, int], token_limit: int, outputs: list[Any]
+) -> BudgetWarning:
+    number, length = next(iter(pressed_at.items()))
+    subject = "the output" if len(outputs) == 1 else f"output {number}"
+    others = f" (and {len(pressed_at) - 1} more)" if len(pressed_at) > 1 else ""
+    warning = BudgetWarning(
+        f"the limit of {token_limit} tokens narrowed the choices for {subject} from token "
+        f"{length + 1}{others}: it is valid, but may say less than the model would have. "
+        "Raise max_new_tokens to give it room"
+    )
+    warning.token_limit = token_limit
+    warning.pressed_at = dict(pressed_at)
+    warning.outputs = outputs
+    return warning
