@@ -1,0 +1,1 @@
+"""Makes up readable texts that a constraint accepts."""
