@@ -7,6 +7,9 @@ from typing import cast
 
 from guided.fsm.position import END, Edges, Position, Reader, Shortcuts
 
+# A long text may pass through any number of positions.
+_MAX_KNOWN = 4096
+
 
 class NonEmpty:
     """Walks a part's own positions, and adds `then` wherever it may end after some text."""
@@ -18,6 +21,8 @@ class NonEmpty:
     def wrap(self, position: Position) -> Position:
         if isinstance(position, Reader):
             return _ReaderWithin(position, self)
+        if len(self._known) > _MAX_KNOWN:
+            self._known.clear()
         return self._known.get(position) or self._known.setdefault(
             position, _Within(position, self)
         )

@@ -8,6 +8,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NewType
 
+from guided.fsm.memo import TERMS
+
 # The boundaries of half-open ranges, flat: (48, 58, 65, 91) is [0-9A-Z].
 # A plain tuple hashes quickly, and the garbage collector does not trace it.
 CharSet = NewType("CharSet", tuple[int, ...])
@@ -78,3 +80,6 @@ def partition(sets: frozenset[CharSet]) -> tuple[CharSet, ...]:
         if inside & 1:
             classes.setdefault(inside, []).extend((start, stop))
     return tuple(CharSet(tuple(members)) for members in classes.values())
+
+
+TERMS.cleaners.append(partition.cache_clear)

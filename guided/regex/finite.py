@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from guided.fsm.memo import TERMS
 from guided.regex import charset, terms
 from guided.regex.derivatives import branches, derive
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
+from guided.work import check_work
 
 
 @lru_cache(maxsize=4096)
@@ -26,6 +28,7 @@ def count_matches(term: Term, limit: int) -> int:
         if found + prefixes.total() >= limit or level in levels:
             return limit
         levels.add(level)
+        check_work()
         longer: Counter[Term] = Counter()
         for rest, count in prefixes.items():
             found += count * rest.nullable
@@ -77,3 +80,6 @@ def _is_final_match(term: Term, text: str) -> bool:
     for char in text:
         term = derive(term, ord(char))
     return term.nullable and not any(is_live(target) for _, target in branches(term))
+
+
+TERMS.cleaners += [count_matches.cache_clear, _is_final_match.cache_clear]

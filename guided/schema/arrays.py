@@ -17,6 +17,9 @@ from guided.schema.sizes import items_owed
 from guided.schema.string_reader import Taken
 from guided.schema.unique_values import UniqueSlot
 
+# Under a large `maxItems`, every item has a position of its own.
+_MAX_KEPT_POSITIONS = 256
+
 
 class ArrayFrame(Frame[Arrays]):
     __slots__ = ("_afters", "_key")
@@ -75,6 +78,8 @@ class ArrayFrame(Frame[Arrays]):
     def after_item(self, progress: Progress, taken: Taken | None) -> Position:
         if taken is not None:
             return AfterItem(self, progress, taken)
+        if len(self._afters) > _MAX_KEPT_POSITIONS:
+            self._afters.clear()
         # Shared, so that the array loops once its progress stops changing.
         return self._afters.get(progress) or self._afters.setdefault(
             progress, AfterItem(self, progress, None)

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from guided.fsm.memo import AUTOMATA
+
 if TYPE_CHECKING:
     from guided.schema.notes import Notes
     from guided.schema.place import Place
@@ -22,6 +24,7 @@ class Schema:
         "inhabited",
         "intersections",
         "is_partial",
+        "is_shared",
         "negation",
         "openings",
         "origin",
@@ -33,6 +36,7 @@ class Schema:
     def __init__(self, shapes: tuple[Shape, ...] | None = None) -> None:
         self.shapes = shapes
         self.is_partial = False  # some shapes were left out, there being too many
+        self.is_shared = False  # by every document, so that it must not keep any one alive
         self.origin: tuple[Notes, Place] | None = None  # where to say so
         self.negation: Schema | None = None
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
@@ -83,18 +87,15 @@ class KeyNames(Combination):
 NEVER = Schema(())
 ANYTHING = Schema()  # `shapes.py` gives it its shapes, which refer back to it
 NEVER.negation, ANYTHING.negation = ANYTHING, NEVER
-
-# Schemas that every document uses. They must not keep any one document alive.
-SHARED = {NEVER, ANYTHING}
+NEVER.is_shared = ANYTHING.is_shared = True
 
 
 def negation(schema: Schema) -> Schema:
     if schema.negation is None:
         opposite = Not((schema,))
         opposite.negation = schema
+        opposite.is_shared = schema.is_shared
         schema.negation = opposite
-        if schema in SHARED:
-            SHARED.add(opposite)
     return schema.negation
 
 
@@ -122,11 +123,15 @@ def all_of(*schemas: Schema) -> Schema:
     for part in parts:
         if part.negation in found:
             return NEVER
-        if part not in SHARED:
+        if not part.is_shared:
             owner = part
     if owner.intersections is None:
         owner.intersections = {}
-    common = owner.intersections.get(parts) or owner.intersections.setdefault(parts, AllOf(parts))
-    if owner in SHARED:
-        SHARED.add(common)
-    return common
+    known = owner.intersections.get(parts)
+    if known is not None:
+        return known
+    common: Schema = AllOf(parts)
+    if not owner.is_shared:
+        return owner.intersections.setdefault(parts, common)
+    common.is_shared = True
+    return AUTOMATA.store(owner.intersections, parts, common, 1500)

@@ -16,7 +16,6 @@ from guided.schema.keywords import Source
 from guided.schema.nodes import (
     ANYTHING,
     NEVER,
-    SHARED,
     AnyOf,
     Between,
     Combination,
@@ -114,7 +113,7 @@ class Reader:
             finally:
                 self._open.remove(key)
             self._known[key] = schema
-            if schema.origin is None and schema not in SHARED:
+            if schema.origin is None and not schema.is_shared:
                 schema.origin = (self.notes, place)
         return schema
 

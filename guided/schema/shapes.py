@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 from guided.regex import terms
 from guided.regex.derivatives import matches
 from guided.regex.terms import ANY_CHAR, ANY_TEXT, UNBOUNDED, Term
-from guided.schema.nodes import ANYTHING, SHARED, Schema, all_of
+from guided.schema.nodes import ANYTHING, Schema, all_of
 from guided.schema.numbers import Numbers
 from guided.schema.place import Place
 
@@ -113,7 +113,8 @@ BY_TYPE = {
     "array": Schema((ALL_ARRAYS,)),
     "object": Schema((ALL_OBJECTS,)),
 }
-SHARED.update(BY_TYPE.values())
+for _schema in BY_TYPE.values():
+    _schema.is_shared = True
 
 
 def other_kinds(shape: Strings | Numbers | Arrays | Objects) -> tuple[Shape, ...]:

@@ -13,6 +13,8 @@ from guided.schema.shapes import Scalar
 
 # Longer lists are worked out anew each time, or a large object's states would each hold one.
 _MAX_KEPT = 64
+# A longer text is set aside, or the states within one long key would each hold a copy of it.
+_MAX_COPIED = 256
 
 # The whole characters at the start of a string's inside. The lexeme has checked all else.
 _WHOLE_CHARACTERS = re.compile(
@@ -61,7 +63,7 @@ class StringSlot(InFrame):
 
 
 class StringReader(Reader):
-    __slots__ = ("_awaited", "_stand_in", "pending", "slot", "text")
+    __slots__ = ("_awaited", "_stand_in", "earlier", "pending", "slot", "text")
 
     delimiter = ord('"')
 
@@ -72,8 +74,10 @@ class StringReader(Reader):
         pending: bytes = b"",
         awaited: Collection[str] | None = None,
         stand_in: Position | None = None,
+        earlier: Taken | None = None,
     ) -> None:
         self.slot = slot
+        self.earlier = earlier  # the pieces that came before `text`
         self.text = text
         self.pending = pending
         self._awaited = awaited
@@ -83,8 +87,8 @@ class StringReader(Reader):
         awaited = self._awaited
         if awaited is None:
             awaited = self.slot.special_texts()
-            if self.text:
-                awaited = _after(self.text, awaited)
+            if self.text or self.earlier:
+                awaited = _after(self._whole_text(), awaited)
             if len(awaited) <= _MAX_KEPT:
                 self._awaited = awaited
         return awaited
@@ -104,12 +108,19 @@ class StringReader(Reader):
             length = cast("re.Match[bytes]", _WHOLE_CHARACTERS.match(data)).end()
             more, pending = self.decode(data[:length] + b'"') or "", data[length:]
         awaited = self._awaited and _after(more, self._awaited)
-        return StringReader(self.slot, self.text + more, pending, awaited, self._stand_in)
+        text, earlier = self.text + more, self.earlier
+        if len(text) > _MAX_COPIED:
+            text, earlier = "", Taken(text, earlier)
+        return StringReader(self.slot, text, pending, awaited, self._stand_in, earlier)
+
+    def _whole_text(self) -> str:
+        return "".join([self.text, *map(str, self.earlier or ())][::-1])
 
     def finish(self, data: bytes) -> Position | None:
+        text = self.text if self.earlier is None else self._whole_text()
         if data == b'"':
-            return self.slot.after_text(self.text)
-        return self.slot.after_text(self.text + (self.decode(self.pending + data) or ""))
+            return self.slot.after_text(text)
+        return self.slot.after_text(text + (self.decode(self.pending + data) or ""))
 
     def stand_in(self) -> Position:
         if self._stand_in is None:
@@ -117,11 +128,13 @@ class StringReader(Reader):
         return self._stand_in
 
     def merge_key(self) -> Hashable:
-        return self.slot.merge_key(), self.text, self.pending
+        return self.slot.merge_key(), self._whole_text(), self.pending
 
     def merged(self, others: Sequence[Position]) -> Position:
         slot = self.slot.merged([cast(StringReader, each).slot for each in others])
-        return StringReader(cast(StringSlot, slot), self.text, self.pending, self._awaited)
+        return StringReader(
+            cast(StringSlot, slot), self.text, self.pending, self._awaited, None, self.earlier
+        )
 
 
 def _after(prefix: str, texts: Collection[str]) -> list[str]:

@@ -16,6 +16,10 @@ from guided.schema.punctuation import Punctuation
 from guided.schema.shapes import Objects
 from guided.schema.sizes import size_of
 
+# Frames are listed only so that they can be freed without the garbage collector. Past this many
+# they are left to it, or one long output would keep them all alive.
+_MAX_LISTED_FRAMES = 1024
+
 
 class Value(Position):
     """Before a value that lies `depth` containers deep. `frames` lists those of its document."""
@@ -49,6 +53,8 @@ class Value(Position):
                 if isinstance(shape, Objects)
                 else ArrayFrame(shape, *setting)
             )
+            if len(self.frames) >= _MAX_LISTED_FRAMES:
+                self.frames.clear()
             self.frames.append(frame)
             edges += frame.opening_edges()
         return tuple(edges)
@@ -57,8 +63,10 @@ class Value(Position):
         return ((size_of(self.schema) + self.punctuation.doubt, self.then),)
 
     def clear(self) -> None:
-        while self.frames:
-            self.frames.pop().clear()
+        frames = self.frames.copy()  # another thread may be clearing them too
+        self.frames.clear()
+        for frame in frames:
+            frame.clear()
 
     def unavoidable_bytes(self) -> bytes:
         return self.then.unavoidable_bytes()

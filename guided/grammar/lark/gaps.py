@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from guided.errors import ConstraintError
+from guided.fsm.memo import TERMS
 from guided.grammar.lark.machine import Machine, State, TooLargeError, is_everything
 from guided.grammar.lark.matching import checked_tree, first_and_every_match
 from guided.grammar.rules import Alternation, Concatenation, Expression
@@ -71,6 +72,9 @@ class Gaps:
 @lru_cache(maxsize=64)
 def gaps_of(regexes: tuple[str, ...]) -> Gaps:
     return Gaps(regexes)
+
+
+TERMS.cleaners.append(gaps_of.cache_clear)
 
 
 def _first_chars(term: Term) -> CharSet:

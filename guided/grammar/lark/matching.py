@@ -14,6 +14,7 @@ from typing import NamedTuple
 from lark.lexer import Pattern, PatternStr
 
 from guided.errors import ConstraintError
+from guided.fsm.memo import TERMS
 from guided.grammar.lark.machine import Machine, State, TooLargeError, is_everything
 from guided.grammar.lark.shapes import never_stops_early, reach
 from guided.regex import charset, terms
@@ -76,6 +77,9 @@ def _regex_tokens(regex: str) -> Tokens:
             "remove that, and let the rules say what follows"
         )
     return Tokens(machine.term(safe), is_narrowed)
+
+
+TERMS.cleaners.append(_regex_tokens.cache_clear)
 
 
 def _can_end(state: State, machine: Machine) -> bool:
