@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from guided.errors import GuidedError
+from guided.fsm.rows import Patch
 
 
 class BitmaskView:
-    """The memory of an int32 `[rows, words]` NumPy array or CPU tensor."""
+    """One row at a time of an int32 `[rows, words]` NumPy array or CPU tensor."""
 
-    __slots__ = ("address", "array", "data", "rows", "source", "stride", "surplus", "words")
+    __slots__ = ("_array", "_needed", "_surplus", "address", "data", "row", "source", "words")
+
+    row: int | None
+    words: np.ndarray[Any, Any]
+    data: memoryview | None  # the row's bytes, if they lie as those of a mask do
 
     def __init__(self, source: Any, size: int) -> None:
         self.source = source
-        self.array = array = _as_array(source)
+        array = _as_array(source)
         # A tensor's memory can move, for one when it is shared between processes.
         self.address = None if array is source else source.data_ptr()
-        needed = (size + 31) // 32
+        self._needed = needed = (size + 31) // 32
         if array.dtype != np.int32 or array.ndim != 2 or array.shape[1] < needed:
             raise GuidedError(
                 f"bitmask must be int32 with shape [rows, {needed}] for {size:,} tokens, not "
@@ -27,26 +33,36 @@ class BitmaskView:
             )
         if not array.flags.writeable:
             raise GuidedError("bitmask is read-only")
-        self.rows, self.stride = array.shape
-        self.surplus = self.stride > needed
-        # Flat views take a copy and a bit set several times sooner than NumPy indexing does.
-        flat = array.flags.c_contiguous and array.size > 0
-        self.data = array.data.cast("B") if flat else None
-        self.words = self.data.cast("I") if self.data is not None else None
+        self._array = array
+        self._surplus = array.shape[1] > needed
+        self.row = None
 
-    def fill(self, row: int, shared: bytes, extras: tuple[int, ...]) -> None:
-        data, words = self.data, self.words
-        if data is None or words is None or self.surplus:
-            target = self.array[row].view(np.uint32)
-            target[: len(shared) // 4] = np.frombuffer(shared, dtype=np.uint32)
-            target[len(shared) // 4 :] = 0
+    def move_to(self, row: int) -> None:
+        if not 0 <= row < len(self._array):
+            raise GuidedError(f"row {row} is outside a bitmask of {len(self._array)} rows")
+        self.row = None
+        words = self._array[row, : self._needed] if self._surplus else self._array[row]
+        # Bytes take a copy and a bit set several times sooner than NumPy indexing does.
+        is_flat = words.flags.c_contiguous and sys.byteorder == "little"
+        self.words, self.data = words, words.data.cast("B") if is_flat else None
+        self.row = row
+
+    def fill(self, shared: bytes, extras: tuple[int, ...]) -> None:
+        data = self.data
+        if self._surplus:
+            self._array[self.row, self._needed :] = 0
+        if data is None:
+            words = self.words.view(np.uint32)
+            words[:] = np.frombuffer(shared, dtype=np.uint32)
             for token in extras:
-                target[token >> 5] |= 1 << (token & 31)
+                words[token >> 5] |= 1 << (token & 31)
             return
-        start = row * self.stride
-        data[4 * start : 4 * start + len(shared)] = shared
-        for token in extras:
-            words[start + (token >> 5)] |= 1 << (token & 31)
+        data[:] = shared
+        if type(extras) is Patch:
+            self.words[extras.places] = extras.words
+        else:
+            for token in extras:
+                data[token >> 3] |= 1 << (token & 7)
 
 
 def _as_array(source: Any) -> np.ndarray[Any, Any]:

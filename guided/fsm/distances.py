@@ -10,6 +10,7 @@ from guided.errors import LimitError
 from guided.fsm.lengths import DOUBT, length_of
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import STATES, Ledger
+from guided.fsm.outlines import Hole
 from guided.fsm.position import END, Position, Reader, Stretch
 from guided.fsm.whole_tokens import WholeToken
 
@@ -56,6 +57,8 @@ class Distances:
 
     def measure(self, stretch: Lexeme | bytes, then: Position) -> tuple[float, Position]:
         """The length of an edge, and a position that tells the rest."""
+        if isinstance(stretch, Hole):
+            return 0, END
         if isinstance(stretch, WholeToken):
             if self._has_token is None:
                 return 1 + DOUBT, then

@@ -9,7 +9,7 @@ import numpy as np
 
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.scanner import Node, Scan, Scanner
-from guided.fsm.sweep import Sweep
+from guided.fsm.sweep import FIRST_LIVE, sweep
 from guided.fsm.trie import Indices
 
 
@@ -77,17 +77,23 @@ def _followed(scanner: Scanner, node: Node, literal: bytes) -> Endings:
 
 
 def _swept(scanner: Scanner, node: Node, lexeme: Lexeme, counting: bool) -> Endings:
-    sweep = Sweep(scanner.trie, node.array(), lexeme)
-    tokens = scanner.trie.token_array[sweep.nodes]
-    keys = sweep.states
+    swept = sweep(scanner.trie, node.array(), lexeme)
+    lexemes = swept.automaton.lexemes
+    tokens, entries = swept.token_entries()
+    keys = swept.states.take(entries)
+    (live,) = (keys >= FIRST_LIVE).nonzero()
     if counting:
-        keys = keys + len(sweep.lexemes) * sweep.character_counts()
-    keys, tokens = keys[tokens >= 0], tokens[tokens >= 0]
-    order = keys.argsort(kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    groups = []
-    for key, members in zip(distinct.tolist(), np.split(tokens[order], starts)[1:], strict=True):
-        characters, state = divmod(key, len(sweep.lexemes))
-        twinned = np.asarray(scanner.with_twins(members))
-        groups.append(Group(sweep.lexemes[state], characters, twinned))
-    return Endings(scanner, groups, sweep.nodes[sweep.accepting])
+        keys += len(lexemes) * swept.character_counts().take(entries)
+    keys = keys.take(live)
+    sizes = np.bincount(keys)
+    order = live.take(keys.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
+    ordered = order if tokens is None else tokens.take(order)
+    groups, start = [], 0
+    for key in sizes.nonzero()[0].tolist():
+        members = ordered[start : start + sizes[key]]
+        start += len(members)
+        characters, state = divmod(key, len(lexemes))
+        twinned = members if tokens is None else np.asarray(scanner.with_twins(members))
+        groups.append(Group(lexemes[state], characters, twinned))
+    (complete,) = swept.automaton.flags("accepting").take(swept.states).nonzero()
+    return Endings(scanner, groups, swept.nodes_at(complete))

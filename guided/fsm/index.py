@@ -145,6 +145,8 @@ class Index:
     def find_successor(self, state: State, token: int) -> State | None:
         if not 0 <= token < self.size:
             return None
+        if (stay := state.stay) is not None and stay[token >> 3] >> (token & 7) & 1:
+            return state
         if self._pruner is not None:
             row, extras = state.mask or self.find_mask(state)
             if token not in extras and not self._scanner.rows.holds(row, token):

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from guided.fsm.closings import set_apart
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.outlines import Hole, Outline, Outlined
 from guided.fsm.position import END, Edges, Position, Reader
-from guided.fsm.scanner import NO_TOKENS, Node, Scan, Scanner
+from guided.fsm.scanner import AT_HOLE, NO_TOKENS, Node, Scan, Scanner
 from guided.fsm.state import Mask
 from guided.fsm.threads import MERGE_ABOVE, coalesce, feed
 
 # Past this many, setting bits at every fill costs more than a row of their own.
 _MAX_EXTRAS = 64
+
+# An exit trie, and whether its tokens have gone through a reader's stand-in: they are *assumed*.
+Spot: TypeAlias = tuple[Node, bool]
 
 
 class Part(NamedTuple):
@@ -22,66 +26,153 @@ class Part(NamedTuple):
     lexeme: Lexeme | bytes | None  # None for tokens that had to be checked one by one
     position: Position
     scan: Scan
-    is_assumed: bool  # they have gone through a reader's stand-in
+    is_assumed: bool
 
 
-def find_mask(scanner: Scanner, threads: Edges, parts: list[Part] | None = None) -> Mask:
+class Sketch:
+    """What an outline allows from one spot, and where tokens reach its holes."""
+
+    __slots__ = ("extras", "holes", "need", "row", "spot")
+
+    def __init__(self, spot: Spot, mask: Mask, holes: tuple[tuple[Spot, int], ...]) -> None:
+        self.spot = spot
+        self.row, self.extras = mask
+        self.holes = holes
+        self.need: float | None = None  # kept here by `budget/needs.py`
+
+
+class Trail:
+    """Collects what a mask is made of."""
+
+    __slots__ = ("holes", "parts", "sketches", "uses_outlines")
+
+    def __init__(self, uses_outlines: bool) -> None:
+        self.uses_outlines = uses_outlines
+        self.parts: list[Part] = []
+        self.sketches: list[tuple[Sketch, Outlined]] = []
+        self.holes: dict[tuple[Spot, int], None] = {}
+
+
+def find_mask(
+    scanner: Scanner, threads: Edges, trail: Trail | None = None, start: Spot | None = None
+) -> Mask:
     """The tokens that `threads` allow, as a shared row and a few more ids.
 
     Each thread is scanned from the root. Tokens that run past its lexeme go on, as an exit trie,
-    into the edges of the next position, and so on until no token is left. If `parts` is given, it
-    collects what the mask is made of.
+    into the edges of the next position, and so on until no token is left.
     """
     rows: list[bytes] = []
     extras: list[int] = []
-    # `assumed` marks a path that has gone through a reader's stand-in.
-    pending: list[tuple[tuple[Node, bool], Edges]] = [((scanner.root, False), threads)]
+    pending: list[tuple[Spot, Edges]] = [(start or (scanner.root, False), threads)]
+    outlined: list[tuple[Spot, Position]] = []
     crowd = MERGE_ABOVE
+    seen: set[tuple[Spot, Position]] | None = None
     for done, ((node, assumed), edges) in enumerate(pending, 1):
         scans = node.scans
         for lexeme, position in edges:
             scan = scans.get(lexeme) or scanner.scan(node, lexeme)
             if scan is NO_TOKENS:
                 continue
-            if position.reads:
-                for part in _read(scanner, threads, Part(node, lexeme, position, scan, assumed)):
-                    _, _, reached, scan, _ = part
+            if position.reads or scan is AT_HOLE:
+                whole = Part(node, lexeme, position, scan, assumed)
+                for part in _split(scanner, () if start else threads, whole, trail):
+                    _, _, position, scan, _ = part
                     if scan.row is not None:
                         rows.append(scan.row)
                     extras += scan.few
                     if scan.exit is not None:
-                        beyond = cast(Reader, reached).stand_in() if reached.reads else reached
-                        pending.append(((scan.exit, reached.reads), beyond.expand()))
-                    if parts is not None and (scan.row or scan.few):
-                        parts.append(part)
+                        outlined.append(((scan.exit, position.reads), position))
+                    if trail is not None and (scan.row or scan.few):
+                        trail.parts.append(part)
                 continue
             if scan.row is not None:
                 rows.append(scan.row)
             extras += scan.few
-            if scan.exit is not None:
+            if scan.exit is None:
+                pass
+            elif position.may_have_outlines:
+                outlined.append(((scan.exit, assumed), position))
+            else:
                 pending.append(((scan.exit, assumed), position.edges or position.expand()))
-            if parts is not None and (scan.row or scan.few):
-                parts.append(Part(node, lexeme, position, scan, assumed))
+            if trail is not None and (scan.row or scan.few):
+                trail.parts.append(Part(node, lexeme, position, scan, assumed))
+        if outlined:
+            seen = seen or set()
+            pending += _through_outlines(scanner, outlined, seen, rows, extras, trail)
         if len(pending) - done > crowd:
             pending[done:] = coalesce(pending[done:])
             crowd = max(MERGE_ABOVE, 2 * (len(pending) - done))
-    if len(extras) > _MAX_EXTRAS:
+    if len(extras) > _MAX_EXTRAS and len(extras := list(set(extras))) > _MAX_EXTRAS:
         rows.append(scanner.rows.of(extras))
         extras = []
-    return scanner.rows.union(rows), tuple(extras)
+    return rows[0] if len(rows) == 1 else scanner.rows.union(rows), tuple(extras)
 
 
-def _read(scanner: Scanner, threads: Edges, whole: Part) -> list[Part]:
+def _split(scanner: Scanner, threads: Edges, whole: Part, trail: Trail | None) -> list[Part]:
     """Split the scan of a reader: the texts that it awaits lead somewhere of their own."""
     node, lexeme, reader, scan, is_assumed = whole
+    if scan is AT_HOLE:
+        cast(Trail, trail).holes[(node, is_assumed), cast(Hole, lexeme).number] = None
+        return []
     if is_assumed:  # only the very text of the first reader can settle the second
         below = scanner.trie.tokens_below(node.array())
         allowed = [token for token in below if any(feed(threads, scanner.tokens[token] or b""))]
-        return [Part(node, None, END, scanner.pack(allowed, []), False)]
+        return [Part(node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
     rest, closings = set_apart(scanner, node, cast(Lexeme, lexeme), cast(Reader, reader), scan)
-    parts = [whole._replace(scan=rest) if closings else whole]
+    if not closings:
+        return [whole]
+    parts = [Part(node, lexeme, reader, rest, False)]
     for closing in closings:
         reached = cast(Reader, reader).finish(closing.text)
         if reached is not None:
             parts.append(Part(node, b"", reached, closing.scan, False))
     return parts
+
+
+def _through_outlines(
+    scanner: Scanner,
+    arrivals: list[tuple[Spot, Position]],
+    seen: set[tuple[Spot, Position]],
+    rows: list[bytes],
+    extras: list[int],
+    trail: Trail | None,
+) -> list[tuple[Spot, Edges]]:
+    """Add what outlines know, and return the edges that must be scanned after all."""
+    left = []
+    while arrivals:
+        arrival = spot, position = arrivals.pop()
+        if arrival in seen:
+            continue
+        seen.add(arrival)
+        pieces = position.outlines() if trail is None or trail.uses_outlines else None
+        for piece in pieces or ():
+            if not isinstance(piece, Outlined):
+                arrivals.append((spot, piece))
+                continue
+            outline, beyond = piece
+            sketch = outline.sketches.get(spot) or _sketch(scanner, outline, spot)
+            if not isinstance(sketch, Sketch):
+                pieces = None
+                break
+            if sketch.row is not scanner.rows.empty:
+                rows.append(sketch.row)
+            extras += sketch.extras
+            for further, number in sketch.holes:
+                arrivals.append((further, beyond[number]))
+            if trail is not None:
+                trail.sketches.append((sketch, piece))
+        if pieces is None:
+            real = cast(Reader, position).stand_in() if position.reads else position
+            left.append((spot, real.edges or real.expand()))
+    return left
+
+
+def _sketch(scanner: Scanner, outline: Outline, spot: Spot) -> object:
+    """A sketch, or True if some token reaches a second reader and so cannot have one."""
+    trail = Trail(uses_outlines=False)
+    mask = find_mask(scanner, outline.position.expand(), trail, spot)
+    if any(part.lexeme is None for part in trail.parts):
+        return outline.ledger.store(outline.sketches, spot, True, 200)
+    sketch = Sketch(spot, mask, tuple(trail.holes))
+    cost = 400 + 8 * len(sketch.extras) + 150 * len(sketch.holes)
+    return outline.ledger.store(outline.sketches, spot, sketch, cost)

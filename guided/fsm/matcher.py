@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask import BitmaskView
-from guided.fsm.state import Mask, State
+from guided.fsm.state import State
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index
@@ -70,9 +70,18 @@ class Matcher:
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that are allowed next."""
-        self._fill(bitmask, row, None)
+        view = self._view
+        if (
+            view is None
+            or view.source is not bitmask
+            or view.row is not row
+            or (view.address is not None and view.address != bitmask.data_ptr())
+        ):
+            view = self._view_of(bitmask, row)
+        shared, extras = self._state.mask or self._index.find_mask(self._state)
+        view.fill(shared, extras)
 
-    def _fill(self, bitmask: Any, row: int, mask: Mask | None) -> None:
+    def _view_of(self, bitmask: Any, row: int) -> BitmaskView:
         view = self._view
         if (
             view is None
@@ -80,12 +89,10 @@ class Matcher:
             or (view.address is not None and view.address != bitmask.data_ptr())
         ):
             view = self._view = BitmaskView(bitmask, self._index.size)
-        if type(row) is not int:
-            row = as_integer(row, "row")
-        if not 0 <= row < view.rows:
-            raise GuidedError(f"row {row} is outside a bitmask of {view.rows} rows")
-        shared, extras = mask or self._state.mask or self._index.find_mask(self._state)
-        view.fill(row, shared, extras)
+        row = as_integer(row, "row")
+        if row != view.row:
+            view.move_to(row)
+        return view
 
     def advance(self, token_id: SupportsIndex) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.outlines import Outlined
 
 Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
 Edges: TypeAlias = "tuple[Edge, ...]"
@@ -26,6 +27,7 @@ class Position:
 
     can_end = False
     reads: ClassVar[bool] = False
+    may_have_outlines: ClassVar[bool] = False
     edges: Edges | None
 
     def __init__(self) -> None:
@@ -47,6 +49,10 @@ class Position:
         A budget asks for them at every step, so they should skip as much as is cheaply known.
         """
         return ((0, END),) if self.can_end else self.expand()[:1]
+
+    def outlines(self) -> Sequence[Outlined | Position] | None:
+        """Pieces that together allow what this position does. A reader speaks for its stand-in."""
+        return None
 
     def clear(self) -> None:
         """Called on a start position when its index drops it. It must stay usable."""

@@ -15,7 +15,6 @@ from guided.fsm.scanner import Scanner
 from guided.fsm.spelling import Speller
 from guided.fsm.state import Mask
 from guided.fsm.threads import feed
-from guided.fsm.trie import ROOT
 from guided.fsm.walk import follow
 from guided.fsm.whole_tokens import WholeToken
 
@@ -52,7 +51,7 @@ class Pruner:
                     rows += [scan.row or scanner.rows.of(scan.few)]
                 continue
             if isinstance(lexeme, bytes):
-                singles, crossing = follow(scanner.trie, [ROOT], lexeme)
+                singles, crossing = follow(scanner.trie, scanner.branches(scanner.root), lexeme)
                 singles += scanner.trie.tokens_below(np.array(crossing, dtype=np.intp))
             else:
                 singles = list(self._judge_groups(scanner, lexeme, position, rows))

@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guided.fsm.memo import Ledger
 from guided.fsm.trie import Indices
+
+
+class Patch(tuple[int, ...]):
+    """Tokens beside a row, with the words that hold them worked out: one NumPy call sets all."""
+
+    places: Indices
+    words: NDArray[np.int32]
 
 
 class Rows:
@@ -17,27 +25,49 @@ class Rows:
         self._words = (size + 31) // 32
         self._ledger = ledger
         self._interned: dict[bytes, bytes] = {}
-        self._unions: dict[tuple[bytes, ...], bytes] = {}
+        self._unions: dict[frozenset[bytes], bytes] = {}
+        self._masks: dict[tuple[bytes, tuple[int, ...]], tuple[bytes, tuple[int, ...]]] = {}
         self.empty = bytes(4 * self._words)
 
     def of(self, tokens: Sequence[int] | Indices) -> bytes:
         flags = np.zeros(32 * self._words, dtype=np.bool_)
         flags[np.asarray(tokens, dtype=np.intp)] = True
-        words = np.packbits(flags, bitorder="little").view("<u4")
+        return self.of_flags(flags)
+
+    def of_flags(self, flags: NDArray[np.bool_]) -> bytes:
+        packed = np.packbits(flags, bitorder="little").tobytes().ljust(len(self.empty), b"\0")
+        words = np.frombuffer(packed, dtype="<u4")
         return self._intern(words.astype(np.uint32, copy=False).tobytes())
 
     def union(self, rows: Sequence[bytes]) -> bytes:
         if len(rows) < 2:
             return rows[0] if rows else self.empty
-        key = tuple(rows)
+        key = frozenset(rows)
         row = self._unions.get(key)
         if row is None:
-            words = np.frombuffer(rows[0], dtype=np.uint32).copy()
-            for other in rows[1:]:
+            first, *others = key
+            words = np.frombuffer(first, dtype=np.uint32).copy()
+            for other in others:
                 words |= np.frombuffer(other, dtype=np.uint32)
             row = self._intern(words.tobytes())
-            self._ledger.store(self._unions, key, row, 100 + 8 * len(key))
+            self._ledger.store(self._unions, key, row, 300 + 40 * len(key))
         return row
+
+    def patched(self, row: bytes, tokens: tuple[int, ...]) -> tuple[bytes, tuple[int, ...]]:
+        """The same mask, quicker to fill. Most that have many extra tokens recur."""
+        key = (row, tokens)
+        mask = self._masks.get(key)
+        if mask is None:
+            before = memoryview(row).cast("I")
+            words: dict[int, int] = {}
+            for token in tokens:
+                place = token >> 5
+                words[place] = (words.get(place) or before[place]) | 1 << (token & 31)
+            patch = Patch(tokens)
+            patch.places = np.array(list(words), dtype=np.intp)
+            patch.words = np.array(list(words.values()), dtype=np.uint32).view(np.int32)
+            mask = self._ledger.store(self._masks, key, (row, patch), 900 + 60 * len(tokens))
+        return mask
 
     def common(self, first: bytes, second: bytes) -> bytes:
         words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)

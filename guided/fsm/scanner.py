@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guided.fsm import walk
 from guided.fsm.counted import Counted
 from guided.fsm.cuts import Cuts
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import SCANS, Ledger
+from guided.fsm.outlines import Hole
 from guided.fsm.rows import Rows
-from guided.fsm.sweep import Sweep
+from guided.fsm.sweep import FIRST_LIVE, sweep
 from guided.fsm.trie import ROOT, Indices, Trie
 from guided.fsm.whole_tokens import WholeToken
 from guided.fsm.words import Words
@@ -28,12 +30,16 @@ _MAX_DEPTH = 16
 class Node:
     """Several trie nodes as one: the root, or an *exit trie*, where tokens ran past a lexeme."""
 
-    __slots__ = ("members", "memo", "scans")
+    __slots__ = ("branches", "members", "memo", "scans")
 
     def __init__(self, members: tuple[int, ...] | Indices) -> None:
         self.members = members
+        self.branches: walk.Branches | None = None
         self.scans: dict[Lexeme | bytes, Scan] = {}
         self.memo: dict[Hashable, object] = {}  # what the scans are worked out from
+
+    def clear(self) -> None:
+        self.branches = None
 
     def array(self) -> Indices:
         return np.asarray(self.members, dtype=np.intp)
@@ -42,15 +48,17 @@ class Node:
 class Scan:
     """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end."""
 
-    __slots__ = ("exit", "few", "row")
+    __slots__ = ("exit", "few", "row", "stay")
 
     def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Node | None) -> None:
         self.row = row
         self.few = few
         self.exit = exit_
+        self.stay: bytes | None = None  # if known, a bit for each token that changes nothing
 
 
 NO_TOKENS = Scan(None, (), None)
+AT_HOLE = Scan(None, (), None)
 
 
 class Scanner:
@@ -72,13 +80,17 @@ class Scanner:
             return scan
         cost = 300
         if isinstance(lexeme, bytes):
-            scan = self._scan_literal(node, lexeme)
+            scan = self.pack(*walk.follow(self.trie, node.branches or self.branches(node), lexeme))
             cost += len(lexeme)
+        elif isinstance(lexeme, Hole):
+            scan = AT_HOLE
         elif isinstance(lexeme, Words):
             scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
             cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
         elif isinstance(lexeme, WholeToken):
             scan = self._scan_whole_token(lexeme) if node is self.root else NO_TOKENS
+        elif lexeme.moves is not None and not self._may_enter(node, lexeme):
+            scan = NO_TOKENS
         elif isinstance(lexeme, Counted):
             scan = self._scan_counted(node, lexeme)
         elif depth < _MAX_DEPTH and (parts := lexeme.parts()):
@@ -95,7 +107,7 @@ class Scanner:
         if token in self._special:
             return [self._special[token]]
         text = token.encode(errors="surrogatepass")
-        prefixes, _ = walk.follow(self.trie, [ROOT], text)
+        prefixes, _ = walk.follow(self.trie, self.branches(self.root), text)
         return list(self.with_twins([each for each in prefixes if self.tokens[each] == text]))
 
     def row_of(self, scan: Scan) -> bytes:
@@ -115,39 +127,66 @@ class Scanner:
             return Scan(self.rows.of(list(ids)), (), None)
         return Scan(None, tuple(ids), None) if ids else NO_TOKENS
 
-    def _scan_literal(self, node: Node, literal: bytes) -> Scan:
-        if isinstance(node.members, tuple):
-            return self.pack(*walk.follow(self.trie, node.members, literal))
-        if len(literal) == 1:
-            children, _ = self.trie.children(node.members)
-            return self._arrive(children[self.trie.label_array[children] == literal[0]])
-        first = self.scan(node, literal[:1])  # shared, and it leaves few enough for Python
-        if first.exit is None:
-            return first
-        rest = self.pack(*walk.follow(self.trie, first.exit.array().tolist(), literal[1:]))
-        return self._union([first], [rest])
+    def branches(self, node: Node) -> walk.Branches:
+        """Hot loops write `node.branches or scanner.branches(node)`."""
+        if (known := node.branches) is not None:
+            return known
+        branches = node.branches = walk.branches_of(self.trie, node.members)
+        self.ledger.track(node, sum(250 + 16 * len(each) for each in branches.values()))
+        return branches
+
+    def _may_enter(self, node: Node, lexeme: Lexeme) -> bool:
+        table, _ = lexeme.moves or lexeme.expand()
+        return any(bytes(node.branches or self.branches(node)).translate(table))
 
     def _scan_automaton(self, node: Node, lexeme: Lexeme, depth: int) -> Scan:
-        if isinstance(node.members, tuple):
-            found = walk.walk_narrow(self.trie, node.members, lexeme)
-            if found is not None:
-                return self.pack(*found)
+        found = walk.walk_narrow(self.trie, node.branches or self.branches(node), lexeme)
+        if found is not None:
+            return self.pack(*found)
         if depth < _MAX_DEPTH and (bracket := lexeme.bracket()):
             lower, upper = (self.scan(node, each, depth) for each in bracket)
             if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
                 return upper
-        sweep = Sweep(self.trie, node.array(), lexeme)
-        return self.pack(self.trie.tokens_at(sweep.nodes), sweep.exits(self.trie))
+        if pieces := self._pieces(node):
+            return self._union([], [self.scan(piece, lexeme) for piece in pieces])
+        swept = sweep(self.trie, node.array(), lexeme)
+        tokens, entries = swept.token_entries()
+        states = swept.states.take(entries)
+        scan = self._pack_chosen(tokens, states >= FIRST_LIVE, swept.exits())
+        if tokens is None and node is self.root and swept.always_stops_when_complete():
+            scan.stay = np.packbits(states == FIRST_LIVE, bitorder="little").tobytes()
+            self.ledger.spent += len(scan.stay)
+        return scan
+
+    def _pieces(self, node: Node) -> list[Node]:
+        """A node's heavy members, each by itself, and the others. None, if that is all it is."""
+        members = node.array()
+        heavy = self.trie.heavy_among(members) if len(members) > 1 else []
+        if not heavy:
+            return []
+        light = members[~np.isin(members, heavy)]
+        return [self._node([each]) for each in heavy] + ([self._node(light)] if len(light) else [])
+
+    def _pack_chosen(
+        self, tokens: Indices | None, chosen: NDArray[np.bool_], exits: Indices
+    ) -> Scan:
+        if tokens is not None:
+            return self.pack(tokens[chosen], exits)
+        row = self.rows.of_flags(chosen)
+        exit_ = self._node(exits) if len(exits) else None
+        return Scan(None if row == self.rows.empty else row, (), exit_)
 
     def _scan_counted(self, node: Node, lexeme: Counted) -> Scan:
         cuts = node.memo.get(lexeme.base)
         if not isinstance(cuts, Cuts):
-            cuts = Cuts(self.trie, Sweep(self.trie, node.array(), lexeme.base))
+            if pieces := self._pieces(node):
+                return self._union([], [self.scan(piece, lexeme) for piece in pieces])
+            cuts = Cuts(sweep(self.trie, node.array(), lexeme.base))
             self.ledger.store(node.memo, lexeme.base, cuts, cuts.cost)
         key = (cuts, cuts.key(lexeme.least, lexeme.most))
         scan = node.memo.get(key)
         if not isinstance(scan, Scan):
-            scan = self.pack(*cuts.cut(lexeme.least, lexeme.most))
+            scan = self._pack_chosen(cuts.tokens, *cuts.cut(lexeme.least, lexeme.most))
             self.ledger.store(node.memo, key, scan, 500)
         return scan
 
@@ -179,8 +218,15 @@ class Scanner:
         exits = list({scan.exit: None for scan in last if scan.exit is not None})
         exit_ = exits[0] if exits else None
         if len(exits) > 1:
-            exit_ = self._node(np.concatenate([each.array() for each in exits]))
+            exit_ = self._joined(tuple(exits))
+        if not rows and not few and exit_ is None:
+            return NO_TOKENS
         return Scan(self.rows.union(rows) if rows else None, few, exit_)
+
+    def _joined(self, nodes: tuple[Node, ...]) -> Node:
+        return self._nodes.get(nodes) or self.ledger.store(
+            self._nodes, nodes, self._node(np.concatenate([each.array() for each in nodes])), 200
+        )
 
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
         """A scan of tokens as the trie holds them, and of exits in any order."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from guided.fsm.masks import Part, find_mask
+from guided.fsm.masks import Trail, find_mask
 from guided.fsm.pruning import Pruner
 from guided.fsm.state import FirstState, Mask, State
 from guided.fsm.tokens import TokenTable
 
+# Up to this many tokens are quicker to set bit by bit.
+_MAX_UNPATCHED = 6
+
 
 def find_state_mask(
-    table: TokenTable, pruner: Pruner | None, state: State, parts: list[Part] | None = None
+    table: TokenTable, pruner: Pruner | None, state: State, trail: Trail | None = None
 ) -> Mask:
-    """Find and keep the mask. `parts` collects what it is made of, before any pruning."""
+    """Find and keep the mask. `trail` collects what it is made of, before any pruning."""
     scanner = table.scanner
     extras: tuple[int, ...] = ()
     if isinstance(state, FirstState):
@@ -19,9 +22,15 @@ def find_state_mask(
         extras = table.blanks if state.after_blank else ()
     if state.can_end:
         extras += table.eos_token_ids
-    if pruner is None or parts is not None:
-        row, more = find_mask(scanner, state.threads, parts)
+    if pruner is None or trail is not None:
+        row, more = find_mask(scanner, state.threads, trail)
     if pruner is not None:
         row, more = pruner.find_mask(scanner, state.threads)
-    state.mask = mask = (row, extras + more)
+    elif len(state.threads) == 1 and not extras and scanner is table.scanner:
+        lexeme, position = state.threads[0]
+        if (scan := scanner.root.scans.get(lexeme)) is not None and not position.reads:
+            state.stay = scan.stay
+    extras += more
+    mask = scanner.rows.patched(row, extras) if len(extras) > _MAX_UNPATCHED else (row, extras)
+    state.mask = mask
     return mask

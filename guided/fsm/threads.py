@@ -15,21 +15,30 @@ Key = TypeVar("Key", bound=Hashable)
 
 def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
+    if len(threads) == 1 and type(literal := threads[0][0]) is bytes:  # the commonest case
+        position = threads[0][1]
+        if literal == data:
+            return position.edges or position.expand(), position.can_end
+        if literal.startswith(data):
+            return ((literal[len(data) :], position),), False
     left: list[Edge] = []
     can_end = False
     pending = [(data, threads)]
     ends: list[int] = []
     crowd = MERGE_ABOVE
     for done, (data, threads) in enumerate(pending, 1):
+        first = data[0]
         for lexeme, position in threads:
             if isinstance(lexeme, bytes):
-                if lexeme[0] != data[0]:
+                if lexeme[0] != first:
                     continue
                 if not data.startswith(lexeme):
                     if lexeme.startswith(data):
                         left.append((lexeme[len(data) :], position))
                     continue
                 ends.append(len(lexeme))
+            elif (moves := lexeme.moves) is not None and not moves[0][first]:
+                continue
             elif (rest := lexeme.feed(data, ends)) is not None:
                 inside = cast(Reader, position).read(data) if position.reads else position
                 left.append((rest, inside))

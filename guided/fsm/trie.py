@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 Indices: TypeAlias = NDArray[np.intp]
 
 ROOT = 0
+# Fewer nodes than this never make a subtree heavy.
+_MIN_HEAVY = 5000
 
 
 class Trie:
@@ -42,18 +45,60 @@ class Trie:
         for place in np.flatnonzero(self.token_array[ends] != id_array):
             self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
 
-        self._numbers = np.arange(len(labels))
-        self._parents = np.concatenate(([ROOT], parents))
+        self.parent_array: Indices = np.concatenate(([ROOT], parents))
+        self.parent = self.parent_array.data
+        self.node_array: Indices = np.zeros(len(tokens), dtype=np.intp)  # the root, if no text
+        self.node_array[id_array] = ends
+        self.heights, sizes = self._measure_subtrees()
+        self._heavy = frozenset((sizes > max(len(labels) // 8, _MIN_HEAVY)).nonzero()[0].tolist())
         self._paths_to: dict[int, dict[int, list[int]]] = {}
 
+    def _measure_subtrees(self) -> tuple[NDArray[np.int32], Indices]:
+        """For each node, how many levels and how many nodes lie below it."""
+        levels = [slice(ROOT, ROOT + 1)]
+        while (level := levels[-1]).start < level.stop:
+            levels.append(slice(self.first_child[level.start], self.first_child[level.stop]))
+        heights = np.zeros(len(self), dtype=np.int32)
+        sizes = np.zeros(len(self), dtype=np.intp)
+        for above, level in reversed(list(pairwise(levels[:-1]))):
+            inner = above.start + self.child_counts[above].nonzero()[0]
+            offsets = self.first_child_array[inner] - level.start
+            heights[inner] = np.maximum.reduceat(heights[level], offsets) + 1
+            sizes[inner] = np.add.reduceat(sizes[level] + 1, offsets)
+        return heights, sizes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def is_heavy(self, node: int) -> bool:
+        """Whether a good part of the trie is below `node`, as below the root and a space."""
+        return node in self._heavy
+
+    def heavy_among(self, nodes: Indices) -> list[int]:
+        """`nodes` are sorted, and the heavy ones are near the root."""
+        near = nodes[: nodes.searchsorted(max(self._heavy, default=ROOT), side="right")]
+        return [node for node in near.tolist() if node in self._heavy]
+
     def children(self, nodes: Indices) -> tuple[Indices, Indices]:
-        """The children of all `nodes`, in order, and how many each has."""
+        """The children of all `nodes`, in order, and the place in `nodes` of each one's parent."""
         counts = self.child_counts.take(nodes)
         shifts = self.first_child_array.take(nodes) - counts.cumsum()
         shifts += counts
-        children = shifts.repeat(counts)
-        children += self._numbers[: len(children)]
-        return children, counts
+        parents = np.arange(len(nodes)).repeat(counts)
+        children = shifts.take(parents)
+        children += np.arange(len(children))
+        return children, parents
+
+    def at_or_above(self, nodes: Indices) -> NDArray[np.bool_]:
+        """For each node, whether it is one of `nodes` or has one below it."""
+        parent = self.parent
+        marks = bytearray(len(self))
+        marks[ROOT] = True
+        for node in set(nodes.tolist()):
+            while not marks[node]:
+                marks[node] = True
+                node = parent[node]
+        return np.frombuffer(marks, dtype=np.bool_)
 
     def tokens_at(self, nodes: Indices) -> Indices:
         tokens = self.token_array[nodes]
@@ -75,7 +120,7 @@ class Trie:
             for node in np.flatnonzero(self.label_array == byte).tolist():
                 while node not in linked:
                     linked.add(node)
-                    parent = int(self._parents[node])
+                    parent = self.parent[node]
                     paths.setdefault(parent, []).append(node)
                     node = parent
             self._paths_to[byte] = paths

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from guided import limits
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
+from guided.fsm.outlines import hole
 from guided.fsm.words import word_lexemes
 from guided.grammar.folding import literal_text
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
@@ -53,6 +54,13 @@ class Steps(NamedTuple):
     labels: dict[Symbol, Label]
 
 
+def hole_core(number: int) -> Core:
+    """A core of no places, which offers just a hole."""
+    core = Core(())
+    core.steps = Steps(((hole(number), core),), {}, {})
+    return core
+
+
 class Completion(NamedTuple):
     """All that goes on from a core with the same origin, and the rules that it thereby ends."""
 
@@ -67,6 +75,7 @@ class Cores:
         self._interned: dict[frozenset[Place], Core] = {}
         self._predictions: dict[tuple[Nonterminal, ...], Core] = {}
         self._corners: dict[Nonterminal, dict[Nonterminal, Cost]] = {}
+        self._first_terminals: dict[Nonterminal, Symbol] = {}
         self._lexemes: dict[object, tuple[Lexeme | bytes, ...]] = {}
 
     def start(self, rule: Nonterminal) -> Core:
@@ -166,8 +175,12 @@ class Cores:
         """What the shortest text of a symbol starts with. That text must not be empty."""
         seen = set()
         while isinstance(symbol, Nonterminal) and symbol not in seen:
+            if (known := self._first_terminals.get(symbol)) is not None:
+                symbol = known
+                break
             seen.add(symbol)  # costs too large to tell apart may lead in a circle
             symbol, _ = self._cheapest_arc(self._places.start(symbol))
+        self._first_terminals.update(dict.fromkeys(seen, symbol))
         return symbol
 
     def _cheapest_arc(self, place: Place) -> Arc:

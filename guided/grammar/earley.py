@@ -14,8 +14,9 @@ from typing import cast
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.non_empty import NonEmpty
-from guided.fsm.position import Edge, Edges, Position, Shortcuts
-from guided.grammar.cores import Core, Cores, Label, check_work
+from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.position import END, Edge, Edges, Position, Shortcuts
+from guided.grammar.cores import Core, Cores, Label, check_work, hole_core
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
 from guided.grammar.places import Symbol
 
@@ -28,6 +29,17 @@ class Parser:
         self.cores = Cores(self.ledger)
         self.start = start
         self.charts: dict[Position, Chart] = {}
+        self._loose_chart = Chart(self, END)
+        self._loose_frames: dict[tuple[Nonterminal, ...], Frame] = {}
+
+    def loose_frame(self, called: tuple[Nonterminal, ...]) -> Frame:
+        """A frame in which each of the rules `called` returns into a hole."""
+        frame = self._loose_frames.get(called)
+        if frame is None:
+            chart = self._loose_chart
+            returns = {rule: chart.hole(number) for number, rule in enumerate(called)}
+            frame = self.ledger.store(self._loose_frames, called, Frame(chart, returns), 800)
+        return frame
 
     def position(self, then: Position) -> Position:
         chart = self.charts.get(then) or self.ledger.store(
@@ -40,6 +52,7 @@ class Chart:
     """The sets of items on the way to one `then`."""
 
     def __init__(self, parser: Parser, then: Position) -> None:
+        self.parser = parser
         self.ledger = parser.ledger
         self.cores = parser.cores
         self.then = then
@@ -54,6 +67,13 @@ class Chart:
         return self._frames.get(key) or self.ledger.store(
             self._frames, key, Frame(self, returns), 700 + 100 * len(key)
         )
+
+    def hole(self, number: int) -> ItemSet:
+        known = self._sets.get(number)
+        if known is None:
+            known = ItemSet(self, {Item(hole_core(number), self.frame({})): None}, leaves=False)
+            self.ledger.store(self._sets, number, known, 1000)
+        return known
 
     def set_of(self, items: dict[Item, None], leaves: bool) -> ItemSet:
         key = (frozenset(items), leaves)
@@ -86,13 +106,14 @@ class Chart:
 class Frame:
     """A point where rules were called, with the items that each of them returns to."""
 
-    __slots__ = ("chart", "items", "prediction", "returns")
+    __slots__ = ("chart", "items", "loose", "prediction", "returns")
 
     def __init__(self, chart: Chart, returns: dict[Nonterminal, ItemSet]) -> None:
         self.chart = chart
         self.returns = returns
         self.prediction = chart.cores.prediction(tuple(returns))
         self.items: dict[Core, Item] = {}
+        self.loose: tuple[Frame, tuple[ItemSet, ...]] | None = None
 
     def item(self, core: Core) -> Item:
         return self.items.get(core) or self.chart.ledger.store(
@@ -105,6 +126,7 @@ class _AfterTerminal(Position):
 
     __slots__ = ("chart", "closure")
 
+    may_have_outlines = True
     chart: Chart
     closure: ItemSet | None
 
@@ -140,16 +162,28 @@ class _AfterTerminal(Position):
 class Item(_AfterTerminal):
     """The places of `core`, in rules that began at `frame`."""
 
-    __slots__ = ("core", "frame")
+    __slots__ = ("core", "frame", "outline")
 
     def __init__(self, core: Core, frame: Frame) -> None:
         self.edges = self.closure = None
+        self.outline: Outline | None = None  # if this item is in a loose frame
         self.chart = frame.chart
         self.core = core
         self.frame = frame
 
     def members(self) -> Iterable[Item]:
         return (self,)
+
+    def outlines(self) -> Sequence[Outlined]:
+        frame = self.frame
+        if frame.loose is None:
+            returns = frame.returns
+            frame.loose = self.chart.parser.loose_frame(tuple(returns)), tuple(returns.values())
+        loose, beyond = frame.loose
+        twin = loose.items.get(self.core) or loose.item(self.core)
+        if twin.outline is None:
+            twin.outline = Outline(twin, self.chart.ledger)
+        return (Outlined(twin.outline, beyond),)
 
     def close(self) -> ItemSet:
         frame = self.frame
@@ -170,6 +204,9 @@ class Kernel(_AfterTerminal):
         self.items = items
 
     def members(self) -> Iterable[Item]:
+        return self.items
+
+    def outlines(self) -> Sequence[Position]:
         return self.items
 
     def close(self) -> ItemSet:
@@ -195,6 +232,8 @@ class ItemSet(Position):
         self.cost: Cost = 0 if leaves else math.inf
         self.nearest: tuple[Item, Symbol] | None = None
         for item in () if leaves else items:
+            if not item.core.places:  # a hole
+                self.cost = 0
             for called, below in item.frame.returns.items():
                 cost, arc = chart.cores.way_out(item.core, called)
                 if arc is not None and cost + below.cost < self.cost:
@@ -202,6 +241,12 @@ class ItemSet(Position):
 
     def clear(self) -> None:
         self.edges = None
+
+    def outlines(self) -> Sequence[Position]:
+        return (*self.items, self.chart.then) if self.leaves else tuple(self.items)
+
+    def shortcuts(self) -> Shortcuts:
+        return ((length_for(self.cost), self.chart.then),)
 
     def find_edges(self) -> Edges:
         chart = self.chart

@@ -121,17 +121,17 @@ def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
 
 def _derive(term: Term, char: int, history: History) -> Term:
     if isinstance(term, Sequence):
-        found: list[Term] = []
-        condition = ANY_TEXT
-        rest: Term = term
-        while rest is not EMPTY and condition is not NOTHING:
-            head, rest = terms.first_factor(rest)
-            found += _between(condition, derive(head, char, history), rest)
-            if rest is not EMPTY:
-                condition = terms.both(condition, _skip(head, char, history))
-        return terms.either(*found)
+        return terms.either(*_derive_sequence(term, char, history, set()))
     if isinstance(term, Either):
-        return terms.either(*[derive(option, char, history) for option in term.options])
+        found: list[Term] = []
+        passed: set[Term] = set()
+        for option in term.options:
+            # The options of a derivative are often tails of each other, as in `a*b*a*b*`.
+            if isinstance(option, Sequence) and option.head.nullable and option.tail.nullable:
+                found += _derive_sequence(option, char, history, passed)
+            else:
+                found.append(derive(option, char, history))
+        return terms.either(*found)
     if isinstance(term, Repeat):
         begun = derive(term.body, char, history)
         if begun is NOTHING:
@@ -155,6 +155,22 @@ def _derive(term: Term, char: int, history: History) -> Term:
             if charset.contains(members, char):
                 return target
     return NOTHING
+
+
+def _derive_sequence(rest: Term, char: int, history: History, passed: set[Term]) -> list[Term]:
+    """The options of the derivative, but for those of the tails that were `passed` before."""
+    found: list[Term] = []
+    condition = ANY_TEXT
+    while rest is not EMPTY and condition is not NOTHING:
+        if condition is ANY_TEXT:
+            if rest in passed:
+                break
+            passed.add(rest)
+        head, rest = terms.first_factor(rest)
+        found += _between(condition, derive(head, char, history), rest)
+        if rest is not EMPTY:
+            condition = terms.both(condition, _skip(head, char, history))
+    return found
 
 
 def _between(condition: Term, middle: Term, tail: Term) -> Iterator[Term]:

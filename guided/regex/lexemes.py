@@ -145,13 +145,18 @@ def _is_run(term: Term) -> bool:
     return isinstance(term, Chars) and charset.size(term.members) >= _BROAD_CLASS
 
 
+def _counts(repeat: Repeat) -> bool:
+    """`?`, `*` and `+` have too few states to be worth a count of their own."""
+    return repeat.least > 1 or 1 < repeat.most < UNBOUNDED
+
+
 def text_lexeme(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
 ) -> Lexeme:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
-        if isinstance(operand, Repeat) and isinstance(operand.body, Chars):
+        if isinstance(operand, Repeat) and isinstance(operand.body, Chars) and _counts(operand):
             least, most = max(least, operand.least), min(most, operand.most)
             operands[number] = terms.repeat(operand.body)
     term = terms.both(*operands)

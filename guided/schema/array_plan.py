@@ -44,6 +44,8 @@ def start(shape: Arrays) -> Progress:
 def can_close(shape: Arrays, progress: Progress) -> bool:
     if progress.size < shape.least:
         return False
+    if not shape.quotas:
+        return True
     return all(n >= quota.least for n, quota in zip(progress.tallies, shape.quotas, strict=True))
 
 
@@ -66,6 +68,10 @@ def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     size = progress.size
     if size >= shape.most:
         return []
+    if not shape.quotas:
+        schema = shape.item(size)
+        size += shape.most < UNBOUNDED or size < shape.least or size < len(shape.prefix)
+        return [Item(schema, Progress(size, ()))] if schema.inhabited or test(schema) else []
     options: list[tuple[Schema, tuple[int, ...]]] = [(shape.item(size), ())]
     for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
         choices: list[tuple[tuple[Schema, ...], int]] = [((), tally)]

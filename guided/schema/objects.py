@@ -6,10 +6,11 @@ it may be named, or have been used, or be new.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import cast
 
 from guided.fsm.lengths import is_sure
+from guided.fsm.outlines import Outline, Outlined
 from guided.fsm.position import Edge, Edges, Position, Shortcuts, Union
 from guided.regex.finite import without_dead_ends
 from guided.regex.lexemes import text_lexeme
@@ -28,13 +29,15 @@ _ANY_KEY = text_lexeme(ANY_TEXT, JSON_STRING)
 
 
 class ObjectFrame(Frame[Objects]):
-    __slots__ = ("_ordered_edges", "plan")
+    __slots__ = ("_ordered_edges", "after_free_key", "plan")
 
     closer = b"}"
 
     def prepare(self) -> None:
         self.plan = plan_of(self.shape)
         self._ordered_edges: dict[int, Edges] = {}
+        # If any key may come with any value: what follows one, up to the end of the object.
+        self.after_free_key: Outline | None = None
 
     def clear(self) -> None:
         self._ordered_edges.clear()
@@ -51,7 +54,8 @@ class ObjectFrame(Frame[Objects]):
     def has_room(self, progress: Progress) -> bool:
         plan = self.plan
         return (
-            not plan.can_close(progress)
+            (self.after_free_key is not None and plan.is_plain)
+            or not plan.can_close(progress)
             or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
             or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
         )
@@ -146,6 +150,10 @@ class OtherKey(InObject, StringSlot):
 
     def after_other_text(self) -> Position:
         return self.frame.after_key(self.members, self.taken)
+
+    def outlines(self) -> Sequence[Outlined] | None:
+        outline = self.frame.after_free_key if self.reads_named_keys else None
+        return None if outline is None else (Outlined(outline, (self.frame.then,)),)
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.region

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import cast
 
+from guided.fsm.outlines import Outlined
 from guided.fsm.position import Position, Reader
 from guided.schema.frames import InFrame
 from guided.schema.shapes import Scalar
@@ -48,7 +49,10 @@ class Taken:
 
 
 class StringSlot(InFrame):
-    """Where a string that is read stands. It decides where each text leads."""
+    """Where a string that is read stands. It decides where each text leads.
+
+    Its `outlines` are those of the position after any other text.
+    """
 
     __slots__ = ()
 
@@ -126,6 +130,9 @@ class StringReader(Reader):
         if self._stand_in is None:
             self._stand_in = self.slot.after_other_text()
         return self._stand_in
+
+    def outlines(self) -> Sequence[Outlined | Position] | None:
+        return self.slot.outlines()
 
     def merge_key(self) -> Hashable:
         return self.slot.merge_key(), self._whole_text(), self.pending

@@ -104,7 +104,8 @@ class LLGuidance(Engine):
             if case.syntax == "json":
                 grammar = self.library.LLMatcher.grammar_from_json_schema(case.schema_json)
             else:
-                grammar = self.library.grammar_from(case.syntax, case.schema)
+                syntax: Any = case.syntax
+                grammar = self.library.grammar_from(syntax, case.schema)
         except ValueError as error:
             raise Refused(error) from error
         matcher = self.library.LLMatcher(self.tokenizer, grammar, log_level=0)

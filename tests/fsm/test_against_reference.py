@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
-from guided.fsm import memo, scanner, walk
+from guided.fsm import memo, scanner, sweep, walk
 from random_patterns import random_pattern
 from reference import Reference
 
@@ -62,13 +62,36 @@ def test_on_generated_patterns(pattern, rng):
 
 
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
-@pytest.mark.parametrize("python_limit", [0, 10**6], ids=["all NumPy", "all Python"])
-def test_whichever_walk_is_used(constraint, python_limit, monkeypatch):
-    monkeypatch.setattr(walk, "MAX_NODES", python_limit)
+@pytest.mark.parametrize("method", ["Python", "sparse", "dense"])
+def test_whichever_walk_is_used(constraint, method, monkeypatch):
+    python_limit = 10**6 if method == "Python" else 0
+    monkeypatch.setattr(walk, "_MAX_FRONT", python_limit)
     monkeypatch.setattr(scanner, "_MAX_PYTHON_MEMBERS", python_limit)
     vocabulary = fresh_vocabulary()
-    for seed in range(4):
+    if method == "dense":
+        monkeypatch.setattr(sweep, "_MAX_SPARSE_WIDTH", 0)
+        vocabulary.table.scanner.trie._heavy = frozenset([0, *(1 + byte for byte in b' "a')])
+    for seed in range(3):
         random_walk(constraint, vocabulary, random.Random(seed), steps=30, against_reference=True)
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        guided.Grammar('root ::= "[" (root | [ab]+ | "1" ("," "1")*)* "]"'),
+        guided.Grammar('start: e\ne: e e | "a" | "b" e? | "[" e "]" | "{" "}"'),
+        guided.Grammar('start: "[" start "]" | N ("," start)?\nN: /[0-9]+/\n%ignore " "'),
+        guided.Grammar(
+            'start: "[" (item ",")* item "]"\nitem: start | J | "a"',
+            terminals={"J": guided.JsonSchema({"type": "object"})},
+        ),
+        guided.Grammar('root ::= "a" root? | "[" root "]"') + guided.Regex(r"[ab\]]*1"),
+    ],
+    ids=range(5),
+)
+def test_tokens_that_run_out_of_rules(grammar):
+    for seed in range(6):
+        random_walk(grammar, small_vocabulary(), random.Random(seed), 20, against_reference=True)
 
 
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)

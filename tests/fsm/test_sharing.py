@@ -9,8 +9,8 @@ from guided.fsm import scanner
 
 @pytest.fixture
 def sweeps(monkeypatch):
-    made, sweep = [], scanner.Sweep
-    monkeypatch.setattr(scanner, "Sweep", lambda *given: made.append(given) or sweep(*given))
+    made, sweep = [], scanner.sweep
+    monkeypatch.setattr(scanner, "sweep", lambda *given: made.append(given) or sweep(*given))
     return made
 
 

@@ -13,7 +13,7 @@ from guided.fsm.budget.routes import Routes
 from guided.fsm.budget.tails import NO_WAY, NOTHING_LEFT, Tail, shorter
 from guided.fsm.distances import Distances
 from guided.fsm.lengths import length_of
-from guided.fsm.masks import Part, find_mask
+from guided.fsm.masks import Part, Trail, find_mask
 from guided.fsm.memo import Ledger
 from guided.fsm.position import Reader
 from guided.fsm.pruning import Pruner
@@ -80,13 +80,9 @@ class Judge:
     @metered(STEP)
     def find_ample_room(self, state: State) -> float:
         """Room in which every token surely fits. Every step asks, so it must be cheap."""
-        parts: list[Part] = []
-        find_state_mask(self._table, self._pruner, state, parts)
-        scanner = self._table.scanner_for(state)
-        ample = -math.inf
-        for part in parts:
-            if (need := self._needs.in_bytes(scanner, part)) > ample:
-                ample = need
+        trail = Trail(uses_outlines=True)
+        find_state_mask(self._table, self._pruner, state, trail)
+        ample = self._needs.of_trail(self._table.scanner_for(state), trail)
         if isinstance(state, FirstState) and (blank := state.after_blank) is not None:
             ample = max(ample, 1 + max(self.find_ample_room(blank), -1))
         state.ample_room = ample
@@ -130,8 +126,9 @@ class Judge:
         appraisals = self._appraisals.get(state)
         if appraisals is None:
             scanner = self._table.scanner_for(state)
-            parts: list[Part] = []
-            find_mask(scanner, state.threads, parts)
+            trail = Trail(uses_outlines=False)
+            find_mask(scanner, state.threads, trail)
+            parts = trail.parts
             appraisals = [_Appraisal(part, self._needs.in_bytes(scanner, part)) for part in parts]
             self._ledger.store(self._appraisals, state, appraisals, 200 + 600 * len(parts))
         return appraisals

@@ -53,7 +53,10 @@ class BudgetMatcher(Matcher):
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         mask = self._judged_mask()
-        self._fill(bitmask, row, mask and self._never_empty(mask))
+        if mask is None:
+            Matcher.fill_bitmask(self, bitmask, row)
+        else:
+            self._view_of(bitmask, row).fill(*self._never_empty(mask))
 
     def advance(self, token_id: SupportsIndex) -> bool:
         mask = self._judged_mask()

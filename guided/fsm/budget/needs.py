@@ -15,7 +15,7 @@ from guided.fsm.distances import FREE_DETOUR, Distances
 from guided.fsm.endings import Endings, Group, endings_of
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import MAX_CHARACTER_BYTES, Lexeme
-from guided.fsm.masks import Part
+from guided.fsm.masks import Part, Trail, find_mask
 from guided.fsm.position import Edges, Position, Reader
 from guided.fsm.scanner import Scanner
 from guided.fsm.threads import feed
@@ -38,6 +38,22 @@ class Needs:
         self._table = table
         self._distances = distances
         self._routes = routes
+
+    def of_trail(self, scanner: Scanner, trail: Trail) -> float:
+        """A bound in bytes for a whole mask."""
+        most = -math.inf
+        for part in trail.parts:
+            if (need := self.in_bytes(scanner, part)) > most:
+                most = need
+        for sketch, (outline, beyond) in trail.sketches:
+            if sketch.need is None:  # as far as the nearest hole
+                inner = Trail(uses_outlines=False)
+                find_mask(scanner, outline.position.expand(), inner, sketch.spot)
+                sketch.need = self.of_trail(scanner, inner)
+            for position in beyond if sketch.need >= 0 else ():
+                need = sketch.need + self._distances.of(position)
+                most = max(most, need if is_sure(need) else math.inf)
+        return most
 
     def in_bytes(self, scanner: Scanner, part: Part) -> float:
         """A bound for the whole part that takes a token for each byte, and writes nothing out."""
