@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Iterable
 
 from guided import limits
 from guided.constraint import Constraint
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.fsm.position import END, Before, Position
 from guided.fsm.words import word_lexemes
 
@@ -19,7 +18,7 @@ class Choice(Constraint):
 
     def __init__(self, options: Iterable[str]) -> None:
         if isinstance(options, (str, bytes)) or not isinstance(options, Iterable):
-            raise ConstraintError(f"options must be a list of strings, not {reprlib.repr(options)}")
+            raise ConstraintError(f"options must be a list of strings, not {brief(options)}")
         self.options = tuple(options)
         if not self.options:
             raise ConstraintError("options is empty, so nothing can match")
@@ -40,7 +39,7 @@ class Choice(Constraint):
         return single_bytes.issuperset("".join(self.options).encode())
 
     def __repr__(self) -> str:
-        return f"Choice({reprlib.repr(list(self.options))})"
+        return f"Choice({brief(list(self.options))})"
 
     def __reduce__(self) -> tuple[type[Choice], tuple[object, ...]]:
         return type(self), (self.options,)
@@ -48,7 +47,7 @@ class Choice(Constraint):
 
 def _encode(option: object, number: int) -> bytes:
     if not isinstance(option, str):
-        raise ConstraintError(f"option {number} must be a string, not {reprlib.repr(option)}")
+        raise ConstraintError(f"option {number} must be a string, not {brief(option)}")
     try:
         return option.encode()
     except UnicodeEncodeError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import reprlib
+
 
 class GuidedError(Exception):
     """The root of every error that guided raises."""
@@ -29,3 +31,11 @@ class VocabularyError(GuidedError):
 
 class GenerationError(GuidedError):
     """Generation ended without a valid output."""
+
+
+def brief(value: object) -> str:
+    """A caller's value, short enough for a message."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "a value that large"

@@ -1,7 +1,7 @@
 """Stops a compile or a step that takes too long, or builds too much.
 
 Nearly all work fills a memo, so ledgers call `check_work` every so many bytes, and only the few
-loops that fill none have to call it themselves. The clock starts at the first such call. Most steps
+loops that fill none have to call `tick`. The clock starts at the first such call. Most steps
 never make one, and so never read it.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import wraps
+from itertools import count
 from time import thread_time
 from typing import ParamSpec, TypeVar
 
@@ -43,6 +44,7 @@ class _Meter(threading.local):
 
 
 METER = _Meter()
+_ticks = count()
 
 
 def check_work(built: int = 0) -> None:
@@ -61,6 +63,12 @@ def check_work(built: int = 0) -> None:
         return
     what = "building the constraint" if task.kind is COMPILE else "one step"
     raise _Overworked(f"{what} takes over {excess} (Limits.{field})")
+
+
+def tick() -> None:
+    """Call in each round of a loop that may be long, and that fills no memo."""
+    if not next(_ticks) % 64:
+        check_work()
 
 
 def raise_if_limit(error: BaseException) -> None:

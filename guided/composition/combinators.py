@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Iterable
 
 from guided import limits
@@ -10,10 +9,10 @@ from guided.choice import Choice
 from guided.composition.loops import Loop
 from guided.composition.positions import Fork, Unstarted
 from guided.constraint import Constraint, Note
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.position import END, Position
-from guided.work import COMPILE, metered
+from guided.work import COMPILE, metered, tick
 
 
 class Composite(Constraint):
@@ -142,10 +141,11 @@ class Deferred(Composite):
 
 
 def _as_constraint(part: object) -> Constraint:
+    tick()
     if isinstance(part, str):
         return Choice([part])
     if not isinstance(part, Constraint):
-        raise ConstraintError(f"expected a constraint or literal text, not {reprlib.repr(part)}")
+        raise ConstraintError(f"expected a constraint or literal text, not {brief(part)}")
     return part
 
 

@@ -7,6 +7,7 @@ from guided.fsm.distances import distance_of
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.non_empty import NonEmpty
 from guided.fsm.position import Edges, Position, Shortcuts
+from guided.work import tick
 
 
 class Loop(Position):
@@ -30,6 +31,7 @@ class Loop(Position):
         return self.least == 0 and self.then.can_end
 
     def find_edges(self) -> Edges:
+        tick()
         leaving = self.then.expand() if self.least == 0 else ()
         if self.most == 0:
             return leaving

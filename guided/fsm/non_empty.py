@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import cast
 
 from guided.fsm.position import END, Edges, Position, Reader, Shortcuts
+from guided.work import tick
 
 # A long text may pass through any number of positions.
 _MAX_KNOWN = 4096
@@ -28,6 +29,7 @@ class NonEmpty:
         )
 
     def edges_from(self, position: Position) -> Edges:
+        tick()
         return tuple([(lexeme, self.wrap(target)) for lexeme, target in position.expand()])
 
 

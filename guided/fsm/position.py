@@ -7,12 +7,16 @@ from typing import ClassVar, TypeAlias
 
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.outlines import Outlined
+from guided.work import check_work
 
 Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
 Edges: TypeAlias = "tuple[Edge, ...]"
 # A shortcut passes over a lexeme, as an edge does, or over any text of so many bytes.
 Stretch: TypeAlias = "Lexeme | bytes | float"
 Shortcuts: TypeAlias = "Sequence[tuple[Stretch, Position]]"
+
+# Where there are more, one step may take long enough to need watching.
+_MANY_EDGES = 64
 
 
 class Position:
@@ -137,6 +141,8 @@ def any_position(positions: Sequence[Position]) -> Position | None:
 
 def merge_edges(edges: Sequence[Edge]) -> Edges:
     """Merge edges that share a lexeme, or else nested ambiguity multiplies them without end."""
+    if len(edges) > _MANY_EDGES:
+        check_work()
     groups: dict[Hashable, list[Edge]] = {}
     for edge in edges:
         groups.setdefault((edge[0], edge[1].merge_key()), []).append(edge)

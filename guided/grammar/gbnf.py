@@ -25,6 +25,7 @@ from guided.regex import terms
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import UNBOUNDED
 from guided.text_files import BYTE_ORDER_MARK, LINE_BREAK
+from guided.work import check_work, tick
 
 _START = "root"
 _MAX_TOKEN_IDS = 1 << 20
@@ -99,6 +100,7 @@ def _read_body(words: list[Word], names: Collection[str]) -> Expression:
     groups = [_Group()]  # a stack of our own, since generated grammars nest deeply
     place = 0
     while place < len(words):
+        tick()
         word, parts = words[place], groups[-1].options[-1]
         place += 1
         if word.kind == "(":
@@ -189,6 +191,7 @@ def _token_ids(items: list[str], word: Word) -> list[int]:
             raise word.location.error(f"the range {first}-{last} runs backwards")
         if len(token_ids) + last - first >= _MAX_TOKEN_IDS:
             raise word.location.error(f"this names more than {_MAX_TOKEN_IDS:,} tokens")
+        check_work(50 * (last - first + 1))
         token_ids += range(first, last + 1)
     return token_ids
 

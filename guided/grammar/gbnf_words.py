@@ -12,6 +12,7 @@ from guided.grammar.rules import Location
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.text_files import LINE_BREAK
+from guided.work import tick
 
 _WORD = re.compile(
     r"""
@@ -61,6 +62,7 @@ def split_words(text: str) -> list[Word]:
     words: list[Word] = []
     offset = 0
     while offset < len(text):
+        tick()
         match = _WORD.match(text, offset)
         if match is None or match.lastgroup != "gap":
             line = bisect_right(line_starts, offset)
@@ -113,6 +115,7 @@ def _characters(word: Word, start: int) -> Iterator[re.Match[str]]:
 
 
 def _code_point(word: Word, match: re.Match[str]) -> int:
+    tick()
     spelling = match[0]
     if len(spelling) == 1:
         return ord(spelling)

@@ -18,6 +18,7 @@ from guided.grammar.rules import (
     Rules,
 )
 from guided.regex.terms import Term
+from guided.work import tick
 
 
 class Linked:
@@ -44,6 +45,7 @@ class Linked:
             )
 
     def _node(self, expression: Expression) -> Node:
+        tick()
         if isinstance(expression, Term):
             self.terms[expression] = None
             return self._folder.terminal(expression)

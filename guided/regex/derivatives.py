@@ -28,6 +28,7 @@ from guided.regex.terms import (
     Sequence,
     Term,
 )
+from guided.work import tick
 
 History = Mapping[Term, Term]
 Branches = tuple[tuple[CharSet, Term], ...]
@@ -162,6 +163,7 @@ def _derive_sequence(rest: Term, char: int, history: History, passed: set[Term])
     found: list[Term] = []
     condition = ANY_TEXT
     while rest is not EMPTY and condition is not NOTHING:
+        tick()
         if condition is ANY_TEXT:
             if rest in passed:
                 break

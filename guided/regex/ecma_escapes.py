@@ -9,6 +9,7 @@ from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.escapes import BACKREFERENCE, apply_case
 from guided.regex.syntax import error_at
 from guided.regex.unicode import shorthand_class
+from guided.work import tick
 
 LINE_BREAKS = charset.from_text("\n\r\u2028\u2029")
 
@@ -58,6 +59,7 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
     spans: list[tuple[int, int]] = []
     named_sets: set[CharSet] = set()
     while not pattern.startswith("]", offset):
+        tick()
         if offset == len(pattern):
             raise error_at(pattern, start, "this character class is never closed")
         low, end = _read_member(pattern, offset, flags)

@@ -13,6 +13,7 @@ from guided.regex import charset
 from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.syntax import error_at
 from guided.regex.unicode import property_class, shorthand_class, with_other_cases
+from guided.work import tick
 
 BACKREFERENCE = "backreferences are not supported: no finite automaton can enforce them"
 
@@ -68,6 +69,7 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
     named_sets: set[CharSet] = set()
     # A bracket that comes first is a member, so no class is empty.
     while offset == first or not pattern.startswith("]", offset):
+        tick()
         if offset == len(pattern):
             raise error_at(pattern, start, "this character class is never closed")
         low, end = _read_member(pattern, offset, flags)

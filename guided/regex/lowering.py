@@ -36,6 +36,7 @@ from guided.regex.terms import (
     either,
     sequence,
 )
+from guided.work import tick
 
 # Each level repeats the lookaheads of the levels within it.
 MAX_ATOMIC_NESTING = 12
@@ -66,6 +67,7 @@ class Lowering:
 
     def term(self, node: Node) -> Term:
         """Every way that `node` can match."""
+        tick()
         term = self.lowered.get(id(node))
         if term is not None:
             return term

@@ -31,6 +31,7 @@ from guided.regex.syntax import (
     length_range,
 )
 from guided.regex.unicode import shorthand_class
+from guided.work import tick
 
 # The largest count that `re` takes.
 MAX_COUNT = 2**32 - 2
@@ -117,6 +118,7 @@ class Parser:
         start = self.offset
         options = [self._read_sequence()]
         while self._take("|"):
+            tick()
             options.append(self._read_sequence())
         return options[0] if len(options) == 1 else Alternation(start, options)
 
@@ -126,6 +128,7 @@ class Parser:
         # Why the last item takes no quantifier, if it takes none.
         objection = "there is nothing here to repeat"
         while (char := self._peek()) not in ("", "|", ")"):
+            tick()
             offset = self.offset
             if char in "*+?{" and (counts := self._read_counts(char)):
                 if objection:

@@ -7,9 +7,11 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
+from guided.errors import brief
 from guided.schema.nodes import NEVER, Schema
 from guided.schema.place import Place, refusal
 from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape
+from guided.work import check_work
 
 _MAX_DEPTH = 100
 _MAX_PLAIN_EXPONENT = 400
@@ -25,6 +27,8 @@ def constant_schema(values: Iterable[object], place: Place, keyword: str, depth:
     """Arrays and objects become shapes, so that white space in them is free as anywhere else."""
     if depth > _MAX_DEPTH:
         raise refusal(place, keyword, f"holds a value nested more than {_MAX_DEPTH} deep")
+    if depth:
+        check_work(500)  # a value that is used twice at each level doubles at each
     scalars: dict[Scalar, None] = {}
     shapes: list[Shape] = []
     for value in values:
@@ -43,7 +47,7 @@ def constant_schema(values: Iterable[object], place: Place, keyword: str, depth:
             }
             shapes.append(Objects(NEVER, members, required=dict.fromkeys(members, False)))
         else:
-            raise refusal(place, keyword, f"holds {value!r}, which is not a JSON value")
+            raise refusal(place, keyword, f"holds {brief(value)}, which is not a JSON value")
     return Schema((Constants(scalars), *shapes) if scalars else tuple(shapes))
 
 

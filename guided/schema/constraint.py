@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from guided.constraint import Constraint, Note
-from guided.errors import ConstraintError, LimitError
+from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.position import END, Position
 from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
@@ -96,7 +95,7 @@ class JsonSchema(Constraint):
         return single_bytes >= ESSENTIAL_BYTES
 
     def __repr__(self) -> str:
-        return f"JsonSchema({reprlib.repr(self.schema)})"
+        return f"JsonSchema({brief(self.schema)})"
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         # A type is worth keeping, as outputs are parsed into it. But a local one does not pickle.

@@ -39,12 +39,11 @@ from guided.schema.shapes import (
     other_kinds,
 )
 from guided.schema.tags import option_tags
-from guided.work import check_work
+from guided.work import tick
 
 # Per option of a oneOf, and for a whole negation.
 MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
 _MAX_PEEK_DEPTH = 4
-_STEPS_BETWEEN_CHECKS = 512
 
 Shapes = tuple[Shape, ...]
 
@@ -80,8 +79,7 @@ class Expansion:
                 "schema_steps",
                 f"combining the schema's allOf, oneOf, not and if takes over {most:,} steps",
             )
-        if self.steps % _STEPS_BETWEEN_CHECKS < steps:
-            check_work()
+        tick()
 
     def shapes(self, schema: Schema) -> Shapes:
         if schema.shapes is not None:

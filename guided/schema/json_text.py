@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-import reprlib
 import unicodedata
 from decimal import Decimal
 from typing import Any, NoReturn
 
+from guided.errors import brief
 from guided.text_files import TextError, line_and_column
+from guided.work import tick
 
 _STRING_START = re.compile(r'"(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
@@ -83,6 +84,7 @@ class _Diagnosis:
         self._fail(f"{deepest[0]} levels of nesting are more than Python can read", deepest[1])
 
     def _peek(self) -> str:
+        tick()
         self._at += len(self._match(_BLANKS))
         return self._text[self._at : self._at + 1]
 
@@ -163,7 +165,7 @@ class _Diagnosis:
         if self._text.startswith("```", self._at):
             self._fail("remove this Markdown code fence")
         if found.isprintable():
-            shown = reprlib.repr(self._match(_WORD) or found)
+            shown = brief(self._match(_WORD) or found)
         else:
             shown = f"U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
         self._fail(f"expected {expected}, found {shown}")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import reprlib
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from guided.errors import GuidedError
+from guided.errors import GuidedError, brief
 from guided.regex.ecma import search_term
 from guided.regex.terms import UNBOUNDED, Term
 from guided.schema.constants import as_decimal
@@ -75,7 +74,7 @@ class Source(NamedTuple):
         return widest
 
     def wrong(self, keyword: str, expected: str) -> Refusal:
-        found = reprlib.repr(self.keywords[keyword])
+        found = brief(self.keywords[keyword])
         return refusal(self.place, keyword, f"must be {expected}, not {found}")
 
     def array(self, keyword: str) -> list[Any] | tuple[Any, ...]:
@@ -92,9 +91,7 @@ class Source(NamedTuple):
 
     def names(self, keyword: str, value: object) -> list[str]:
         if not isinstance(value, (list, tuple)) or not all(isinstance(key, str) for key in value):
-            raise refusal(
-                self.place, keyword, f"must be an array of keys, not {reprlib.repr(value)}"
-            )
+            raise refusal(self.place, keyword, f"must be an array of keys, not {brief(value)}")
         return list(value)
 
     def flag(self, keyword: str) -> bool:

@@ -15,6 +15,7 @@ from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
 from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of
 from guided.schema.shapes import Objects
+from guided.work import check_work
 
 MAX_REGIONS = 256
 MAX_DEMANDS = 128
@@ -56,6 +57,16 @@ def plan_of(shape: Objects) -> ObjectPlan:
     return cast(ObjectPlan, shape.plan)
 
 
+def _bits(ascending: list[int]) -> int:
+    """Set byte by byte, as a sum of shifts takes quadratic time and memory."""
+    if not ascending:
+        return 0
+    found = bytearray(ascending[-1] // 8 + 1)
+    for number in ascending:
+        found[number // 8] |= 1 << number % 8
+    return int.from_bytes(found, "little")
+
+
 class ObjectPlan:
     """Named keys are numbered: first the ordered ones, then those that may come in any order.
 
@@ -82,7 +93,7 @@ class ObjectPlan:
         required = sorted([self.numbers[key] for key in shape.required])
         split = bisect_left(required, self.ordered_count)
         self._ordered_required = required[:split]
-        self._unordered_required = sum([1 << number for number in required[split:]])
+        self._unordered_required = _bits(required[split:])
         self._hosts = {
             number: (meets, shape.value(key), key in shape.required)
             for number, key in enumerate(self.keys if shape.demands else ())
@@ -184,6 +195,8 @@ class ObjectPlan:
         if number < self.ordered_count:
             after = Progress(number + 1, progress.seen, progress.size, progress.owed)
         else:
+            if number > _FEW_KEYS:
+                check_work(number // 8)  # the bits of `seen`
             after = progress._replace(number=self.ordered_count, seen=progress.seen | 1 << number)
         meets = self._demands_met(key) if progress.owed else 0
         return self._members(self.shape.value(key), meets, after, test)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from guided import limits
-from guided.errors import ConstraintError, GuidedError, LimitError
+from guided.errors import ConstraintError, GuidedError, LimitError, brief
 from guided.schema import keywords as kinds
 from guided.schema.constants import constant_schema
 from guided.schema.formats import find_format
@@ -41,7 +40,7 @@ from guided.schema.shapes import (
 from guided.schema.tags import one_of_constants
 from guided.schema.typed_keywords import fill_array, fill_object, read_numbers, read_strings
 from guided.schema.unevaluated import Unevaluated
-from guided.work import check_work
+from guided.work import tick
 
 # Each level takes more of Python's stack than `Limits.nesting` reckons with.
 MAX_DEPTH = 64
@@ -105,8 +104,7 @@ class Reader:
             if (depth := len(self._open)) >= self._deepest:
                 problem = f"more than {depth} references and combinations apply to one value"
                 return self._unreadable(place, f"{problem} (Limits.nesting)", LimitError)
-            if len(self._known) % 64 == 63:
-                check_work()
+            tick()
             self._open.add(key)
             try:
                 schema = self._attempt(self._read_keywords, self.source(raw, scope, place))
@@ -120,7 +118,7 @@ class Reader:
     def _read_other(self, raw: object, place: Place) -> Schema:
         if isinstance(raw, bool):
             return ANYTHING if raw else NEVER
-        problem = f"expected an object or a boolean, not {reprlib.repr(raw)}"
+        problem = f"expected an object or a boolean, not {brief(raw)}"
         return self._unreadable(place, problem, ConstraintError)
 
     def _unreadable(self, place: Place, problem: str, kind: type[GuidedError]) -> Schema:
@@ -201,7 +199,7 @@ class Reader:
         shapes: list[Shape] = []
         for name in names:
             if not isinstance(name, str) or name not in BY_TYPE:
-                problem = f"must be among {', '.join(BY_TYPE)}, not {reprlib.repr(name)}"
+                problem = f"must be among {', '.join(BY_TYPE)}, not {brief(name)}"
                 raise refusal(source.place, "type", problem)
             if name == "object" and not kinds.OBJECT.isdisjoint(keywords):
                 shapes.append(members := Objects())
@@ -278,7 +276,7 @@ class Reader:
         name = source.keywords["format"]
         known = find_format(name) if isinstance(name, str) else None
         if known is None:
-            shown = repr(name) if isinstance(name, str) else reprlib.repr(name)
+            shown = repr(name) if isinstance(name, str) else brief(name)
             self.notes.add(source.place, "format", f"{shown} is unknown, and so an annotation")
             return ANYTHING
         schema = keyword_schema(Strings(known.term, 0, known.most))
@@ -288,6 +286,7 @@ class Reader:
         return Between((schema, keyword_schema(Strings(known.upper))))
 
     def _read_dependency(self, source: Source, keyword: str, key: str, raw: object) -> Schema:
+        tick()
         if keyword == "dependentRequired" or (
             keyword == "dependencies" and isinstance(raw, (list, tuple))
         ):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.schema.place import Place, pointer, refusal
 from guided.schema.resources import (
     APPLICATORS,
@@ -51,7 +50,7 @@ class Resolver:
             isinstance(documents, Mapping) and all(isinstance(uri, str) for uri in documents)
         ):
             raise ConstraintError(
-                f"`documents` must map URIs to schemas, not be {reprlib.repr(documents)}"
+                f"`documents` must map URIs to schemas, not be {brief(documents)}"
             )
         self._catalogue = Catalogue(document, documents or {})
         self._scopes: dict[tuple[Resource, int | None, _Bindings], Scope] = {}
@@ -69,7 +68,7 @@ class Resolver:
     ) -> tuple[object, Scope, Place]:
         """The target of a reference, the scope inside the target, and its place."""
         if not isinstance(reference, str):
-            raise refusal(place, keyword, f"must be a string, not {reprlib.repr(reference)}")
+            raise refusal(place, keyword, f"must be a string, not {brief(reference)}")
         if keyword == "$ref" and (known := scope.targets.get(reference)):
             return known
         try:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import re
-import reprlib
 from collections.abc import Mapping
 
 from guided import limits
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.schema.json_text import parse_json
 from guided.schema.python_types import describe, is_type
 from guided.schema.wrappers import has_keywords, unwrap
@@ -40,7 +39,7 @@ def load_document(source: object) -> object:
     if not isinstance(document, (dict, bool)):
         raise ConstraintError(
             "a schema must be a dict, a bool, JSON or YAML text, or a type that Pydantic "
-            f"describes, not {reprlib.repr(source)}"
+            f"describes, not {brief(source)}"
         )
     return document
 

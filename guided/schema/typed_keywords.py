@@ -14,6 +14,7 @@ from guided.schema.numbers import Numbers
 from guided.schema.place import Place, unenforceable
 from guided.schema.references import Scope
 from guided.schema.shapes import Arrays, Objects, Quota, Strings
+from guided.work import tick
 
 Read = Callable[[object, Scope, Place], Schema]
 
@@ -93,6 +94,7 @@ def fill_object(shape: Objects, source: Source, read: Read, keeps_order: bool) -
         for key, value in source.mapping("patternProperties").items()
     ]
     for key, schema in properties.items():
+        tick()
         properties[key] = all_of(schema, *[each for term, each in rules if matches(term, key)])
     rules.append((terms.negation(terms.either(*[term for term, _ in rules])), rest))
     shape.rules = tuple([rule for rule in rules if rule[1] is not ANYTHING])

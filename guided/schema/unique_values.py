@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.position import Edge, Edges, Fixed, Position, any_position
+from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexemes import text_lexeme
 from guided.regex.spelling import JSON_STRING
@@ -33,7 +33,7 @@ _LONG_NUMBER = MAX_DIGITS // 2
 class UniqueSlot(StringSlot):
     """`after_value` tells where each value leads, and `later` what the next such value may be."""
 
-    __slots__ = ("after_value", "later", "taken")
+    __slots__ = ("_stand_in", "after_value", "later", "taken")
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class UniqueSlot(StringSlot):
         self.taken = taken
         self.after_value = after_value
         self.later = later
+        self._stand_in: Position | None = None
 
     def before(self, shapes: Iterable[Shape]) -> Position | None:
         """None if every value of `shapes` is taken."""
@@ -88,7 +89,9 @@ class UniqueSlot(StringSlot):
         return None if text in self.taken else self.after_value(text)
 
     def after_other_text(self) -> Position:
-        return self.after_value(b"")
+        if self._stand_in is None:
+            self._stand_in = self.after_value(b"")
+        return self._stand_in
 
 
 def _listed(shape: Shape, taken_count: int) -> Collection[Scalar] | None:
@@ -127,3 +130,6 @@ class _Digits(Position):
         for text, rest in sorted(steps, key=lambda step: step[1].shortest()):
             edges.append((text, _Digits(self.slot, rest, self.text + text, self.banned)))
         return tuple(edges)
+
+    def shortcuts(self) -> Shortcuts:
+        return ((self.lexeme, self.slot.after_other_text()),)

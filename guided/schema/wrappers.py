@@ -5,10 +5,9 @@ Read as a schema, most wrappers have only unknown keywords, and so would allow a
 
 from __future__ import annotations
 
-import reprlib
 from typing import Any
 
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.schema.resources import APPLICATORS, SCHEMA_MAPS
 
 # Every keyword but the annotations that wrappers have too, such as `description` and `id`.
@@ -86,7 +85,7 @@ def _without_keywords(wrapper: dict[str, Any], kind: str | None) -> object:
         if payload is not None:
             raise ConstraintError(
                 f"this looks like a tool or response format, but its {key!r} is not a JSON "
-                f"Schema: {reprlib.repr(payload)}"
+                f"Schema: {brief(payload)}"
             )
     if kind == "function":
         return _no_arguments()

@@ -14,6 +14,7 @@ from typing import Any
 from guided.errors import ConstraintError
 from guided.schema.json_text import exact_integer
 from guided.text_files import TextError
+from guided.work import tick
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -85,6 +86,7 @@ class _Builder:
         self._aliased_values = 0
 
     def add(self, kind: str, event: Any) -> None:
+        tick()
         tag = getattr(event, "tag", None)
         if tag is not None and tag not in _STRING_TAGS and tag not in _JSON_TAGS:
             raise ValueError(f"the tag {tag.replace(_STANDARD_TAG, '!!')} has no meaning in JSON")

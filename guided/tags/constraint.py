@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import reprlib
-
 from guided import limits
 from guided.composition.combinators import Composite
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.fsm.position import END, Position
 from guided.schema.json_text import parse_json
 from guided.snapshots import Snapshot
@@ -34,7 +32,7 @@ class StructuralTag(Composite):
         return self.parts[0].start(then)
 
     def __repr__(self) -> str:
-        return f"StructuralTag({reprlib.repr(self.tag)})"
+        return f"StructuralTag({brief(self.tag)})"
 
     def __reduce__(self) -> tuple[type[StructuralTag], tuple[object]]:
         return type(self), (self.tag if isinstance(self.tag, (str, bytes)) else self._source,)

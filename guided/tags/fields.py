@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from guided.errors import ConstraintError, LimitError
+from guided.errors import ConstraintError, LimitError, brief
 from guided.schema.place import Place, pointer
 
 MAX_COUNT = 2**31 - 1
@@ -40,10 +39,7 @@ class Field:
         return self.fault(f"expected {what}, not {self.shown()}")
 
     def shown(self) -> str:
-        try:
-            return reprlib.repr(self.value)
-        except ValueError:  # Python refuses to print an integer of thousands of digits
-            return "a value that large"
+        return brief(self.value)
 
     def _located(self, problem: str) -> str:
         return f"structural tag at {pointer(self.place)}: {problem}"

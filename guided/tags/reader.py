@@ -14,7 +14,7 @@ from guided.constraint import Constraint
 from guided.tags import leaves
 from guided.tags.fields import Field, Members
 from guided.tags.triggers import Interrupted, Tag, by_text, by_token, literal, watched
-from guided.work import check_work
+from guided.work import tick
 
 MAX_NESTING = 32
 MAX_FORMATS = 20_000
@@ -68,7 +68,7 @@ class _Reader:
             raise field.too_large(f"there are more than {MAX_FORMATS:,} formats")
         if scope.depth >= min(MAX_NESTING, limits.current.nesting):
             raise field.too_large(f"formats nest more than {scope.depth} deep (Limits.nesting)")
-        check_work()
+        tick()
         return Members(field), scope._replace(depth=scope.depth + 1)
 
     def _elements(self, members: Members, scope: Scope) -> list[Constraint]:

@@ -19,6 +19,7 @@ from lark import Token
 from guided import text_files
 from guided.errors import ConstraintError
 from guided.grammar.lark.source import Node, Source, parse, symbols
+from guided.work import tick
 
 
 @dataclass(eq=False)
@@ -67,6 +68,7 @@ def read_definitions(text: str, folders: Sequence[Path], bound: Collection[str])
     unused = dict.fromkeys(name for name in bound if name not in scope.definitions)
     for definition in (*scope.definitions.values(), *scope.ignored):
         for word, home in definition.uses():
+            tick()
             name = home.rename(word)
             unused.pop(name, None)
             # A terminal is put together within its own file, and a rule in the whole grammar.
@@ -111,12 +113,14 @@ def _definition(statement: Node, scope: Scope) -> Definition:
         return Definition(statement.children[0], scope, True, bodies)
     _, word, parameters, _, _ = statement.children
     for place, parameter in enumerate(parameters.children):
+        tick()
         if parameter in parameters.children[:place]:
             raise scope.source.error(parameter, f"the parameter {parameter.value!r} comes twice")
     return Definition(word, scope, False, bodies, tuple(map(str, parameters.children)))
 
 
 def _define(scope: Scope, definition: Definition) -> None:
+    tick()
     word = definition.word
     known = scope.definitions.setdefault(scope.rename(word), definition)
     if known is not definition:

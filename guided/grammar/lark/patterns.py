@@ -14,6 +14,7 @@ from guided.grammar.lark.definitions import Definition, Scope
 from guided.grammar.lark.source import Node, Source
 from guided.regex.parser import parse
 from guided.regex.terms import UNBOUNDED
+from guided.work import check_work, tick
 
 # A terminal holds a copy of each one that it uses, so a few lines can double it many times.
 MAX_PATTERN_LENGTH = 500_000
@@ -80,6 +81,7 @@ class Patterns:
         return self._known[terminal]
 
     def _pattern(self, node: Node, scope: Scope) -> Pattern:
+        tick()
         kind, children = node.data, node.children
         if kind == "value":
             return self._pattern(children[0], scope)
@@ -114,6 +116,7 @@ class Patterns:
         raise scope.source.error(word, problem)
 
     def _joined(self, kind: str, parts: list[Pattern], *operators: Token) -> Pattern:
+        check_work()
         terminal = self._open[-1]
         if sum(len(part.value) for part in parts) > MAX_PATTERN_LENGTH:
             problem = f"written out, it is over {MAX_PATTERN_LENGTH:,} characters: make it a rule"

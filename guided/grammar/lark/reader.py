@@ -27,6 +27,7 @@ from guided.grammar.rules import (
     Rule,
     Rules,
 )
+from guided.work import tick
 
 # A template that uses itself with ever larger arguments has no end of instances.
 MAX_INSTANCES = 5_000
@@ -92,6 +93,7 @@ class _Reader:
             return gaps_of(regexes)
 
     def _expression(self, node: Node, context: _Context) -> Expression:
+        tick()
         kind, children = node.data, node.children
         if kind == "value":
             value = self._value(children[0], context)

@@ -17,9 +17,13 @@ from lark.tree import SlottedTree
 
 from guided.errors import ConstraintError
 from guided.grammar.rules import Location
+from guided.work import tick
 
-# Lark's own patterns for these take exponential time over the backslashes of an unclosed literal.
-_LITERALS = {
+# Lark's own patterns for these take exponential time over the backslashes of an unclosed literal,
+# and quadratic time over blank lines.
+_LINEAR = {
+    "_NL": r"\r?\n\s*",
+    "_NL_OR": r"\r?\n\s*\|",
     "STRING": r'"(?:\\.|[^"\\\n])*"i?',
     "REGEXP": r"/(?!/)(?:\\[\s\S]|[^/\\])*/[imslux]*",
 }
@@ -96,7 +100,7 @@ def _parser() -> Callable[[str], Node]:
     """
     terminals = [
         TerminalDef(name, PatternRE(pattern))
-        for name, pattern in (load_grammar.TERMINALS | _LITERALS).items()
+        for name, pattern in (load_grammar.TERMINALS | _LINEAR).items()
     ]
     rules = [
         Rule(
@@ -109,11 +113,18 @@ def _parser() -> Callable[[str], Node]:
         for order, option in enumerate(options)
     ]
     callbacks = ParseTreeBuilder(rules, SlottedTree).create_callback()  # type: ignore[no-untyped-call]
+    # The parser calls these with each word that it takes.
+    callbacks.update(dict.fromkeys(load_grammar.TERMINALS, _counted))
     lexing = LexerConf(terminals, re, ["WS", "COMMENT", "BACKSLASH"], skip_validation=True)
     lexing.lexer_type = "basic"
     parsing = ParserConf(rules, callbacks, ["start"])
     parsing.parser_type = "lalr"
     return ParsingFrontend(lexing, parsing, None).parse
+
+
+def _counted(word: Token) -> Token:
+    tick()
+    return word
 
 
 def _symbol(name: str) -> Terminal | NonTerminal:
