@@ -11,19 +11,16 @@ and one advance. Each figure is the median of several such processes.
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from contextlib import closing
-from pathlib import Path
 from statistics import fmean, median
 
-from mask_benchmark.corpus import Case, grammar_case
+from mask_benchmark.corpus import Case, example_grammars, grammar_case
 from mask_benchmark.engines import Engine, Guided, LLGuidance
 from mask_benchmark.report import format_table
 from mask_benchmark.results import Outcome, SchemaResult
 from mask_benchmark.worker import SetUpError, Worker, use_one_thread
 
-EXAMPLES = Path(__file__).parent.parent / "examples" / "grammars"
 TIME_LIMIT_SECONDS = 120
 
 # Each text has well over 5,000 tokens.
@@ -54,8 +51,7 @@ def main() -> None:
 
 def report_examples(runs: int) -> str:
     rows = [["grammar", "first mask, ms", "llguidance", "step, µs", "llguidance", "times faster"]]
-    for name, samples in json.loads((EXAMPLES / "samples.json").read_bytes()).items():
-        case = grammar_case(name, (EXAMPLES / name).read_text(encoding="utf-8"), samples)
+    for case in example_grammars():
         ours, theirs = zip(
             *[(replay_cold(Guided, case), replay_cold(LLGuidance, case)) for _ in range(runs)],
             strict=True,
@@ -63,7 +59,7 @@ def report_examples(runs: int) -> str:
         firsts = [median(run.first_mask_ns for run in each) / 1e6 for each in (ours, theirs)]
         steps = [median(map(mean_step, each)) for each in (ours, theirs)]
         figures = [f"{figure:,.1f}" for figure in (*firsts, *steps)]
-        rows.append([name, *figures, f"{steps[1] / steps[0]:.2f}"])
+        rows.append([case.name, *figures, f"{steps[1] / steps[0]:.2f}"])
     return format_table(rows)
 
 

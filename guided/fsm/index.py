@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from guided.errors import VocabularyError
+from guided.fsm import forcing
 from guided.fsm.budget.judge import Judge
 from guided.fsm.budget.matcher import BudgetMatcher
-from guided.fsm.matcher import Matcher, as_integer
+from guided.fsm.matcher import Encode, Matcher, as_integer
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.position import Edges, Fixed, Position
 from guided.fsm.pruning import Pruner
@@ -179,6 +180,31 @@ class Index:
             raise_if_limit(error)
             raise
         return self._state(threads, can_end) if threads or can_end else None
+
+    @metered(STEP)
+    def find_forced_bytes(self, state: State) -> bytes:
+        return forcing.forced_text(state.threads, state.can_end)[0]
+
+    @metered(STEP)
+    def find_forced_tokens(self, state: State, encode: Encode | None) -> list[int]:
+        """Tokens for the forced bytes, up to where the next might be merged with what follows."""
+        text, threads = forcing.forced_text(state.threads, state.can_end)
+        left = forcing.settled_length(self._scanner, text, threads)
+        if not left:
+            return []
+        scanner = self._table.scanner_for(state)
+        if encode is not None:
+            tokens = list(encode(text.decode(errors="ignore")))
+        elif scanner is self._scanner:
+            tokens = forcing.merged_tokens(scanner, text)
+        else:  # such a tokenizer puts a space before the text, and strips it again
+            tokens = forcing.merged_tokens(self._scanner, b" " + text)
+        for count, token in enumerate(tokens):
+            left -= len(scanner.tokens[token] or b"") if 0 <= token < self.size else left + 1
+            if left < 0:
+                return tokens[:count]
+            scanner = self._scanner
+        return tokens
 
     def _state(self, threads: Edges, can_end: bool) -> State:
         states = self._states[can_end]

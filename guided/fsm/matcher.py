@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from array import array
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # A longer rollback replays the tokens. Keeping every state would keep it from being evicted.
 _KEPT_STATES = 128
 
+Encode = Callable[[str], Iterable[int]]
 Self = TypeVar("Self", bound="Matcher")
 
 
@@ -120,6 +121,19 @@ class Matcher:
             if not trial.advance(token):
                 break
         return trial.token_count - self.token_count
+
+    def forced_bytes(self) -> bytes:
+        """The bytes that must come next, up to 1,024 of them. They may end within a character."""
+        return self._index.find_forced_bytes(self._state)
+
+    def forced_tokens(self, encode: Encode | None = None) -> list[int]:
+        """Tokens that can be taken next without asking the model. Nothing changes.
+
+        They spell the forced bytes, less a tail that a token could merge with what follows.
+        `encode` is the tokenizer's own way from text to ids, without special tokens.
+        """
+        tokens = self._index.find_forced_tokens(self._state, encode)
+        return tokens[: self.count_allowed(tokens)]
 
     def rollback(self, n: int = 1) -> None:
         """Undo the last `n` tokens, end-of-sequence included."""

@@ -107,8 +107,9 @@ class Scanner:
         if token in self._special:
             return [self._special[token]]
         text = token.encode(errors="surrogatepass")
-        prefixes, _ = walk.follow(self.trie, self.branches(self.root), text)
-        return list(self.with_twins([each for each in prefixes if self.tokens[each] == text]))
+        node = self.trie.find(text)
+        is_token = node >= 0 and self.trie.token[node] >= 0
+        return list(self.with_twins([self.trie.token[node]])) if is_token else []
 
     def row_of(self, scan: Scan) -> bytes:
         rows = [self.rows.of(scan.few)] if scan.few else []
@@ -165,7 +166,9 @@ class Scanner:
         if not heavy:
             return []
         light = members[~np.isin(members, heavy)]
-        return [self._node([each]) for each in heavy] + ([self._node(light)] if len(light) else [])
+        return [self.node_of([each]) for each in heavy] + (
+            [self.node_of(light)] if len(light) else []
+        )
 
     def _pack_chosen(
         self, tokens: Indices | None, chosen: NDArray[np.bool_], exits: Indices
@@ -173,7 +176,7 @@ class Scanner:
         if tokens is not None:
             return self.pack(tokens[chosen], exits)
         row = self.rows.of_flags(chosen)
-        exit_ = self._node(exits) if len(exits) else None
+        exit_ = self.node_of(exits) if len(exits) else None
         return Scan(None if row == self.rows.empty else row, (), exit_)
 
     def _scan_counted(self, node: Node, lexeme: Counted) -> Scan:
@@ -225,12 +228,12 @@ class Scanner:
 
     def _joined(self, nodes: tuple[Node, ...]) -> Node:
         return self._nodes.get(nodes) or self.ledger.store(
-            self._nodes, nodes, self._node(np.concatenate([each.array() for each in nodes])), 200
+            self._nodes, nodes, self.node_of(np.concatenate([each.array() for each in nodes])), 200
         )
 
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
         """A scan of tokens as the trie holds them, and of exits in any order."""
-        exit_ = self._node(exits) if len(exits) else None
+        exit_ = self.node_of(exits) if len(exits) else None
         tokens = self.with_twins(tokens)
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
@@ -247,7 +250,7 @@ class Scanner:
         others = [twin for token in twinned for twin in twins[token]]
         return np.concatenate((tokens, np.array(others, dtype=np.intp)))
 
-    def _node(self, exits: list[int] | Indices) -> Node:
+    def node_of(self, exits: list[int] | Indices) -> Node:
         """Interned, so that lexemes that end in the same places share all that comes after."""
         members: tuple[int, ...] | Indices
         key: Hashable
@@ -274,6 +277,6 @@ class Scanner:
         exit_ = scan.exit
         if exit_ is not None:
             exits = np.setdiff1d(exit_.array(), members)
-            exit_ = self._node(exits) if len(exits) else None
+            exit_ = self.node_of(exits) if len(exits) else None
         row = scan.row and self.rows.without(scan.row, tokens)
         return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)

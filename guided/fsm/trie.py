@@ -70,6 +70,15 @@ class Trie:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def find(self, text: bytes) -> int:
+        """The node of `text`, or -1."""
+        node = ROOT
+        for byte in text:
+            node = self.labels.find(byte, self.first_child[node], self.first_child[node + 1])
+            if node < 0:
+                break
+        return node
+
     def is_heavy(self, node: int) -> bool:
         """Whether a good part of the trie is below `node`, as below the root and a space."""
         return node in self._heavy

@@ -106,7 +106,7 @@ def _has_plenty(shape: Arrays) -> bool:
         return False
     return all(
         (isinstance(item, Strings) and item.term is ANY_TEXT and item.most > item.least + 2)
-        or (isinstance(item, Numbers) and item.step is None and item.integral)
+        or (isinstance(item, Numbers) and item.integral and not (item.step or item.not_steps))
         or item == ALL_NUMBERS
         for item in shapes_of(shape.rest)
     )

@@ -12,6 +12,7 @@ import tiktoken
 from llama_models.llama3.tokenizer import Tokenizer
 
 EOS_TOKEN_ID = 128_009  # <|eot_id|>
+_EXAMPLES = Path(__file__).parents[2] / "examples" / "grammars"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,14 @@ def grammar_case(name: str, grammar: str, samples: list[str]) -> Case:
     encode = load_encoding().encode_ordinary
     texts = [Text(True, [*encode(sample), EOS_TOKEN_ID]) for sample in samples]
     return Case(name, grammar, "", texts, name.rpartition(".")[2])
+
+
+def example_grammars() -> list[Case]:
+    samples = json.loads((_EXAMPLES / "samples.json").read_bytes())
+    return [
+        grammar_case(name, (_EXAMPLES / name).read_text(encoding="utf-8"), texts)
+        for name, texts in samples.items()
+    ]
 
 
 def _tokenise(instance: Any) -> list[int]:

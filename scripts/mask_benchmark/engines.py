@@ -81,6 +81,14 @@ class Guided(Engine):
         return Cursor(partial(matcher.fill_bitmask, self.bitmask, 0), matcher.advance)
 
 
+class GuidedWithBudget(Guided):
+    MAX_TOKENS = 16_384
+
+    def start(self, compiled: Any) -> Cursor:
+        matcher = compiled.matcher(max_tokens=self.MAX_TOKENS)
+        return Cursor(partial(matcher.fill_bitmask, self.bitmask, 0), matcher.advance)
+
+
 class LLGuidance(Engine):
     """Default limits and whitespace, with the token slices that it recommends for JSON Schema."""
 

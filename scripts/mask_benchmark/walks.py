@@ -103,6 +103,11 @@ class Walker:
             text += self._texts[token]
         return Ending.UNFINISHED
 
+    def choose_roaming(self, rng: random.Random) -> int | None:
+        """A token of the last mask that was filled, with no eye on the end."""
+        kind = rng.choice([self._everything, self._single_bytes, self._punctuated])
+        return _choose(self._engine.bitmask[0].view(np.uint32), [kind, self._everything], rng)
+
     def _pack(self, flags: list[bool]) -> npt.NDArray[np.uint32]:
         bits = np.zeros(self._engine.bitmask.size * 32, dtype=bool)
         bits[: len(flags)] = flags

@@ -23,6 +23,9 @@ from guided.fsm.state_masks import find_state_mask
 from guided.fsm.tokens import TokenTable
 from guided.work import STEP, metered
 
+# Of a mask that has more parts than this, the others are judged by their bytes alone.
+_MAX_CLOSE_LOOKS = 150
+
 
 class Verdict(NamedTuple):
     """A mask, which holds for any room from `least` up to but not including `too_much`."""
@@ -102,8 +105,12 @@ class Judge:
         tally = _Tally(room)
         rows: list[bytes] = []
         extras: list[int] = []
-        for appraisal in self._appraise(state):
-            self._judge(state, appraisal, tally, rows, extras)
+        for number, appraisal in enumerate(self._appraise(state)):
+            is_rough = number >= _MAX_CLOSE_LOOKS and appraisal.in_bytes < math.inf
+            if is_rough and not tally.admits(appraisal.in_bytes):
+                tally.is_whole = False
+            else:
+                self._judge(state, appraisal, tally, rows, extras)
         if isinstance(state, FirstState) and (blank := state.after_blank) is not None:
             if tally.admits(self.fewest_tokens(blank)):
                 extras += self._table.blanks

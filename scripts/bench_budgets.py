@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Measure token budgets on MaskBench and the example grammars, with the Llama 3 vocabulary.
+
+CORPUS is a folder of MaskBench files. Three things are reported:
+
+- random walks under budgets from the least that is accepted upwards, judged by `jsonschema`, by
+  Lark's Earley parser, or for the JSON grammar by `json`;
+- that least budget, against the tokenizer's encoding of the shortest output that was seen;
+- the mean step with a roomy budget and with none, each in a fresh process.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import lark
+
+from mask_benchmark.budgets import BudgetWalker, FindFault, Thrift
+from mask_benchmark.corpus import Case, example_grammars, load_case, load_encoding
+from mask_benchmark.engines import Engine, Guided, GuidedWithBudget
+from mask_benchmark.oracle import find_fault
+from mask_benchmark.report import format_table
+from mask_benchmark.results import Outcome
+from mask_benchmark.walks import format_failed_walks, format_walks
+from mask_benchmark.worker import Worker, use_one_thread
+
+TIME_LIMIT_SECONDS = 60
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("corpus", type=Path, metavar="CORPUS")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth file")
+    parser.add_argument("--only", choices=["walks", "cost"])
+    options = parser.parse_args()
+    use_one_thread()
+    paths = sorted(options.corpus.glob("*.json"))[:: max(options.every, 1)]
+    if not paths:
+        parser.error(f"{options.corpus} holds no .json files")
+    if options.only != "cost":
+        print(*report_walks(paths), sep="\n\n", end="\n\n")
+    if options.only != "walks":
+        print(report_cost(paths))
+
+
+def report_walks(paths: list[Path]) -> list[str]:
+    engine = Guided(load_encoding())
+    engine.load_vocabulary()
+    walker = BudgetWalker(engine)
+    walks = [walk for case in all_cases(paths) for walk in walker.walk_tightly(case, judge(case))]
+    return [format_walks(walks), format_failed_walks(walks), format_thrift(walker.thrifts)]
+
+
+def all_cases(paths: list[Path]) -> Iterator[Case]:
+    yield from map(load_case, paths)
+    yield from example_grammars()
+
+
+def judge(case: Case) -> FindFault:
+    if case.syntax != "lark":
+        return partial(find_fault, case.schema_json or "true")
+    parser = lark.Lark(case.schema, lexer="dynamic_complete")
+
+    def find_syntax_error(text: bytes) -> str | None:
+        try:
+            parser.parse(text.decode())
+        except lark.LarkError as error:
+            return str(error)
+        return None
+
+    return find_syntax_error
+
+
+def format_thrift(thrifts: list[Thrift]) -> str:
+    over = [each for each in thrifts if each.needed > 1.25 * each.shortest + 2]
+    ratio = fmean(each.needed / (each.shortest + 1) for each in thrifts)
+    title = (
+        f"The least budget is {ratio:.2f} times the shortest output with its end-of-sequence, on "
+        f"average, and over 1.25 times that output plus two for {len(over)} of {len(thrifts):,}."
+    )
+    return "\n".join([title, *(f"- {name}: {needed}, for {own}" for name, needed, own in over)])
+
+
+def report_cost(paths: list[Path]) -> str:
+    rows = [["mean step, µs", "no budget", f"budget of {GuidedWithBudget.MAX_TOKENS:,}", "ratio"]]
+    groups = {"MaskBench": list(map(load_case, paths))}
+    groups.update({case.name: [case] for case in example_grammars()})
+    for name, cases in groups.items():
+        free, budgeted = (mean_step(engine, cases) for engine in (Guided, GuidedWithBudget))
+        rows.append([name, f"{free:,.1f}", f"{budgeted:,.1f}", f"{budgeted / free:.2f}"])
+    return format_table(rows)
+
+
+def mean_step(engine: type[Engine], cases: list[Case]) -> float:
+    with closing(Worker(engine)) as worker:
+        results = [worker.replay(case, TIME_LIMIT_SECONDS) for case in cases]
+    passed = [result for result in results if result.outcome is Outcome.PASSED]
+    return fmean(step for result in passed for text in result.step_ns for step in text) / 1000
+
+
+if __name__ == "__main__":
+    main()
