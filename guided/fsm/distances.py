@@ -33,9 +33,14 @@ class Distances:
         distance = 0 if position is END else known.get(position)
         if distance is not None:
             return distance
+        first = position.shortcuts()
+        if len(first) == 1 and isinstance(stretch := first[0][0], (int, float)):  # the usual case
+            then = first[0][1]
+            if (beyond := 0 if then is END else known.get(then)) is not None:
+                return self._ledger.store(known, position, stretch + beyond, 300)
         # A position, its shortcuts yet to be summed, its best sum, and the stretch in hand.
         waiting: list[tuple[Position, Iterator[tuple[Stretch, Position]], float, float]] = []
-        shortcuts, best = iter(position.shortcuts()), math.inf
+        shortcuts, best = iter(first), math.inf
         for _ in range(_MAX_STEPS):
             for stretch, then in shortcuts:
                 if not isinstance(stretch, (int, float)):

@@ -48,7 +48,8 @@ class Trail:
 
     def __init__(self, uses_outlines: bool) -> None:
         self.uses_outlines = uses_outlines
-        self.parts: list[Part] = []
+        # The fields of each `Part`: a plain tuple is made several times sooner.
+        self.parts: list[tuple[Node, Lexeme | bytes | None, Position, Scan, bool]] = []
         self.sketches: list[tuple[Sketch, Outlined]] = []
         self.holes: dict[tuple[Spot, int], None] = {}
 
@@ -95,7 +96,7 @@ def find_mask(
             else:
                 pending.append(((scan.exit, assumed), position.edges or position.expand()))
             if trail is not None and (scan.row or scan.few):
-                trail.parts.append(Part(node, lexeme, position, scan, assumed))
+                trail.parts.append((node, lexeme, position, scan, assumed))
         if outlined:
             seen = seen or set()
             pending += _through_outlines(scanner, outlined, seen, rows, extras, trail)
@@ -171,7 +172,7 @@ def _sketch(scanner: Scanner, outline: Outline, spot: Spot) -> object:
     """A sketch, or True if some token reaches a second reader and so cannot have one."""
     trail = Trail(uses_outlines=False)
     mask = find_mask(scanner, outline.position.expand(), trail, spot)
-    if any(part.lexeme is None for part in trail.parts):
+    if any(lexeme is None for _, lexeme, *_ in trail.parts):
         return outline.ledger.store(outline.sketches, spot, True, 200)
     sketch = Sketch(spot, mask, tuple(trail.holes))
     cost = 400 + 8 * len(sketch.extras) + 150 * len(sketch.holes)

@@ -48,12 +48,13 @@ class Node:
 class Scan:
     """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end."""
 
-    __slots__ = ("exit", "few", "row", "stay")
+    __slots__ = ("exit", "few", "reach", "row", "stay")
 
     def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Node | None) -> None:
         self.row = row
         self.few = few
         self.exit = exit_
+        self.reach: tuple[object, float] | None = None  # kept here by `budget/needs.py`
         self.stay: bytes | None = None  # if known, a bit for each token that changes nothing
 
 

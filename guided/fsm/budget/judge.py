@@ -135,7 +135,7 @@ class Judge:
             scanner = self._table.scanner_for(state)
             trail = Trail(uses_outlines=False)
             find_mask(scanner, state.threads, trail)
-            parts = trail.parts
+            parts = list(map(Part._make, trail.parts))
             appraisals = [_Appraisal(part, self._needs.in_bytes(scanner, part)) for part in parts]
             self._ledger.store(self._appraisals, state, appraisals, 200 + 600 * len(parts))
         return appraisals

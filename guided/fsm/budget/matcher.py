@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 class BudgetMatcher(Matcher):
     """Allows a token only if a known completion still fits after it."""
 
-    __slots__ = ("_judge", "_max_tokens")
+    __slots__ = ("_judge", "_max_tokens", "_room")
 
     def __init__(self, index: Index, state: State, judge: Judge, max_tokens: int) -> None:
         super().__init__(index, state)
         self._judge = judge
         self._max_tokens = max_tokens
+        self._room = max_tokens - 2  # at the start: the next token and the last do not count
 
     def check_budget(self) -> None:
         if self._max_tokens > 0 and not self._is_empty(self._judged_mask()):
@@ -52,15 +53,22 @@ class BudgetMatcher(Matcher):
         return self._judged_mask() is not None
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
-        mask = self._judged_mask()
-        if mask is None:
+        # Here and in `advance`, the test for ample room is written out to spare a call.
+        ample = self._state.ample_room
+        is_ample = (
+            ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
+        )
+        if is_ample or (mask := self._judged_mask()) is None:
             Matcher.fill_bitmask(self, bitmask, row)
         else:
             self._view_of(bitmask, row).fill(*self._never_empty(mask))
 
     def advance(self, token_id: SupportsIndex) -> bool:
-        mask = self._judged_mask()
-        if mask is None:
+        ample = self._state.ample_room
+        is_ample = (
+            ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
+        )
+        if is_ample or (mask := self._judged_mask()) is None:
             return Matcher.advance(self, token_id)
         token = as_integer(token_id, "token_id")
         shared, extras = self._never_empty(mask)
@@ -74,7 +82,7 @@ class BudgetMatcher(Matcher):
     def _judged_mask(self) -> Mask | None:
         """None if the budget takes nothing away."""
         state = self._state
-        room = self._max_tokens - self._earlier_count - len(self._tokens) - 2
+        room = self._room - self._earlier_count - len(self._tokens)
         ample = state.ample_room
         if ample is None:
             ample = self._judge.find_ample_room(state)

@@ -42,8 +42,22 @@ class Needs:
     def of_trail(self, scanner: Scanner, trail: Trail) -> float:
         """A bound in bytes for a whole mask."""
         most = -math.inf
+        distances = self._distances.known
         for part in trail.parts:
-            if (need := self.in_bytes(scanner, part)) > most:
+            _, lexeme, position, scan, _ = part
+            # A scan may serve several lexemes, but nearly always it is the one that it served last.
+            if (known := scan.reach) is None or known[0] != lexeme or position.reads:
+                reach = self._reach(scanner, Part._make(part))
+                if position.reads:
+                    position = cast(Reader, position).stand_in()
+                else:
+                    scan.reach = (lexeme, reach)
+            else:
+                reach = known[1]
+            need = reach + (distances.get(position) or self._distances.of(position))
+            if need % 1 != 0:
+                return math.inf
+            if need > most:
                 most = need
         for sketch, (outline, beyond) in trail.sketches:
             if sketch.need is None:  # as far as the nearest hole
@@ -52,19 +66,19 @@ class Needs:
                 sketch.need = self.of_trail(scanner, inner)
             for position in beyond if sketch.need >= 0 else ():
                 need = sketch.need + self._distances.of(position)
-                most = max(most, need if is_sure(need) else math.inf)
-        return most
+                if need % 1 != 0:
+                    return math.inf
+                if need > most:
+                    most = need
+        return most if most <= MAX_LENGTH else math.inf
 
     def in_bytes(self, scanner: Scanner, part: Part) -> float:
         """A bound for the whole part that takes a token for each byte, and writes nothing out."""
         position = part.position
         if position.reads:
             position = cast(Reader, position).stand_in()
-        distance = self._distances.known.get(position)
-        if distance is None:
-            distance = self._distances.of(position)
-        bound = self._reach(scanner, part) + distance
-        return bound if bound % 1 == 0 and bound <= MAX_LENGTH else math.inf
+        bound = self._reach(scanner, part) + self._distances.of(position)
+        return bound if is_sure(bound) else math.inf
 
     def in_tokens(self, scanner: Scanner, part: Part) -> float:
         """A bound for the whole part that counts the tokens beyond its lexeme."""
@@ -80,10 +94,10 @@ class Needs:
             return length_of(lexeme[1:])
         if isinstance(lexeme, WholeToken):
             return 0
+        if part.position.reads and lexeme.takes_any_text():
+            return MAX_CHARACTER_BYTES + FREE_DETOUR
         reach = lexeme.reach()
         if part.position.reads and (awaited := cast(Reader, part.position).awaited()):
-            if lexeme.takes_any_text():
-                return reach + FREE_DETOUR
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, awaited)))
         if reach < math.inf:
             return reach
