@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from guided.doctor import installation, model, self_test
+from guided.doctor import installation, model, self_test, serving
 from guided.doctor.findings import Finding, Options, State
 from guided.doctor.kernels import KernelTrials
 from guided.errors import GuidedError
@@ -55,7 +55,7 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
     if options.integrations:
         check = installation.check_package
         yield "integrations", "transformers", partial(check, "transformers", "guided.hf")
-        yield "integrations", "vllm", partial(check, "vllm")
+        yield "integrations", "vllm", serving.check_vllm
     if options.model is not None:
         yield "model", "files", partial(model.check_model, options.model)
 

@@ -49,7 +49,9 @@ def test_one_working_kernel_is_enough(packages):
     assert list(report["kernels"]) == list(CHOICES[AUTO])
     assert report["kernels"]["cuda-toolkit"]["fix"] == "unset CUDA_HOME"
     assert report["self_test"]["whole_path"]["state"] == "ok"
-    assert report["integrations"]["vllm"] == {"state": "ok", "detail": "0.11", "fix": None}
+    assert report["integrations"]["vllm"]["state"] == "unavailable"
+    assert report["integrations"]["vllm"]["detail"].startswith("0.11: no logits processor: ")
+    assert "no backend: " in report["integrations"]["vllm"]["detail"]
     assert "libtransformers.so" in report["integrations"]["transformers"]["detail"]
 
 

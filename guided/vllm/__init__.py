@@ -1,0 +1,24 @@
+"""guided inside vLLM, by either of two routes.
+
+`LogitsProcessor` uses vLLM's public hook (`processor.py`, `sequence.py`). `enable()` makes guided
+the structured-output backend (`plugin.py`, `patch.py`, `backend.py`, `grammar.py`). Both read a
+request with `sources.py`, and fit it to the model with `model.py`.
+"""
+
+from typing import TYPE_CHECKING
+
+from guided.vllm.plugin import enable
+
+if TYPE_CHECKING:
+    from guided.vllm.processor import LogitsProcessor
+else:
+    # Every vLLM process in the environment imports this package, so it loads nothing until asked.
+    def __getattr__(name: str) -> object:
+        if name != "LogitsProcessor":
+            raise AttributeError(f"module 'guided.vllm' has no attribute {name!r}")
+        from guided.vllm.processor import LogitsProcessor
+
+        return LogitsProcessor
+
+
+__all__ = ["LogitsProcessor", "enable"]

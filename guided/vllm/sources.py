@@ -1,0 +1,113 @@
+"""Reads a request's constraint, from `extra_args` or from `structured_outputs`."""
+
+from __future__ import annotations
+
+import functools
+import json
+import reprlib
+from typing import Any, NamedTuple
+
+import guided
+from guided.errors import ConstraintError
+
+_PREFIX = "guided_"
+_KINDS = ("json", "regex", "choice", "grammar")
+_LONG_TEXT = 32_768
+
+
+class Source(NamedTuple):
+    """A constraint as text, by which requests that ask for the same thing find one another."""
+
+    kind: str
+    text: str
+    whitespace: str | None = None
+
+    def constraint(self) -> guided.Constraint:
+        """Remembered, since each of a request's `n` sequences arrives by itself."""
+        return _build_long(self) if len(self.text) > _LONG_TEXT else _build_short(self)
+
+
+def from_extra_args(extra_args: dict[str, Any] | None) -> Source | None:
+    given = {
+        name: value
+        for name, value in (extra_args or {}).items()
+        if isinstance(name, str) and name.startswith(_PREFIX) and value is not None
+    }
+    if not given:
+        return None
+    for name in given:
+        if name.removeprefix(_PREFIX) not in _KINDS:
+            known = ", ".join(_PREFIX + kind for kind in _KINDS)
+            raise ConstraintError(f"{reprlib.repr(name)} is not one of {known}")
+    if len(given) > 1:
+        raise ConstraintError(f"a request takes one constraint, not {' and '.join(given)}")
+    ((name, value),) = given.items()
+    kind = name.removeprefix(_PREFIX)
+    return Source(kind, _as_text(kind, value, name))
+
+
+def from_structured_outputs(params: Any, is_compact: bool) -> Source:
+    """`is_compact` is the server's `disable_any_whitespace`."""
+    if params.json is not None or params.json_object:
+        schema = {"type": "object"} if params.json is None else params.json
+        text = _as_text("json", schema, "structured_outputs.json")
+        if params.disable_additional_properties:
+            text = _closed(text)
+        whitespace = params.whitespace_pattern
+        if whitespace is None and (is_compact or params.disable_any_whitespace):
+            whitespace = ""
+        return Source("json", text, whitespace)
+    for kind in ("regex", "choice", "grammar", "structural_tag"):
+        if (value := getattr(params, kind)) is not None:
+            return Source(kind, _as_text(kind, value, f"structured_outputs.{kind}"))
+    raise ConstraintError("structured_outputs holds no constraint that guided knows")
+
+
+def _as_text(kind: str, value: object, name: str) -> str:
+    if isinstance(value, str):
+        return value
+    if kind not in ("json", "choice"):
+        raise ConstraintError(f"{name} must be a string, not {reprlib.repr(value)}")
+    if isinstance(value, type):
+        raise ConstraintError(f"{name} cannot carry a class: pass its model_json_schema()")
+    try:
+        return json.dumps(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConstraintError(f"{name} must be JSON: {error}") from None
+
+
+def _closed(schema: str) -> str:
+    """vLLM's own rewriting, so that the option means what it does there."""
+    from vllm.v1.structured_output.backend_guidance import process_for_additional_properties
+
+    try:
+        return json.dumps(process_for_additional_properties(schema))
+    except ValueError:
+        return schema  # JsonSchema says what is wrong with it
+
+
+def _build(source: Source) -> guided.Constraint:
+    if source.kind == "json":
+        return guided.JsonSchema(source.text, whitespace=source.whitespace)
+    if source.kind == "choice":
+        return guided.Choice(_options(source.text))
+    if source.kind == "regex":
+        return guided.Regex(source.text)
+    if source.kind == "grammar":
+        return guided.Grammar(source.text)
+    return guided.StructuralTag(source.text)
+
+
+def _options(text: str) -> list[str]:
+    try:
+        options = json.loads(text)
+    except (ValueError, RecursionError):
+        options = None
+    if not isinstance(options, list):
+        raise ConstraintError(f"a choice must be a list of strings, not {reprlib.repr(text)}")
+    return options
+
+
+# Two caches, so that what they hold is bounded in size as well as in number.
+_build_short = functools.lru_cache(maxsize=256)(_build)
+_build_long = functools.lru_cache(maxsize=4)(_build)
