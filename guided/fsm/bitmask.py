@@ -9,6 +9,7 @@ import numpy as np
 
 from guided.errors import GuidedError
 from guided.fsm.rows import Patch
+from guided.fsm.state import Mask
 
 
 class BitmaskView:
@@ -47,7 +48,8 @@ class BitmaskView:
         self.words, self.data = words, words.data.cast("B") if is_flat else None
         self.row = row
 
-    def fill(self, shared: bytes, extras: tuple[int, ...]) -> None:
+    def fill(self, mask: Mask, patch: Patch | None = None) -> None:
+        shared, extras = mask
         data = self.data
         if self._surplus:
             self._array[self.row, self._needed :] = 0
@@ -58,8 +60,8 @@ class BitmaskView:
                 words[token >> 5] |= 1 << (token & 31)
             return
         data[:] = shared
-        if type(extras) is Patch:
-            self.words[extras.places] = extras.words
+        if patch is not None:
+            self.words[patch[0]] = patch[1]
         else:
             for token in extras:
                 data[token >> 3] |= 1 << (token & 7)

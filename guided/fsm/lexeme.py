@@ -60,12 +60,17 @@ class Lexeme:
         Adds to `ends` the length of each non-empty prefix of `data` that completes the lexeme.
         """
         lexeme = self
-        for length, byte in enumerate(data, 1):
-            table, targets = lexeme.moves or lexeme.expand()
+        table, targets = self.moves or self.expand()
+        length = 0
+        for byte in data:
+            length += 1  # noqa: SIM113 - quicker than `enumerate` over so few
             target = targets[table[byte]]
-            if target is None:
-                return None
-            lexeme = target
+            if target is not lexeme:
+                if target is None:
+                    return None
+                lexeme = target
+                if length < len(data):
+                    table, targets = lexeme.moves or lexeme.expand()
             if lexeme.accepting:
                 ends.append(length)
         return None if lexeme.spent else lexeme

@@ -29,6 +29,10 @@ class Part(NamedTuple):
     is_assumed: bool
 
 
+# A plain tuple is made several times sooner.
+PartFields: TypeAlias = tuple[Node, Lexeme | bytes | None, Position, Scan, bool]
+
+
 class Sketch:
     """What an outline allows from one spot, and where tokens reach its holes."""
 
@@ -48,8 +52,7 @@ class Trail:
 
     def __init__(self, uses_outlines: bool) -> None:
         self.uses_outlines = uses_outlines
-        # The fields of each `Part`: a plain tuple is made several times sooner.
-        self.parts: list[tuple[Node, Lexeme | bytes | None, Position, Scan, bool]] = []
+        self.parts: list[PartFields] = []
         self.sketches: list[tuple[Sketch, Outlined]] = []
         self.holes: dict[tuple[Spot, int], None] = {}
 
@@ -75,7 +78,7 @@ def find_mask(
             if scan is NO_TOKENS:
                 continue
             if position.reads or scan is AT_HOLE:
-                whole = Part(node, lexeme, position, scan, assumed)
+                whole = (node, lexeme, position, scan, assumed)
                 for part in _split(scanner, () if start else threads, whole, trail):
                     _, _, position, scan, _ = part
                     if scan.row is not None:
@@ -109,7 +112,9 @@ def find_mask(
     return rows[0] if len(rows) == 1 else scanner.rows.union(rows), tuple(extras)
 
 
-def _split(scanner: Scanner, threads: Edges, whole: Part, trail: Trail | None) -> list[Part]:
+def _split(
+    scanner: Scanner, threads: Edges, whole: PartFields, trail: Trail | None
+) -> list[PartFields]:
     """Split the scan of a reader: the texts that it awaits lead somewhere of their own."""
     node, lexeme, reader, scan, is_assumed = whole
     if scan is AT_HOLE:
@@ -118,15 +123,16 @@ def _split(scanner: Scanner, threads: Edges, whole: Part, trail: Trail | None) -
     if is_assumed:  # only the very text of the first reader can settle the second
         below = scanner.trie.tokens_below(node.array())
         allowed = [token for token in below if any(feed(threads, scanner.tokens[token] or b""))]
-        return [Part(node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
-    rest, closings = set_apart(scanner, node, cast(Lexeme, lexeme), cast(Reader, reader), scan)
+        return [(node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
+    assert isinstance(reader, Reader) and isinstance(lexeme, Lexeme)
+    rest, closings = set_apart(scanner, node, lexeme, reader, scan)
     if not closings:
         return [whole]
-    parts = [Part(node, lexeme, reader, rest, False)]
+    parts: list[PartFields] = [(node, lexeme, reader, rest, False)]
     for closing in closings:
-        reached = cast(Reader, reader).finish(closing.text)
+        reached = reader.finish(closing.text)
         if reached is not None:
-            parts.append(Part(node, b"", reached, closing.scan, False))
+            parts.append((node, b"", reached, closing.scan, False))
     return parts
 
 

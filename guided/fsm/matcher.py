@@ -79,8 +79,8 @@ class Matcher:
             or (view.address is not None and view.address != bitmask.data_ptr())
         ):
             view = self._view_of(bitmask, row)
-        shared, extras = self._state.mask or self._index.find_mask(self._state)
-        view.fill(shared, extras)
+        state = self._state
+        view.fill(state.mask or self._index.find_mask(state), state.patch)
 
     def _view_of(self, bitmask: Any, row: int) -> BitmaskView:
         view = self._view

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,8 @@ from guided.fsm.memo import Ledger
 from guided.fsm.trie import Indices
 
 
-class Patch(tuple[int, ...]):
-    """Tokens beside a row, with the words that hold them worked out: one NumPy call sets all."""
-
-    places: Indices
-    words: NDArray[np.int32]
+# Some places in a row, and new words for them. One NumPy call sets them all.
+Patch: TypeAlias = tuple[Indices, NDArray[np.int32]]
 
 
 class Rows:
@@ -26,7 +24,7 @@ class Rows:
         self._ledger = ledger
         self._interned: dict[bytes, bytes] = {}
         self._unions: dict[frozenset[bytes], bytes] = {}
-        self._masks: dict[tuple[bytes, tuple[int, ...]], tuple[bytes, tuple[int, ...]]] = {}
+        self._patches: dict[tuple[bytes, tuple[int, ...]], Patch] = {}
         self.empty = bytes(4 * self._words)
 
     def of(self, tokens: Sequence[int] | Indices) -> bytes:
@@ -53,21 +51,20 @@ class Rows:
             self._ledger.store(self._unions, key, row, 300 + 40 * len(key))
         return row
 
-    def patched(self, row: bytes, tokens: tuple[int, ...]) -> tuple[bytes, tuple[int, ...]]:
-        """The same mask, quicker to fill. Most that have many extra tokens recur."""
-        key = (row, tokens)
-        mask = self._masks.get(key)
-        if mask is None:
+    def patch(self, mask: tuple[bytes, tuple[int, ...]]) -> Patch:
+        """The words that a mask's extra tokens change. Most masks that have many recur."""
+        patch = self._patches.get(mask)
+        if patch is None:
+            row, tokens = mask
             before = memoryview(row).cast("I")
             words: dict[int, int] = {}
             for token in tokens:
                 place = token >> 5
                 words[place] = (words.get(place) or before[place]) | 1 << (token & 31)
-            patch = Patch(tokens)
-            patch.places = np.array(list(words), dtype=np.intp)
-            patch.words = np.array(list(words.values()), dtype=np.uint32).view(np.int32)
-            mask = self._ledger.store(self._masks, key, (row, patch), 900 + 60 * len(tokens))
-        return mask
+            changed = np.array(list(words.values()), dtype=np.uint32).view(np.int32)
+            patch = (np.array(list(words), dtype=np.intp), changed)
+            self._ledger.store(self._patches, mask, patch, 600 + 30 * len(tokens))
+        return patch
 
     def common(self, first: bytes, second: bytes) -> bytes:
         words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from guided.fsm.position import Edges
+from guided.fsm.rows import Patch
 
 Mask = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
 
@@ -10,12 +11,13 @@ Mask = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
 class State:
     """The ways in which the text so far may go on, with what has been worked out about them."""
 
-    __slots__ = ("ample_room", "can_end", "mask", "stay", "successors", "threads")
+    __slots__ = ("ample_room", "can_end", "mask", "patch", "stay", "successors", "threads")
 
     def __init__(self, threads: Edges, can_end: bool) -> None:
         self.threads = threads
         self.can_end = can_end
         self.mask: Mask | None = None
+        self.patch: Patch | None = None  # of the mask, if it has many extra tokens
         self.stay: bytes | None = None  # if known, a bit for each token that leads back here
         self.ample_room: float | None = None  # kept here by `budget/judge.py`
         self.successors: dict[int, State] = {}

@@ -30,7 +30,8 @@ def find_state_mask(
         lexeme, position = state.threads[0]
         if (scan := scanner.root.scans.get(lexeme)) is not None and not position.reads:
             state.stay = scan.stay
-    extras += more
-    mask = scanner.rows.patched(row, extras) if len(extras) > _MAX_UNPATCHED else (row, extras)
+    mask = (row, extras := extras + more)
+    if len(extras) > _MAX_UNPATCHED:
+        state.patch = scanner.rows.patch(mask)
     state.mask = mask
     return mask

@@ -169,7 +169,7 @@ class _Dense(Sweep):
         level = slice(first_child[start], first_child[start + 1])
         while level.start < level.stop:
             cells = codes.take(parents[level])
-            if cells[cells.argmax()] <= _JUST_DIED:
+            if len(self._levels) % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
                 break
             cells += labels[level]
             automaton.follow(cells, codes[level])

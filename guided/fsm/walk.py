@@ -26,19 +26,23 @@ _MAX_NODES = 3000
 
 
 def branches_of(trie: Trie, nodes: tuple[int, ...] | Indices) -> Branches:
+    """Tuples, for the most part: the garbage collector stops tracing those that hold numbers."""
     if not isinstance(nodes, tuple):
         children, _ = trie.children(nodes)
         by_label = trie.label_array.take(children)
         ordered = children.take(by_label.argsort(kind="stable")).data
         ends = np.bincount(by_label).cumsum().tolist()
         spans = enumerate(pairwise([0, *ends]))
-        return {label: ordered[start:stop] for label, (start, stop) in spans if start < stop}
+        return {
+            label: ordered[start:stop] if stop - start > _MAX_FRONT else tuple(ordered[start:stop])
+            for label, (start, stop) in spans
+            if start < stop
+        }
     labels, first_child = trie.labels, trie.first_child
     found: dict[int, list[int]] = {}
     for node in nodes:
         for child in range(first_child[node], first_child[node + 1]):
             found.setdefault(labels[child], []).append(child)
-    # The garbage collector stops tracing tuples of numbers.
     return {label: tuple(children) for label, children in found.items()}
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import cast
 
 from guided.fsm.lengths import is_sure
-from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.outlines import Outlined
 from guided.fsm.position import Edge, Edges, Position, Shortcuts, Union
 from guided.regex.finite import without_dead_ends
 from guided.regex.lexemes import text_lexeme
@@ -36,8 +36,8 @@ class ObjectFrame(Frame[Objects]):
     def prepare(self) -> None:
         self.plan = plan_of(self.shape)
         self._ordered_edges: dict[int, Edges] = {}
-        # If any key may come with any value: what follows one, up to the end of the object.
-        self.after_free_key: Outline | None = None
+        # If any key may come with any value: what follows one.
+        self.after_free_key: tuple[Outlined] | None = None
 
     def clear(self) -> None:
         self._ordered_edges.clear()
@@ -68,11 +68,15 @@ class ObjectFrame(Frame[Objects]):
         edges = self._ordered_edges.get(number) if is_shared else None
         if edges is None:
             edges = ()
-            if members := plan.named_members(progress, number, is_inhabited):
+            if is_shared:  # as below, but in a fraction of the time
+                key = plan.keys[number]
+                if (schema := plan.shape.value(key)).inhabited or is_inhabited(schema):
+                    after: Position = AfterKey(self, Progress(number + 1, 0, 0, 0), taken, schema)
+                    edges = tuple([(text, after) for text in string_spellings(key)])
+                self._ordered_edges[number] = edges
+            elif members := plan.named_members(progress, number, is_inhabited):
                 after = self.after_key(members, taken)
                 edges = tuple([(text, after) for text in string_spellings(plan.keys[number])])
-            if is_shared:
-                self._ordered_edges[number] = edges
         return edges
 
     def after_key(self, members: list[Member], taken: Taken | None) -> Position:
@@ -152,8 +156,7 @@ class OtherKey(InObject, StringSlot):
         return self.frame.after_key(self.members, self.taken)
 
     def outlines(self) -> Sequence[Outlined] | None:
-        outline = self.frame.after_free_key if self.reads_named_keys else None
-        return None if outline is None else (Outlined(outline, (self.frame.then,)),)
+        return self.frame.after_free_key if self.reads_named_keys else None
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.region

@@ -61,7 +61,7 @@ class BudgetMatcher(Matcher):
         if is_ample or (mask := self._judged_mask()) is None:
             Matcher.fill_bitmask(self, bitmask, row)
         else:
-            self._view_of(bitmask, row).fill(*self._never_empty(mask))
+            self._view_of(bitmask, row).fill(self._never_empty(mask))
 
     def advance(self, token_id: SupportsIndex) -> bool:
         ample = self._state.ample_room
