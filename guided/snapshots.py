@@ -53,8 +53,10 @@ class Snapshot:
         self.size = len(self.content or b"")
         if self.content is None:
             self._containers, self.size = _flattened(data, what)
-            flat = canonical(self._containers, 4 * limits.current.source_size)
-            self.content = flat and b"flat" + flat
+            # All that stood in the way may have been a kind of mapping.
+            self.content = canonical(_rebuilt(self._containers), limits.current.source_size)
+        if self.content is None and (flat := canonical(self._containers)):
+            self.content = b"flat" + flat
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickles as the data itself."""

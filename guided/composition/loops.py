@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import ref
+
 from guided.constraint import Constraint
 from guided.fsm.distances import distance_of
 from guided.fsm.lexeme import UNBOUNDED
@@ -9,11 +11,24 @@ from guided.fsm.non_empty import NonEmpty
 from guided.fsm.position import Edges, Position, Shortcuts
 from guided.work import tick
 
+# Each counted round leads to the next, so the first would keep them all alive. At one round in so
+# many, the link is weak.
+_LINKED_ROUNDS = 256
+
 
 class Loop(Position):
     """Between two rounds, with `least` to `most` still to come."""
 
-    __slots__ = ("_round", "least", "most", "part", "part_may_be_empty", "then")
+    __slots__ = (
+        "__weakref__",
+        "_after",
+        "_round",
+        "least",
+        "most",
+        "part",
+        "part_may_be_empty",
+        "then",
+    )
 
     def __init__(
         self, part: Constraint, part_may_be_empty: bool, least: int, most: int, then: Position
@@ -24,23 +39,35 @@ class Loop(Position):
         self.least = 0 if part_may_be_empty else least
         self.most = most
         self.then = then
+        self._after: ref[Loop] | None = None
         self._round: Edges | None = None
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
         return self.least == 0 and self.then.can_end
 
+    def expand(self) -> Edges:
+        count = self.most if self.most < UNBOUNDED else self.least
+        if count % _LINKED_ROUNDS == _LINKED_ROUNDS - 1:
+            return self.find_edges()
+        return super().expand()
+
     def find_edges(self) -> Edges:
         tick()
         leaving = self.then.expand() if self.least == 0 else ()
         if self.most == 0:
             return leaving
-        after = self
-        if self.least or self.most < UNBOUNDED:
-            most = self.most - (self.most < UNBOUNDED)
-            after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)
+        after = self._next_round() if self.least or self.most < UNBOUNDED else self
         # Nested loops reach the same edge in many ways, which must not pile up.
         return tuple(dict.fromkeys(leaving + after._round_ending_here()))
+
+    def _next_round(self) -> Loop:
+        after = self._after and self._after()
+        if after is None:
+            most = self.most - (self.most < UNBOUNDED)
+            after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)
+            self._after = ref(after)
+        return after
 
     def shortcuts(self) -> Shortcuts:
         if self.least == 0:

@@ -144,3 +144,14 @@ def test_another_start_rule():
 def test_terminals_are_bound_only_in_lark():
     with pytest.raises(guided.ConstraintError, match="terminals= is for Lark"):
         guided.Grammar("root ::= A", terminals={"A": guided.Regex("a")})
+
+
+def test_start_spares_a_grammar_its_root():
+    assert accepts(guided.Grammar('other ::= "b"', start="other"), "b")
+    with pytest.raises(guided.ConstraintError, match="no rule 'missing'"):
+        guided.Grammar('root ::= "b"', start="missing")
+
+
+@pytest.mark.parametrize("text", ['# a\rroot ::= x\rx ::= "b"', '// a\rstart: x\rx: "b"'])
+def test_a_lone_carriage_return_ends_a_line(text):
+    assert accepts(guided.Grammar(text), "b")

@@ -1,0 +1,155 @@
+"""No eviction, thread or interrupt changes a mask, and no output keeps all that it has passed."""
+
+import gc
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import guided
+from budgets import needed
+from driving import advances_over, small_vocabulary
+from guided import work
+from guided.fsm import memo
+from guided.fsm.position import Position
+from safety_cases import MAKERS, cold_vocabulary, forget_automata, limited, masks_on_a_walk
+
+ROUNDS = 1
+
+each_kind = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+
+
+def walks_of(make, count):
+    """The arguments of some walks, and their masks on an index of their own."""
+    index = guided.compile(make(), cold_vocabulary())
+    least = needed(index)
+    walks = [(seed, least + seed if seed % 2 else None) for seed in range(count)]
+    return walks, [masks_on_a_walk(index, *walk) for walk in walks]
+
+
+@each_kind
+def test_eviction_changes_no_mask(make, monkeypatch):
+    walks, expected = walks_of(make, 6)
+    monkeypatch.setattr(memo, "INSTALMENT", 2_000)
+    with limited(cache_bytes=300_000):
+        index = guided.compile(make(), cold_vocabulary())
+        assert [masks_on_a_walk(index, *walk) for walk in walks[::-1]] == expected[::-1]
+
+
+@each_kind
+@pytest.mark.parametrize("cache_bytes", [1_000_000, 1_000_000_000])
+def test_sixteen_threads_get_the_masks_that_one_gets(make, cache_bytes):
+    walks, expected = walks_of(make, 16)
+    vocabulary, interval = cold_vocabulary(), sys.getswitchinterval()
+    forget_automata()
+    sys.setswitchinterval(1e-5)
+    try:
+        with limited(cache_bytes=cache_bytes), ThreadPoolExecutor(16) as pool:
+            found = pool.map(
+                lambda walk: masks_on_a_walk(guided.compile(make(), vocabulary), *walk), walks
+            )
+            assert list(found) == expected
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def interrupted(function, lines):
+    """Whether `function` was interrupted, after so many of the library's lines."""
+
+    def trace(frame, event, argument):
+        nonlocal lines
+        if event == "call":
+            # Python itself ignores an interrupt in a finaliser.
+            is_ours = frame.f_globals.get("__name__", "").startswith("guided")
+            return trace if is_ours and "__del__" not in callers(frame, 5) else None
+        if event == "line" and (lines := lines - 1) == 0:
+            raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+def callers(frame, count):
+    while frame and (count := count - 1):
+        yield frame.f_code.co_name
+        frame = frame.f_back
+
+
+@each_kind
+def test_an_interrupt_leaves_the_caches_good(make):
+    walks, expected = walks_of(make, 2)
+    rng = random.Random(0)
+    for _ in range(ROUNDS):
+        forget_automata()
+        vocabulary, kept = cold_vocabulary(), []
+
+        def run(vocabulary=vocabulary, kept=kept):
+            if not kept:
+                kept.append(guided.compile(make(), vocabulary))
+            return [masks_on_a_walk(kept[0], *walk) for walk in walks]
+
+        # Each try gets further on what the last has left behind.
+        lines = 1
+        while interrupted(run, lines):
+            assert work.METER.task is None
+            lines += rng.randint(1, 20 + lines // 4)
+        assert run() == expected
+
+
+def test_an_interrupted_eviction_is_finished_by_the_next():
+    for lines in range(1, 14):
+        ledger, memos = memo.Ledger(memo.STATES), [{}, {}, {}]
+        for each in memos:
+            ledger.store(each, 1, 1, 1)
+        interrupted(ledger.evict, lines)
+        ledger.evict()
+        assert memos == [{}, {}, {}]
+
+
+def test_all_ledgers_together_stay_within_their_share():
+    with limited(cache_bytes=8_000_000):
+        ledgers = [(memo.Ledger(memo.STATES), {}) for _ in range(10)]
+        for key in range(500):
+            for ledger, entries in ledgers:
+                ledger.store(entries, key, key, 10_000)
+        slack = len(ledgers) * memo.INSTALMENT
+        assert 0 < 10_000 * sum(len(each) for _, each in ledgers) <= memo.STATES.limit + slack
+
+
+LONG_OUTPUTS = {
+    "array": (guided.JsonSchema({"items": {"type": "object"}, "maxItems": 10**6}), b"[", b"{},"),
+    "repeat": (guided.Repeat(guided.Repeat(guided.Regex("(ba)?"), 0, 10**6) + "."), b"", b"ba"),
+}
+
+
+@pytest.mark.parametrize(("constraint", "start", "piece"), LONG_OUTPUTS.values(), ids=LONG_OUTPUTS)
+def test_a_long_output_lets_go_of_its_past(constraint, start, piece):
+    def positions():
+        gc.collect()
+        return sum(issubclass(type(each), Position) for each in gc.get_objects())
+
+    gc.freeze()  # or each count would go through all that other tests have loaded
+    try:
+        with limited(cache_bytes=1_000_000):
+            matcher = guided.compile(constraint, small_vocabulary()).matcher()
+            assert all(map(matcher.advance, start + piece * 8000))
+            assert positions() < 8000
+    finally:
+        gc.unfreeze()
+
+
+def test_a_long_key_is_still_told_from_others():
+    key = "ab" * 140
+    constraint = guided.JsonSchema({"properties": {key: {"const": 1}}}, property_order="any")
+    assert advances_over(constraint, f'{{"{key}":1,"{key}b":2}}')
+    assert not advances_over(constraint, f'{{"{key}":2}}')
+    assert not advances_over(constraint, f'{{"b{key}":2,"b{key}":2}}')
