@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Replay the example grammars' sample texts through guided and llguidance, on Llama 3.
+"""Replay texts of the example grammars through guided and llguidance, on Llama 3.
 
 Every grammar starts cold: in a fresh process, on one thread, with only the vocabulary loaded.
 "First mask" is reading the grammar, making a matcher and filling one mask. A "step" is one fill
-and one advance. Each figure is the median of several such processes.
+and one advance. The sample texts come first, and then random ones, as from a stream of requests.
+Each figure is the median of several such processes.
 
 --growth times steps early and late in one long text.
 """
@@ -11,17 +12,22 @@ and one advance. Each figure is the median of several such processes.
 from __future__ import annotations
 
 import argparse
+import random
 import sys
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from statistics import fmean, median
 
-from mask_benchmark.corpus import Case, example_grammars, grammar_case
+from mask_benchmark.corpus import Case, Text, example_grammars, grammar_case, load_encoding
 from mask_benchmark.engines import Engine, Guided, LLGuidance
 from mask_benchmark.report import format_table
 from mask_benchmark.results import Outcome, SchemaResult
 from mask_benchmark.worker import SetUpError, Worker, use_one_thread
 
-TIME_LIMIT_SECONDS = 120
+TIME_LIMIT_SECONDS = 300
+MIN_RANDOM_BYTES, MAX_RANDOM_BYTES = 20, 400
 
 # Each text has well over 5,000 tokens.
 LONG_TEXTS = {
@@ -40,27 +46,62 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="default: 3")
+    parser.add_argument(
+        "--tokens", type=int, default=20_000, metavar="N", help="of random text (default: 20,000)"
+    )
     parser.add_argument("--growth", action="store_true", help="time long texts instead")
     options = parser.parse_args()
     use_one_thread()
     try:
-        print(report_growth() if options.growth else report_examples(max(options.runs, 1)))
+        runs = max(options.runs, 1)
+        print(report_growth() if options.growth else report_examples(runs, options.tokens))
     except SetUpError as error:
         sys.exit(f"error: {error}\nRun `scripts/setup bench`.")
 
 
-def report_examples(runs: int) -> str:
-    rows = [["grammar", "first mask, ms", "llguidance", "step, µs", "llguidance", "times faster"]]
+def report_examples(runs: int, tokens: int) -> str:
+    firsts = [["first mask, ms", "guided", "llguidance"]]
+    steps = [["mean step, µs", "steps", "guided", "llguidance", "times faster"]]
+    longer = []
     for case in example_grammars():
-        ours, theirs = zip(
-            *[(replay_cold(Guided, case), replay_cold(LLGuidance, case)) for _ in range(runs)],
-            strict=True,
-        )
-        firsts = [median(run.first_mask_ns for run in each) / 1e6 for each in (ours, theirs)]
-        steps = [median(map(mean_step, each)) for each in (ours, theirs)]
-        figures = [f"{figure:,.1f}" for figure in (*firsts, *steps)]
-        rows.append([case.name, *figures, f"{steps[1] / steps[0]:.2f}"])
-    return format_table(rows)
+        sample_count = len(case.texts)
+        case = replace(case, texts=[*case.texts, *random_texts(case, tokens)])
+        results = [[replay_cold(each, case) for each in (Guided, LLGuidance)] for _ in range(runs)]
+        engines = list(zip(*results, strict=True))
+        first = [median(run.first_mask_ns for run in each) / 1e6 for each in engines]
+        firsts.append([case.name, *(f"{figure:,.1f}" for figure in first)])
+        steps.append([f"{case.name}, samples", *compare_steps(engines, sample_count)])
+        longer.append([f"{case.name}, whole run", *compare_steps(engines, len(case.texts))])
+    return f"{format_table(firsts)}\n\n{format_table(steps + longer)}"
+
+
+def compare_steps(engines: list[tuple[SchemaResult, ...]], texts: int) -> list[str]:
+    ours, theirs = (
+        median(fmean(chain.from_iterable(run.step_ns[:texts])) / 1000 for run in runs)
+        for runs in engines
+    )
+    count = sum(map(len, engines[0][0].step_ns[:texts]))
+    return [f"{count:,}", f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.2f}"]
+
+
+def random_texts(case: Case, tokens: int) -> Iterator[Text]:
+    """Distinct random outputs, but for those that llguidance's greedy lexer rejects."""
+    # Only here, so that the timed workers, which import this file, start cold.
+    import guided
+    from guided.cli.samples.alphabet import Alphabet
+    from guided.cli.samples.walk import Walk
+
+    peer = LLGuidance(load_encoding())
+    peer.load_vocabulary()
+    alphabet, rng, seen = Alphabet(guided.Grammar(case.schema)), random.Random(0), set()
+    while tokens > 0:
+        output = Walk(alphabet, MAX_RANDOM_BYTES, rng).finish()
+        if len(output) >= MIN_RANDOM_BYTES and output not in seen:
+            seen.add(output)
+            single = grammar_case(case.name, case.schema, [output])
+            if all(map(peer.compile(single).consume_token, single.texts[0].token_ids)):
+                tokens -= len(single.texts[0].token_ids)
+                yield single.texts[0]
 
 
 def report_growth() -> str:
@@ -84,10 +125,6 @@ def replay_cold(engine: type[Engine], case: Case) -> SchemaResult:
     if result.outcome is not Outcome.PASSED:
         sys.exit(f"error: {engine.name} on {case.name}: {result.outcome.value}: {result.cause}")
     return result
-
-
-def mean_step(result: SchemaResult) -> float:
-    return fmean(step for text in result.step_ns for step in text) / 1000
 
 
 if __name__ == "__main__":

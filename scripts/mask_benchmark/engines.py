@@ -61,7 +61,10 @@ class Guided(Engine):
 
     def __init__(self, encoding: tiktoken.Encoding) -> None:
         import guided
+        import guided.grammar.lark.reader  # guided loads its parts when they are first used
 
+        for name in ("Choice", "Grammar", "JsonSchema", "Vocabulary", "compile"):
+            getattr(guided, name)
         super().__init__(encoding)
         self.library = guided
         self.refusals = (guided.GuidedError,)
