@@ -5,12 +5,11 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from hashlib import sha256
 from types import ModuleType
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from guided.fsm.position import END, Position
-from guided.snapshots import canonical
+from guided.snapshots import digest_of
 
 
 class Note(NamedTuple):
@@ -31,7 +30,7 @@ class Constraint(ABC):
     """
 
     # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
-    may_take_whole_tokens: ClassVar[bool] = True
+    may_take_whole_tokens: bool = True
     # About the bytes that it keeps alive, besides what ledgers count.
     footprint = 1_000
     _digest: bytes | None = b""  # until it is asked for
@@ -47,8 +46,7 @@ class Constraint(ABC):
             kind = type(self)
             # A caller's subclass may have state that the `content` it inherits knows nothing of.
             content = self.content() if kind.__module__.startswith("guided.") else None
-            data = None if content is None else canonical((kind.__name__, content))
-            object.__setattr__(self, "_digest", data and sha256(data).digest())
+            vars(self)["_digest"] = None if content is None else digest_of((kind.__name__, content))
         return self._digest
 
     def __eq__(self, other: object) -> bool:

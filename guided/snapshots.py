@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import marshal
 import math
 import pickle
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from guided import limits
@@ -34,6 +36,16 @@ def canonical(data: object, most: float = math.inf) -> bytes | None:
     except Exception:  # an object's own hooks run here, and may raise anything
         return None
     return bytes(sink)
+
+
+def digest_of(content: Any) -> bytes | None:
+    """For data that is known to be of a moderate size."""
+    data: bytes | None
+    try:
+        data = marshal.dumps(content, 2)  # quicker; later versions tell which parts are one object
+    except ValueError:
+        data = canonical(content)
+    return data and sha256(data).digest()
 
 
 class _Link(NamedTuple):

@@ -62,7 +62,7 @@ class Loop(Position):
         return tuple(dict.fromkeys(leaving + after._round_ending_here()))
 
     def _next_round(self) -> Loop:
-        after = self._after and self._after()
+        after = None if self._after is None else self._after()
         if after is None:
             most = self.most - (self.most < UNBOUNDED)
             after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)

@@ -70,9 +70,10 @@ class Index:
     def __del__(self) -> None:
         # Memos are what closes cycles here. Without them all is freed at once, and the garbage
         # collector, which would otherwise take a third of the time, has little to do.
-        for states in self._states:
-            dict.clear(states)
-        self._ledger.evict()
+        if hasattr(self, "_ledger"):  # or else `__init__` was interrupted
+            for states in self._states:
+                dict.clear(states)
+            self._ledger.evict()
 
     def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
         return self._recipe

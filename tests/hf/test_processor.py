@@ -1,5 +1,7 @@
 """The processor, driven by hand the way that `generate()` drives it."""
 
+import pickle
+
 import pytest
 import torch
 
@@ -144,3 +146,12 @@ def test_a_narrow_model_is_not_led_to_tokens_that_it_lacks():
 def test_bad_input(tokenizer, constraint, shape, message):
     with pytest.raises(GuidedError, match=message):
         LogitsProcessor(constraint, tokenizer)(torch.ones(shape).long(), torch.ones(shape[0], 999))
+
+
+def test_a_pickle_goes_on_where_the_processor_stood(step, tokenizer):
+    step("P", "P")
+    step("Pa", "Pb")
+    twin = pickle.loads(pickle.dumps(step.processor))
+    ids = torch.tensor([tokenizer.convert_tokens_to_ids(list(row)) for row in ("Pb2", "Pa1")])
+    scores = torch.zeros(2, 49_152)
+    assert torch.equal(twin(ids, scores), step.processor(ids, scores))
