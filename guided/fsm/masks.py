@@ -153,7 +153,7 @@ def _through_outlines(
         seen.add(arrival)
         pieces = position.outlines() if trail is None or trail.uses_outlines else None
         for piece in pieces or ():
-            if not isinstance(piece, Outlined):
+            if not isinstance(piece, tuple):
                 arrivals.append((spot, piece))
                 continue
             outline, beyond = piece
@@ -178,7 +178,7 @@ def _sketch(scanner: Scanner, outline: Outline, spot: Spot) -> object:
     """A sketch, or True if some token reaches a second reader and so cannot have one."""
     trail = Trail(uses_outlines=False)
     mask = find_mask(scanner, outline.position.expand(), trail, spot)
-    if any(lexeme is None for _, lexeme, *_ in trail.parts):
+    if None in [part[1] for part in trail.parts]:
         return outline.ledger.store(outline.sketches, spot, True, 200)
     sketch = Sketch(spot, mask, tuple(trail.holes))
     cost = 400 + 8 * len(sketch.extras) + 150 * len(sketch.holes)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, TypeAlias
 
 from guided.fsm.lexeme import NO_MOVES, Lexeme, Moves
 from guided.fsm.memo import Ledger
@@ -42,8 +42,5 @@ class Outline:
         self.sketches: dict[object, object] = {}  # kept here by `masks.py`, for each exit trie
 
 
-class Outlined(NamedTuple):
-    """An outline, and the position that fills each of its holes."""
-
-    outline: Outline
-    beyond: Sequence[Position]
+# An outline, and the position that fills each of its holes.
+Outlined: TypeAlias = "tuple[Outline, Sequence[Position]]"

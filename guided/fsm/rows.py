@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from guided.fsm.memo import Ledger
 from guided.fsm.trie import Indices
 
-
 # Some places in a row, and new words for them. One NumPy call sets them all.
 Patch: TypeAlias = tuple[Indices, NDArray[np.int32]]
 

@@ -55,7 +55,8 @@ class Scan:
         self.few = few
         self.exit = exit_
         self.reach: tuple[object, float] | None = None  # kept here by `budget/needs.py`
-        self.stay: bytes | None = None  # if known, a bit for each token that changes nothing
+        # If known, a lexeme that has this scan, and a bit for each token that leaves it as it is.
+        self.stay: tuple[Lexeme, bytes] | None = None
 
 
 NO_TOKENS = Scan(None, (), None)
@@ -94,6 +95,12 @@ class Scanner:
             scan = NO_TOKENS
         elif isinstance(lexeme, Counted):
             scan = self._scan_counted(node, lexeme)
+        elif (
+            node is not self.root
+            and lexeme.moves is not None
+            and (found := self._walk(node, lexeme))
+        ):
+            scan = found
         elif depth < _MAX_DEPTH and (parts := lexeme.parts()):
             scan = self._scan_parts(node, parts, depth + 1)
         else:
@@ -141,10 +148,13 @@ class Scanner:
         table, _ = lexeme.moves or lexeme.expand()
         return any(bytes(node.branches or self.branches(node)).translate(table))
 
-    def _scan_automaton(self, node: Node, lexeme: Lexeme, depth: int) -> Scan:
+    def _walk(self, node: Node, lexeme: Lexeme) -> Scan | None:
         found = walk.walk_narrow(self.trie, node.branches or self.branches(node), lexeme)
-        if found is not None:
-            return self.pack(*found)
+        return None if found is None else self.pack(*found)
+
+    def _scan_automaton(self, node: Node, lexeme: Lexeme, depth: int) -> Scan:
+        if (found := self._walk(node, lexeme)) is not None:
+            return found
         if depth < _MAX_DEPTH and (bracket := lexeme.bracket()):
             lower, upper = (self.scan(node, each, depth) for each in bracket)
             if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
@@ -155,9 +165,10 @@ class Scanner:
         tokens, entries = swept.token_entries()
         states = swept.states.take(entries)
         scan = self._pack_chosen(tokens, states >= FIRST_LIVE, swept.exits())
-        if tokens is None and node is self.root and swept.always_stops_when_complete():
-            scan.stay = np.packbits(states == FIRST_LIVE, bitorder="little").tobytes()
-            self.ledger.spent += len(scan.stay)
+        may_stay = tokens is None and node is self.root and swept.always_stops_when_complete()
+        if may_stay and (stays := states == FIRST_LIVE).any():
+            scan.stay = (lexeme, np.packbits(stays, bitorder="little").tobytes())
+            self.ledger.spent += len(stays) // 8
         return scan
 
     def _pieces(self, node: Node) -> list[Node]:

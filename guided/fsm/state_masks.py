@@ -28,8 +28,9 @@ def find_state_mask(
         row, more = pruner.find_mask(scanner, state.threads)
     elif len(state.threads) == 1 and not extras and scanner is table.scanner:
         lexeme, position = state.threads[0]
-        if (scan := scanner.root.scans.get(lexeme)) is not None and not position.reads:
-            state.stay = scan.stay
+        scan = scanner.root.scans.get(lexeme)
+        if scan is not None and scan.stay and scan.stay[0] is lexeme and not position.reads:
+            state.stay = scan.stay[1]
     mask = (row, extras := extras + more)
     if len(extras) > _MAX_UNPATCHED:
         state.patch = scanner.rows.patch(mask)

@@ -56,6 +56,7 @@ class Grammar(Constraint):
         try:
             rules, self._reading_notes = self._read(text)
             self._language = Language(rules)
+            self.may_take_whole_tokens = self._language.may_take_whole_tokens
         except RecursionError:
             problem = "grammar: its groups or terminals nest too deeply"
             raise limits.exceeded("nesting", problem) from None

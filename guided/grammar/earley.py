@@ -183,7 +183,7 @@ class Item(_AfterTerminal):
         twin = loose.items.get(self.core) or loose.item(self.core)
         if twin.outline is None:
             twin.outline = Outline(twin, self.chart.ledger)
-        return (Outlined(twin.outline, beyond),)
+        return ((twin.outline, beyond),)
 
     def close(self) -> ItemSet:
         frame = self.frame

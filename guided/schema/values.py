@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, cast
 
 from guided.fsm.memo import STATES, Ledger
-from guided.fsm.outlines import Outline, Outlined, hole
+from guided.fsm.outlines import Outline, hole
 from guided.fsm.position import END, Edge, Edges, Fixed, Position, Shortcuts, Union
 from guided.schema.arrays import ArrayFrame
 from guided.schema.frames import Frame
@@ -56,7 +56,7 @@ class Value(Position):
                 frame = ObjectFrame(shape, *setting)
                 if shape.rest is ANYTHING and not shape.rules and depth <= _MAX_OUTLINED_DEPTH:
                     outline = _after_free_key(frame.punctuation, depth)
-                    frame.after_free_key = (Outlined(outline, (then,)),)
+                    frame.after_free_key = ((outline, (then,)),)
             else:
                 frame = ArrayFrame(shape, *setting)
             if len(self.frames) >= _MAX_LISTED_FRAMES:

@@ -54,6 +54,17 @@ def test_nor_does_the_count_of_a_group_or_of_a_lookahead(sweeps, pattern):
     assert sweeps == []
 
 
+def test_a_scan_that_counts_share_does_not_stop_the_counting():
+    encoding, vocabulary = llama3()
+    schema = {"type": "string", "pattern": "^( [a-z]+,){0,99}$"}
+    wide = guided.JsonSchema({"type": "string", "pattern": "^([^,]*,){0,999}$"})
+    for constraint, item, count in [(guided.JsonSchema(schema), " a,", 99), (wide, "),", 999)]:
+        index = guided.compile(constraint, vocabulary)
+        quote, tokens = encoding.encode('"'), encoding.encode(item)
+        assert masks_accept(index, vocabulary, quote + tokens * count + quote)
+        assert not masks_accept(index, vocabulary, quote + tokens * (count + 1) + quote)
+
+
 def test_a_long_run_of_optional_pieces_does_not_exhaust_the_stack():
     assert accepts(guided.Regex("a*b*" * 300), "ab")
 
