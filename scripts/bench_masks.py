@@ -8,7 +8,9 @@ The engines run one after the other, each on one thread in a fresh process. "Fir
 compiling a schema, making a matcher and filling one mask. A "step" is one fill and one advance.
 Valid and invalid texts are both replayed, up to the first banned token, and a text is accepted
 only if end-of-sequence is allowed after it. A schema passes if every text gets its right verdict.
+Peak memory is that of the engine's whole process, over all schemas, passed or not.
 
+--chart draws the step and first-mask times by percentile.
 --suite replays the required groups of the official JSON Schema Test Suite in the same way.
 --large times the first mask of made-up schemas of a megabyte.
 --walks picks tokens at random from guided's masks, and has `jsonschema` judge the outputs.
@@ -18,6 +20,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
+import importlib.util
 import platform
 import sys
 from collections.abc import Iterable, Iterator
@@ -66,7 +69,16 @@ def report_corpus(paths: list[Path], options: argparse.Namespace, run: str) -> l
         if options.save:
             results[name].save(options.save / f"{name}.json")
     ordered = [results[name] for name in sorted(results)]
+    if options.chart:
+        write_chart(ordered, options.chart)
     return [format_report(ordered), *map(format_failures, ordered if options.failures else [])]
+
+
+def write_chart(results: list[EngineResult], path: Path) -> None:
+    # Only here, so that the timed workers, which import this file, do not load matplotlib.
+    from mask_benchmark.chart import draw_chart
+
+    draw_chart(results, path)
 
 
 def report_suite(options: argparse.Namespace, run: str) -> list[str]:
@@ -123,7 +135,15 @@ def parse_options() -> argparse.Namespace:
     add("--failures", action="store_true", help="list each engine's failed files, with causes")
     add("--save", type=Path, metavar="FOLDER", help="write raw results to FOLDER/ENGINE.json")
     add("--load", type=Path, nargs="+", default=[], metavar="FILE", help="reuse saved results")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the times on CORPUS by percentile")
     options = parser.parse_args()
+    if options.chart:  # checked now, and not after an hour of measuring
+        if options.corpus is None or options.walks:
+            parser.error("--chart needs a CORPUS, and no --walks")
+        if options.chart.suffix != ".svg" or not options.chart.parent.is_dir():
+            parser.error("--chart must name an .svg file in a folder that exists")
+        if importlib.util.find_spec("matplotlib") is None:
+            parser.error("--chart needs matplotlib, which `scripts/setup bench` installs")
     if options.corpus is None and options.walks:
         parser.error("--walks needs a CORPUS")
     if options.corpus is None and not (options.suite or options.large):
@@ -168,7 +188,8 @@ def measure(
     except SetUpError as error:
         sys.exit(f"error: {error}\nRun `scripts/setup bench`, or leave it out with --engines.")
     version = importlib.metadata.version(engine.distribution)
-    return EngineResult(engine.name, version, run, worker.vocabulary_ns, schemas)
+    gauges = worker.floor_ns, worker.imported_bytes
+    return EngineResult(engine.name, version, run, worker.vocabulary_ns, schemas, *gauges)
 
 
 if __name__ == "__main__":

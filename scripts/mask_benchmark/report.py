@@ -8,17 +8,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mask_benchmark.results import EngineResult, Outcome, SchemaResult
+from mask_benchmark.results import EngineResult, Outcome, SchemaResult, shared_schemas
 
 
 def format_report(results: list[EngineResult]) -> str:
     """Give each engine's outcomes, then guided's times beside those of each other engine."""
-    sections = [_format_runs(results), _format_outcomes(results)]
+    sections = [_format_runs(results), _format_outcomes(results), _format_memory(results)]
     ours = next((result for result in results if result.engine == "guided"), None)
     if ours is None or len(results) == 1:
         sections += [_format_times(result) for result in results]
     else:
         sections += [_format_comparison(ours, peer) for peer in results if peer is not ours]
+    if floor_ns := (ours or results[0]).floor_ns:
+        sections.append(f"The floor for a step, one row copy, is {floor_ns / 1000:.2f} µs.")
     return "\n\n".join(sections)
 
 
@@ -75,6 +77,15 @@ def _format_outcomes(results: list[EngineResult]) -> str:
     return format_table(rows)
 
 
+def _format_memory(results: list[EngineResult]) -> str:
+    rows = [["resident MB", "peak", "after imports", "added"]]
+    for result in results:
+        if peak := max((schema.peak_bytes for schema in result.schemas.values()), default=0):
+            sizes = (peak, result.imported_bytes, peak - result.imported_bytes)
+            rows.append([result.engine, *(f"{size / 1e6:,.0f}" for size in sizes)])
+    return format_table(rows)
+
+
 def _format_times(result: EngineResult) -> str:
     schemas = [result.schemas[name] for name in result.passed()]
     rows = [["microseconds", result.engine]]
@@ -83,7 +94,7 @@ def _format_times(result: EngineResult) -> str:
 
 
 def _format_comparison(ours: EngineResult, peer: EngineResult) -> str:
-    shared = ours.passed() & peer.passed()
+    shared = shared_schemas([ours, peer])
     our_times = summarise_times([ours.schemas[name] for name in shared])
     peer_times = summarise_times([peer.schemas[name] for name in shared])
     rows = [["microseconds", ours.engine, peer.engine, "times faster"]]

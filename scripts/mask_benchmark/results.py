@@ -25,6 +25,7 @@ class SchemaResult:
     first_mask_ns: int = 0
     step_ns: list[list[int]] = field(default_factory=list)  # One list per text.
     invalid_accepted: int = 0
+    peak_bytes: int = 0  # Of the engine's process, up to the end of this schema.
 
     def fail(self, outcome: Outcome, cause: str) -> None:
         """Keep the first failure, except that nothing may hide an accepted invalid text."""
@@ -41,6 +42,8 @@ class EngineResult:
     run: str  # The same for the engines of one invocation.
     vocabulary_ns: int
     schemas: dict[str, SchemaResult]
+    floor_ns: int = 0  # One row copy.
+    imported_bytes: int = 0  # The process's peak before the engine did any work.
 
     def passed(self) -> set[str]:
         return {name for name, result in self.schemas.items() if result.outcome is Outcome.PASSED}
@@ -56,3 +59,8 @@ class EngineResult:
             for name, result in fields.pop("schemas").items()
         }
         return cls(schemas=schemas, **fields)
+
+
+def shared_schemas(results: list[EngineResult]) -> set[str]:
+    """The names of those that every engine passes."""
+    return set.intersection(*(result.passed() for result in results))

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from time import perf_counter_ns
+from typing import NamedTuple
+
+from tiktoken import Encoding
 
 from mask_benchmark.corpus import Case, load_encoding
 from mask_benchmark.engines import Engine
+from mask_benchmark.gauges import peak_bytes, time_copy
 from mask_benchmark.replay import replay
 from mask_benchmark.results import Outcome, SchemaResult
 
@@ -17,6 +22,12 @@ _SET_UP_LIMIT_SECONDS = 300
 
 class SetUpError(Exception):
     """An engine could not be imported, or could not load the vocabulary."""
+
+
+class SetUp(NamedTuple):
+    vocabulary_ns: int
+    floor_ns: int
+    imported_bytes: int
 
 
 def use_one_thread() -> None:
@@ -28,9 +39,10 @@ def use_one_thread() -> None:
 class Worker:
     """A fresh process with the vocabulary loaded, replaced whenever a schema ends it."""
 
-    def __init__(self, engine: type[Engine]) -> None:
+    def __init__(self, engine: type[Engine], load: Callable[[], Encoding] = load_encoding) -> None:
         self._engine = engine
-        self.vocabulary_ns = self._start()
+        self._load = load
+        self.vocabulary_ns, self.floor_ns, self.imported_bytes = self._start()
 
     def replay(self, case: Case, time_limit: float) -> SchemaResult:
         if not self._process.is_alive():
@@ -54,33 +66,37 @@ class Worker:
         self._process.join()
         self._pipe.close()
 
-    def _start(self) -> int:
+    def _start(self) -> SetUp:
         # Not a fork, which would hand this process's objects to the child's garbage collector.
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._engine, far_end), daemon=True)
+        arguments = (self._engine, self._load, far_end)
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         far_end.close()
         try:
             reply = self._pipe.recv() if self._pipe.poll(_SET_UP_LIMIT_SECONDS) else "it hung"
         except EOFError:
             reply = "its process ended"
-        if not isinstance(reply, int):
+        if not isinstance(reply, SetUp):
             self.close()
             raise SetUpError(f"{self._engine.name} did not start: {reply}")
         return reply
 
 
-def _serve(engine_type: type[Engine], pipe: Connection) -> None:
+def _serve(engine_type: type[Engine], load: Callable[[], Encoding], pipe: Connection) -> None:
     # Native code writes its warnings straight to the descriptor, and would bury the progress line.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     try:
-        engine = engine_type(load_encoding())
+        engine = engine_type(load())
+        floor_ns, imported_bytes = time_copy(engine.bitmask), peak_bytes()
         started = perf_counter_ns()
         engine.load_vocabulary()
-        pipe.send(perf_counter_ns() - started)
+        pipe.send(SetUp(perf_counter_ns() - started, floor_ns, imported_bytes))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return
     while True:
-        pipe.send(replay(engine, pipe.recv()))
+        result = replay(engine, pipe.recv())
+        result.peak_bytes = peak_bytes()
+        pipe.send(result)

@@ -49,6 +49,8 @@ def test_each_engine_is_judged_alike(engine, corpus, tmp_path):
         "prefix.json": Outcome.PASSED,
     }
     assert [len(steps) for steps in schemas["prefix.json"].step_ns] == [2, 3]
+    assert schemas["person.json"].peak_bytes > 10**7
+    assert "one row copy" in process.stdout
 
 
 def test_saved_results_are_compared_on_the_chosen_sample(corpus, tmp_path):
@@ -59,6 +61,12 @@ def test_saved_results_are_compared_on_the_chosen_sample(corpus, tmp_path):
     process = run(corpus, "--engines", "guided", "--every", 2, "--load", tmp_path / "peer.json")
     assert "NOT from one run" in process.stdout
     assert "Over the 1 schemas that both guided and peer pass" in process.stdout
+
+
+def test_a_chart_that_cannot_be_written_is_refused_before_measuring(corpus, tmp_path):
+    process = run(corpus, "--chart", tmp_path / "nowhere" / "chart.svg")
+    assert process.returncode == 2
+    assert "a folder that exists" in process.stderr
 
 
 def test_a_missing_corpus_is_one_message(tmp_path):

@@ -1,5 +1,7 @@
 """The report's arithmetic, on made-up times."""
 
+import pytest
+
 from mask_benchmark.report import format_failures, format_report, summarise_times
 from mask_benchmark.results import EngineResult, Outcome, SchemaResult
 
@@ -39,6 +41,29 @@ def test_ratios_cover_only_the_schemas_that_both_pass():
 def test_figures_from_different_runs_are_flagged():
     assert "NOT from one run" in format_report(results(peer_run="tuesday"))
     assert "NOT from one run" not in format_report(results())
+
+
+def test_the_floor_and_peak_memory_are_reported():
+    ours, peer = results()
+    ours.floor_ns, ours.imported_bytes = 250, 100_000_000
+    ours.schemas["both"].peak_bytes, ours.schemas["ours"].peak_bytes = 130_000_000, 120_000_000
+    report = " ".join(format_report([ours, peer]).split())
+    assert "one row copy, is 0.25 µs" in report
+    assert "| guided | 130 | 100 | 30 |" in report
+    assert "| peer | 0 |" not in report
+
+
+def test_the_chart_is_small_and_repeatable(tmp_path):
+    pytest.importorskip("matplotlib", reason="it comes with the bench extra")
+    from mask_benchmark.chart import draw_chart
+
+    for name in ("a.svg", "b.svg"):
+        draw_chart(results(peer_run="tuesday"), tmp_path / name)
+    chart = (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert chart == (tmp_path / "b.svg").read_text(encoding="utf-8")
+    assert len(chart) < 40_000
+    assert ">peer 2<" in chart
+    assert "1 schemas that every engine passes, separate runs" in chart
 
 
 def test_failures_are_listed_one_a_line():
