@@ -1,0 +1,45 @@
+"""Tests against a real vLLM. scripts/test-vllm runs them, in an environment of their own."""
+
+import os
+
+import pytest
+
+if "GUIDED_TEST_VLLM" not in os.environ:
+    collect_ignore_glob = ["*.py"]
+
+# Small enough that prompts are read in chunks, and that requests push each other out of the cache.
+CRAMPED = [
+    *("--max-model-len", "256", "--max-num-seqs", "16", "--max-num-batched-tokens", "48"),
+    *("--block-size", "32", "--num-gpu-blocks-override", "16"),
+]
+REASONING = [
+    *("--reasoning-parser", "qwen3"),
+    *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
+]
+NGRAM = """{"method": "ngram", "num_speculative_tokens": 3,
+    "prompt_lookup_min": 1, "prompt_lookup_max": 3}"""
+
+
+@pytest.fixture(scope="session")
+def wide_model(tmp_path_factory):
+    from tiny_model import save_tiny_model
+
+    return save_tiny_model(tmp_path_factory.mktemp("wide"), surplus=37)
+
+
+@pytest.fixture(scope="session")
+def narrow_model(tmp_path_factory):
+    from tiny_model import save_tiny_model
+
+    return save_tiny_model(tmp_path_factory.mktemp("narrow"), surplus=-41)
+
+
+@pytest.fixture(scope="session")
+def server(wide_model, tmp_path_factory):
+    """Both routes, on a model wider than its tokenizer, with all that disturbs a batch."""
+    from servers import serve
+
+    flags = [*CRAMPED, "--speculative-config", NGRAM, *REASONING]
+    environment = {"GUIDED_VLLM_LIMITS": '{"partial_parses": 300}'}
+    with serve(wide_model, flags, tmp_path_factory.mktemp("server"), environment) as running:
+        yield running

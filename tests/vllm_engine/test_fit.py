@@ -1,0 +1,54 @@
+"""guided leaves vLLM alone until it is asked, and stops if vLLM is not as it expects."""
+
+from types import SimpleNamespace
+
+import pytest
+import vllm.plugins
+import vllm.v1.structured_output as outputs
+from vllm.config import StructuredOutputsConfig
+from vllm.v1.structured_output import backend_types, backend_xgrammar
+
+import guided
+from guided.doctor.serving import check_vllm
+from guided.vllm import backend, patch
+
+
+def test_installing_guided_changes_nothing(monkeypatch):
+    monkeypatch.setenv("VLLM_PLUGINS", "guided")
+    plugins = vllm.plugins.load_plugins_by_group("vllm.general_plugins")
+    plugins["guided"]()
+    assert outputs.XgrammarBackend is backend_xgrammar.XgrammarBackend
+    assert backend_xgrammar.validate_xgrammar_grammar.__module__.startswith("vllm.")
+
+
+def test_the_doctor_says_that_both_routes_fit():
+    finding = check_vllm()
+    assert (finding.state, finding.detail[:6]) == ("ok", "0.35.0")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "cause"),
+    [
+        (backend_xgrammar, "validate_xgrammar_grammar", lambda a, b: None, r"takes \(a b\)"),
+        (outputs, "XgrammarBackend", None, "XgrammarBackend is missing"),
+        (backend_types.StructuredOutputGrammar, "__abstractmethods__", {"jump"}, "needs jump"),
+    ],
+)
+def test_a_changed_vllm_is_refused_before_anything_is_replaced(
+    monkeypatch, owner, name, value, cause
+):
+    if value is None:
+        monkeypatch.delattr(owner, name)
+    else:
+        monkeypatch.setattr(owner, name, value)
+    with pytest.raises(guided.GuidedError, match=f"does not fit this vLLM.*{cause}"):
+        patch.install()
+    assert outputs.StructuredOutputManager.__init__.__module__.startswith("vllm.")
+    finding = check_vllm()
+    assert finding.state == "warning" and "no backend" in finding.detail
+
+
+def test_another_backend_is_not_overruled_in_silence():
+    config = SimpleNamespace(structured_outputs_config=StructuredOutputsConfig(backend="guidance"))
+    with pytest.raises(guided.GuidedError, match="set to 'guidance'"):
+        backend.prepare_engine(SimpleNamespace(vllm_config=config))

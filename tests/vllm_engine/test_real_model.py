@@ -1,0 +1,49 @@
+"""A trained model and its tokenizer, scheduled asynchronously as on a GPU."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import jsonschema
+import pytest
+from cases import ROUTES, TOOL, WEATHER, Person, body
+from servers import serve
+
+
+@pytest.fixture(scope="module")
+def smol(tmp_path_factory):
+    flags = ["--max-model-len", "512", "--max-num-seqs", "4"]
+    folder, environment = tmp_path_factory.mktemp("smol"), {"STAND_INS_ASYNC": "1"}
+    with serve("HuggingFaceTB/SmolLM2-135M-Instruct", flags, folder, environment) as running:
+        yield running
+
+
+def test_the_model_still_chooses(smol):
+    def ask(route):
+        extra = body(route, "choice", ["Berlin", "Paris", "Rome"])
+        prompt = "What is the capital of France?"
+        return smol.chat(prompt, max_tokens=8, temperature=0, extra_body=extra)
+
+    with ThreadPoolExecutor() as pool:
+        assert [each.choices[0].message.content for each in pool.map(ask, ROUTES)] == ["Paris"] * 2
+
+
+def test_a_document_by_each_route_and_a_tool_call_at_once(smol):
+    prompt, options = "Ada is 36, likes green and lives in Oslo.", {"temperature": 0}
+    with ThreadPoolExecutor() as pool:
+        parsed = pool.submit(
+            smol.client.chat.completions.parse,
+            model="model",
+            messages=[{"role": "user", "content": prompt}],
+            response_format=Person,
+            max_tokens=24,
+            **options,
+        )
+        extra = body("processor", "json", Person.model_json_schema())
+        text = pool.submit(smol.chat, prompt, max_tokens=24, extra_body=extra, **options)
+        called = pool.submit(
+            smol.chat, prompt, max_tokens=44, tools=[TOOL], tool_choice="required", **options
+        )
+    person = parsed.result().choices[0].message.parsed
+    assert Person.model_validate_json(text.result().choices[0].message.content) == person
+    (call,) = called.result().choices[0].message.tool_calls
+    jsonschema.validate(json.loads(call.function.arguments), WEATHER)

@@ -1,0 +1,156 @@
+"""What a client of the OpenAI API can ask for."""
+
+import json
+
+import jsonschema
+import pytest
+from cases import CASES, ROUTES, TOOL, WEATHER, Person, body
+from tiny_model import END, make_tokenizer
+
+either_route = pytest.mark.parametrize("route", ROUTES)
+token_id = make_tokenizer().convert_tokens_to_ids
+NEVER_END = {token_id(END): -100}
+
+
+def finished_texts(answer):
+    assert {choice.finish_reason for choice in answer.choices} == {"stop"}
+    return [choice.message.content for choice in answer.choices]
+
+
+def test_guided_serves_in_the_engine_process(server):
+    lines = [line for line in server.log().splitlines() if "guided: serving" in line]
+    assert len(lines) == 1 and "EngineCore" in lines[0]
+
+
+@either_route
+@pytest.mark.parametrize("name", CASES)
+def test_output_is_valid_and_complete_within_max_tokens(server, route, name):
+    kind, value, check = CASES[name]
+    answer = server.chat(max_tokens=40, n=2, seed=1, extra_body=body(route, kind, value))
+    assert all(map(check, finished_texts(answer)))
+
+
+def test_parse_gives_a_pydantic_model(server):
+    messages = [{"role": "user", "content": "Who?"}]
+    answer = server.client.chat.completions.parse(
+        model="model", messages=messages, response_format=Person, max_tokens=48
+    )
+    assert isinstance(answer.choices[0].message.parsed, Person)
+
+
+@either_route
+def test_json_mode_with_several_choices(server, route):
+    mode = {"response_format": {"type": "json_object"}}
+    extra = mode if route == "backend" else body(route, "json", {"type": "object"})
+    texts = finished_texts(server.chat(max_tokens=16, n=4, seed=2, extra_body=extra))
+    assert [type(json.loads(text)) for text in texts] == [dict] * 4
+    assert len(set(texts)) > 1
+
+
+@either_route
+def test_streaming(server, route):
+    kind, value, check = CASES["spaced_key"]
+    chunks = list(server.chat(max_tokens=40, stream=True, extra_body=body(route, kind, value)))
+    assert len(chunks) > 3 and chunks[-1].choices[0].finish_reason == "stop"
+    assert check("".join(chunk.choices[0].delta.content or "" for chunk in chunks))
+
+
+@pytest.mark.parametrize(
+    "choice", ["required", {"type": "function", "function": {"name": "weather"}}], ids=str
+)
+def test_tool_call(server, choice):
+    handed_over = server.log().count("xgrammar backend serves")
+    answer = server.chat(max_tokens=70, seed=3, tools=[TOOL], tool_choice=choice)
+    (call,) = answer.choices[0].message.tool_calls
+    assert call.function.name == "weather"
+    jsonschema.validate(json.loads(call.function.arguments), WEATHER)
+    assert server.log().count("xgrammar backend serves") == handed_over
+
+
+@pytest.mark.parametrize(
+    ("content", "end", "cause"),
+    [
+        (
+            {"type": "json_schema", "json_schema": {"const": "x"}, "excludes": ["q"]},
+            "!",
+            "excludes",
+        ),
+        ({"type": "const_string", "value": '"x"'}, ["!", f"!{END}"], "ends the sequence"),
+    ],
+    ids=["unsupported field", "end token"],
+)
+def test_an_unsupported_tag_goes_to_vllms_backend(server, content, end, cause):
+    tag = {"type": "tag", "begin": "f=", "content": content, "end": end}
+    structural_tag = {"type": "structural_tag", "format": tag}
+    answer = server.chat(max_tokens=24, extra_body={"response_format": structural_tag})
+    assert answer.choices[0].message.content.startswith('f="x"!')
+    lines = [line for line in server.log().splitlines() if "xgrammar backend serves" in line]
+    assert cause in lines[-1]
+
+
+@pytest.mark.parametrize("thinking", [3, 10, 21])
+def test_reasoning_is_free_and_counts_against_the_budget(server, thinking):
+    extra = body("backend", "regex", "[0-9]+;")
+    extra |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": thinking}
+    bias = NEVER_END | {token_id(";"): -100, token_id("</think>"): -100}
+    answer = server.chat(max_tokens=30, n=3, seed=4, logit_bias=bias, extra_body=extra)
+    for text, choice in zip(finished_texts(answer), answer.choices, strict=True):
+        assert text[:-1].isdigit() and text[-1] == ";"
+        assert not choice.message.reasoning.isdigit()
+    # The model never wants to finish, so it uses all but what is set aside for drafts.
+    assert 3 * (30 - 3) <= answer.usage.completion_tokens <= 3 * 30
+
+
+def test_reasoning_that_leaves_too_little_is_reported_as_length(server):
+    extra = body("backend", "regex", "[0-9]{30}")
+    extra |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 25}
+    bias = NEVER_END | {token_id("</think>"): -100}
+    (choice,) = server.chat(max_tokens=34, logit_bias=bias, extra_body=extra).choices
+    assert choice.finish_reason == "length" and choice.message.content.isdigit()
+
+
+@either_route
+def test_the_end_of_the_context_is_a_budget_too(server, route):
+    extra = body(route, "regex", "[0-9]+;")
+    answer = server.chat("~" * 236, logit_bias={token_id(";"): -100}, extra_body=extra)
+    assert finished_texts(answer)[0].endswith(";")
+    assert answer.usage.total_tokens == 256
+
+
+@either_route
+def test_one_token_is_enough_for_a_choice(server, route):
+    answer = server.chat(max_tokens=1, n=4, extra_body=body(route, "choice", ["yes", "no"]))
+    assert {choice.message.content for choice in answer.choices} <= {"yes", "no"}
+
+
+@either_route
+def test_a_stop_token_comes_only_once_the_output_is_complete(server, route):
+    stop = token_id("7")
+    extra = body(route, "regex", "[q7]{5,9}") | {"stop_token_ids": [stop]}
+    (choice,) = server.chat(max_tokens=20, logit_bias={stop: 100}, extra_body=extra).choices
+    assert (choice.finish_reason, choice.stop_reason) == ("stop", stop)
+    assert choice.message.content.removesuffix("7") == "qqqqq"
+
+
+@either_route
+def test_min_tokens_gives_way_to_the_constraint(server, route):
+    extra = body(route, "choice", ["yes"]) | {"min_tokens": 10}
+    assert finished_texts(server.chat(max_tokens=20, extra_body=extra)) == ["yes"]
+
+
+@either_route
+def test_ignore_eos_goes_on_after_the_output(server, route):
+    extra = body(route, "choice", ["yes"]) | {"ignore_eos": True}
+    (choice,) = server.chat(max_tokens=8, extra_body=extra).choices
+    assert choice.finish_reason == "length" and choice.message.content.startswith("yes")
+
+
+def test_the_requests_options_for_json(server):
+    schema = {"type": "object", "properties": {"a": {"const": [1, 2]}}, "required": ["a"]}
+    options = {
+        "json": schema,
+        "disable_any_whitespace": True,
+        "disable_additional_properties": True,
+    }
+    answer = server.chat(max_tokens=30, n=4, extra_body={"structured_outputs": options})
+    assert set(finished_texts(answer)) == {'{"a":[1,2]}'}
