@@ -25,9 +25,9 @@ def set_apart(
     if not awaited:
         return scan, []
     by_meaning = _closings(scanner, node, reader)
-    meanings = by_meaning.keys() & awaited
-    if not meanings:
+    if by_meaning.keys().isdisjoint(awaited):
         return scan, []
+    meanings = by_meaning.keys() & awaited
     key = (scan, lexeme, reader.pending, frozenset(meanings))
     known = node.memo.get(key)
     if known is not None:

@@ -11,7 +11,7 @@ from guided.fsm.lengths import DOUBT, length_of
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.outlines import Hole
-from guided.fsm.position import END, Position, Reader, Stretch
+from guided.fsm.position import END, Position, Stretch
 from guided.fsm.whole_tokens import WholeToken
 
 # Where any text may be read, this many more bytes get past all those that a reader awaits.
@@ -72,7 +72,7 @@ class Distances:
         if not then.reads:
             return length, then
         detour = FREE_DETOUR if cast(Lexeme, stretch).takes_any_text() else DOUBT
-        return length + detour, cast(Reader, then).stand_in()
+        return length + detour, then.stand_in()
 
 
 def distance_of(position: Position) -> float:

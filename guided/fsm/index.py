@@ -20,6 +20,9 @@ from guided.fsm.tokens import TokenTable
 from guided.fsm.whole_tokens import WholeToken
 from guided.work import METER, STEP, metered, raise_if_limit
 
+# The cost of a state covers this many, and they are dropped with it.
+_PREPAID_SUCCESSORS = 8
+
 
 class _States(dict[Edges, State]):
     """Interned states, by their threads."""
@@ -29,7 +32,8 @@ class _States(dict[Edges, State]):
     def clear(self) -> None:
         # Edges lead forwards, so an early position that is still in use would keep alive all that
         # came after it. Every such chain runs through the threads of these states.
-        for threads in list(self):
+        for threads, state in list(self.items()):
+            state.successors.clear()
             for _, position in threads:
                 if not isinstance(position, Fixed):
                     position.edges = None
@@ -72,6 +76,8 @@ class Index:
         # collector, which would otherwise take a third of the time, has little to do.
         if hasattr(self, "_ledger"):  # or else `__init__` was interrupted
             for states in self._states:
+                for state in list(states.values()):
+                    state.successors.clear()
                 dict.clear(states)
             self._ledger.evict()
 
@@ -154,12 +160,17 @@ class Index:
             if token not in extras and not self._scanner.rows.holds(row, token):
                 return None
         successor = self.step(state, token)
-        return successor and self._ledger.store(state.successors, token, successor, 80)
+        if successor is None:
+            return None
+        if len(successors := state.successors) >= _PREPAID_SUCCESSORS:
+            return self._ledger.store(successors, token, successor, 80)
+        successors[token] = successor
+        return successor
 
     def step(self, state: State, token: int) -> State | None:
         """Where a token leads, whether or not the vocabulary can finish from there."""
         text = self._scanner.tokens[token]
-        if isinstance(state, FirstState):
+        if type(state) is FirstState:
             text = self._table.scanner_for(state).tokens[token]
             if text == b"":
                 return state.after_blank

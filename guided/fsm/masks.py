@@ -169,7 +169,7 @@ def _through_outlines(
             if trail is not None:
                 trail.sketches.append((sketch, piece))
         if pieces is None:
-            real = cast(Reader, position).stand_in() if position.reads else position
+            real = position.stand_in()
             left.append((spot, real.edges or real.expand()))
     return left
 

@@ -54,6 +54,17 @@ class Position:
         """
         return ((0, END),) if self.can_end else self.expand()[:1]
 
+    def read(self, data: bytes) -> Position:
+        """Where an edge leads after more of its lexeme. Only a `Reader` cares."""
+        return self
+
+    def finish(self, data: bytes) -> Position | None:
+        """Where an edge leads if `data` is the last of its lexeme."""
+        return self
+
+    def stand_in(self) -> Position:
+        return self
+
     def outlines(self) -> Sequence[Outlined | Position] | None:
         """Pieces that together allow what this position does. A reader speaks for its stand-in."""
         return None
@@ -176,11 +187,9 @@ class Reader(Position):
         raise NotImplementedError
 
     def read(self, data: bytes) -> Reader:
-        """This reader after more of the lexeme."""
         raise NotImplementedError
 
     def finish(self, data: bytes) -> Position | None:
-        """Where the lexeme leads if `data` is the last of it."""
         raise NotImplementedError
 
     def stand_in(self) -> Position:

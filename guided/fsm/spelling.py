@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
-from typing import cast
 
 from guided.fsm.lexeme import DONE, Lexeme
-from guided.fsm.position import END, Edge, Edges, Position, Reader
+from guided.fsm.position import END, Edge, Edges, Position
 from guided.fsm.scanner import NO_TOKENS, Scanner
 from guided.fsm.trie import ROOT, Trie
 from guided.fsm.whole_tokens import WholeToken
@@ -143,7 +142,7 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
         if trie.first_child[child] < trie.first_child[child + 1]:
             nodes.append(child)
         if rest == b"" or (isinstance(rest, Lexeme) and rest.accepting):
-            reached = cast(Reader, position).finish(read) if position.reads else position
+            reached = position.finish(read)
             if reached is None:
                 yield _REFUSED, read
             else:
@@ -153,7 +152,7 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
                     for start in nodes:
                         yield (*edge, start), read
         if rest and not (isinstance(rest, Lexeme) and rest.spent):
-            inside = cast(Reader, position).read(read) if position.reads else position
+            inside = position.read(read)
             for start in nodes:
                 yield (rest, inside, start), read
 

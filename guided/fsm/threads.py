@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TypeVar, cast
+from typing import TypeVar
 
-from guided.fsm.position import Edge, Edges, Position, Reader, merge_edges
+from guided.fsm.position import Edge, Edges, merge_edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
 MERGE_ABOVE = 24
@@ -17,10 +17,13 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
     if len(threads) == 1 and type(literal := threads[0][0]) is bytes:  # the commonest case
         position = threads[0][1]
-        if literal == data:
-            return position.edges or position.expand(), position.can_end
         if literal.startswith(data):
-            return ((literal[len(data) :], position),), False
+            if len(literal) > len(data):
+                return ((literal[len(data) :], position),), False
+            return position.edges or position.expand(), position.can_end
+        if not data.startswith(literal):
+            return (), False
+        threads, data = position.edges or position.expand(), data[len(literal) :]
     left: list[Edge] = []
     can_end = False
     pending = [(data, threads)]
@@ -40,13 +43,10 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
             elif (moves := lexeme.moves) is not None and not moves[0][first]:
                 continue
             elif (rest := lexeme.feed(data, ends)) is not None:
-                inside = cast(Reader, position).read(data) if position.reads else position
-                left.append((rest, inside))
+                left.append((rest, position.read(data) if position.reads else position))
             while ends:
                 length = ends.pop()
-                reached: Position | None = position
-                if position.reads:
-                    reached = cast(Reader, position).finish(data[:length])
+                reached = position.finish(data[:length]) if position.reads else position
                 if reached is None:
                     continue
                 edges = reached.edges or reached.expand()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import reduce
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from guided.fsm.distances import Distances
 from guided.fsm.lengths import length_of
 from guided.fsm.masks import Part, Trail, find_mask
 from guided.fsm.memo import Ledger
-from guided.fsm.position import Reader
 from guided.fsm.pruning import Pruner
 from guided.fsm.scanner import NO_TOKENS, Scanner
 from guided.fsm.state import FirstState, Mask, State
@@ -192,9 +191,7 @@ class Judge:
     def _floor(self, part: Part) -> float:
         """Fewer tokens cannot do. It spares writing out a completion that is far too long."""
         position = part.position
-        distance = self._distances.of(
-            cast(Reader, position).stand_in() if position.reads else position
-        )
+        distance = self._distances.of(position.stand_in())
         if distance == math.inf:
             return distance
         return (length_of(part.lexeme or b"") + distance) // self._table.longest_token - 2

@@ -49,7 +49,7 @@ class Needs:
             if (known := scan.reach) is None or known[0] != lexeme or position.reads:
                 reach = self._reach(scanner, Part._make(part))
                 if position.reads:
-                    position = cast(Reader, position).stand_in()
+                    position = position.stand_in()
                 else:
                     scan.reach = (lexeme, reach)
             else:
@@ -74,10 +74,7 @@ class Needs:
 
     def in_bytes(self, scanner: Scanner, part: Part) -> float:
         """A bound for the whole part that takes a token for each byte, and writes nothing out."""
-        position = part.position
-        if position.reads:
-            position = cast(Reader, position).stand_in()
-        bound = self._reach(scanner, part) + self._distances.of(position)
+        bound = self._reach(scanner, part) + self._distances.of(part.position.stand_in())
         return bound if is_sure(bound) else math.inf
 
     def in_tokens(self, scanner: Scanner, part: Part) -> float:
@@ -147,7 +144,7 @@ class Needs:
 
     def _tails(self, part: Part) -> Iterator[Tail]:
         if part.position.reads:
-            return self._routes.from_stand_in(cast(Reader, part.position).stand_in())
+            return self._routes.from_stand_in(part.position.stand_in())
         if part.is_assumed:
             return self._routes.from_stand_in(part.position)
         return iter([self._routes.from_position(part.position).tail])
@@ -179,7 +176,7 @@ class Needs:
             yield self.after_text(threads, text)
         elif part.position.reads or part.is_assumed:
             position = part.position
-            stand_in = cast(Reader, position).stand_in() if position.reads else position
+            stand_in = position.stand_in()
             avoided = self._routes.from_position(stand_in).texts
             for left, can_end in (feed((thread,), text) for thread in threads):
                 yield from [NOTHING_LEFT] * can_end

@@ -79,7 +79,7 @@ class Routes:
         tail = NO_WAY
         if length_of(lexeme) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
             tail = self.tails.before(step[0], self.from_position(step[2], avoided).tail)
-        if tail.count < math.inf or self._distances.of(_beyond(position)) > MAX_LENGTH:
+        if tail.count < math.inf or self._distances.of(position.stand_in()) > MAX_LENGTH:
             return tail
         is_complete = lexeme == b"" or (isinstance(lexeme, Lexeme) and lexeme.accepting)
         threads = position.expand() if is_complete else ()
@@ -129,7 +129,3 @@ class Routes:
                     return text, meaning, reached
                 last_resort = last_resort or (text, meaning, reached)
         return last_resort
-
-
-def _beyond(position: Position) -> Position:
-    return cast(Reader, position).stand_in() if position.reads else position
