@@ -1,4 +1,4 @@
-"""MaskBench files, tokenised with the Llama 3 vocabulary."""
+"""MaskBench files, tokenised with the Llama 3 vocabulary unless another is given."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import tiktoken
 from llama_models.llama3.tokenizer import Tokenizer
 
 EOS_TOKEN_ID = 128_009  # <|eot_id|>
+_EOS_NAMES = ("<|eot_id|>", "<|eot|>", "<|endoftext|>")  # in Llama 3, Llama 4 and GPT-2
 _EXAMPLES = Path(__file__).parents[2] / "examples" / "grammars"
 
 
@@ -37,6 +38,11 @@ def load_encoding() -> tiktoken.Encoding:
     return encoding
 
 
+def eos_token_id(encoding: tiktoken.Encoding) -> int:
+    name = next(name for name in _EOS_NAMES if name in encoding.special_tokens_set)
+    return encoding.encode_single_token(name)
+
+
 def token_bytes(encoding: tiktoken.Encoding) -> list[bytes | None]:
     """Return the bytes of each token, and None for the special ones."""
     return [
@@ -47,13 +53,17 @@ def token_bytes(encoding: tiktoken.Encoding) -> list[bytes | None]:
     ]
 
 
-def load_case(path: Path) -> Case:
+def load_case(path: Path, encoding: tiktoken.Encoding | None = None) -> Case:
     content = json.loads(path.read_bytes())
-    return make_case(path.name, content["schema"], content.get("tests", []))
+    return make_case(path.name, content["schema"], content.get("tests", []), encoding)
 
 
-def make_case(name: str, schema: Any, tests: list[dict[str, Any]]) -> Case:
-    texts = [Text(test["valid"], _tokenise(test["data"])) for test in tests]
+def make_case(
+    name: str, schema: Any, tests: list[dict[str, Any]], encoding: tiktoken.Encoding | None = None
+) -> Case:
+    texts = [
+        Text(test["valid"], _tokenise(test["data"], encoding or load_encoding())) for test in tests
+    ]
     return Case(name, schema, json.dumps(schema), texts)
 
 
@@ -72,6 +82,6 @@ def example_grammars() -> list[Case]:
     ]
 
 
-def _tokenise(instance: Any) -> list[int]:
+def _tokenise(instance: Any, encoding: tiktoken.Encoding) -> list[int]:
     text = json.dumps(instance, ensure_ascii=False)  # As MaskBench's own runner writes it.
-    return [*load_encoding().encode_ordinary(text), EOS_TOKEN_ID]
+    return [*encoding.encode_ordinary(text), eos_token_id(encoding)]

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tiktoken
 
-from mask_benchmark.corpus import EOS_TOKEN_ID, Case, token_bytes
+from mask_benchmark.corpus import Case, eos_token_id, token_bytes
 
 
 class Refused(Exception):
@@ -36,6 +36,7 @@ class Engine(ABC):
         """Import the library, and list the tokens. This is not timed."""
         self.encoding = encoding
         self.tokens = token_bytes(encoding)
+        self.eos_token_id = eos_token_id(encoding)
         self.bitmask = np.zeros((1, (encoding.n_vocab + 31) // 32), dtype=np.int32)
 
     @abstractmethod
@@ -70,7 +71,7 @@ class Guided(Engine):
         self.refusals = (guided.GuidedError,)
 
     def load_vocabulary(self) -> None:
-        self.vocabulary = self.library.Vocabulary(self.tokens, eos_token_ids=[EOS_TOKEN_ID])
+        self.vocabulary = self.library.Vocabulary(self.tokens, eos_token_ids=[self.eos_token_id])
         # Whatever is built on first use belongs to the set-up, and not to the first schema.
         self.start(self.library.compile(self.library.Choice(["x"]), self.vocabulary)).fill()
 
@@ -107,7 +108,9 @@ class LLGuidance(Engine):
 
     def load_vocabulary(self) -> None:
         self.tokenizer = self.library.tiktoken.lltokenizer_from_encoding(
-            self.encoding, eos_token=EOS_TOKEN_ID, slices=self.library.LLTokenizer.json_slices()
+            self.encoding,
+            eos_token=self.eos_token_id,
+            slices=self.library.LLTokenizer.json_slices(),
         )
 
     def compile(self, case: Case) -> Any:
@@ -151,7 +154,7 @@ class XGrammar(Engine):
     def load_vocabulary(self) -> None:
         tokens = [token or b"" for token in self.tokens]  # Its way to mark a special token.
         self.compiler = self.library.GrammarCompiler(
-            self.library.TokenizerInfo(tokens, stop_token_ids=[EOS_TOKEN_ID]),
+            self.library.TokenizerInfo(tokens, stop_token_ids=[self.eos_token_id]),
             max_threads=1,
             cache_limit_bytes=2**31,  # With no limit it would keep every schema of the corpus.
             enable_dynamic_compilation=True,
