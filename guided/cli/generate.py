@@ -9,7 +9,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import guided
-from guided.cli import loading
+from guided import pretrained
 from guided.cli.constraints import add_constraint_arguments, build_constraint
 from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments, sampling_settings
@@ -52,17 +52,17 @@ def run(arguments: argparse.Namespace) -> None:
 def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> str:
     if not arguments.quiet:
         write_status(f"Loading {arguments.model}\n")
-    loading.import_transformers(arguments.quiet)
+    pretrained.import_transformers(arguments.quiet)
     import torch
 
     from guided.hf.settings import find_eos_token_ids
 
     # The weights come last: all else is quick to check, and they may be a long download.
-    device = loading.find_device(arguments.device)
-    tokenizer = loading.load_tokenizer(arguments.model)
+    device = pretrained.find_device(arguments.device)
+    tokenizer = pretrained.load_tokenizer(arguments.model)
     contents = read_tokenizer(tokenizer)
     prompt = _build_prompt(tokenizer, arguments)
-    model = loading.load_model(arguments.model, device)
+    model = pretrained.load_model(arguments.model, device)
 
     settings = sampling_settings(arguments)
     progress = TextProgress(contents, find_eos_token_ids(model, tokenizer, settings))
@@ -81,7 +81,7 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
         remedy = _remedy(context_is_full=error.needed <= arguments.max_tokens)
         raise GuidedError(f"{needed}: {remedy}") from error
     except (RuntimeError, ValueError) as error:  # Out of memory, or scores that overflowed
-        raise GenerationError(f"the model failed: {loading.first_line(error)}") from error
+        raise GenerationError(f"the model failed: {pretrained.first_line(error)}") from error
     finally:
         progress.end()
     return _report(outcome, arguments.max_tokens)

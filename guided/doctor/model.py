@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from guided.cli import loading
+from guided import pretrained
 from guided.doctor.findings import Finding
 from guided.errors import GuidedError
 from guided.vocabulary import Vocabulary
@@ -15,9 +15,9 @@ _BYTES_SHOWN = 8
 
 
 def check_model(name: str) -> dict[str, Finding]:
-    loading.import_transformers(quiet=True)
-    tokenizer = loading.load_tokenizer(name)
-    config = loading.load_config(name)
+    pretrained.import_transformers(quiet=True)
+    tokenizer = pretrained.load_tokenizer(name)
+    config = pretrained.load_config(name)
     tokens = read_tokenizer(tokenizer).tokens
     size = getattr(config.get_text_config(decoder=True), "vocab_size", None)
     model_ends = _as_list(_generation_config(name, config).eos_token_id)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import guided
 from guided import limits
+from guided.composition import Token
 from guided.errors import ConstraintError, LimitError
 from guided.grammar.gbnf_words import Word, class_members, split_words, string_value
 from guided.grammar.rules import (
@@ -170,8 +170,8 @@ def _terminal(word: Word) -> Expression:
         name = word.text.removeprefix("!")
         negate = name != word.text
         if name.startswith("<[") and name.endswith("]>"):
-            return guided.Token(*_token_ids(name[2:-2].split(","), word), negate=negate)
-        return guided.Token(name, negate=negate)
+            return Token(*_token_ids(name[2:-2].split(","), word), negate=negate)
+        return Token(name, negate=negate)
     if word.kind == "(=":
         raise word.location.error(
             "the lookahead assertion (= ...) is not supported: "
@@ -207,7 +207,7 @@ def _arguments(macro: Word, words: list[Word], start: int) -> tuple[list[Word], 
 def _macro(macro: Word, arguments: list[Word]) -> Expression:
     if macro.text in ("Token", "ExcludeToken"):
         token_ids = _token_ids([word.text for word in arguments], macro)
-        return guided.Token(*token_ids, negate=macro.text == "ExcludeToken")
+        return Token(*token_ids, negate=macro.text == "ExcludeToken")
     if macro.text != "Regex":
         raise _unsupported(macro)
     if [word.kind for word in arguments] != ["string"]:

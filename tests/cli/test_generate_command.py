@@ -8,7 +8,8 @@ import jsonschema
 import pytest
 
 import models
-from guided.cli import loading, main
+from guided import pretrained
+from guided.cli import main
 from models import FLAN_T5, GPT2, SMOLLM
 
 ROOT = Path(__file__).parents[2]
@@ -18,8 +19,8 @@ PERSON = ROOT / "examples" / "person.json"
 @pytest.fixture
 def run(capsys, monkeypatch):
     """Run the command in this process, on the models that are already loaded."""
-    monkeypatch.setattr(loading, "load_tokenizer", models.load_tokenizer)
-    monkeypatch.setattr(loading, "load_model", lambda name, device: models.load_model(name))
+    monkeypatch.setattr(pretrained, "load_tokenizer", models.load_tokenizer)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, device: models.load_model(name))
 
     def run_command(*flags, model=GPT2, prompt="Hi"):
         status = main(["generate", "--model", model, *map(str, flags), prompt])
