@@ -6,7 +6,7 @@ import re
 
 from guided.regex import charset, escapes
 from guided.regex.charset import CODE_POINTS, CharSet
-from guided.regex.escapes import BACKREFERENCE, apply_case
+from guided.regex.escapes import BACKREFERENCE
 from guided.regex.syntax import error_at
 from guided.regex.unicode import shorthand_class
 from guided.work import tick
@@ -79,10 +79,7 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
             else:
                 named_sets.add(member)
         offset = end
-    chars = apply_case(charset.from_ranges(spans), flags)
-    if named_sets:
-        chars = charset.union(chars, *named_sets)
-    return charset.complement(chars) if negated else chars, offset + 1
+    return escapes.class_of(spans, named_sets, flags, negated), offset + 1
 
 
 def _read_member(pattern: str, offset: int, flags: int) -> tuple[str | CharSet, int]:

@@ -85,10 +85,17 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
         else:
             named_sets.add(low)
         offset = end
+    return class_of(spans, named_sets, flags, negated), offset + 1
+
+
+def class_of(
+    spans: list[tuple[int, int]], named_sets: set[CharSet], flags: int, negated: bool
+) -> CharSet:
+    """The characters of a bracketed class. The flags are already applied to `named_sets`."""
     chars = apply_case(charset.from_ranges(spans), flags)
     if named_sets:
         chars = charset.union(chars, *named_sets)
-    return charset.complement(chars) if negated else chars, offset + 1
+    return charset.complement(chars) if negated else chars
 
 
 def _read_member(pattern: str, offset: int, flags: int) -> tuple[str | CharSet, int]:
