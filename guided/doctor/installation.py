@@ -39,7 +39,8 @@ def reinstall(package: str) -> str:
 
 
 def check_guided() -> Finding:
-    version = next((each.version for each in metadata.distributions(name="guided")), "from source")
+    installed = metadata.distributions(name="guided-decoding")  # `guided` is another project
+    version = next((each.version for each in installed), "from source")
     python = f"Python {platform.python_version()} ({sys.executable})"
     return Finding("ok", f"{version}, with NumPy {np.__version__} and {python}")
 

@@ -12,6 +12,7 @@ import pytest
 import guided
 from guided.cli import main
 from guided.doctor.findings import Finding, Options
+from guided.doctor.installation import check_guided
 from guided.doctor.report import find_problems
 from guided.doctor.supervisor import examine_safely
 from guided.kernels.candidates import AUTO, CHOICES
@@ -37,6 +38,15 @@ def packages(tmp_path, monkeypatch):
 def doctor(*arguments):
     command = [sys.executable, "-m", *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def test_the_version_is_that_of_the_installed_distribution(tmp_path, monkeypatch):
+    for name, version in ("guided", "6.0"), ("guided_decoding", "7.0"):
+        folder = tmp_path / f"{name}-{version}.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert check_guided().detail.startswith("7.0, ")
 
 
 def test_one_working_kernel_is_enough(packages):
