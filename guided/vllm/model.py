@@ -40,7 +40,7 @@ class Model:
     def compile(self, source: Source, params: Any) -> guided.Index:
         constraint, vocabulary = source.constraint(), self.vocabulary_for(params)
         if source.kind == "structural_tag":
-            _refuse_end_tokens(source.text, vocabulary)
+            refuse_end_tokens(source.text, vocabulary)
         return guided.compile(constraint, vocabulary)
 
     def budget(self, params: Any, prompt_length: int) -> int:
@@ -66,7 +66,7 @@ def matcher_within(index: guided.Index, budget: int) -> guided.Matcher:
         return index.matcher(max_tokens=error.needed)
 
 
-def _refuse_end_tokens(tag: str, vocabulary: guided.Vocabulary) -> None:
+def refuse_end_tokens(tag: str, vocabulary: guided.Vocabulary) -> None:
     """guided could only spell such a marker as text, which no tool parser would recognise."""
     ends = vocabulary.eos_token_ids
     names = [name for name, token in vocabulary.special_tokens.items() if token in ends]

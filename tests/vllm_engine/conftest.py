@@ -1,11 +1,14 @@
 """Tests against a real vLLM. scripts/test-vllm runs them, in an environment of their own."""
 
 import os
+import signal
 
 import pytest
 
 if "GUIDED_TEST_VLLM" not in os.environ:
     collect_ignore_glob = ["*.py"]
+else:  # so that the fixtures stop their servers
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 # Small enough that prompts are read in chunks, and that requests push each other out of the cache.
 CRAMPED = [
@@ -40,6 +43,9 @@ def server(wide_model, tmp_path_factory):
     from servers import serve
 
     flags = [*CRAMPED, "--speculative-config", NGRAM, *REASONING]
-    environment = {"GUIDED_VLLM_LIMITS": '{"partial_parses": 300}'}
+    environment = {
+        "GUIDED_VLLM_LIMITS": '{"partial_parses": 300}',
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # The worker shares the engine's process.
+    }
     with serve(wide_model, flags, tmp_path_factory.mktemp("server"), environment) as running:
         yield running

@@ -9,12 +9,13 @@ import torch
 
 
 def register():
-    import vllm._cpu_ops as ops
+    from vllm.v1.attention.backends.cpu_attn import ops
 
     ops.cpu_attn_reshape_and_cache = write_cache
     ops.cpu_attention_with_kv_cache = attend
     ops.cpu_attn_get_scheduler_metadata = lambda *_, **__: torch.empty(0)
     torch.ops._C.init_cpu_memory_env = lambda *_: None
+    torch.ops._C.compute_slot_mapping_kernel_impl = map_slots
     cast_interpreted_masks()
     patch_once_a_launch()
     sample_with_torch()
@@ -49,6 +50,14 @@ def read_cache(cache, blocks, length):
     """As `[heads, length, head size]`."""
     places, block_size = torch.arange(length), cache.shape[2]
     return cache[blocks[places // block_size].long(), :, places % block_size].transpose(0, 1)
+
+
+def map_slots(query_start_loc, positions, block_table, slot_mapping, block_size):
+    """Where each new token goes in the cache. Only the earlier runner needs this."""
+    requests = torch.repeat_interleave(query_start_loc.diff().long())
+    places = positions[: len(requests)]
+    blocks = block_table[requests, places // block_size]
+    slot_mapping[: len(requests)] = blocks * block_size + places % block_size
 
 
 def cast_interpreted_masks():

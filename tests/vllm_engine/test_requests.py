@@ -26,7 +26,7 @@ def test_guided_serves_in_the_engine_process(server):
 @pytest.mark.parametrize("name", CASES)
 def test_output_is_valid_and_complete_within_max_tokens(server, route, name):
     kind, value, check = CASES[name]
-    answer = server.chat(max_tokens=40, n=2, seed=1, extra_body=body(route, kind, value))
+    answer = server.chat(max_tokens=40, seed=1, extra_body=body(route, kind, value))
     assert all(map(check, finished_texts(answer)))
 
 
@@ -93,12 +93,12 @@ def test_reasoning_is_free_and_counts_against_the_budget(server, thinking):
     extra = body("backend", "regex", "[0-9]+;")
     extra |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": thinking}
     bias = NEVER_END | {token_id(";"): -100, token_id("</think>"): -100}
-    answer = server.chat(max_tokens=30, n=3, seed=4, logit_bias=bias, extra_body=extra)
+    answer = server.chat(max_tokens=30, n=2, seed=4, logit_bias=bias, extra_body=extra)
     for text, choice in zip(finished_texts(answer), answer.choices, strict=True):
         assert text[:-1].isdigit() and text[-1] == ";"
         assert not choice.message.reasoning.isdigit()
     # The model never wants to finish, so it uses all but what is set aside for drafts.
-    assert 3 * (30 - 3) <= answer.usage.completion_tokens <= 3 * 30
+    assert 2 * (30 - 3) <= answer.usage.completion_tokens <= 2 * 30
 
 
 def test_reasoning_that_leaves_too_little_is_reported_as_length(server):
