@@ -14,7 +14,7 @@ from guided.schema.identified_items import identified_edges
 from guided.schema.nodes import Schema
 from guided.schema.shapes import Arrays, Objects
 from guided.schema.sizes import items_owed
-from guided.schema.string_reader import Taken
+from guided.schema.taken import Taken, TakenItems
 from guided.schema.unique_values import UniqueSlot
 
 # Under a large `maxItems`, every item has a position of its own.
@@ -44,20 +44,22 @@ class ArrayFrame(Frame[Arrays]):
             edges.append((self.punctuation.open_array, item))
         return edges
 
-    def before_item(self, progress: Progress, taken: Taken | None) -> Position | None:
+    def before_item(self, progress: Progress, taken: TakenItems | None) -> Position | None:
         positions = []
         for schema, after in array_plan.next_items(self.shape, progress, is_inhabited):
             if not self.shape.unique:
                 positions.append(self.value(schema, self.after_item(after, None)))
-            elif (position := self._unique_item(schema, after, taken)) is not None:
+            elif position := self._unique_item(schema, after, taken or TakenItems()):
                 positions.append(position)
         return any_position(positions)
 
-    def _unique_item(self, schema: Schema, after: Progress, taken: Taken | None) -> Position | None:
+    def _unique_item(self, schema: Schema, after: Progress, taken: TakenItems) -> Position | None:
         slot = UniqueSlot(
             self,
-            taken or (),
-            lambda value: self.after_item(after, Taken(value, taken)),
+            taken.values,
+            lambda value: self.after_item(
+                after, TakenItems(Taken(value, taken.values), taken.identities)
+            ),
             lambda: [
                 item.schema for item in array_plan.next_items(self.shape, after, is_inhabited)
             ],
@@ -75,7 +77,7 @@ class ArrayFrame(Frame[Arrays]):
         identified = Fixed(tuple(edges)) if edges else None
         return any_position([each for each in (others, identified) if each is not None])
 
-    def after_item(self, progress: Progress, taken: Taken | None) -> Position:
+    def after_item(self, progress: Progress, taken: TakenItems | None) -> Position:
         if taken is not None:
             return AfterItem(self, progress, taken)
         if len(self._afters) > _MAX_KEPT_POSITIONS:
@@ -91,7 +93,7 @@ class AfterItem(InFrame):
 
     frame: ArrayFrame
 
-    def __init__(self, frame: ArrayFrame, progress: Progress, taken: Taken | None) -> None:
+    def __init__(self, frame: ArrayFrame, progress: Progress, taken: TakenItems | None) -> None:
         self.edges = None
         self.frame = frame
         self.progress = progress

@@ -14,7 +14,7 @@ from guided.schema.expansion import shapes_of
 from guided.schema.nodes import NEVER, Schema
 from guided.schema.objects import AfterMember, ObjectFrame
 from guided.schema.shapes import Objects, Scalar
-from guided.schema.string_reader import Taken
+from guided.schema.taken import Taken, TakenItems
 from guided.schema.unique_values import UniqueSlot
 
 if TYPE_CHECKING:
@@ -26,19 +26,19 @@ Kind = TypeVar("Kind", bound=ObjectFrame)
 
 
 def identified_edges(
-    array: ArrayFrame, shape: Objects, key: str, after: Progress, taken: Taken | None
+    array: ArrayFrame, shape: Objects, key: str, after: Progress, taken: TakenItems
 ) -> Iterator[Edge]:
     """The openings of an object whose `key` has a new value, or of the one object without it."""
-    values = [link.value for link in (taken.links() if taken else ()) if link.is_member]
+    values = taken.identities
 
     def after_item(value: Scalar) -> Position:
-        return array.after_item(after, Taken(value, taken, is_member=True))
+        return array.after_item(after, TakenItems(taken.values, Taken(value, values)))
 
     def opened(shape: Objects, then: Position, kind: type[Kind]) -> Kind:
         depth = array.depth + 1
         return kind(shape, then, array.punctuation.at(depth), depth, array.make_value)
 
-    if key not in shape.required and _WITHOUT_KEY not in values:
+    if key not in shape.required and _WITHOUT_KEY not in (values or ()):
         without = replace(shape, properties={**shape.properties, key: NEVER}, plan=None)
         yield from opened(without, after_item(_WITHOUT_KEY), ObjectFrame).opening_edges()
 

@@ -15,6 +15,7 @@ from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
 from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of
 from guided.schema.shapes import Objects
+from guided.schema.texts import Texts
 from guided.work import check_work
 
 MAX_REGIONS = 256
@@ -89,6 +90,7 @@ class ObjectPlan:
         if shape.rules or shape.demands:
             self._divide_keys(names)
         self.keys = list(names)
+        self.key_texts = Texts(self.keys)
         self.numbers = {key: number for number, key in enumerate(self.keys)}
         required = sorted([self.numbers[key] for key in shape.required])
         split = bisect_left(required, self.ordered_count)

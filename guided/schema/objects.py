@@ -7,7 +7,6 @@ it may be named, or have been used, or be new.
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import cast
 
 from guided.fsm.lengths import is_sure
 from guided.fsm.outlines import Outlined
@@ -23,7 +22,8 @@ from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, Progress, Region, plan_of
 from guided.schema.shapes import Objects
 from guided.schema.sizes import members_owed, size_of
-from guided.schema.string_reader import StringReader, StringSlot, Taken
+from guided.schema.string_reader import StringReader, StringSlot
+from guided.schema.taken import Taken
 
 _ANY_KEY = text_lexeme(ANY_TEXT, JSON_STRING)
 
@@ -59,6 +59,13 @@ class ObjectFrame(Frame[Objects]):
             or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
             or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
         )
+
+    def named_edges(self, progress: Progress, taken: Taken | None) -> list[Edge]:
+        edges: list[Edge] = []
+        known = self._ordered_edges.get  # spares a call for each key that was on offer before
+        for number in self.plan.next_numbers(progress):
+            edges += known(number) or self.key_edges(progress, number, taken)
+        return edges
 
     def key_edges(self, progress: Progress, number: int, taken: Taken | None) -> Edges:
         """The spellings of a named key: none, if it cannot come."""
@@ -116,11 +123,9 @@ class BeforeKey(InObject):
                     if region.term is ANY_TEXT and plan.is_plain and plan.can_close(progress):
                         slot.reads_named_keys = True  # so they need no threads of their own
                         return ((_ANY_KEY, StringReader(slot)),)
-                    term = without_dead_ends(region.term, slot.special_texts())
+                    term = without_dead_ends(region.term, slot.special_texts(""))
                     others.append((text_lexeme(term, JSON_STRING), StringReader(slot)))
-        numbers = plan.next_numbers(progress)
-        named = [edge for each in numbers for edge in frame.key_edges(progress, each, self.taken)]
-        return (*named, *others)
+        return (*frame.named_edges(progress, self.taken), *others)
 
     def shortcuts(self) -> Shortcuts:
         owed = members_owed(self.frame.plan, self.progress)
@@ -138,9 +143,9 @@ class OtherKey(InObject, StringSlot):
         self.members = members
         self.reads_named_keys = False
 
-    def special_texts(self) -> Collection[str]:
-        named = self.frame.plan.keys
-        return cast("list[str]", [*named, *self.taken]) if self.taken else named
+    def special_texts(self, prefix: str) -> Collection[str]:
+        named = self.frame.plan.key_texts.after(prefix)
+        return named + self.taken.texts_after(prefix) if self.taken else named
 
     def after_text(self, text: str) -> Position | None:
         frame = self.frame

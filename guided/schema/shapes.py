@@ -34,6 +34,8 @@ class Strings:
     most: int = UNBOUNDED
 
     def as_term(self) -> Term:
+        if self.least == 0 and self.most == UNBOUNDED:
+            return self.term
         return terms.both(self.term, terms.repeat(ANY_CHAR, self.least, self.most))
 
 

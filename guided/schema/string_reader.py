@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import cast
+from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple, cast
 
 from guided.fsm.outlines import Outlined
 from guided.fsm.position import Position, Reader
 from guided.schema.frames import InFrame
-from guided.schema.shapes import Scalar
+from guided.schema.texts import rests_after
 
 # Longer lists are worked out anew each time, or a large object's states would each hold one.
 _MAX_KEPT = 64
@@ -27,25 +27,11 @@ _WHOLE_CHARACTERS = re.compile(
 )
 
 
-class Taken:
-    """The keys or items of a container so far. Linked, so that each adds one object."""
+class _Piece(NamedTuple):
+    """A part of a long text that has been set aside."""
 
-    __slots__ = ("count", "earlier", "is_member", "value")
-
-    def __init__(self, value: Scalar, earlier: Taken | None, is_member: bool = False) -> None:
-        self.is_member = is_member  # the value of an item's identifying key, not an item itself
-        self.value = value
-        self.earlier = earlier
-        self.count: int = earlier.count + 1 if earlier else 1
-
-    def __iter__(self) -> Iterator[Scalar]:
-        return (link.value for link in self.links() if not link.is_member)
-
-    def links(self) -> Iterator[Taken]:
-        link: Taken | None = self
-        while link is not None:
-            yield link
-            link = link.earlier
+    text: str
+    earlier: _Piece | None
 
 
 class StringSlot(InFrame):
@@ -56,7 +42,8 @@ class StringSlot(InFrame):
 
     __slots__ = ()
 
-    def special_texts(self) -> Collection[str]:
+    def special_texts(self, prefix: str) -> Collection[str]:
+        """What is left after `prefix` of each text that needs its own answer."""
         raise NotImplementedError
 
     def after_text(self, text: str) -> Position | None:
@@ -78,7 +65,7 @@ class StringReader(Reader):
         pending: bytes = b"",
         awaited: Collection[str] | None = None,
         stand_in: Position | None = None,
-        earlier: Taken | None = None,
+        earlier: _Piece | None = None,
     ) -> None:
         self.slot = slot
         self.earlier = earlier  # the pieces that came before `text`
@@ -90,9 +77,7 @@ class StringReader(Reader):
     def awaited(self) -> Collection[str]:
         awaited = self._awaited
         if awaited is None:
-            awaited = self.slot.special_texts()
-            if self.text or self.earlier:
-                awaited = _after(self._whole_text(), awaited)
+            awaited = self.slot.special_texts(self._whole_text())
             if len(awaited) <= _MAX_KEPT:
                 self._awaited = awaited
         return awaited
@@ -111,17 +96,23 @@ class StringReader(Reader):
         else:
             length = cast("re.Match[bytes]", _WHOLE_CHARACTERS.match(data)).end()
             more, pending = self.decode(data[:length] + b'"') or "", data[length:]
-        awaited = self._awaited and _after(more, self._awaited)
+        awaited = self._awaited and rests_after(more, self._awaited)
         text, earlier = self.text + more, self.earlier
         if len(text) > _MAX_COPIED:
-            text, earlier = "", Taken(text, earlier)
+            text, earlier = "", _Piece(text, earlier)
         return StringReader(self.slot, text, pending, awaited, self._stand_in, earlier)
 
     def _whole_text(self) -> str:
-        return "".join([self.text, *map(str, self.earlier or ())][::-1])
+        if (piece := self.earlier) is None:
+            return self.text
+        texts = [self.text]
+        while piece is not None:
+            text, piece = piece
+            texts.append(text)
+        return "".join(reversed(texts))
 
     def finish(self, data: bytes) -> Position | None:
-        text = self.text if self.earlier is None else self._whole_text()
+        text = self._whole_text()
         if data == b'"':
             return self.slot.after_text(text)
         return self.slot.after_text(text + (self.decode(self.pending + data) or ""))
@@ -142,7 +133,3 @@ class StringReader(Reader):
         return StringReader(
             cast(StringSlot, slot), self.text, self.pending, self._awaited, None, self.earlier
         )
-
-
-def _after(prefix: str, texts: Collection[str]) -> list[str]:
-    return [text[len(prefix) :] for text in texts if text.startswith(prefix)]

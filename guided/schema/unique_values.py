@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.memo import AUTOMATA
 from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexemes import text_lexeme
@@ -23,6 +24,8 @@ from guided.schema.number_lexemes import number_lexeme
 from guided.schema.numbers import MAX_DIGITS, Numbers
 from guided.schema.shapes import ALL_NUMBERS, Arrays, Constants, Objects, Scalar, Shape, Strings
 from guided.schema.string_reader import StringReader, StringSlot
+from guided.schema.taken import Taken
+from guided.schema.texts import rests_after
 
 # Fewer strings than this are listed, so that they can run out exactly.
 _FEW_STRINGS = 256
@@ -38,7 +41,7 @@ class UniqueSlot(StringSlot):
     def __init__(
         self,
         frame: Frame[Any],
-        taken: Iterable[Scalar],
+        taken: Taken | None,
         after_value: Callable[[Scalar], Position],
         later: Callable[[], Iterable[Schema]],
     ) -> None:
@@ -51,42 +54,52 @@ class UniqueSlot(StringSlot):
 
     def before(self, shapes: Iterable[Shape]) -> Position | None:
         """None if every value of `shapes` is taken."""
-        edges: list[Edge] = []
+        scalars = []
         containers = []
         for shape in filter(has_value, shapes):
             if not isinstance(shape, (Arrays, Objects)):
-                edges += self._scalar_edges(shape)
-            elif (mark := b"[" if isinstance(shape, Arrays) else b"{") not in self.taken:
+                scalars.append(shape)
+            elif not self._is_taken(mark := b"[" if isinstance(shape, Arrays) else b"{"):
                 containers.append(self.frame.value(Schema((shape,)), self.after_value(mark)))
-        return any_position([Fixed(tuple(edges)), *containers] if edges else containers)
+        # A mask tries many values, and most often needs to know only that another may follow.
+        scalar = _BeforeScalar(self, scalars)
+        has_scalar = any(_outnumbers(shape, self._count) for shape in scalars) or scalar.expand()
+        return any_position([scalar, *containers] if has_scalar else containers)
 
-    def _scalar_edges(self, shape: Constants | Strings | Numbers) -> Iterator[Edge]:
-        taken = set(self.taken)
+    @property
+    def _count(self) -> int:
+        return self.taken.count if self.taken else 0
+
+    def _is_taken(self, value: Scalar) -> bool:
+        return self.taken is not None and value in self.taken
+
+    def scalar_edges(self, shape: Constants | Strings | Numbers) -> Iterator[Edge]:
+        taken = self.taken or ()
         if isinstance(shape, Numbers):
             for piece in shape.without(value for value in taken if isinstance(value, Decimal)):
                 # Only the unconstrained lexeme allows exponents too large to compare.
                 banned = b"eE" if piece == ALL_NUMBERS else b""
                 yield from _Digits(self, number_lexeme(piece), b"", banned).expand()
-        else:
-            values = _listed(shape, len(taken))
-            if values is None and isinstance(shape, Strings):
-                term = without_dead_ends(shape.as_term(), _strings(taken))
-                yield b'"', Fixed(((text_lexeme(term, JSON_STRING), StringReader(self)),))
-            for value in values or ():
-                if value not in taken:
+        elif (values := _listed(shape, self._count)) is not None:
+            used = set(taken)
+            for value in values:
+                if value not in used:
                     after = self.after_value(value)
                     yield from ((text, after) for text in spellings(value))
+        elif isinstance(shape, Strings):
+            term = without_dead_ends(shape.as_term(), _strings(taken))
+            yield b'"', Fixed(((text_lexeme(term, JSON_STRING), StringReader(self)),))
 
-    def special_texts(self) -> Collection[str]:
+    def special_texts(self, prefix: str) -> Collection[str]:
         """Those taken, and those that the next value may be left without."""
-        taken = _strings(self.taken)
-        shapes = [shape for schema in self.later() for shape in shapes_of(schema)]
-        return taken + [
-            text for each in shapes for text in _strings(_listed(each, len(taken)) or ())
-        ]
+        rests = self.taken.texts_after(prefix) if self.taken else []
+        for schema in self.later():
+            for shape in shapes_of(schema):
+                rests += rests_after(prefix, _strings(_listed(shape, self._count) or ()))
+        return rests
 
     def after_text(self, text: str) -> Position | None:
-        return None if text in self.taken else self.after_value(text)
+        return None if self._is_taken(text) else self.after_value(text)
 
     def after_other_text(self) -> Position:
         if self._stand_in is None:
@@ -100,8 +113,49 @@ def _listed(shape: Shape, taken_count: int) -> Collection[Scalar] | None:
     return shape.values if isinstance(shape, Constants) else None
 
 
-def _strings(values: Iterable[Scalar]) -> list[str]:
-    return [value for value in values if isinstance(value, str)]
+def _outnumbers(shape: Constants | Strings | Numbers, count: int) -> bool:
+    """Whether it plainly has more than `count` values."""
+    if isinstance(shape, Numbers):  # with `not_steps`, counting would try each in turn
+        return not shape.not_steps and shape.count(count + 1) > count
+    if isinstance(shape, Strings):
+        return _listed(shape, count) is None
+    return len(shape.values) > count
+
+
+def _strings(values: Iterable[Scalar]) -> Iterator[str]:
+    yield from (value for value in values if isinstance(value, str))
+
+
+class _BeforeScalar(Position):
+    __slots__ = ("shapes", "slot")
+
+    def __init__(self, slot: UniqueSlot, shapes: list[Constants | Strings | Numbers]) -> None:
+        self.edges = None
+        self.slot = slot
+        self.shapes = shapes
+
+    def find_edges(self) -> Edges:
+        return tuple([edge for shape in self.shapes for edge in self.slot.scalar_edges(shape)])
+
+    def shortcuts(self) -> Shortcuts:
+        return self.expand()
+
+
+_known_steps: dict[tuple[Lexeme, bytes], list[tuple[bytes, Lexeme]]] = {}
+
+
+def _steps(lexeme: Lexeme, banned: bytes) -> list[tuple[bytes, Lexeme]]:
+    """Each next byte of a number and what it leaves, those nearest to the end first."""
+    steps = _known_steps.get((lexeme, banned))
+    if steps is None:
+        steps = [
+            (bytes([byte]), rest)
+            for byte in b"0123456789.-+eE"
+            if byte not in banned and (rest := lexeme.step(byte)) is not None
+        ]
+        steps.sort(key=lambda step: step[1].shortest())
+        AUTOMATA.store(_known_steps, (lexeme, banned), steps, 200 + 70 * len(steps))
+    return steps
 
 
 class _Digits(Position):
@@ -120,14 +174,10 @@ class _Digits(Position):
         edges: list[Edge] = []
         if self.lexeme.accepting:
             edges += self.slot.after_value(Decimal(self.text.decode())).expand()
-        steps = [
-            (bytes([byte]), rest)
-            for byte in b"0123456789.-+eE"
-            if byte not in self.banned and (rest := self.lexeme.step(byte)) is not None
-        ]
+        steps = _steps(self.lexeme, self.banned)
         if len(self.text) >= _LONG_NUMBER:
             steps = [step for step in steps if step[1].shortest() < self.lexeme.shortest()]
-        for text, rest in sorted(steps, key=lambda step: step[1].shortest()):
+        for text, rest in steps:
             edges.append((text, _Digits(self.slot, rest, self.text + text, self.banned)))
         return tuple(edges)
 

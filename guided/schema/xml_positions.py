@@ -19,7 +19,7 @@ from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, ObjectPlan, Progress
 from guided.schema.punctuation import Punctuation
 from guided.schema.shapes import Constants, Shape, Strings
-from guided.schema.string_reader import Taken
+from guided.schema.taken import Taken
 from guided.schema.values import Value
 
 OPEN, CLOSE = "<parameter=", "</parameter>"
