@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -19,7 +20,7 @@ _TIMES = {100: "0.1 µs"} | {
     for count in (1, 10, 100)
 }
 # Text stays text, which keeps the file small, and the same results give the same file.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "guided"}
+_STYLE: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "guided"}
 
 
 def draw_chart(results: list[EngineResult], path: Path) -> None:

@@ -16,7 +16,9 @@ from mask_benchmark.results import Outcome, SchemaResult
 from mask_benchmark.worker import Worker
 
 _REPEATS = 3
-_TIME_LIMIT_SECONDS = 5
+_TIME_LIMIT_SECONDS = 20
+# A replay this long is steady enough without repeats.
+_LONG_NS = 10**9
 
 # A schema and a valid value, from as many distinct names as the size.
 Example = tuple[dict[str, Any], Any]
@@ -55,9 +57,9 @@ SHAPES: dict[str, Callable[[list[str]], Example]] = {
     "array with maxItems": lambda names: (_array({"type": "string"}, maxItems=len(names)), names),
     "unique strings": lambda names: (_array({"type": "string"}, uniqueItems=True), names),
     "unique enum values": lambda names: (_array({"enum": names}, uniqueItems=True), names[::-2]),
-    "unique integers": lambda names: (
+    "unique integers, a tenth as many": lambda names: (
         _array({"type": "integer"}, uniqueItems=True),
-        random.Random(names[0]).sample(range(10 * len(names)), len(names)),
+        random.Random(names[0]).sample(range(len(names)), len(names) // 10),
     ),
 }
 
@@ -99,7 +101,7 @@ def _repeat(worker: Worker, shape: str, size: int) -> list[SchemaResult]:
     results = []
     for seed in range(_REPEATS):
         results.append(worker.replay(sized_case(shape, size, seed), _TIME_LIMIT_SECONDS))
-        if results[-1].outcome is not Outcome.PASSED:
+        if results[-1].outcome is not Outcome.PASSED or results[-1].total_ns > _LONG_NS:
             break
     return results
 

@@ -22,7 +22,7 @@ _FIGURES = ("first mask, p50", "first mask, mean", "step, p50", "step, mean", "s
 
 def _load_gpt2() -> Encoding:
     from huggingface_hub import hf_hub_download
-    from tiktoken_ext.openai_public import r50k_pat_str
+    from tiktoken_ext.openai_public import r50k_pat_str  # type: ignore[import-untyped]
 
     from guided.vocabulary.byte_level import decode_byte_level
 
