@@ -37,6 +37,11 @@ def examine(masked: torch.Tensor, eos_token_ids: Sequence[int]) -> torch.Tensor:
     return verdicts.masked_fill(best == -math.inf, NO_TOKEN).masked_fill(best.isnan(), NOT_A_NUMBER)
 
 
+def can_all_go_on(masked: torch.Tensor) -> bool:
+    """Whether no row is stuck. This waits for the device, but takes far fewer operations."""
+    return all(best > -math.inf for best in masked.amax(dim=1).tolist())  # NaN is not greater.
+
+
 class Health:
     """Judges the verdicts of one `generate()` call."""
 

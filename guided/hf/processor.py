@@ -13,7 +13,7 @@ import guided
 from guided.budget_argument import check_budget
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
-from guided.hf.health import NO_TOKEN, Health, examine
+from guided.hf.health import NO_TOKEN, Health, can_all_go_on, examine
 from guided.hf.rows import Batch
 from guided.indexes import Indexes
 
@@ -102,12 +102,15 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._last_ids = input_ids.clone() if call.identity is None else None
 
         masked = self._mask(scores, batch)
+        self._unread_verdicts = None
+        # Only beam search needs to know more of a row than that it is not stuck.
+        if call.beams == 1 and _is_on_host(masked) and can_all_go_on(masked):
+            return masked
         verdicts = examine(masked, self._eos_token_ids)
         self._fill_stuck_rows(masked, verdicts, batch, call)
         # Reading the verdicts now would be a second wait for the device, so they travel with the
         # next step's ids. After the last step there is none.
         is_last = call.max_length is not None and batch.length + 1 >= call.max_length
-        self._unread_verdicts = None
         if _is_on_host(verdicts) or is_last:
             self._health.judge(verdicts.tolist(), batch, call)
         else:
@@ -149,13 +152,15 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def _step(self, batch: Batch, input_ids: torch.Tensor) -> bool:
         length = input_ids.shape[1]
         columns = batch.columns(length)
-        parts = [input_ids[:, columns]]
+        # After a model's step every operation runs cold, and a slice is the cheapest.
+        parts = [input_ids[:, columns] if len(columns) > 1 else input_ids[:, -1:]]
         if self._unread_verdicts is not None:
             parts.append(self._unread_verdicts.to(input_ids.device)[:, None])
         if self._last_ids is not None:
             last_ids = self._last_ids.to(input_ids.device)
             parts.append(_continues(input_ids, last_ids, batch.prompt_length, columns)[:, None])
-        table = torch.cat([part.long() for part in parts], dim=1).tolist()  # The step's one copy.
+        joined = torch.cat([part.long() for part in parts], dim=1) if parts[1:] else parts[0].long()
+        table = joined.tolist()  # The step's one copy.
 
         if self._last_ids is not None and not all(row.pop() for row in table):
             return False
