@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from functools import partial
+
 from guided.fsm.lexeme import UNBOUNDED, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
 
@@ -44,7 +47,14 @@ class Counted(Lexeme):
         return None if lexeme.spent else self.after(lexeme, count)
 
     def shortest(self) -> int:
-        return max(self.least, self.base.shortest())
+        base, least = self.base, self.least
+        if (shortest := base.shortest()) >= least:
+            return shortest
+        # The base may have no text of just that length. So double the excess, then halve it.
+        low, high = least, least
+        while not base.fits(least, high):
+            low, high = high + 1, 2 * high - least + 1
+        return low + bisect_left(range(low, high), True, key=partial(base.fits, least))
 
     def state_length(self) -> float | None:
         length = self.base.state_length()

@@ -32,6 +32,8 @@ class Position:
     can_end = False
     reads: ClassVar[bool] = False
     may_have_outlines: ClassVar[bool] = False
+    # True where there is a position for each token, and each has a way to finish of its own.
+    is_one_of_many: ClassVar[bool] = False
     edges: Edges | None
 
     def __init__(self) -> None:

@@ -13,20 +13,17 @@ from itertools import accumulate
 
 from guided.fsm.distances import FREE_DETOUR
 from guided.fsm.lengths import DOUBT, length_of
-from guided.regex.terms import ANY_TEXT
 from guided.schema import array_plan, object_plan
 from guided.schema.constants import string_spellings
-from guided.schema.expansion import shapes_of
+from guided.schema.distinct_sizes import distinct_size
 from guided.schema.nodes import Schema, all_of
-from guided.schema.numbers import Numbers
 from guided.schema.object_plan import ObjectPlan, plan_of
 from guided.schema.openings import openings
-from guided.schema.shapes import ALL_NUMBERS, Arrays, Strings
+from guided.schema.shapes import Arrays
 
 SizeOf = Callable[[Schema], float]
 
 _EMPTY_CONTAINER = 2
-_PLENTY = 500
 _AROUND_KEY = len(',":')  # the closing quote counts as part of the key
 
 
@@ -83,8 +80,11 @@ def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size
     done = progress.size
     if done >= shape.least and not shape.quotas:
         return 0
-    total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
     count = max(shape.least - done, 0)
+    may_collide = shape.unique and done + count > 1
+    if may_collide and (each := distinct_size(shape)) < math.inf:
+        return count * (1 + each)
+    total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
     fillers = shape.least - max(done, len(shape.prefix))
     for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
         if (missing := quota.least - tally) > 0:
@@ -96,20 +96,7 @@ def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size
         total += fillers * (1 + size(shape.rest))
     if count and shape.unique:
         total += count * FREE_DETOUR
-    may_collide = shape.unique and done + count > 1 and not _has_plenty(shape)
     return total + DOUBT if count and (shape.quotas or may_collide) else total
-
-
-def _has_plenty(shape: Arrays) -> bool:
-    """Whether there are enough items within a short detour of the shortest."""
-    if shape.prefix or shape.least > _PLENTY:
-        return False
-    return all(
-        (isinstance(item, Strings) and item.term is ANY_TEXT and item.most > item.least + 2)
-        or (isinstance(item, Numbers) and item.integral and not (item.step or item.not_steps))
-        or item == ALL_NUMBERS
-        for item in shapes_of(shape.rest)
-    )
 
 
 def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf = size_of) -> float:

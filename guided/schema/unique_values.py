@@ -163,6 +163,8 @@ class _Digits(Position):
 
     __slots__ = ("banned", "lexeme", "slot", "text")
 
+    is_one_of_many = True
+
     def __init__(self, slot: UniqueSlot, lexeme: Lexeme, text: bytes, banned: bytes) -> None:
         self.edges = None
         self.slot = slot

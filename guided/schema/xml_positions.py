@@ -138,7 +138,7 @@ class BetweenParameters(Position):
         plan, layout, then = self.parameters
         if plan.can_close(self.progress):
             return ((0, text_position(layout.gap, then)),)
-        nearest = next(chain(self._declared_names(), self._other_names()))
+        nearest = next(chain(self._declared_names(), self._other_names(only_onward=True)))
         return ((layout.opening, Fixed((nearest,))),)
 
     def _declared_names(self) -> Iterator[Edge]:
@@ -148,12 +148,16 @@ class BetweenParameters(Position):
                 after = self.parameters.after_name(members, self.taken)
                 yield plan.keys[number].encode() + b">", after
 
-    def _other_names(self) -> Iterator[Edge]:
+    def _other_names(self, only_onward: bool = False) -> Iterator[Edge]:
+        """`only_onward` leaves out members that lead back here, as a shortcut must not."""
         plan = self.parameters.plan
         if not plan.allows_other_keys(self.progress):
             return
         for region in plan.regions:
-            if members := plan.other_members(self.progress, region, is_inhabited):
+            members = plan.other_members(self.progress, region, is_inhabited)
+            if only_onward:
+                members = [member for member in members if member.progress != self.progress]
+            if members:
                 refused = cast("list[str]", [*plan.keys, *(self.taken or ())])
                 lexeme = text_lexeme(without_dead_ends(region.term, refused), _NAME)
                 stand_in = self.parameters.after_name(members, self.taken)

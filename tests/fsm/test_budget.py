@@ -17,6 +17,7 @@ import tag_cases
 from budgets import budgeted_walk, needed
 from driving import allowed, llama3, small_vocabulary
 from guided.fsm.budget.judge import Judge
+from guided.fsm.budget.routes import Routes
 from guided.fsm.budget.tails import NO_WAY
 from random_patterns import random_pattern
 from random_schemas import random_schema
@@ -39,6 +40,16 @@ def tight_outputs(constraint, vocabulary, rng, extras=(0, 1, 3, 12)):
     index = guided.compile(constraint, vocabulary)
     least = needed(index)
     return [vocabulary.decode(budgeted_walk(index, vocabulary, least + n, rng)) for n in extras]
+
+
+def unique(items, least):
+    return {"type": "array", "items": items, "uniqueItems": True, "minItems": least}
+
+
+def after_a_free_string(schema):
+    """The string uses up whatever the budget believes that it can spare."""
+    properties = {"a": {"type": "string"}, "b": schema}
+    return {"type": "object", "properties": properties, "required": ["a", "b"]}
 
 
 def validate(text, schema):
@@ -90,6 +101,12 @@ def test_generated_schemas(seed):
         {"type": "array", "items": {"type": "object"}, "contains": {"required": ["a"]}},
         {"type": "object", "not": {"additionalProperties": {"type": "integer"}}},
         {"type": "string", "pattern": "é", "minLength": 3},
+        after_a_free_string({"type": "string", "pattern": "^1*(0(2{40})*)?$", "minLength": 5}),
+        after_a_free_string(
+            unique({"type": "integer", "anyOf": [{"enum": [0, 1]}, {"minimum": 10**8}]}, 4)
+        ),
+        after_a_free_string(unique({"type": "number", "minimum": 0, "maximum": 1}, 4)),
+        after_a_free_string(unique({}, 4)),
     ],
     ids=json.dumps,
 )
@@ -155,6 +172,12 @@ def test_a_first_token_that_reads_otherwise(pattern, least):
         (guided.Choice(["international relations", "internal affairs"]), "internal affairs"),
         (guided.Grammar('root ::= "SELECT " ("name" | "(" root ")") ";"'), "SELECT name;"),
         (guided.Regex("x*"), ""),
+        (
+            guided.JsonSchema(
+                {"type": "string", "pattern": "^(a{9}(c{99})?|b{11})$", "minLength": 11}
+            ),
+            '"bbbbbbbbbbb"',
+        ),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -186,6 +209,32 @@ def test_with_room_masks_are_the_unbudgeted_ones_and_nothing_is_written_out(monk
     for token in encoding.encode('{"name": "Ada", "tags": ["a"], "age": 36, "x": {"y": 1}}'):
         assert allowed(budgeted, vocabulary) == allowed(free, vocabulary)
         assert budgeted.advance(token) and free.advance(token)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "max_tokens", "max_routes"),
+    [
+        (unique({"type": "number", "minimum": 0, "maximum": 1}, 5), "[0.", 4000, 0),
+        (unique({"type": "integer", "multipleOf": 5}, 5), "[", 4000, 0),
+        (unique({"type": "integer"}, 30), "[", 70, 60),
+    ],
+    ids=["fractions", "multiples", "tight"],
+)
+def test_unique_numbers_get_no_route_each(schema, text, max_tokens, max_routes, monkeypatch):
+    encoding, vocabulary = llama3()
+    written, write = set(), Routes.from_position
+    monkeypatch.setattr(Routes, "from_position", lambda *given: written.add(given) or write(*given))
+    matcher = guided.compile(guided.JsonSchema(schema), vocabulary).matcher(max_tokens)
+    assert all(map(matcher.advance, encoding.encode(text)))
+    assert allowed(matcher, vocabulary)
+    assert len(written) <= max_routes
+
+
+def test_parameters_with_a_demand_on_undeclared_names():
+    schema = {"type": "object", "not": {"additionalProperties": {"type": "integer"}}}
+    tag = {"type": "structural_tag", "format": tag_cases.schema(schema, style="qwen_xml")}
+    outputs = tight_outputs(guided.StructuralTag(tag), tag_cases.vocabulary(), random.Random(0))
+    assert all("</parameter>" in text for text in outputs)
 
 
 def test_rollback_fork_and_pickle_carry_the_budget():

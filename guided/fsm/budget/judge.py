@@ -22,8 +22,9 @@ from guided.fsm.state_masks import find_state_mask
 from guided.fsm.tokens import TokenTable
 from guided.work import STEP, metered
 
-# Of a mask that has more parts than this, the others are judged by their bytes alone.
-_MAX_CLOSE_LOOKS = 150
+# Where each token has its own completion, writing one takes about the square of its length. Past
+# this sum, the tokens that are left are judged by their bytes alone.
+_MAX_CLOSE_WORK = 50_000
 
 
 class Verdict(NamedTuple):
@@ -104,8 +105,12 @@ class Judge:
         tally = _Tally(room)
         rows: list[bytes] = []
         extras: list[int] = []
-        for number, appraisal in enumerate(self._appraise(state)):
-            is_rough = number >= _MAX_CLOSE_LOOKS and appraisal.in_bytes < math.inf
+        spent = 0.0
+        for appraisal in self._appraise(state):
+            is_rough = False
+            if appraisal.part.position.is_one_of_many and appraisal.in_bytes < math.inf:
+                is_rough = spent > _MAX_CLOSE_WORK
+                spent += (appraisal.in_bytes + 20) ** 2
             if is_rough and not tally.admits(appraisal.in_bytes):
                 tally.is_whole = False
             else:
