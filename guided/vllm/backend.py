@@ -13,6 +13,7 @@ from guided.vllm.grammar import RequestGrammar
 from guided.vllm.log import PREFIX, describe, logger
 from guided.vllm.model import Model, check_budget
 from guided.vllm.sources import from_structured_outputs
+from guided.vllm.warm_up import warm_up
 
 # vLLM has no way to add a backend by name, so guided answers to this one.
 NAME = "xgrammar"
@@ -108,5 +109,5 @@ def prepare_engine(manager: Any) -> None:
         )
     model_config = config.model_config
     if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
-        Model(model_config, manager.tokenizer).warm_up()
+        warm_up(Model(model_config, manager.tokenizer))
         logger.info("%sserving structured outputs", PREFIX)

@@ -23,11 +23,6 @@ class Model:
         self._ends = {tokenizer.eos_token_id, *ends} - {None}
         self.vocabulary = self._ending_with(self._ends)
 
-    def warm_up(self) -> None:
-        """Build the token trie and the scans that all schemas share, so that no request waits."""
-        index = guided.compile(guided.JsonSchema({"type": "string"}), self.vocabulary)
-        index.matcher(max_tokens=8).fill_bitmask(guided.allocate_bitmask(1, self.size))
-
     def vocabulary_for(self, params: Any) -> guided.Vocabulary:
         """A request's stop tokens end it, so they may come only where the output is complete."""
         stops = params.all_stop_token_ids

@@ -93,6 +93,8 @@ def _patch_engine() -> None:
     def init(manager: Any, vllm_config: Any) -> None:
         vllm_init(manager, vllm_config)
         backend.prepare_engine(manager)
+        # Python gains nothing from filling a large batch in threads, and pays for the hand-over.
+        manager.fill_bitmask_parallel_threshold = vllm_config.scheduler_config.max_num_seqs
 
     # A backend's compile_grammar is not told of the request, and so not of its budget.
     def create_grammar(manager: Any, request: Any, *given: Any) -> Any:

@@ -15,6 +15,7 @@ from guided.vllm.model import Model
 from guided.vllm.plugin import require_vllm
 from guided.vllm.sequence import GuidedSequence
 from guided.vllm.sources import from_extra_args
+from guided.vllm.warm_up import warm_up
 
 # One keeps a request in a slot. The earlier one moves it from row to row, with `BatchUpdate`.
 _INTERFACES = ("vllm.v1.worker.gpu.sample.logits_processor", "vllm.v1.sample.logits_processor")
@@ -47,7 +48,7 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
         if model_config.skip_tokenizer_init:
             raise GuidedError("guided needs the tokenizer: leave out skip_tokenizer_init")
         self._model = Model(model_config, cached_tokenizer_from_config(model_config))
-        self._model.warm_up()
+        warm_up(self._model)
         self._states = states_or_device
         guided.warm_up(getattr(states_or_device, "device", states_or_device))
         self._sequences: dict[int, GuidedSequence] = {}  # by slot, or in the earlier one by row

@@ -1,6 +1,6 @@
 """A vLLM plugin that lets the official wheel, which has no CPU kernels, run without a GPU.
 
-Only attention is replaced. The scheduler, the runner, the sampler and the server are vLLM's own.
+Only kernels are replaced. The scheduler, the runner, the sampler and the server are vLLM's own.
 """
 
 import os
@@ -16,6 +16,7 @@ def register():
     ops.cpu_attn_get_scheduler_metadata = lambda *_, **__: torch.empty(0)
     torch.ops._C.init_cpu_memory_env = lambda *_: None
     torch.ops._C.compute_slot_mapping_kernel_impl = map_slots
+    torch.ops._C.fused_gumbel_argmax = draw
     cast_interpreted_masks()
     patch_once_a_launch()
     sample_with_torch()
@@ -58,6 +59,13 @@ def map_slots(query_start_loc, positions, block_table, slot_mapping, block_size)
     places = positions[: len(requests)]
     blocks = block_table[requests, places // block_size]
     slot_mapping[: len(requests)] = blocks * block_size + places % block_size
+
+
+def draw(logits, seeds):
+    """Likewise for the earlier runner alone."""
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds.tolist()]
+    rows = zip(logits.softmax(dim=1), generators, strict=True)
+    return torch.cat([row.multinomial(1, generator=generator) for row, generator in rows])
 
 
 def cast_interpreted_masks():
