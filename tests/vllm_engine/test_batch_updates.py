@@ -123,3 +123,15 @@ def test_every_row_has_its_own_requests_mask(config):
 
     run()
     assert seen == set(MoveDirectionality)
+
+
+def test_free_requests_cause_no_read_from_the_device(config):
+    """This release has the later interface too. What is on the device is left out here."""
+    states = SimpleNamespace(device=torch.device("cpu"), prompt_len=SimpleNamespace(np=[1, 1]))
+    processor = LogitsProcessor(SimpleNamespace(model_config=config), states)
+    constrained = SamplingParams(extra_args={"guided_regex": "a"})
+    assert processor.add_request(0, constrained) and processor.add_request(1, constrained)
+    assert not processor.add_request(1, SamplingParams())  # The slot is recycled.
+    logits = torch.zeros(1, config.get_vocab_size())
+    assert processor.apply(logits, SimpleNamespace(idx_mapping_np=torch.tensor([1]))) is logits
+    assert not logits.any()
