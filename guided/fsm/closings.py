@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Reader
 from guided.fsm.scanner import Node, Scan, Scanner
@@ -42,6 +44,22 @@ def set_apart(
         scan = scanner.without(scan, [member for each in closings for member in each.members])
     scanner.ledger.store(node.memo, key, (scan, closings), 600)
     return scan, closings
+
+
+def set_all_apart(
+    scanner: Scanner, node: Node, reader: Reader, scan: Scan
+) -> tuple[Scan, list[int]]:
+    """The tokens of `scan` that do not reach the delimiter, and all those below `node` that do."""
+    key = (scan, reader.decode, reader.pending)
+    known = node.memo.get(key)
+    if known is None:
+        by_meaning = _closings(scanner, node, reader).values()
+        members = [member for texts in by_meaning for each in texts.values() for member in each]
+        nodes = np.array(members, dtype=np.intp)
+        tokens = [*scanner.trie.tokens_at(nodes).tolist(), *scanner.trie.tokens_below(nodes)]
+        known = (scanner.without(scan, members) if members else scan, tokens)
+        scanner.ledger.store(node.memo, key, known, 600 + 40 * len(tokens))
+    return cast("tuple[Scan, list[int]]", known)
 
 
 def _completes(lexeme: Lexeme, text: bytes) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias, cast
 
-from guided.fsm.closings import set_apart
+from guided.fsm.closings import set_all_apart, set_apart
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.outlines import Hole, Outline, Outlined
 from guided.fsm.position import END, Edges, Position, Reader
@@ -120,15 +120,20 @@ def _split(
     if scan is AT_HOLE:
         cast(Trail, trail).holes[(node, is_assumed), cast(Hole, lexeme).number] = None
         return []
-    if is_assumed:  # only the very text of the first reader can settle the second
-        below = scanner.trie.tokens_below(node.array())
-        allowed = [token for token in below if any(feed(threads, scanner.tokens[token] or b""))]
-        return [(node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
     assert isinstance(reader, Reader) and isinstance(lexeme, Lexeme)
+    parts: list[PartFields] = []
+    if is_assumed:  # only the very text of the first reader can settle the second
+        if lexeme.takes_any_text() and (trail is None or trail.uses_outlines):
+            inside, unsettled = set_all_apart(scanner, node, reader, scan)
+            parts.append((node, lexeme, reader, inside, True))
+        else:
+            unsettled = scanner.trie.tokens_below(node.array())
+        allowed = [token for token in unsettled if any(feed(threads, scanner.tokens[token] or b""))]
+        return [*parts, (node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
     rest, closings = set_apart(scanner, node, lexeme, reader, scan)
     if not closings:
         return [whole]
-    parts: list[PartFields] = [(node, lexeme, reader, rest, False)]
+    parts.append((node, lexeme, reader, rest, False))
     for closing in closings:
         reached = reader.finish(closing.text)
         if reached is not None:

@@ -194,12 +194,15 @@ class Judge:
                 tally.is_whole = False
 
     def _floor(self, part: Part) -> float:
-        """Fewer tokens cannot do. It spares writing out a completion that is far too long."""
+        """Fewer tokens cannot do. It spares writing out a completion that is far too long.
+
+        A distance may be an overestimate, hence the wide margin.
+        """
         position = part.position
         distance = self._distances.of(position.stand_in())
         if distance == math.inf:
             return distance
-        return (length_of(part.lexeme or b"") + distance) // self._table.longest_token - 2
+        return (length_of(part.lexeme or b"") + distance) // max(self._table.longest_token, 32) - 2
 
     @metered(STEP)
     def completion(self, state: State) -> Tail:

@@ -50,7 +50,11 @@ class BudgetMatcher(Matcher):
 
     @property
     def is_pressed(self) -> bool:
-        return self._judged_mask() is not None
+        mask = self._judged_mask()
+        if mask is None or not self._is_empty(mask):
+            return mask is not None
+        row, extras = self._state.mask or self._index.find_mask(self._state)
+        return {*Rows.tokens(row), *extras} != {self._plan().token}
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         # Here and in `advance`, the test for ample room is written out to spare a call.
