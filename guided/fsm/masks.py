@@ -71,6 +71,7 @@ def find_mask(
     outlined: list[tuple[Spot, Position]] = []
     crowd = MERGE_ABOVE
     seen: set[tuple[Spot, Position]] | None = None
+    verdicts: dict[int, bool] = {}
     for done, ((node, assumed), edges) in enumerate(pending, 1):
         scans = node.scans
         for lexeme, position in edges:
@@ -79,7 +80,7 @@ def find_mask(
                 continue
             if position.reads or scan is AT_HOLE:
                 whole = (node, lexeme, position, scan, assumed)
-                for part in _split(scanner, () if start else threads, whole, trail):
+                for part in _split(scanner, () if start else threads, whole, trail, verdicts):
                     _, _, position, scan, _ = part
                     if scan.row is not None:
                         rows.append(scan.row)
@@ -113,9 +114,16 @@ def find_mask(
 
 
 def _split(
-    scanner: Scanner, threads: Edges, whole: PartFields, trail: Trail | None
+    scanner: Scanner,
+    threads: Edges,
+    whole: PartFields,
+    trail: Trail | None,
+    verdicts: dict[int, bool],
 ) -> list[PartFields]:
-    """Split the scan of a reader: the texts that it awaits lead somewhere of their own."""
+    """Split the scan of a reader: the texts that it awaits lead somewhere of their own.
+
+    `verdicts` has the tokens that were fed to `threads` by themselves, for other readers' sake.
+    """
     node, lexeme, reader, scan, is_assumed = whole
     if scan is AT_HOLE:
         cast(Trail, trail).holes[(node, is_assumed), cast(Hole, lexeme).number] = None
@@ -128,7 +136,10 @@ def _split(
             parts.append((node, lexeme, reader, inside, True))
         else:
             unsettled = scanner.trie.tokens_below(node.array())
-        allowed = [token for token in unsettled if any(feed(threads, scanner.tokens[token] or b""))]
+        for token in unsettled:
+            if token not in verdicts:
+                verdicts[token] = any(feed(threads, scanner.tokens[token] or b""))
+        allowed = [token for token in unsettled if verdicts[token]]
         return [*parts, (node, None, END, scanner.pack(allowed, []) if threads else scan, False)]
     rest, closings = set_apart(scanner, node, lexeme, reader, scan)
     if not closings:

@@ -134,7 +134,10 @@ class Cores:
         """The start of every rule that a text of one of `called` may begin with."""
         core = self._predictions.get(called)
         if core is None:
-            rules = {rule: None for each in called for rule in self._left_corners(each)}
+            rules: dict[Nonterminal, Cost] = {}
+            for each in called:
+                if each not in rules:  # or else so are all its corners
+                    rules.update(self._left_corners(each))
             core = self._core(map(self._places.start, rules))
             self._ledger.store(self._predictions, called, core, 150)
         return core
@@ -150,8 +153,10 @@ class Cores:
         for rule in rules:
             if (following := calls.get(rule)) is not None:
                 places += following.places
-                rules += [each for each in following.completes if each not in seen]
-                seen.update(following.completes)
+                for each in following.completes:
+                    if each not in seen:
+                        seen.add(each)
+                        rules.append(each)
         # Dropping the places that are at an end is what turns a tail call into a jump.
         live = [place for place in places if place.then is not None]
         found = Completion(self._core(live) if live else None, tuple(rules))
