@@ -17,6 +17,7 @@ def register():
     torch.ops._C.init_cpu_memory_env = lambda *_: None
     torch.ops._C.compute_slot_mapping_kernel_impl = map_slots
     torch.ops._C.fused_gumbel_argmax = draw
+    torch.ops._C.greedy_argmax = lambda logits: logits.argmax(dim=-1)
     cast_interpreted_masks()
     patch_once_a_launch()
     sample_with_torch()

@@ -44,7 +44,7 @@ def test_a_batch_of_both_routes_and_a_free_request(llm):
     free = SamplingParams(max_tokens=12, temperature=0)
     (alone,) = generate(llm, [free])
     cases = [(route, case) for case in CASES.values() for route in ROUTES]
-    requests = [params(route, *case[:2], max_tokens=48, seed=1) for route, case in cases]
+    requests = [params(route, *case[:2], max_tokens=48) for route, case in cases]
     beside, *outputs = generate(llm, [free, *requests])
     assert beside.token_ids == alone.token_ids
     for (_, case), output in zip(cases, outputs, strict=True):

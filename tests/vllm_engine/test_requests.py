@@ -102,11 +102,11 @@ def test_reasoning_is_free_and_counts_against_the_budget(server, thinking):
 
 
 def test_reasoning_that_leaves_too_little_is_reported_as_length(server):
-    extra = body("backend", "regex", "[0-9]{30}")
+    extra = body("backend", "regex", "7{30}")  # no token has two of them
     extra |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 25}
     bias = NEVER_END | {token_id("</think>"): -100}
     (choice,) = server.chat(max_tokens=34, logit_bias=bias, extra_body=extra).choices
-    assert choice.finish_reason == "length" and choice.message.content.isdigit()
+    assert choice.finish_reason == "length" and set(choice.message.content) == {"7"}
 
 
 @either_route
