@@ -4,8 +4,9 @@
 CORPUS is a folder of MaskBench files, such as maskbench/data in a clone of
 github.com/guidance-ai/jsonschemabench. `scripts/setup bench` installs the other engines.
 
-The engines run one after the other, each on one thread in a fresh process. "First mask" is
-compiling a schema, making a matcher and filling one mask. A "step" is one fill and one advance.
+Each engine runs on one thread in a fresh process. They take turns, 100 schemas at a time, so that
+a machine whose speed drifts favours none. "First mask" is compiling a schema, making a matcher and
+filling one mask. A "step" is one fill and one advance.
 Valid and invalid texts are both replayed, up to the first banned token, and a text is accepted
 only if end-of-sequence is allowed after it. A schema passes if every text gets its right verdict.
 Peak memory is that of the engine's whole process, over all schemas, passed or not.
@@ -24,17 +25,20 @@ import importlib.util
 import platform
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import datetime, timezone
+from itertools import islice
 from pathlib import Path
 
 from mask_benchmark.corpus import Case, load_case, load_encoding
-from mask_benchmark.engines import ENGINES, Engine, Guided
+from mask_benchmark.engines import ENGINES, Guided
 from mask_benchmark.large_schemas import format_large, large_cases
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
 from mask_benchmark.suite import format_suite, load_suite, scored_failures
 from mask_benchmark.worker import SetUpError, Worker, use_one_thread
+
+SCHEMAS_PER_TURN = 100
 
 
 def main() -> None:
@@ -64,10 +68,11 @@ def report_corpus(paths: list[Path], options: argparse.Namespace, run: str) -> l
     results = {result.engine: result for result in (load(file, paths) for file in options.load)}
     if options.save:
         options.save.mkdir(parents=True, exist_ok=True)
-    for name in options.engines or [name for name in ENGINES if name not in results]:
-        results[name] = measure(ENGINES[name], read_cases(paths, name), options.time_limit, run)
+    names = options.engines or [name for name in ENGINES if name not in results]
+    for result in measure(names, read_cases(paths, "schemas"), options.time_limit, run):
+        results[result.engine] = result
         if options.save:
-            results[name].save(options.save / f"{name}.json")
+            result.save(options.save / f"{result.engine}.json")
     ordered = [results[name] for name in sorted(results)]
     if options.chart:
         write_chart(ordered, options.chart)
@@ -89,8 +94,7 @@ def report_suite(options: argparse.Namespace, run: str) -> list[str]:
     if not groups:
         sys.exit(f"error: {options.suite} holds no folder of tests such as tests/draft2020-12")
     cases = [group.case for group in groups]
-    names = options.engines or ENGINES
-    results = [measure(ENGINES[name], cases, options.time_limit, run) for name in names]
+    results = measure(options.engines or ENGINES, cases, options.time_limit, run)
     sections = [format_suite(groups, results)]
     if options.failures:
         sections += [format_failures(scored_failures(groups, result)) for result in results]
@@ -99,8 +103,7 @@ def report_suite(options: argparse.Namespace, run: str) -> list[str]:
 
 def report_large(options: argparse.Namespace, run: str) -> list[str]:
     cases = large_cases()
-    names = options.engines or ENGINES
-    results = [measure(ENGINES[name], cases, options.time_limit, run) for name in names]
+    results = measure(options.engines or ENGINES, cases, options.time_limit, run)
     return [format_large(cases, results), *map(format_failures, results * options.failures)]
 
 
@@ -180,16 +183,24 @@ def read_cases(paths: list[Path], label: str) -> Iterator[Case]:
 
 
 def measure(
-    engine: type[Engine], cases: Iterable[Case], time_limit: float, run: str
-) -> EngineResult:
+    names: Iterable[str], cases: Iterable[Case], time_limit: float, run: str
+) -> list[EngineResult]:
+    turns = []
     try:
-        with closing(Worker(engine)) as worker:
-            schemas = {case.name: worker.replay(case, time_limit) for case in cases}
+        with ExitStack() as stack:
+            for engine in (ENGINES[name] for name in dict.fromkeys(names)):
+                worker = stack.enter_context(closing(Worker(engine)))
+                version = importlib.metadata.version(engine.distribution)
+                gauges = worker.floor_ns, worker.imported_bytes
+                result = EngineResult(engine.name, version, run, worker.vocabulary_ns, {}, *gauges)
+                turns.append((worker, result))
+            left = iter(cases)
+            while turns and (block := list(islice(left, SCHEMAS_PER_TURN))):
+                for worker, result in turns:
+                    result.schemas |= {case.name: worker.replay(case, time_limit) for case in block}
     except SetUpError as error:
         sys.exit(f"error: {error}\nRun `scripts/setup bench`, or leave it out with --engines.")
-    version = importlib.metadata.version(engine.distribution)
-    gauges = worker.floor_ns, worker.imported_bytes
-    return EngineResult(engine.name, version, run, worker.vocabulary_ns, schemas, *gauges)
+    return [result for _, result in turns]
 
 
 if __name__ == "__main__":
