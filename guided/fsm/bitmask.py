@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from guided.errors import GuidedError
-from guided.fsm.rows import Patch
-from guided.fsm.state import Mask
+from guided.fsm.rows import Mask, Patch
 
 
 class BitmaskView:
@@ -34,7 +33,7 @@ class BitmaskView:
             )
         if not array.flags.writeable:
             raise GuidedError("bitmask is read-only")
-        self._array = array
+        self._array = array.view(np.uint32)
         self._surplus = array.shape[1] > needed
         self.row = None
 
@@ -54,15 +53,16 @@ class BitmaskView:
         if self._surplus:
             self._array[self.row, self._needed :] = 0
         if data is None:
-            words = self.words.view(np.uint32)
+            words = self.words
             words[:] = np.frombuffer(shared, dtype=np.uint32)
             for token in extras:
                 words[token >> 5] |= 1 << (token & 31)
             return
-        data[:] = shared
         if patch is not None:
-            self.words[patch[0]] = patch[1]
+            data[:], places, changed = patch
+            self.words[places] = changed
         else:
+            data[:] = shared
             for token in extras:
                 data[token >> 3] |= 1 << (token & 7)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,9 +31,9 @@ def set_apart(
         return scan, []
     meanings = by_meaning.keys() & awaited
     key = (scan, lexeme, reader.pending, frozenset(meanings))
-    known = node.memo.get(key)
+    known: tuple[Scan, list[Closing]] | None = node.memo.get(key)
     if known is not None:
-        return cast("tuple[Scan, list[Closing]]", known)
+        return known
     closings = [
         Closing(text, members, scanner.reached(members))
         for meaning in meanings
@@ -51,7 +51,7 @@ def set_all_apart(
 ) -> tuple[Scan, list[int]]:
     """The tokens of `scan` that do not reach the delimiter, and all those below `node` that do."""
     key = (scan, reader.decode, reader.pending)
-    known = node.memo.get(key)
+    known: tuple[Scan, list[int]] | None = node.memo.get(key)
     if known is None:
         by_meaning = _closings(scanner, node, reader).values()
         members = [member for texts in by_meaning for each in texts.values() for member in each]
@@ -59,7 +59,7 @@ def set_all_apart(
         tokens = [*scanner.trie.tokens_at(nodes).tolist(), *scanner.trie.tokens_below(nodes)]
         known = (scanner.without(scan, members) if members else scan, tokens)
         scanner.ledger.store(node.memo, key, known, 600 + 40 * len(tokens))
-    return cast("tuple[Scan, list[int]]", known)
+    return known
 
 
 def _completes(lexeme: Lexeme, text: bytes) -> bool:
@@ -71,9 +71,9 @@ def _completes(lexeme: Lexeme, text: bytes) -> bool:
 def _closings(scanner: Scanner, node: Node, reader: Reader) -> dict[str, dict[bytes, list[int]]]:
     """Every way in which a token below `node` reaches the delimiter, by what it then means."""
     key = (reader.decode, reader.pending)
-    known = node.memo.get(key)
+    known: dict[str, dict[bytes, list[int]]] | None = node.memo.get(key)
     if known is not None:
-        return cast("dict[str, dict[bytes, list[int]]]", known)
+        return known
     labels, paths = scanner.trie.labels, scanner.trie.paths_to(reader.delimiter)
     found: dict[str, dict[bytes, list[int]]] = {}
     pending = [(member, b"") for member in node.array().tolist()]

@@ -7,9 +7,9 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.fsm.levels import Indices
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.sweep import FIRST_LIVE, Sweep
-from guided.fsm.trie import Indices
 
 
 class Cuts:
@@ -19,9 +19,7 @@ class Cuts:
         self.lexemes = lexemes = sweep.automaton.lexemes
         counts = sweep.character_counts()
         self.tokens, entries = sweep.token_entries()
-        keys = counts.take(entries)
-        keys *= len(lexemes)
-        keys += sweep.states.take(entries)
+        keys = (counts * len(lexemes) + sweep.states).take(entries)
         sizes = np.bincount(keys)
         self._keys = keys.astype(np.min_scalar_type(len(sizes)))
         self._key_count = len(sizes)
@@ -37,8 +35,7 @@ class Cuts:
         # No upper bound from here up cuts anything.
         self._ceiling = int(self._group_needs.max(initial=0))
 
-        complete = sweep.complete_entries()
-        self._exits = sweep.nodes_at(complete)
+        self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
         # With an upper bound of at least this, every token below an exit is inside the lexeme.
         needs = self._exit_counts + sweep.trie.heights.take(self._exits) + shortest.max()

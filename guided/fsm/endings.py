@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from guided.fsm.levels import Indices
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.scanner import Node, Scan, Scanner
 from guided.fsm.sweep import FIRST_LIVE, sweep
-from guided.fsm.trie import Indices
 
 
 class Group(NamedTuple):
@@ -95,5 +95,4 @@ def _swept(scanner: Scanner, node: Node, lexeme: Lexeme, counting: bool) -> Endi
         characters, state = divmod(key, len(lexemes))
         twinned = members if tokens is None else np.asarray(scanner.with_twins(members))
         groups.append(Group(lexemes[state], characters, twinned))
-    (complete,) = swept.automaton.flags("accepting").take(swept.states).nonzero()
-    return Endings(scanner, groups, swept.nodes_at(complete))
+    return Endings(scanner, groups, swept.completions()[0])

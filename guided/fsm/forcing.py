@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from guided.fsm.levels import ROOT
 from guided.fsm.masks import find_mask
 from guided.fsm.position import Edges
 from guided.fsm.scanner import Scanner
 from guided.fsm.threads import feed
-from guided.fsm.trie import ROOT, Trie
+from guided.fsm.trie import Trie
 from guided.fsm.whole_tokens import WholeToken
 
 # A longer run is given a piece at a time.

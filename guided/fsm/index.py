@@ -13,15 +13,15 @@ from guided.fsm.matcher import Encode, Matcher, as_integer
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.position import Edges, Fixed, Position
 from guided.fsm.pruning import Pruner
-from guided.fsm.state import FirstState, Mask, State
+from guided.fsm.rows import Mask
+from guided.fsm.state import TOKEN_SHIFT, FirstState, State
 from guided.fsm.state_masks import find_state_mask
 from guided.fsm.threads import feed
 from guided.fsm.tokens import TokenTable
 from guided.fsm.whole_tokens import WholeToken
 from guided.work import METER, STEP, metered, raise_if_limit
 
-# The cost of a state covers this many, and they are dropped with it.
-_PREPAID_SUCCESSORS = 8
+_MOVES_PER_CHARGE = 32
 
 
 class _States(dict[Edges, State]):
@@ -32,8 +32,7 @@ class _States(dict[Edges, State]):
     def clear(self) -> None:
         # Edges lead forwards, so an early position that is still in use would keep alive all that
         # came after it. Every such chain runs through the threads of these states.
-        for threads, state in list(self.items()):
-            state.successors.clear()
+        for threads in list(self):
             for _, position in threads:
                 if not isinstance(position, Fixed):
                     position.edges = None
@@ -56,12 +55,14 @@ class Index:
         `recipe` is the call that makes this index, which is all that a pickle holds.
         """
         self._states = (_States(), _States())  # where the text cannot end, and where it can
+        self.successors: dict[int, State] = {}  # by move, as `state.py` names them
         self._ledger = Ledger(STATES)
         self.size = len(table.scanner.tokens)
         self._recipe = recipe
         self._find_start = find_start
         self._table = table
         self._may_take_whole_tokens = may_take_whole_tokens
+        self._has_only_text = not may_get_stuck and not may_take_whole_tokens
         self._scanner = table.scanner
         self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
         # A memo like the others: positions pile up under the start, and must go with it.
@@ -76,8 +77,6 @@ class Index:
         # collector, which would otherwise take a third of the time, has little to do.
         if hasattr(self, "_ledger"):  # or else `__init__` was interrupted
             for states in self._states:
-                for state in list(states.values()):
-                    state.successors.clear()
                 dict.clear(states)
             self._ledger.evict()
 
@@ -138,7 +137,7 @@ class Index:
             )
 
     def find_mask(self, state: State) -> Mask:
-        # Here and in `step`, `metered` is written out to spare a call.
+        # Here and in `find_successor`, `metered` is written out to spare a call.
         outer = METER.task
         try:
             METER.task = outer or STEP
@@ -155,18 +154,34 @@ class Index:
             return None
         if (stay := state.stay) is not None and stay[token >> 3] >> (token & 7) & 1:
             return state
-        if self._pruner is not None:
-            row, extras = state.mask or self.find_mask(state)
-            if token not in extras and not self._scanner.rows.holds(row, token):
-                return None
-        successor = self.step(state, token)
-        if successor is None:
-            return None
-        if len(successors := state.successors) >= _PREPAID_SUCCESSORS:
-            return self._ledger.store(successors, token, successor, 80)
-        successors[token] = successor
+        text = self._scanner.tokens[token]
+        if text and self._has_only_text and type(state) is State:  # all that `step` would do
+            outer = METER.task
+            try:
+                METER.task = outer or STEP
+                threads, can_end = feed(state.threads, text)
+                METER.task = outer
+            except BaseException as error:
+                METER.task = outer
+                raise_if_limit(error)
+                raise
+            successor = self._state(threads, can_end) if threads or can_end else None
+        else:
+            successor = None if self._is_pruned(state, token) else self.step(state, token)
+        if successor is not None:
+            successors = self.successors
+            if not len(successors) % _MOVES_PER_CHARGE:
+                self._ledger.track(successors, 120 * _MOVES_PER_CHARGE)
+            successors[token << TOKEN_SHIFT | state.number] = successor
         return successor
 
+    def _is_pruned(self, state: State, token: int) -> bool:
+        if self._pruner is None:
+            return False
+        row, extras = state.mask or self.find_mask(state)
+        return token not in extras and not self._scanner.rows.holds(row, token)
+
+    @metered(STEP)
     def step(self, state: State, token: int) -> State | None:
         """Where a token leads, whether or not the vocabulary can finish from there."""
         text = self._scanner.tokens[token]
@@ -176,21 +191,13 @@ class Index:
                 return state.after_blank
         if not text and token in self._table.eos_token_ids:
             return self.finished if state.can_end else None
-        outer = METER.task
-        try:
-            METER.task = outer or STEP
-            threads, can_end = feed(state.threads, text) if text else ((), False)
-            if self._may_take_whole_tokens:
-                for lexeme, position in state.threads:
-                    if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
-                        threads += position.expand()
-                        can_end |= position.can_end
-                threads = tuple(dict.fromkeys(threads))
-            METER.task = outer
-        except BaseException as error:
-            METER.task = outer
-            raise_if_limit(error)
-            raise
+        threads, can_end = feed(state.threads, text) if text else ((), False)
+        if self._may_take_whole_tokens:
+            for lexeme, position in state.threads:
+                if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
+                    threads += position.expand()
+                    can_end |= position.can_end
+            threads = tuple(dict.fromkeys(threads))
         return self._state(threads, can_end) if threads or can_end else None
 
     @metered(STEP)
@@ -221,5 +228,5 @@ class Index:
     def _state(self, threads: Edges, can_end: bool) -> State:
         states = self._states[can_end]
         return states.get(threads) or self._ledger.store(
-            states, threads, State(threads, can_end), 1000 + 100 * len(threads)
+            states, threads, State(threads, can_end), 800 + 100 * len(threads)
         )

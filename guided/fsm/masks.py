@@ -8,12 +8,12 @@ from guided.fsm.closings import set_all_apart, set_apart
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.outlines import Hole, Outline, Outlined
 from guided.fsm.position import END, Edges, Position, Reader
+from guided.fsm.rows import Mask, Pieces
 from guided.fsm.scanner import AT_HOLE, NO_TOKENS, Node, Scan, Scanner
-from guided.fsm.state import Mask
 from guided.fsm.threads import MERGE_ABOVE, coalesce, feed
 
-# Past this many, setting bits at every fill costs more than a row of their own.
-_MAX_EXTRAS = 64
+_FEW_THREADS = 4
+_MAX_SKETCH_PIECES = 32
 
 # An exit trie, and whether its tokens have gone through a reader's stand-in: they are *assumed*.
 Spot: TypeAlias = tuple[Node, bool]
@@ -36,11 +36,11 @@ PartFields: TypeAlias = tuple[Node, Lexeme | bytes | None, Position, Scan, bool]
 class Sketch:
     """What an outline allows from one spot, and where tokens reach its holes."""
 
-    __slots__ = ("extras", "holes", "need", "row", "spot")
+    __slots__ = ("holes", "need", "pieces", "spot")
 
-    def __init__(self, spot: Spot, mask: Mask, holes: tuple[tuple[Spot, int], ...]) -> None:
+    def __init__(self, spot: Spot, pieces: Pieces, holes: tuple[tuple[Spot, int], ...]) -> None:
         self.spot = spot
-        self.row, self.extras = mask
+        self.pieces = pieces
         self.holes = holes
         self.need: float | None = None  # kept here by `budget/needs.py`
 
@@ -60,19 +60,32 @@ class Trail:
 def find_mask(
     scanner: Scanner, threads: Edges, trail: Trail | None = None, start: Spot | None = None
 ) -> Mask:
-    """The tokens that `threads` allow, as a shared row and a few more ids.
+    """The tokens that `threads` allow."""
+    return scanner.rows.combine(find_pieces(scanner, threads, trail, start))[0]
 
-    Each thread is scanned from the root. Tokens that run past its lexeme go on, as an exit trie,
-    into the edges of the next position, and so on until no token is left.
+
+def find_pieces(
+    scanner: Scanner, threads: Edges, trail: Trail | None, start: Spot | None = None
+) -> Pieces:
+    """Scan each thread from the root, or from `start`.
+
+    Tokens that run past its lexeme go on, as an exit trie, into the edges of the next position,
+    and so on until no token is left.
     """
-    rows: list[bytes] = []
-    extras: list[int] = []
-    pending: list[tuple[Spot, Edges]] = [(start or (scanner.root, False), threads)]
+    pieces: list[bytes | int] = []
+    node, assumed = start or (scanner.root, False)
+    edges = threads
+    pending: list[tuple[Spot, Edges]] = []
     outlined: list[tuple[Spot, Position]] = []
-    crowd = MERGE_ABOVE
     seen: set[tuple[Spot, Position]] | None = None
     verdicts: dict[int, bool] = {}
-    for done, ((node, assumed), edges) in enumerate(pending, 1):
+    crowd = MERGE_ABOVE
+    if len(threads) > _FEW_THREADS:
+        # After a colon, say, there is the space that may follow, and all that may follow that.
+        position = threads[0][1]
+        if position.may_have_outlines and not position.reads and threads[1:] == position.edges:
+            edges, outlined = threads[:1], [((node, assumed), position)]
+    while True:
         scans = node.scans
         for lexeme, position in edges:
             scan = scans.get(lexeme) or scanner.scan(node, lexeme)
@@ -82,35 +95,30 @@ def find_mask(
                 whole = (node, lexeme, position, scan, assumed)
                 for part in _split(scanner, () if start else threads, whole, trail, verdicts):
                     _, _, position, scan, _ = part
-                    if scan.row is not None:
-                        rows.append(scan.row)
-                    extras += scan.few
+                    pieces += scan.pieces
                     if scan.exit is not None:
                         outlined.append(((scan.exit, position.reads), position))
-                    if trail is not None and (scan.row or scan.few):
+                    if trail is not None and scan.pieces:
                         trail.parts.append(part)
                 continue
-            if scan.row is not None:
-                rows.append(scan.row)
-            extras += scan.few
+            pieces += scan.pieces
+            if trail is not None and scan.pieces:
+                trail.parts.append((node, lexeme, position, scan, assumed))
             if scan.exit is None:
-                pass
-            elif position.may_have_outlines:
+                continue
+            if position.may_have_outlines:
                 outlined.append(((scan.exit, assumed), position))
             else:
                 pending.append(((scan.exit, assumed), position.edges or position.expand()))
-            if trail is not None and (scan.row or scan.few):
-                trail.parts.append((node, lexeme, position, scan, assumed))
         if outlined:
             seen = seen or set()
-            pending += _through_outlines(scanner, outlined, seen, rows, extras, trail)
-        if len(pending) - done > crowd:
-            pending[done:] = coalesce(pending[done:])
-            crowd = max(MERGE_ABOVE, 2 * (len(pending) - done))
-    if len(extras) > _MAX_EXTRAS and len(extras := list(set(extras))) > _MAX_EXTRAS:
-        rows.append(scanner.rows.of(extras))
-        extras = []
-    return rows[0] if len(rows) == 1 else scanner.rows.union(rows), tuple(extras)
+            pending += _through_outlines(scanner, outlined, seen, pieces, trail)
+        if not pending:
+            return tuple(pieces)
+        if len(pending) > crowd:
+            pending = coalesce(pending)
+            crowd = max(MERGE_ABOVE, 2 * len(pending))
+        (node, assumed), edges = pending.pop(0)
 
 
 def _split(
@@ -156,8 +164,7 @@ def _through_outlines(
     scanner: Scanner,
     arrivals: list[tuple[Spot, Position]],
     seen: set[tuple[Spot, Position]],
-    rows: list[bytes],
-    extras: list[int],
+    pieces: list[bytes | int],
     trail: Trail | None,
 ) -> list[tuple[Spot, Edges]]:
     """Add what outlines know, and return the edges that must be scanned after all."""
@@ -167,24 +174,22 @@ def _through_outlines(
         if arrival in seen:
             continue
         seen.add(arrival)
-        pieces = position.outlines() if trail is None or trail.uses_outlines else None
-        for piece in pieces or ():
-            if not isinstance(piece, tuple):
-                arrivals.append((spot, piece))
+        members = position.outlines() if trail is None or trail.uses_outlines else None
+        for member in members or ():
+            if not isinstance(member, tuple):
+                arrivals.append((spot, member))
                 continue
-            outline, beyond = piece
+            outline, beyond = member
             sketch = outline.sketches.get(spot) or _sketch(scanner, outline, spot)
             if not isinstance(sketch, Sketch):
-                pieces = None
+                members = None
                 break
-            if sketch.row is not scanner.rows.empty:
-                rows.append(sketch.row)
-            extras += sketch.extras
+            pieces += sketch.pieces
             for further, number in sketch.holes:
                 arrivals.append((further, beyond[number]))
             if trail is not None:
-                trail.sketches.append((sketch, piece))
-        if pieces is None:
+                trail.sketches.append((sketch, member))
+        if members is None:
             real = position.stand_in()
             left.append((spot, real.edges or real.expand()))
     return left
@@ -193,9 +198,12 @@ def _through_outlines(
 def _sketch(scanner: Scanner, outline: Outline, spot: Spot) -> object:
     """A sketch, or True if some token reaches a second reader and so cannot have one."""
     trail = Trail(uses_outlines=False)
-    mask = find_mask(scanner, outline.position.expand(), trail, spot)
+    pieces = find_pieces(scanner, outline.position.expand(), trail, spot)
     if None in [part[1] for part in trail.parts]:
         return outline.ledger.store(outline.sketches, spot, True, 200)
-    sketch = Sketch(spot, mask, tuple(trail.holes))
-    cost = 400 + 8 * len(sketch.extras) + 150 * len(sketch.holes)
+    if len(pieces) > _MAX_SKETCH_PIECES:
+        (row, extras), _ = scanner.rows.combine(pieces)
+        pieces = (row, *extras)
+    sketch = Sketch(spot, pieces, tuple(trail.holes))
+    cost = 400 + 8 * len(pieces) + 150 * len(sketch.holes)
     return outline.ledger.store(outline.sketches, spot, sketch, cost)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask import BitmaskView
-from guided.fsm.state import State
+from guided.fsm.state import TOKEN_SHIFT, State
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index
@@ -99,8 +99,8 @@ class Matcher:
         """Take a token. If it is not allowed, return False and change nothing."""
         token = token_id if type(token_id) is int else as_integer(token_id, "token_id")
         state = self._state
-        successor = state.successors.get(token) or self._index.find_successor(state, token)
-        if successor is None:
+        successor = self._index.successors.get(token << TOKEN_SHIFT | state.number)
+        if successor is None and (successor := self._index.find_successor(state, token)) is None:
             return False
         self._recent.append(state)
         self._tokens.append(token)
@@ -110,7 +110,8 @@ class Matcher:
     def _take(self, token: int) -> None:
         """Take a token that is known to be allowed."""
         state = self._state
-        self._state = state.successors.get(token) or cast(State, self._index.step(state, token))
+        known = self._index.successors.get(token << TOKEN_SHIFT | state.number)
+        self._state = known or cast(State, self._index.step(state, token))
         self._recent.append(state)
         self._tokens.append(token)
 

@@ -31,7 +31,7 @@ class Position:
 
     can_end = False
     reads: ClassVar[bool] = False
-    may_have_outlines: ClassVar[bool] = False
+    may_have_outlines = False
     # True where there is a position for each token, and each has a way to finish of its own.
     is_one_of_many: ClassVar[bool] = False
     edges: Edges | None

@@ -11,9 +11,9 @@ from guided.fsm.endings import endings_of
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
 from guided.fsm.position import Edge, Edges, Position, Reader
+from guided.fsm.rows import Mask
 from guided.fsm.scanner import Scanner
 from guided.fsm.spelling import Speller
-from guided.fsm.state import Mask
 from guided.fsm.threads import feed
 from guided.fsm.walk import follow
 from guided.fsm.whole_tokens import WholeToken

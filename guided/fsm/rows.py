@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.fsm.levels import Indices
 from guided.fsm.memo import Ledger
-from guided.fsm.trie import Indices
 
-# Some places in a row, and new words for them. One NumPy call sets them all.
-Patch: TypeAlias = tuple[Indices, NDArray[np.int32]]
+Pieces: TypeAlias = tuple[bytes | int, ...]  # rows and token ids
+Mask: TypeAlias = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
+# A mask as a row, some places in it, and new words for them. One NumPy call sets them all.
+Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32]]
+
+# Up to this many extra tokens are quicker to set bit by bit than as a patch.
+_MAX_UNPATCHED = 4
+# Past this many, they get a row of their own.
+_MAX_EXTRAS = 64
 
 
 class Rows:
@@ -23,7 +30,7 @@ class Rows:
         self._ledger = ledger
         self._interned: dict[bytes, bytes] = {}
         self._unions: dict[frozenset[bytes], bytes] = {}
-        self._patches: dict[tuple[bytes, tuple[int, ...]], Patch] = {}
+        self._masks: dict[Pieces, tuple[Mask, Patch | None]] = {}
         self.empty = bytes(4 * self._words)
 
     def of(self, tokens: Sequence[int] | Indices) -> bytes:
@@ -50,20 +57,20 @@ class Rows:
             self._ledger.store(self._unions, key, row, 300 + 40 * len(key))
         return row
 
-    def patch(self, mask: tuple[bytes, tuple[int, ...]]) -> Patch:
-        """The words that a mask's extra tokens change. Most masks that have many recur."""
-        patch = self._patches.get(mask)
-        if patch is None:
-            row, tokens = mask
-            before = memoryview(row).cast("I")
-            words: dict[int, int] = {}
-            for token in tokens:
-                place = token >> 5
-                words[place] = (words.get(place) or before[place]) | 1 << (token & 31)
-            changed = np.array(list(words.values()), dtype=np.uint32).view(np.int32)
-            patch = (np.array(list(words), dtype=np.intp), changed)
-            self._ledger.store(self._patches, mask, patch, 600 + 30 * len(tokens))
-        return patch
+    def combine(self, pieces: Pieces) -> tuple[Mask, Patch | None]:
+        """One mask for all the pieces, with a patch if that pays. Most recur."""
+        known = self._masks.get(pieces)
+        if known is None:
+            distinct: set[Any] = set(pieces)
+            rows = list(filter(bytes.__instancecheck__, distinct))
+            tokens = tuple(distinct.difference(rows))
+            if len(tokens) > _MAX_EXTRAS:
+                rows, tokens = [*rows, self.of(tokens)], ()
+            row = self.union(rows)
+            known = (row, tokens), _patch(row, tokens) if len(tokens) > _MAX_UNPATCHED else None
+            cost = (700 if known[1] else 300) + 30 * len(tokens) + 8 * len(pieces)
+            self._ledger.store(self._masks, pieces, known, cost)
+        return known
 
     def common(self, first: bytes, second: bytes) -> bytes:
         words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)
@@ -87,3 +94,13 @@ class Rows:
 
     def _intern(self, row: bytes) -> bytes:
         return self._interned.get(row) or self._ledger.store(self._interned, row, row, len(row))
+
+
+def _patch(row: bytes, tokens: Sequence[int]) -> Patch:
+    before = memoryview(row).cast("I")
+    words: dict[int, int] = {}
+    for token in tokens:
+        place = token >> 5
+        words[place] = (words.get(place) or before[place]) | 1 << (token & 31)
+    changed = np.fromiter(words.values(), np.uint32, len(words))
+    return row, np.fromiter(words, np.intp, len(words)), changed

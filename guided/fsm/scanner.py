@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 from guided.fsm import walk
 from guided.fsm.counted import Counted
 from guided.fsm.cuts import Cuts
+from guided.fsm.levels import ROOT, Indices
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import SCANS, Ledger
 from guided.fsm.outlines import Hole
-from guided.fsm.rows import Rows
+from guided.fsm.rows import Pieces, Rows
 from guided.fsm.sweep import FIRST_LIVE, sweep
-from guided.fsm.trie import ROOT, Indices, Trie
+from guided.fsm.trie import Trie
 from guided.fsm.whole_tokens import WholeToken
 from guided.fsm.words import Words
 
@@ -36,7 +38,7 @@ class Node:
         self.members = members
         self.branches: walk.Branches | None = None
         self.scans: dict[Lexeme | bytes, Scan] = {}
-        self.memo: dict[Hashable, object] = {}  # what the scans are worked out from
+        self.memo: dict[Hashable, Any] = {}  # what the scans are worked out from
 
     def clear(self) -> None:
         self.branches = None
@@ -48,11 +50,12 @@ class Node:
 class Scan:
     """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end."""
 
-    __slots__ = ("exit", "few", "reach", "row", "stay")
+    __slots__ = ("exit", "few", "pieces", "reach", "row", "stay")
 
     def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Node | None) -> None:
         self.row = row
         self.few = few
+        self.pieces: Pieces = few if row is None else (row, *few)
         self.exit = exit_
         self.reach: tuple[object, float] | None = None  # kept here by `budget/needs.py`
         # If known, a lexeme that has this scan, and a bit for each token that leaves it as it is.
@@ -74,6 +77,7 @@ class Scanner:
         self.rows = Rows(len(tokens), self.ledger)
         self.root = Node((ROOT,))
         self._nodes: dict[Hashable, Node] = {}
+        self._small_scans: dict[tuple[int, ...], Scan] = {}
 
     def scan(self, node: Node, lexeme: Lexeme | bytes, depth: int = 0) -> Scan:
         """Hot loops write `node.scans.get(lexeme) or scanner.scan(node, lexeme)`."""
@@ -250,7 +254,14 @@ class Scanner:
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
         few = tuple(tokens if isinstance(tokens, list) else tokens.tolist())
-        return Scan(None, few, exit_) if few or exit_ else NO_TOKENS
+        if exit_ is not None:
+            return Scan(None, few, exit_)
+        if not few:
+            return NO_TOKENS
+        # Most literals allow what some other does, and each scan is work for the collector.
+        return self._small_scans.get(few) or self.ledger.store(
+            self._small_scans, few, Scan(None, few, None), 100
+        )
 
     def with_twins(self, tokens: list[int] | Indices) -> list[int] | Indices:
         twins = self.trie.twins

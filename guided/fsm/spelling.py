@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
 
+from guided.fsm.levels import ROOT
 from guided.fsm.lexeme import DONE, Lexeme
 from guided.fsm.position import END, Edge, Edges, Position
 from guided.fsm.scanner import NO_TOKENS, Scanner
-from guided.fsm.trie import ROOT, Trie
+from guided.fsm.trie import Trie
 from guided.fsm.whole_tokens import WholeToken
 
 # A search that has turned back this often gives up. That may ban a token, but never allows one.

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from guided.fsm.position import Edges
-from guided.fsm.rows import Patch
+from itertools import count
 
-Mask = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
+from guided.fsm.position import Edges
+from guided.fsm.rows import Mask, Patch
+
+# `token << TOKEN_SHIFT | state.number` names a move. A dictionary of moves in each state would
+# give the garbage collector twice as many objects to trace, and cycles among them.
+TOKEN_SHIFT = 60
+
+_numbers = count()
 
 
 class State:
     """The ways in which the text so far may go on, with what has been worked out about them."""
 
-    __slots__ = ("ample_room", "can_end", "mask", "patch", "stay", "successors", "threads")
+    __slots__ = ("ample_room", "can_end", "mask", "number", "patch", "stay", "threads")
 
     def __init__(self, threads: Edges, can_end: bool) -> None:
         self.threads = threads
@@ -20,7 +26,7 @@ class State:
         self.patch: Patch | None = None  # of the mask, if it has many extra tokens
         self.stay: bytes | None = None  # if known, a bit for each token that leads back here
         self.ample_room: float | None = None  # kept here by `budget/judge.py`
-        self.successors: dict[int, State] = {}
+        self.number = next(_numbers)
 
 
 class FirstState(State):

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.fsm.levels import Indices, Levels
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.trie import Indices, Trie
+from guided.fsm.skeleton import FOLDS
+from guided.fsm.trie import Trie
 
 Numbers: TypeAlias = NDArray[np.integer[Any]]
 
@@ -20,6 +22,9 @@ FIRST_LIVE = 2
 _UNKNOWN = -1
 # With more live nodes than this in a level, it is quicker to take every node than to pick them.
 _MAX_SPARSE_WIDTH = 1500
+# Past this many bytes, nearly all tokens are runs of one byte.
+_LONG_TOKEN = 24
+_MAX_MENDS = 8
 
 
 class Automaton:
@@ -69,14 +74,18 @@ class Sweep(ABC):
     """
 
     states: Numbers  # for each entry
-    stops: Indices  # the live nodes that have a dead child
 
     def __init__(self, trie: Trie, automaton: Automaton) -> None:
         self.trie = trie
         self.automaton = automaton
 
     @abstractmethod
-    def nodes_at(self, entries: Indices) -> Indices: ...
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        """The trie nodes of the chosen entries, and the entry of each."""
+
+    @abstractmethod
+    def stops(self) -> Indices:
+        """The live nodes that have a dead child."""
 
     @abstractmethod
     def token_entries(self) -> tuple[Indices | None, Indices]:
@@ -86,16 +95,19 @@ class Sweep(ABC):
     def character_counts(self) -> Numbers:
         """For each entry, the characters completed on the way to it."""
 
-    def complete_entries(self) -> Indices:
-        """Where the lexeme is complete, and tokens go on below."""
+    def completions(self) -> tuple[Indices, Indices]:
+        """The nodes where the lexeme is complete, and the entry of each."""
         accepting = self.automaton.flags("accepting")
         (numbers,) = accepting.nonzero()
         if len(numbers) == 1:
-            (entries,) = (self.states == int(numbers[0])).nonzero()
-        else:
-            (entries,) = accepting.take(self.states).nonzero()
-        inner: Indices = entries[self.trie.child_counts.take(self.nodes_at(entries)) > 0]
-        return inner
+            return self.locate(self.states == int(numbers[0]))
+        return self.locate(accepting.take(self.states))
+
+    def inner_completions(self) -> tuple[Indices, Indices]:
+        """Those below which tokens go on."""
+        nodes, entries = self.completions()
+        is_inner = self.trie.child_counts.take(nodes) > 0
+        return nodes[is_inner], entries[is_inner]
 
     def always_stops_when_complete(self) -> bool:
         return all(each.spent for each in self.automaton.lexemes if each.accepting)
@@ -104,10 +116,10 @@ class Sweep(ABC):
         """Of some nodes where the lexeme is complete, those above a token that is not inside it."""
         if self.always_stops_when_complete():
             return np.ones(len(nodes), dtype=np.bool_)
-        return self.trie.at_or_above(self.stops).take(nodes)
+        return self.trie.at_or_above(self.stops()).take(nodes)
 
     def exits(self) -> Indices:
-        nodes = self.nodes_at(self.complete_entries())
+        nodes, _ = self.inner_completions()
         exits: Indices = nodes[self.leaks(nodes)]
         return exits
 
@@ -137,10 +149,14 @@ class _Sparse(Sweep):
         self.is_whole = len(nodes) == 0
         self._nodes = np.concatenate(found)
         self.states = np.concatenate(found_codes) >> 8
-        self.stops = trie.parent_array.take(np.concatenate(dead))
+        self._dead = dead
 
-    def nodes_at(self, entries: Indices) -> Indices:
-        return self._nodes.take(entries)
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        (entries,) = chosen.nonzero()
+        return self._nodes.take(entries), entries
+
+    def stops(self) -> Indices:
+        return self.trie.parent_array.take(np.concatenate(self._dead))
 
     def token_entries(self) -> tuple[Indices | None, Indices]:
         tokens = self.trie.token_array.take(self._nodes)
@@ -160,42 +176,97 @@ class _Sparse(Sweep):
 class _Dense(Sweep):
     """Visits every node below one start. Each level of those is a run of numbers."""
 
-    def __init__(self, trie: Trie, automaton: Automaton, start: int) -> None:
+    def __init__(self, trie: Trie, automaton: Automaton, tree: Levels, start: int) -> None:
         super().__init__(trie, automaton)
-        parents, labels, first_child = trie.parent_array, trie.label_array, trie.first_child
+        self._tree = tree
+        self._start = start
+        parents, labels = tree.parent_array, tree.label_array
         codes = np.zeros(len(labels), dtype=np.int32)
         codes[start] = FIRST_LIVE << 8
-        self._levels: list[slice] = []
-        level = slice(first_child[start], first_child[start + 1])
-        while level.start < level.stop:
+        self._levels = levels = tree.levels_below(start)
+        for depth, level in enumerate(levels):
+            if depth == _LONG_TOKEN and self._settle_long_tokens(codes):
+                break
             cells = codes.take(parents[level])
-            if len(self._levels) % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
+            if depth % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
+                self._levels = levels[:depth]
                 break
             cells += labels[level]
             automaton.follow(cells, codes[level])
-            self._levels.append(level)
-            level = slice(first_child[level.start], first_child[level.stop])
         codes[start] = _DEAD
-        self.stops = parents.take((codes == _JUST_DIED).nonzero()[0])
         codes >>= 8
         self.states = codes
 
-    def nodes_at(self, entries: Indices) -> Indices:
-        return entries
+    def _settle_long_tokens(self, codes: Numbers) -> bool:
+        """Long tokens are mostly runs, along which the state stays. So guess that, and mend it.
+
+        It spares a hundred levels of a few nodes each. False if the guess was far off.
+        """
+        nodes, anchors = self._tree.nodes_past(self._start, _LONG_TOKEN)
+        parents, labels = self._tree.parent_array.take(nodes), self._tree.label_array.take(nodes)
+        guess = codes.take(anchors)
+        for _ in range(_MAX_MENDS):
+            codes[nodes] = guess
+            mended = self.automaton.follow(codes.take(parents) + labels)
+            if (mended == guess).all():
+                return True
+            guess = mended
+        codes[nodes] = _DEAD
+        return False
+
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        (nodes,) = chosen.nonzero()
+        return nodes, nodes
+
+    def stops(self) -> Indices:
+        return self.trie.parent_array.take(self.locate(self.states == _JUST_DIED >> 8)[0])
 
     def token_entries(self) -> tuple[Indices | None, Indices]:
-        return None, self.trie.node_array
+        return None, self._tree.node_array
 
     def character_counts(self) -> Numbers:
         counts = self.automaton.flags("ends_character").astype(np.int32).take(self.states)
-        parents = self.trie.parent_array
+        parents = self._tree.parent_array
         for level in self._levels[1:]:
             counts[level] += counts.take(parents[level])
         return counts
+
+
+class _Folded(_Dense):
+    """Visits the skeleton instead. Each entry stands for any number of trie nodes."""
+
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        node_of = self.trie.skeleton.node_of
+        (nodes,) = chosen.take(node_of).nonzero()
+        return nodes, node_of.take(nodes)
+
+    def is_exact(self) -> bool:
+        """Whether each range of bytes was met only in states that treat all of it alike."""
+        skeleton, lexemes = self.trie.skeleton, self.automaton.lexemes
+        states = self.states.copy()
+        states[self._start] = FIRST_LIVE
+        met = np.bincount(states.take(skeleton.fold_parents) * len(FOLDS) + skeleton.fold_numbers)
+        pairs = (divmod(pair, len(FOLDS)) for pair in met.nonzero()[0].tolist())
+        return all(
+            state < FIRST_LIVE or _treats_alike(lexemes[state], FOLDS[fold])
+            for state, fold in pairs
+        )
+
+
+def _treats_alike(lexeme: Lexeme, fold: range) -> bool:
+    table, _ = lexeme.moves or lexeme.expand()
+    return table.count(table[fold.start], fold.start, fold.stop) == len(fold)
 
 
 def sweep(trie: Trie, starts: Indices, lexeme: Lexeme) -> Sweep:
     automaton = Automaton(lexeme)
     may_be_dense = len(starts) == 1 and trie.is_heavy(starts[0])
     sparse = _Sparse(trie, automaton, starts, _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8)
-    return sparse if sparse.is_whole else _Dense(trie, automaton, int(starts[0]))
+    if sparse.is_whole:
+        return sparse
+    start = trie.skeleton.node_for(int(starts[0]))
+    if start is not None and all(_treats_alike(lexeme, fold) for fold in FOLDS):
+        folded = _Folded(trie, automaton, trie.skeleton, start)
+        if folded.is_exact():
+            return folded
+    return _Dense(trie, automaton, trie, int(starts[0]))

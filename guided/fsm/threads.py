@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TypeVar
 
+from guided.fsm.lexeme import Lexeme
 from guided.fsm.position import Edge, Edges, merge_edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
@@ -15,21 +16,41 @@ Key = TypeVar("Key", bound=Hashable)
 
 def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
-    if len(threads) == 1 and type(literal := threads[0][0]) is bytes:  # the commonest case
-        position = threads[0][1]
-        if literal.startswith(data):
-            if len(literal) > len(data):
-                return ((literal[len(data) :], position),), False
-            return position.edges or position.expand(), position.can_end
-        if not data.startswith(literal):
-            return (), False
-        threads, data = position.edges or position.expand(), data[len(literal) :]
+    ends: list[int] = []
+    # Most of the time there is one way on, which needs none of the books kept further down.
+    while len(threads) == 1:
+        lexeme, position = threads[0]
+        rest: Lexeme | bytes | None
+        if isinstance(lexeme, bytes):
+            length = len(lexeme)
+            if not data.startswith(lexeme):
+                rest = lexeme[len(data) :]
+                return ((rest, position),) if lexeme.startswith(data) else (), False
+        else:
+            rest = lexeme.feed(data, ends)
+            if not ends:
+                if rest is None:
+                    return (), False
+                return ((rest, position.read(data) if position.reads else position),), False
+            length = ends.pop()
+            if ends or (rest is not None and (position.reads or length < len(data))):
+                ends.clear()
+                break
+            if rest is not None:
+                return ((rest, position), *(position.edges or position.expand())), position.can_end
+            if position.reads:
+                if (reached := position.finish(data[:length])) is None:
+                    return (), False
+                position = reached
+        threads = position.edges or position.expand()
+        if length == len(data):
+            return threads, position.can_end
+        data = data[length:]
     left: list[Edge] = []
     can_end = False
-    pending = [(data, threads)]
-    ends: list[int] = []
+    pending: list[tuple[bytes, Edges]] = []
     crowd = MERGE_ABOVE
-    for done, (data, threads) in enumerate(pending, 1):
+    while True:
         first = data[0]
         for lexeme, position in threads:
             if isinstance(lexeme, bytes):
@@ -55,9 +76,12 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
                 else:
                     left += edges
                     can_end |= reached.can_end
-        if len(pending) - done > crowd:
-            pending[done:] = coalesce(pending[done:])
-            crowd = max(MERGE_ABOVE, 2 * (len(pending) - done))
+        if not pending:
+            break
+        if len(pending) > crowd:
+            pending = coalesce(pending)
+            crowd = max(MERGE_ABOVE, 2 * len(pending))
+        data, threads = pending.pop(0)
     if len(left) > MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
         return merge_edges(left), can_end
     return tuple(left), can_end

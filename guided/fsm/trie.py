@@ -1,43 +1,33 @@
-"""The token trie, flat in arrays."""
+"""The token trie."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Indices: TypeAlias = NDArray[np.intp]
+from guided.fsm.levels import ROOT, Indices, Levels
+from guided.fsm.skeleton import Skeleton
 
-ROOT = 0
 # Fewer nodes than this never make a subtree heavy.
 _MIN_HEAVY = 5000
 
 
-class Trie:
-    """Nodes are numbered level by level, so the children of a node are a run of numbers.
-
-    Each array also comes in a form that Python indexes quickly. Neither gives the garbage
-    collector anything to trace.
-    """
-
+class Trie(Levels):
     def __init__(self, tokens: Sequence[bytes | None]) -> None:
         ids = sorted(
             (id_ for id_, text in enumerate(tokens) if text), key=lambda id_: tokens[id_] or b""
         )
         texts = [tokens[id_] or b"" for id_ in ids]
         labels, parents, ends = _build_levels(texts)
-
-        self.label_array = labels
-        self.labels = labels.tobytes()
-        self.child_counts: Indices = np.bincount(parents, minlength=len(labels))
-        self.first_child_array: Indices = np.concatenate(([1], 1 + np.cumsum(self.child_counts)))
-        self.first_child = self.first_child_array.data
+        id_array = np.array(ids, dtype=np.intp)
+        token_nodes = np.zeros(len(tokens), dtype=np.intp)
+        token_nodes[id_array] = ends
+        super().__init__(labels, parents, token_nodes)
 
         # Where several ids have the same bytes, the node holds one and `twins` the others.
-        id_array = np.array(ids, dtype=np.intp)
         self.token_array: Indices = np.full(len(labels), -1, dtype=np.intp)
         self.token_array[ends] = id_array
         self.token = self.token_array.data
@@ -45,30 +35,23 @@ class Trie:
         for place in np.flatnonzero(self.token_array[ends] != id_array):
             self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
 
-        self.parent_array: Indices = np.concatenate(([ROOT], parents))
-        self.parent = self.parent_array.data
-        self.node_array: Indices = np.zeros(len(tokens), dtype=np.intp)  # the root, if no text
-        self.node_array[id_array] = ends
+        self.skeleton = Skeleton(self)
         self.heights, sizes = self._measure_subtrees()
-        self._heavy = frozenset((sizes > max(len(labels) // 8, _MIN_HEAVY)).nonzero()[0].tolist())
+        is_heavy = sizes > max(len(labels) // 8, _MIN_HEAVY)
+        self._heavy = frozenset(is_heavy.nonzero()[0].tolist())
         self._paths_to: dict[int, dict[int, list[int]]] = {}
 
     def _measure_subtrees(self) -> tuple[NDArray[np.int32], Indices]:
         """For each node, how many levels and how many nodes lie below it."""
-        levels = [slice(ROOT, ROOT + 1)]
-        while (level := levels[-1]).start < level.stop:
-            levels.append(slice(self.first_child[level.start], self.first_child[level.stop]))
+        levels = [slice(ROOT, ROOT + 1), *self.levels_below()]
         heights = np.zeros(len(self), dtype=np.int32)
         sizes = np.zeros(len(self), dtype=np.intp)
-        for above, level in reversed(list(pairwise(levels[:-1]))):
+        for above, level in reversed(list(pairwise(levels))):
             inner = above.start + self.child_counts[above].nonzero()[0]
             offsets = self.first_child_array[inner] - level.start
             heights[inner] = np.maximum.reduceat(heights[level], offsets) + 1
             sizes[inner] = np.add.reduceat(sizes[level] + 1, offsets)
         return heights, sizes
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
     def find(self, text: bytes) -> int:
         """The node of `text`, or -1."""

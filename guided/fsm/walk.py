@@ -12,8 +12,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from guided.fsm.levels import ROOT, Indices
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.trie import ROOT, Indices, Trie
+from guided.fsm.trie import Trie
 from guided.fsm.words import Words
 from guided.fsm.words import branches as word_branches
 

@@ -7,7 +7,7 @@ A lookahead travels along as a guard on the rest of the text. A lookbehind is an
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import cast
+from typing import Any, cast
 
 from guided.fsm.memo import AUTOMATA
 from guided.regex import charset, terms
@@ -31,7 +31,6 @@ from guided.regex.terms import (
 from guided.work import tick
 
 History = Mapping[Term, Term]
-Branches = tuple[tuple[CharSet, Term], ...]
 
 _NO_HISTORY: History = {}
 
@@ -89,22 +88,21 @@ def matches(term: Term, text: str) -> bool:
     return term.nullable
 
 
-def branches(term: Term) -> Branches:
+def branches(term: Term) -> Iterator[tuple[CharSet, Term]]:
     """The distinct derivatives of a closed term, each with the characters that lead to it."""
-    known = term.memo.get("branches")
-    if known is not None:
-        return cast(Branches, known)
+    known: Any = term.memo.get("branches") or _find_branches(term)
+    return zip(known[0], known[1:], strict=True)
+
+
+def _find_branches(term: Term) -> object:
+    """The sets, and then the terms: a pair for each would be more for the collector to trace."""
     classes: dict[Term, list[CharSet]] = {}
     for members in charset.partition(character_sets(term, first_only=True)):
         target = derive(term, members[0])
         if target is not NOTHING:
             classes.setdefault(target, []).append(members)
-    found = tuple(
-        (sets[0] if len(sets) == 1 else charset.union(*sets), target)
-        for target, sets in classes.items()
-    )
-    AUTOMATA.store(term.memo, "branches", found, 200 + 100 * len(found))
-    return found
+    sets = tuple(each[0] if len(each) == 1 else charset.union(*each) for each in classes.values())
+    return AUTOMATA.store(term.memo, "branches", (sets, *classes), 200 + 80 * len(sets))
 
 
 def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:

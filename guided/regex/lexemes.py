@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from guided.fsm.counted import counted
 from guided.fsm.lexeme import DONE, MAX_CHARACTER_BYTES, Lexeme, Moves
@@ -20,7 +22,8 @@ _BROAD_CLASS = 8
 # Past this many options, one walk for them all beats a walk for each.
 _MAX_PARTS = 12
 
-_interned: dict[Hashable, Lexeme] = {}
+_texts: defaultdict[Encoding, dict[Term, Lexeme]] = defaultdict(dict)
+_partial_characters: dict[tuple[object, ...], Lexeme] = {}
 
 
 class Text(Lexeme):
@@ -95,27 +98,25 @@ class Text(Lexeme):
 
 
 class PartialCharacter(Lexeme):
-    """Within a character, whose class will decide which of `following` comes next."""
+    """Within a character, whose class will decide which term comes next."""
 
-    __slots__ = ("encoding", "following", "spelling")
+    __slots__ = ("_key",)
 
-    def __init__(
-        self, spelling: Spelling, following: Mapping[int, Term], encoding: Encoding
-    ) -> None:
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        """`key` is a spelling, its encoding, and the term that follows each of its classes."""
         super().__init__(accepting=False)
-        self.spelling = spelling
-        self.following = following
-        self.encoding = encoding
+        self._key = key
 
     def find_moves(self) -> Moves:
-        return _spell_out(self.spelling, self.following, self.encoding)
+        spelling, encoding, *following = self._key
+        return _spell_out(spelling, dict(zip(spelling.classes, following, strict=True)), encoding)
 
     def shortest(self) -> int:
-        return 1 + min(map(liveness.shortest_length, self.following.values()))
+        return 1 + min(map(liveness.shortest_length, self._key[2:]))
 
     def fits(self, least: int, most: int) -> bool:
         most = most if most == UNBOUNDED else most - 1
-        return any(liveness.fits(term, least - 1, most) for term in self.following.values())
+        return any(liveness.fits(term, least - 1, most) for term in self._key[2:])
 
 
 def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Encoding) -> Moves:
@@ -125,18 +126,16 @@ def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Enco
             targets.append(_text(following[target], encoding))
             continue
         key = (target, encoding, *[following[number] for number in target.classes])
-        lexeme = _interned.get(key)
-        if lexeme is None:
-            reachable = {number: following[number] for number in target.classes}
-            lexeme = PartialCharacter(target, reachable, encoding)
-            lexeme = AUTOMATA.store(_interned, key, lexeme, 500)
-        targets.append(lexeme)
+        targets.append(
+            _partial_characters.get(key)
+            or AUTOMATA.store(_partial_characters, key, PartialCharacter(key), 300)
+        )
     return Moves(spelling.table, tuple(targets))
 
 
 def _text(term: Term, encoding: Encoding) -> Lexeme:
-    key = (term, encoding)
-    return _interned.get(key) or AUTOMATA.store(_interned, key, Text(term, encoding), 250)
+    known = _texts[encoding]
+    return known.get(term) or AUTOMATA.store(known, term, Text(term, encoding), 200)
 
 
 def _is_run(term: Term) -> bool:

@@ -35,10 +35,13 @@ class Item(NamedTuple):
     progress: Progress
 
 
+_NO_ITEMS = Progress(0, ())
+
+
 def start(shape: Arrays) -> Progress:
     if len(shape.quotas) > MAX_QUOTAS:
         raise LimitError(f"more than {MAX_QUOTAS} 'contains' conditions apply to one array")
-    return Progress(0, (0,) * len(shape.quotas))
+    return Progress(0, (0,) * len(shape.quotas)) if shape.quotas else _NO_ITEMS
 
 
 def can_close(shape: Arrays, progress: Progress) -> bool:
@@ -71,7 +74,8 @@ def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     if not shape.quotas:
         schema = shape.item(size)
         size += shape.most < UNBOUNDED or size < shape.least or size < len(shape.prefix)
-        return [Item(schema, Progress(size, ()))] if schema.inhabited or test(schema) else []
+        after = progress if size == progress.size else Progress(size, ())
+        return [Item(schema, after)] if schema.inhabited or test(schema) else []
     options: list[tuple[Schema, tuple[int, ...]]] = [(shape.item(size), ())]
     for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
         choices: list[tuple[tuple[Schema, ...], int]] = [((), tally)]

@@ -19,6 +19,10 @@ def is_inhabited(schema: Schema) -> bool:
     """A least fixed point, since a value is finite and a recursive schema need not allow one."""
     if schema.inhabited is not None:
         return schema.inhabited
+    if schema.shapes and has_value(first := schema.shapes[0], _is_known_inhabited):
+        schema.witness = schema.witness or first  # most have no part that is still in doubt
+        schema.inhabited = True
+        return True
     expansion = Expansion()
     waiting_on: dict[Schema, list[Schema]] = {schema: []}
     pending: dict[Schema, None] = {schema: None}  # a stack without repeats
@@ -52,6 +56,10 @@ def is_inhabited(schema: Schema) -> bool:
     return bool(schema.inhabited)
 
 
+def _is_known_inhabited(schema: Schema) -> bool:
+    return bool(schema.inhabited)
+
+
 def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) -> bool:
     if isinstance(shape, Constants):
         return True
@@ -62,7 +70,8 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if shape.least > shape.most:
         return False
     # No short cut: every part that is still unknown must be heard of at once.
-    if False in [part.inhabited or inhabited(part) for _, part in _needed(shape)]:
+    needed = _needed(shape) if shape.least or isinstance(shape, Objects) else ()
+    if needed and False in [part.inhabited or inhabited(part) for _, part in needed]:
         return False
     if isinstance(shape, Objects):
         if shape.least == 0 and shape.most == UNBOUNDED and not shape.demands:

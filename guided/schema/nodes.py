@@ -7,7 +7,7 @@ to be narrowed, it stands in a positive place, and narrowing it cannot let inval
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from guided.fsm.memo import AUTOMATA
 
@@ -42,7 +42,7 @@ class Schema:
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
         self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
-        self.openings: object = None  # kept here by `openings.py`
+        self.openings: Any = None  # kept here by `openings.py`
         self.size: float | None = None  # kept here by `sizes.py`
 
 

@@ -19,7 +19,7 @@ from guided.schema.constants import string_spellings
 from guided.schema.emptiness import is_inhabited
 from guided.schema.frames import Frame, InFrame
 from guided.schema.nodes import Schema
-from guided.schema.object_plan import Member, Progress, Region, plan_of
+from guided.schema.object_plan import Member, Progress, Region, ordered_progress, plan_of
 from guided.schema.shapes import Objects
 from guided.schema.sizes import members_owed, size_of
 from guided.schema.string_reader import StringReader, StringSlot
@@ -53,12 +53,15 @@ class ObjectFrame(Frame[Objects]):
 
     def has_room(self, progress: Progress) -> bool:
         plan = self.plan
-        return (
-            (self.after_free_key is not None and plan.is_plain)
-            or not plan.can_close(progress)
-            or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
-            or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
-        )
+        if (self.after_free_key is not None and plan.is_plain) or not plan.can_close(progress):
+            return True
+        for region in plan.regions:
+            if plan.other_members(progress, region, is_inhabited):
+                return True
+        for number in plan.next_numbers(progress):  # noqa: SIM110 - quicker than `any`
+            if self.key_edges(progress, number, None):
+                return True
+        return False
 
     def named_edges(self, progress: Progress, taken: Taken | None) -> list[Edge]:
         edges: list[Edge] = []
@@ -78,8 +81,9 @@ class ObjectFrame(Frame[Objects]):
             if is_shared:  # as below, but in a fraction of the time
                 key = plan.keys[number]
                 if (schema := plan.shape.value(key)).inhabited or is_inhabited(schema):
-                    after: Position = AfterKey(self, Progress(number + 1, 0, 0, 0), taken, schema)
-                    edges = tuple([(text, after) for text in string_spellings(key)])
+                    after: Position = AfterKey(self, ordered_progress(number + 1), taken, schema)
+                    for text in string_spellings(key):
+                        edges += ((text, after),)
                 self._ordered_edges[number] = edges
             elif members := plan.named_members(progress, number, is_inhabited):
                 after = self.after_key(members, taken)
@@ -87,8 +91,10 @@ class ObjectFrame(Frame[Objects]):
         return edges
 
     def after_key(self, members: list[Member], taken: Taken | None) -> Position:
-        positions = [AfterKey(self, progress, taken, schema) for schema, progress in members]
-        return positions[0] if len(positions) == 1 else Union(positions)
+        if len(members) == 1:
+            schema, progress = members[0]
+            return AfterKey(self, progress, taken, schema)
+        return Union([AfterKey(self, progress, taken, schema) for schema, progress in members])
 
 
 class InObject(InFrame):
@@ -116,7 +122,7 @@ class BeforeKey(InObject):
     def find_edges(self) -> Edges:
         frame, plan, progress = self.frame, self.frame.plan, self.progress
         others: list[Edge] = []
-        if plan.allows_other_keys(progress):
+        if plan.regions and plan.allows_other_keys(progress):
             for region in plan.regions:
                 if members := plan.other_members(progress, region, is_inhabited):
                     slot = OtherKey(self, region, members)
@@ -138,7 +144,10 @@ class OtherKey(InObject, StringSlot):
     __slots__ = ("members", "reads_named_keys", "region")
 
     def __init__(self, before: BeforeKey, region: Region, members: list[Member]) -> None:
-        super().__init__(before.frame, before.progress, before.taken)
+        self.edges = None
+        self.frame = before.frame
+        self.progress = before.progress
+        self.taken = before.taken
         self.region = region
         self.members = members
         self.reads_named_keys = False
@@ -198,12 +207,10 @@ class AfterMember(InObject):
     def find_edges(self) -> Edges:
         frame, progress = self.frame, self.progress
         can_close = frame.plan.can_close(progress)
-        edges: list[Edge] = []
-        if can_close:
-            edges.append((frame.punctuation.close_object, frame.then))
+        edges: Edges = ((frame.punctuation.close_object, frame.then),) if can_close else ()
         if not can_close or frame.has_room(progress):
-            edges.append((frame.punctuation.next_key, BeforeKey(frame, progress, self.taken)))
-        return tuple(edges)
+            edges += ((frame.punctuation.next_key, BeforeKey(frame, progress, self.taken)),)
+        return edges
 
     def shortcuts(self) -> Shortcuts:
         return self.frame.way_out(members_owed(self.frame.plan, self.progress))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+from typing import TypeAlias
 
 from guided.fsm.lexeme import Lexeme
 from guided.schema.emptiness import has_value
@@ -11,14 +11,13 @@ from guided.schema.nodes import Schema
 from guided.schema.scalars import scalar_lexemes
 from guided.schema.shapes import Arrays, Objects
 
-
-class Openings(NamedTuple):
-    scalars: tuple[Lexeme | bytes, ...]
-    containers: tuple[Arrays | Objects, ...]
+# The lexemes of its scalars, and the shapes of its containers.
+Openings: TypeAlias = tuple[tuple[Lexeme | bytes, ...], tuple[Arrays | Objects, ...]]
 
 
 def openings(schema: Schema) -> Openings:
-    if schema.openings is None:
+    found: Openings | None = schema.openings
+    if found is None:
         scalars: dict[Lexeme | bytes, None] = {}
         containers: list[Arrays | Objects] = []
         for shape in shapes_of(schema):
@@ -28,5 +27,5 @@ def openings(schema: Schema) -> Openings:
                 containers.insert(0 if shape is schema.witness else len(containers), shape)
             else:
                 scalars.update(dict.fromkeys(scalar_lexemes(shape)))
-        schema.openings = Openings(tuple(scalars), tuple(containers))
-    return cast(Openings, schema.openings)
+        found = schema.openings = (tuple(scalars), tuple(containers))
+    return found

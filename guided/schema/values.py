@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, cast
 
 from guided.fsm.memo import STATES, Ledger
-from guided.fsm.outlines import Outline, hole
+from guided.fsm.outlines import Outline, Outlined, hole
 from guided.fsm.position import END, Edge, Edges, Fixed, Position, Shortcuts, Union
 from guided.schema.arrays import ArrayFrame
 from guided.schema.frames import Frame
@@ -27,7 +27,7 @@ _MAX_OUTLINED_DEPTH = 32
 class Value(Position):
     """Before a value that lies `depth` containers deep. `frames` lists those of its document."""
 
-    __slots__ = ("depth", "frames", "punctuation", "schema", "then")
+    __slots__ = ("depth", "frames", "may_have_outlines", "punctuation", "schema", "then")
 
     def __init__(
         self,
@@ -43,10 +43,13 @@ class Value(Position):
         self.then = then
         self.punctuation = punctuation
         self.depth = depth
+        self.may_have_outlines = schema is ANYTHING
 
     def find_edges(self) -> Edges:
-        scalars, containers = openings(self.schema)
+        scalars, containers = self.schema.openings or openings(self.schema)
         then = self.then
+        if len(scalars) == 1 and not containers:
+            return ((scalars[0], then),)
         edges: list[Edge] = [(lexeme, then) for lexeme in scalars]
         for shape in containers:
             depth = self.depth + 1
@@ -55,7 +58,7 @@ class Value(Position):
             if isinstance(shape, Objects):
                 frame = ObjectFrame(shape, *setting)
                 if shape.rest is ANYTHING and not shape.rules and depth <= _MAX_OUTLINED_DEPTH:
-                    outline = _after_free_key(frame.punctuation, depth)
+                    outline = _shared_outline(_after_free_key, frame.punctuation, depth)
                     frame.after_free_key = ((outline, (then,)),)
             else:
                 frame = ArrayFrame(shape, *setting)
@@ -67,6 +70,11 @@ class Value(Position):
 
     def shortcuts(self) -> Shortcuts:
         return ((size_of(self.schema) + self.punctuation.doubt, self.then),)
+
+    def outlines(self) -> Sequence[Outlined] | None:
+        if not self.may_have_outlines or self.depth > _MAX_OUTLINED_DEPTH:
+            return None
+        return ((_shared_outline(_any_value, self.punctuation, self.depth), (self.then,)),)
 
     def clear(self) -> None:
         frames = self.frames.copy()  # another thread may be clearing them too
@@ -86,15 +94,24 @@ class Value(Position):
 
 
 _OUTLINES = Ledger(STATES)
-_after_free_keys: dict[tuple[Punctuation, int], Outline] = {}
+_shared_outlines: dict[Hashable, Outline] = {}
+_BEYOND = Fixed(((hole(0), END),))
 
 
-def _after_free_key(punctuation: Punctuation, depth: int) -> Outline:
-    """What follows an undeclared key is the same in every schema."""
-    outline = _after_free_keys.get((punctuation, depth))
-    if outline is None:
-        beyond = Fixed(((hole(0), END),))
-        frame = ObjectFrame(ALL_OBJECTS, beyond, punctuation, depth, partial(Value, []))
-        outline = Outline(AfterKey(frame, frame.plan.start, None, ANYTHING), _OUTLINES)
-        _OUTLINES.store(_after_free_keys, (punctuation, depth), outline, 20_000)
-    return outline
+def _shared_outline(
+    make: Callable[[Punctuation, int], Position], punctuation: Punctuation, depth: int
+) -> Outline:
+    """The outline of a position that is the same in every schema."""
+    key = (make, punctuation, depth)
+    return _shared_outlines.get(key) or _OUTLINES.store(
+        _shared_outlines, key, Outline(make(punctuation, depth), _OUTLINES), 20_000
+    )
+
+
+def _any_value(punctuation: Punctuation, depth: int) -> Position:
+    return Value([], ANYTHING, _BEYOND, punctuation, depth)
+
+
+def _after_free_key(punctuation: Punctuation, depth: int) -> Position:
+    frame = ObjectFrame(ALL_OBJECTS, _BEYOND, punctuation, depth, partial(Value, []))
+    return AfterKey(frame, frame.plan.start, None, ANYTHING)

@@ -16,8 +16,9 @@ from guided.fsm.lengths import length_of
 from guided.fsm.masks import Part, Trail, find_mask
 from guided.fsm.memo import Ledger
 from guided.fsm.pruning import Pruner
+from guided.fsm.rows import Mask
 from guided.fsm.scanner import NO_TOKENS, Scanner
-from guided.fsm.state import FirstState, Mask, State
+from guided.fsm.state import FirstState, State
 from guided.fsm.state_masks import find_state_mask
 from guided.fsm.tokens import TokenTable
 from guided.work import STEP, metered

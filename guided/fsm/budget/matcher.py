@@ -10,8 +10,8 @@ from guided.fsm.budget.judge import Judge
 from guided.fsm.budget.tails import Tail
 from guided.fsm.lengths import MAX_LENGTH
 from guided.fsm.matcher import Matcher, as_integer
-from guided.fsm.rows import Rows
-from guided.fsm.state import Mask, State
+from guided.fsm.rows import Mask, Rows
+from guided.fsm.state import State
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index

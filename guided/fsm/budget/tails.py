@@ -6,10 +6,10 @@ import math
 from collections.abc import Hashable
 
 from guided.fsm.lengths import best_step
+from guided.fsm.levels import ROOT
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
 from guided.fsm.scanner import Scanner
-from guided.fsm.trie import ROOT
 from guided.fsm.whole_tokens import WholeToken
 
 _NO_BYTE = -1
