@@ -22,12 +22,13 @@ import lark
 
 from mask_benchmark.budgets import BudgetWalker, FindFault, Thrift
 from mask_benchmark.corpus import Case, example_grammars, load_case, load_encoding
-from mask_benchmark.engines import Engine, Guided, GuidedWithBudget
+from mask_benchmark.engines import Guided, GuidedWithBudget
+from mask_benchmark.grammar_texts import with_random_texts
 from mask_benchmark.oracle import find_fault
 from mask_benchmark.report import format_table
 from mask_benchmark.results import Outcome
 from mask_benchmark.walks import format_failed_walks, format_walks
-from mask_benchmark.worker import Worker, use_one_thread
+from mask_benchmark.worker import Worker, take_turns, use_one_thread
 
 TIME_LIMIT_SECONDS = 60
 
@@ -91,18 +92,26 @@ def format_thrift(thrifts: list[Thrift]) -> str:
 def report_cost(paths: list[Path]) -> str:
     rows = [["mean step, µs", "no budget", f"budget of {GuidedWithBudget.MAX_TOKENS:,}", "ratio"]]
     groups = {"MaskBench": list(map(load_case, paths))}
-    groups.update({case.name: [case] for case in example_grammars()})
+    groups.update({case.name: [with_random_texts(case)] for case in example_grammars()})
     for name, cases in groups.items():
-        free, budgeted = (mean_step(engine, cases) for engine in (Guided, GuidedWithBudget))
+        free, budgeted = mean_steps(cases)
         rows.append([name, f"{free:,.1f}", f"{budgeted:,.1f}", f"{budgeted / free:.2f}"])
     return format_table(rows)
 
 
-def mean_step(engine: type[Engine], cases: list[Case]) -> float:
-    with closing(Worker(engine)) as worker:
-        results = [worker.replay(case, TIME_LIMIT_SECONDS) for case in cases]
-    passed = [result for result in results if result.outcome is Outcome.PASSED]
-    return fmean(step for result in passed for text in result.step_ns for step in text) / 1000
+def mean_steps(cases: list[Case]) -> list[float]:
+    """Without a budget and with one, over the cases that pass both ways."""
+    with closing(Worker(Guided)) as free, closing(Worker(GuidedWithBudget)) as budgeted:
+        turns = take_turns([free, budgeted], cases, TIME_LIMIT_SECONDS)
+    passed = [
+        case.name
+        for case in cases
+        if all(results[case.name].outcome is Outcome.PASSED for results in turns)
+    ]
+    return [
+        fmean(step for name in passed for text in results[name].step_ns for step in text) / 1000
+        for results in turns
+    ]
 
 
 if __name__ == "__main__":

@@ -12,22 +12,19 @@ Each figure is the median of several such processes.
 from __future__ import annotations
 
 import argparse
-import random
 import sys
-from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain
 from statistics import fmean, median
 
-from mask_benchmark.corpus import Case, Text, example_grammars, grammar_case, load_encoding
+from mask_benchmark.corpus import Case, example_grammars, grammar_case
 from mask_benchmark.engines import Engine, Guided, LLGuidance
+from mask_benchmark.grammar_texts import RANDOM_TOKENS, with_random_texts
 from mask_benchmark.report import format_table
 from mask_benchmark.results import Outcome, SchemaResult
 from mask_benchmark.worker import SetUpError, Worker, use_one_thread
 
 TIME_LIMIT_SECONDS = 300
-MIN_RANDOM_BYTES, MAX_RANDOM_BYTES = 20, 400
 
 # Each text has well over 5,000 tokens.
 LONG_TEXTS = {
@@ -47,7 +44,7 @@ def main() -> None:
     )
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument(
-        "--tokens", type=int, default=20_000, metavar="N", help="of random text (default: 20,000)"
+        "--tokens", type=int, default=RANDOM_TOKENS, metavar="N", help="of random text per grammar"
     )
     parser.add_argument("--growth", action="store_true", help="time long texts instead")
     options = parser.parse_args()
@@ -65,7 +62,7 @@ def report_examples(runs: int, tokens: int) -> str:
     longer = []
     for case in example_grammars():
         sample_count = len(case.texts)
-        case = replace(case, texts=[*case.texts, *random_texts(case, tokens)])
+        case = with_random_texts(case, tokens)
         results = [[replay_cold(each, case) for each in (Guided, LLGuidance)] for _ in range(runs)]
         engines = list(zip(*results, strict=True))
         first = [median(run.first_mask_ns for run in each) / 1e6 for each in engines]
@@ -82,26 +79,6 @@ def compare_steps(engines: list[tuple[SchemaResult, ...]], texts: int) -> list[s
     )
     count = sum(map(len, engines[0][0].step_ns[:texts]))
     return [f"{count:,}", f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.2f}"]
-
-
-def random_texts(case: Case, tokens: int) -> Iterator[Text]:
-    """Distinct random outputs, but for those that llguidance's greedy lexer rejects."""
-    # Only here, so that the timed workers, which import this file, start cold.
-    import guided
-    from guided.cli.samples.alphabet import Alphabet
-    from guided.cli.samples.walk import Walk
-
-    peer = LLGuidance(load_encoding())
-    peer.load_vocabulary()
-    alphabet, rng, seen = Alphabet(guided.Grammar(case.schema)), random.Random(0), set()
-    while tokens > 0:
-        output = Walk(alphabet, MAX_RANDOM_BYTES, rng).finish()
-        if len(output) >= MIN_RANDOM_BYTES and output not in seen:
-            seen.add(output)
-            single = grammar_case(case.name, case.schema, [output])
-            if all(map(peer.compile(single).consume_token, single.texts[0].token_ids)):
-                tokens -= len(single.texts[0].token_ids)
-                yield single.texts[0]
 
 
 def report_growth() -> str:

@@ -27,7 +27,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from datetime import datetime, timezone
-from itertools import islice
 from pathlib import Path
 
 from mask_benchmark.corpus import Case, load_case, load_encoding
@@ -36,9 +35,7 @@ from mask_benchmark.large_schemas import format_large, large_cases
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
 from mask_benchmark.suite import format_suite, load_suite, scored_failures
-from mask_benchmark.worker import SetUpError, Worker, use_one_thread
-
-SCHEMAS_PER_TURN = 100
+from mask_benchmark.worker import SetUpError, Worker, take_turns, use_one_thread
 
 
 def main() -> None:
@@ -185,22 +182,21 @@ def read_cases(paths: list[Path], label: str) -> Iterator[Case]:
 def measure(
     names: Iterable[str], cases: Iterable[Case], time_limit: float, run: str
 ) -> list[EngineResult]:
-    turns = []
+    engines = [ENGINES[name] for name in dict.fromkeys(names)]
     try:
         with ExitStack() as stack:
-            for engine in (ENGINES[name] for name in dict.fromkeys(names)):
-                worker = stack.enter_context(closing(Worker(engine)))
-                version = importlib.metadata.version(engine.distribution)
-                gauges = worker.floor_ns, worker.imported_bytes
-                result = EngineResult(engine.name, version, run, worker.vocabulary_ns, {}, *gauges)
-                turns.append((worker, result))
-            left = iter(cases)
-            while turns and (block := list(islice(left, SCHEMAS_PER_TURN))):
-                for worker, result in turns:
-                    result.schemas |= {case.name: worker.replay(case, time_limit) for case in block}
+            workers = [stack.enter_context(closing(Worker(engine))) for engine in engines]
+            turns = take_turns(workers, cases, time_limit)
     except SetUpError as error:
         sys.exit(f"error: {error}\nRun `scripts/setup bench`, or leave it out with --engines.")
-    return [result for _, result in turns]
+    results = []
+    for engine, worker, schemas in zip(engines, workers, turns, strict=True):
+        version = importlib.metadata.version(engine.distribution)
+        gauges = worker.floor_ns, worker.imported_bytes
+        results.append(
+            EngineResult(engine.name, version, run, worker.vocabulary_ns, schemas, *gauges)
+        )
+    return results
 
 
 if __name__ == "__main__":

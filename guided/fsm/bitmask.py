@@ -14,7 +14,17 @@ from guided.fsm.rows import Mask, Patch
 class BitmaskView:
     """One row at a time of an int32 `[rows, words]` NumPy array or CPU tensor."""
 
-    __slots__ = ("_array", "_needed", "_surplus", "address", "data", "row", "source", "words")
+    __slots__ = (
+        "_array",
+        "_is_flat",
+        "_needed",
+        "_surplus",
+        "address",
+        "data",
+        "row",
+        "source",
+        "words",
+    )
 
     row: int | None
     words: np.ndarray[Any, Any]
@@ -35,6 +45,7 @@ class BitmaskView:
             raise GuidedError("bitmask is read-only")
         self._array = array.view(np.uint32)
         self._surplus = array.shape[1] > needed
+        self._is_flat = array.strides[1] == array.itemsize and sys.byteorder == "little"
         self.row = None
 
     def move_to(self, row: int) -> None:
@@ -43,8 +54,7 @@ class BitmaskView:
         self.row = None
         words = self._array[row, : self._needed] if self._surplus else self._array[row]
         # Bytes take a copy and a bit set several times sooner than NumPy indexing does.
-        is_flat = words.flags.c_contiguous and sys.byteorder == "little"
-        self.words, self.data = words, words.data.cast("B") if is_flat else None
+        self.words, self.data = words, words.data.cast("B") if self._is_flat else None
         self.row = row
 
     def fill(self, mask: Mask, patch: Patch | None = None) -> None:

@@ -30,6 +30,7 @@ COMMON_BYTES = bytes(
         ]
     )
 )
+_IS_COMMON = bytes(byte in COMMON_BYTES for byte in range(256))
 PREFERRED_BYTES = bytes(dict.fromkeys([*COMMON_BYTES, *range(256)]))
 
 
@@ -40,7 +41,7 @@ def is_sure(length: float) -> bool:
 def length_of(lexeme: Lexeme | bytes) -> float:
     """The length of the completion that `best_step` leads along."""
     if isinstance(lexeme, bytes):
-        return len(lexeme) + DOUBT if lexeme.translate(None, COMMON_BYTES) else len(lexeme)
+        return len(lexeme) + DOUBT if 0 in lexeme.translate(_IS_COMMON) else len(lexeme)
     if lexeme.length is not None:
         return lexeme.length
     path: list[tuple[Lexeme, float]] = []

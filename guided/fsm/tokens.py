@@ -39,7 +39,7 @@ class TokenTable:
         self.spells_everything = self.single_bytes >= _TEXT_BYTES
 
     def scanner_for(self, state: State) -> Scanner:
-        return (isinstance(state, FirstState) and self.first_scanner) or self.scanner
+        return (type(state) is FirstState and self.first_scanner) or self.scanner
 
     @cached_property
     def longest_token(self) -> int:

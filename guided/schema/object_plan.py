@@ -173,6 +173,12 @@ class ObjectPlan:
             [number for number in range(bits.bit_length()) if bits >> number & 1] if bits else [],
         )
 
+    def ordered_keys_owed(self, progress: Progress) -> int | None:
+        """How many required keys have not come yet, if all of those have a place in the order."""
+        if self._unordered_required & ~progress.seen:
+            return None
+        return len(self._ordered_required) - bisect_left(self._ordered_required, progress.number)
+
     def can_close(self, progress: Progress) -> bool:
         required = self._ordered_required
         return (

@@ -101,6 +101,11 @@ def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size
 
 def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf = size_of) -> float:
     """The bytes of the members that must still come, with a comma before each."""
+    if plan.is_plain and (left := plan.ordered_keys_owed(progress)) is not None:
+        if not left:
+            return 0
+        if plan.required_sizes is not None:
+            return plan.required_sizes[left]
     ordered, unordered = plan.required_after(progress)
     total: float = 0
     if ordered:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from multiprocessing.connection import Connection
 from time import perf_counter_ns
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from mask_benchmark.replay import replay
 from mask_benchmark.results import Outcome, SchemaResult
 
 _SET_UP_LIMIT_SECONDS = 300
+_CASES_PER_TURN = 100
 
 
 class SetUpError(Exception):
@@ -82,6 +84,18 @@ class Worker:
             self.close()
             raise SetUpError(f"{self._engine.name} did not start: {reply}")
         return reply
+
+
+def take_turns(
+    workers: Sequence[Worker], cases: Iterable[Case], time_limit: float
+) -> list[dict[str, SchemaResult]]:
+    """Each worker's results. They alternate, so that a machine whose speed drifts favours none."""
+    results: list[dict[str, SchemaResult]] = [{} for _ in workers]
+    left = iter(cases)
+    while workers and (turn := list(islice(left, _CASES_PER_TURN))):
+        for worker, own in zip(workers, results, strict=True):
+            own.update((case.name, worker.replay(case, time_limit)) for case in turn)
+    return results
 
 
 def _serve(engine_type: type[Engine], load: Callable[[], Encoding], pipe: Connection) -> None:

@@ -87,7 +87,7 @@ class Judge:
         trail = Trail(uses_outlines=True)
         find_state_mask(self._table, self._pruner, state, trail)
         ample = self._needs.of_trail(self._table.scanner_for(state), trail)
-        if isinstance(state, FirstState) and (blank := state.after_blank) is not None:
+        if type(state) is FirstState and (blank := state.after_blank) is not None:
             ample = max(ample, 1 + max(self.find_ample_room(blank), -1))
         state.ample_room = ample
         return ample

@@ -24,6 +24,7 @@ from guided.fsm.whole_tokens import WholeToken
 
 # Of the threads that look nearest to the end, this many have their completions written out.
 _TRIED_THREADS = 3
+_FREE_REACH = MAX_CHARACTER_BYTES + FREE_DETOUR  # of a reader that takes any text
 
 
 class GroupNeeds(NamedTuple):
@@ -43,17 +44,23 @@ class Needs:
         """A bound in bytes for a whole mask."""
         most = -math.inf
         distances = self._distances.known
-        for part in trail.parts:
+        if trail.parts and not self._table.has_common_bytes:
+            return math.inf
+        # Backwards, since a distance is quickest to find when the next one is known.
+        for part in reversed(trail.parts):
             _, lexeme, position, scan, _ = part
+            if type(lexeme) is bytes:
+                reach = length_of(lexeme[1:])
+            elif position.reads:
+                is_free = isinstance(lexeme, Lexeme) and lexeme.takes_any_text()
+                reach = _FREE_REACH if is_free else self._reach(scanner, Part._make(part))
+                position = position.stand_in()
             # A scan may serve several lexemes, but nearly always it is the one that it served last.
-            if (known := scan.reach) is None or known[0] != lexeme or position.reads:
-                reach = self._reach(scanner, Part._make(part))
-                if position.reads:
-                    position = position.stand_in()
-                else:
-                    scan.reach = (lexeme, reach)
-            else:
+            elif (known := scan.reach) is not None and known[0] is lexeme:
                 reach = known[1]
+            else:
+                reach = self._reach(scanner, Part._make(part))
+                scan.reach = (lexeme, reach)
             need = reach + (distances.get(position) or self._distances.of(position))
             if need % 1 != 0:
                 return math.inf
@@ -92,7 +99,7 @@ class Needs:
         if isinstance(lexeme, WholeToken):
             return 0
         if part.position.reads and lexeme.takes_any_text():
-            return MAX_CHARACTER_BYTES + FREE_DETOUR
+            return _FREE_REACH
         reach = lexeme.reach()
         if part.position.reads and (awaited := cast(Reader, part.position).awaited()):
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, awaited)))
