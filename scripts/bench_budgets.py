@@ -15,8 +15,9 @@ import argparse
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 import lark
 
@@ -90,17 +91,21 @@ def format_thrift(thrifts: list[Thrift]) -> str:
 
 
 def report_cost(paths: list[Path]) -> str:
-    rows = [["mean step, µs", "no budget", f"budget of {GuidedWithBudget.MAX_TOKENS:,}", "ratio"]]
+    budget = f"budget of {GuidedWithBudget.MAX_TOKENS:,}"
+    rows = [["mean step, µs", "no budget", budget, "ratio", "ratio of the median case"]]
     groups = {"MaskBench": list(map(load_case, paths))}
     groups.update({case.name: [with_random_texts(case)] for case in example_grammars()})
     for name, cases in groups.items():
-        free, budgeted = mean_steps(cases)
-        rows.append([name, f"{free:,.1f}", f"{budgeted:,.1f}", f"{budgeted / free:.2f}"])
+        steps = timed_steps(cases)
+        free, budgeted = (fmean(chain(*each)) / 1000 for each in steps)
+        typical = median(sum(b) / sum(a) for a, b in zip(*steps, strict=True) if a)
+        ratios = (f"{ratio:.2f}" for ratio in (budgeted / free, typical))
+        rows.append([name, f"{free:,.1f}", f"{budgeted:,.1f}", *ratios])
     return format_table(rows)
 
 
-def mean_steps(cases: list[Case]) -> list[float]:
-    """Without a budget and with one, over the cases that pass both ways."""
+def timed_steps(cases: list[Case]) -> list[list[list[int]]]:
+    """Without a budget and with one: the steps of each case that passes both ways."""
     with closing(Worker(Guided)) as free, closing(Worker(GuidedWithBudget)) as budgeted:
         turns = take_turns([free, budgeted], cases, TIME_LIMIT_SECONDS)
     passed = [
@@ -108,10 +113,7 @@ def mean_steps(cases: list[Case]) -> list[float]:
         for case in cases
         if all(results[case.name].outcome is Outcome.PASSED for results in turns)
     ]
-    return [
-        fmean(step for name in passed for text in results[name].step_ns for step in text) / 1000
-        for results in turns
-    ]
+    return [[list(chain(*results[name].step_ns)) for name in passed] for results in turns]
 
 
 if __name__ == "__main__":

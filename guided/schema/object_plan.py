@@ -111,7 +111,10 @@ class ObjectPlan:
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
         self._free_members: dict[Schema, list[Member]] = {}
-        self.required_sizes: list[float] | None = None  # kept here by `sizes.py`
+        # These three are kept here by `sizes.py`.
+        self.required_sizes: list[float] | None = None
+        self.member_sizes: dict[int, float] = {}
+        self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
         owed = (1 << len(shape.demands)) - 1
         self.start = Progress(0, 0, 0, owed) if owed else ordered_progress(0)
 

@@ -7,7 +7,7 @@ container depends on another, and then serve only to steer.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from heapq import nsmallest
 from itertools import accumulate
 
@@ -125,15 +125,11 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
     if missing <= 0 and not progress.owed:
         return total
     optional = [number for number in plan.available(progress) if number not in required]
-    for number, demand in enumerate(plan.shape.demands):
+    for number in range(len(plan.shape.demands)):
         if progress.owed >> number & 1:
-            hosted = [
-                size(all_of(plan.shape.value(plan.keys[each]), demand.schema))
-                for each in required
-                if demand.accepts(plan.keys[each])
-            ]
-            if min(hosted, default=math.inf) == math.inf:
-                total += min(_hosts(plan, optional, number, size), default=math.inf)
+            hosts, other = _hosts(plan, number, size)
+            if required.isdisjoint(hosts):
+                total += min([other, *[hosts[each] for each in hosts.keys() & optional]])
                 missing -= 1
     if missing > 0:
         named = nsmallest(missing, (_member(plan, number, size) for number in optional))
@@ -143,20 +139,36 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
     return total + DOUBT
 
 
-def _hosts(plan: ObjectPlan, numbers: list[int], demanded: int, size: SizeOf) -> Iterator[float]:
-    """The size of each member that could meet a demand."""
-    demand = plan.shape.demands[demanded]
-    for key in (plan.keys[number] for number in numbers):
-        if demand.accepts(key):
-            yield _key(key) + size(all_of(plan.shape.value(key), demand.schema))
-    for region in plan.regions:
-        if region.demands >> demanded & 1:
-            yield _other(region, all_of(region.schema, demand.schema), size)
+def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, float], float]:
+    """The size of each named member that could meet a demand, and the least of any other."""
+    found = plan.host_sizes.get(demanded)
+    if found is None:
+        demand = plan.shape.demands[demanded]
+        named = {
+            number: _key(key) + size(all_of(plan.shape.value(key), demand.schema))
+            for number, key in enumerate(plan.keys)
+            if demand.accepts(key)
+        }
+        others = [
+            _other(region, all_of(region.schema, demand.schema), size)
+            for region in plan.regions
+            if region.demands >> demanded & 1
+        ]
+        hosts = {number: each for number, each in named.items() if each < math.inf}
+        found = (hosts, min(others, default=math.inf))
+        if size is size_of:  # any other is on its way to a fixed point
+            plan.host_sizes[demanded] = found
+    return found
 
 
 def _member(plan: ObjectPlan, number: int, size: SizeOf) -> float:
-    key = plan.keys[number]
-    return _key(key) + size(plan.shape.value(key))
+    found = plan.member_sizes.get(number)
+    if found is None:
+        key = plan.keys[number]
+        found = _key(key) + size(plan.shape.value(key))
+        if size is size_of:
+            plan.member_sizes[number] = found
+    return found
 
 
 def _key(key: str) -> float:

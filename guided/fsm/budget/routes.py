@@ -112,6 +112,9 @@ class Routes:
             rank = (beyond >= distance, promised and not is_sure(total), total)
             if rank < best and total <= MAX_LENGTH:
                 best, best_edge = rank, edge
+                # Measuring the others may open every key of every object that could come.
+                if not any(rank[:2]) and int(total) <= distance:
+                    break
         return best_edge
 
     def _cross(
