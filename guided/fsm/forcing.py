@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from guided.fsm.levels import ROOT
-from guided.fsm.masks import find_mask
+from guided.fsm.masks import find_pieces
 from guided.fsm.position import Edges
 from guided.fsm.scanner import Scanner
 from guided.fsm.threads import feed
@@ -52,7 +52,8 @@ def settled_length(scanner: Scanner, text: bytes, threads: Edges) -> int:
     trie = scanner.trie
     for start in range(max(len(text) - int(trie.heights[ROOT]), 0), len(text)):
         if (node := trie.find(text[start:])) >= 0 and trie.heights[node]:
-            row, extras = find_mask(scanner, threads, None, (scanner.node_of([node]), False))
+            pieces = find_pieces(scanner, threads, None, (scanner.node_of([node]), False))
+            (row, extras), _ = scanner.rows.combine(pieces)
             if extras or row != scanner.rows.empty:
                 return start
     return len(text)

@@ -1,4 +1,4 @@
-"""Puts a mask together from scans."""
+"""Finds the scans that a mask is put together from."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from guided.fsm.closings import set_all_apart, set_apart
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.outlines import Hole, Outline, Outlined
 from guided.fsm.position import END, Edges, Position, Reader
-from guided.fsm.rows import Mask, Pieces
+from guided.fsm.rows import Pieces
 from guided.fsm.scanner import AT_HOLE, NO_TOKENS, Node, Scan, Scanner
 from guided.fsm.threads import MERGE_ABOVE, coalesce, feed
 
+# Up to this many threads are quicker to scan than to take from an outline.
 _FEW_THREADS = 4
+# A sketch with more has them combined, which drops repeats.
 _MAX_SKETCH_PIECES = 32
 
 # An exit trie, and whether its tokens have gone through a reader's stand-in: they are *assumed*.
@@ -57,13 +59,6 @@ class Trail:
         self.holes: dict[tuple[Spot, int], None] = {}
 
 
-def find_mask(
-    scanner: Scanner, threads: Edges, trail: Trail | None = None, start: Spot | None = None
-) -> Mask:
-    """The tokens that `threads` allow."""
-    return scanner.rows.combine(find_pieces(scanner, threads, trail, start))[0]
-
-
 def find_pieces(
     scanner: Scanner, threads: Edges, trail: Trail | None, start: Spot | None = None
 ) -> Pieces:
@@ -83,7 +78,7 @@ def find_pieces(
     if len(threads) > _FEW_THREADS:
         # After a colon, say, there is the space that may follow, and all that may follow that.
         position = threads[0][1]
-        if position.may_have_outlines and not position.reads and threads[1:] == position.edges:
+        if position.may_have_outlines and threads[1:] == position.edges:
             edges, outlined = threads[:1], [((node, assumed), position)]
     while True:
         scans = node.scans

@@ -13,7 +13,7 @@ from guided.fsm.budget.routes import Routes
 from guided.fsm.budget.tails import NO_WAY, NOTHING_LEFT, Tail, shorter
 from guided.fsm.distances import Distances
 from guided.fsm.lengths import length_of
-from guided.fsm.masks import Part, Trail, find_mask
+from guided.fsm.masks import Part, Trail, find_pieces
 from guided.fsm.memo import Ledger
 from guided.fsm.pruning import Pruner
 from guided.fsm.rows import Mask
@@ -139,7 +139,7 @@ class Judge:
         if appraisals is None:
             scanner = self._table.scanner_for(state)
             trail = Trail(uses_outlines=False)
-            find_mask(scanner, state.threads, trail)
+            find_pieces(scanner, state.threads, trail)
             parts = list(map(Part._make, trail.parts))
             appraisals = [_Appraisal(part, self._needs.in_bytes(scanner, part)) for part in parts]
             self._ledger.store(self._appraisals, state, appraisals, 200 + 600 * len(parts))

@@ -15,7 +15,7 @@ from guided.fsm.distances import FREE_DETOUR, Distances
 from guided.fsm.endings import Endings, Group, endings_of
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import MAX_CHARACTER_BYTES, Lexeme
-from guided.fsm.masks import Part, Trail, find_mask
+from guided.fsm.masks import Part, Trail, find_pieces
 from guided.fsm.position import Edges, Position, Reader
 from guided.fsm.scanner import Scanner
 from guided.fsm.threads import feed
@@ -69,7 +69,7 @@ class Needs:
         for sketch, (outline, beyond) in trail.sketches:
             if sketch.need is None:  # as far as the nearest hole
                 inner = Trail(uses_outlines=False)
-                find_mask(scanner, outline.position.expand(), inner, sketch.spot)
+                find_pieces(scanner, outline.position.expand(), inner, sketch.spot)
                 sketch.need = self.of_trail(scanner, inner)
             for position in beyond if sketch.need >= 0 else ():
                 need = sketch.need + self._distances.of(position)
