@@ -70,8 +70,7 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if shape.least > shape.most:
         return False
     # No short cut: every part that is still unknown must be heard of at once.
-    needed = _needed(shape) if shape.least or isinstance(shape, Objects) else ()
-    if needed and False in [part.inhabited or inhabited(part) for _, part in needed]:
+    if False in [part.inhabited or inhabited(part) for _, part in _needed(shape)]:
         return False
     if isinstance(shape, Objects):
         if shape.least == 0 and shape.most == UNBOUNDED and not shape.demands:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -82,7 +83,7 @@ class ObjectPlan:
     """
 
     def __init__(self, shape: Objects) -> None:
-        self.shape = shape.unplanned()  # since a cycle would be left to the garbage collector
+        self.shape = replace(shape)  # a copy, since a cycle would be left to the garbage collector
         self.most = shape.most
         names = dict.fromkeys(shape.order)
         names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})
@@ -110,13 +111,11 @@ class ObjectPlan:
         }
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
-        self._free_members: dict[Schema, list[Member]] = {}
         # These three are kept here by `sizes.py`.
         self.required_sizes: list[float] | None = None
         self.member_sizes: dict[int, float] = {}
         self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
-        owed = (1 << len(shape.demands)) - 1
-        self.start = Progress(0, 0, 0, owed) if owed else ordered_progress(0)
+        self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
 
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
@@ -222,12 +221,6 @@ class ObjectPlan:
         return self._members(self.shape.value(key), meets, after, test)
 
     def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
-        if self.is_plain and not progress.seen:
-            if not (members := self._free_members.get(region.schema)):
-                after = ordered_progress(self.ordered_count)
-                members = self._members(region.schema, 0, after, test)
-                self._free_members[region.schema] = members
-            return members
         after = Progress(self.ordered_count, progress.seen, progress.size, progress.owed)
         return self._members(region.schema, region.demands, after, test)
 

@@ -53,15 +53,12 @@ class ObjectFrame(Frame[Objects]):
 
     def has_room(self, progress: Progress) -> bool:
         plan = self.plan
-        if (self.after_free_key is not None and plan.is_plain) or not plan.can_close(progress):
-            return True
-        for region in plan.regions:
-            if plan.other_members(progress, region, is_inhabited):
-                return True
-        for number in plan.next_numbers(progress):  # noqa: SIM110 - quicker than `any`
-            if self.key_edges(progress, number, None):
-                return True
-        return False
+        return (
+            (self.after_free_key is not None and plan.is_plain)
+            or not plan.can_close(progress)
+            or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
+            or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
+        )
 
     def named_edges(self, progress: Progress, taken: Taken | None) -> list[Edge]:
         edges: list[Edge] = []
@@ -144,10 +141,7 @@ class OtherKey(InObject, StringSlot):
     __slots__ = ("members", "reads_named_keys", "region")
 
     def __init__(self, before: BeforeKey, region: Region, members: list[Member]) -> None:
-        self.edges = None
-        self.frame = before.frame
-        self.progress = before.progress
-        self.taken = before.taken
+        super().__init__(before.frame, before.progress, before.taken)
         self.region = region
         self.members = members
         self.reads_named_keys = False

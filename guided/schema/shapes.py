@@ -87,13 +87,6 @@ class Objects:
     demands: tuple[Demand, ...] = ()
     plan: Any = None  # kept here by `object_plan.py`
 
-    def unplanned(self) -> Objects:
-        """A copy, made ten times sooner than by `dataclasses.replace`."""
-        sizes = (self.least, self.most)
-        return Objects(
-            self.rest, self.properties, self.rules, self.required, self.order, *sizes, self.demands
-        )
-
     def value(self, key: str) -> Schema:
         schema = self.properties.get(key)
         if schema is not None or not self.rules:
