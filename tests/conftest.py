@@ -1,5 +1,6 @@
 """How the suite is shared between the workers that `scripts/test` starts."""
 
+import gc
 import os
 
 import pytest
@@ -10,6 +11,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # Torch's threads spin while they wait for each other, which is ruinous on busy cores.
     # The variable also reaches the processes that tests start.
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def spare_the_collector():
+    """Each full collection would otherwise trace torch, transformers and every loaded tokenizer."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the marks

@@ -15,7 +15,10 @@ import pytest
 import guided
 from required_tools import tool_is_missing, toolchain_with
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="stages a Linux toolchain")
+pytestmark = [
+    pytest.mark.toolchain,
+    pytest.mark.skipif(sys.platform != "linux", reason="stages a Linux toolchain"),
+]
 
 COMPILES = "it compiles for sm_80"
 UTILITIES = ("sh", "as", "ld", "sleep", "uname", "file", "dirname", "readlink")

@@ -17,6 +17,8 @@ from guided.kernels.kernel import KernelUnavailable
 from guided.kernels.probe import Tool
 from required_tools import toolchain_with
 
+pytestmark = pytest.mark.toolchain
+
 TOOLS = {compile_with_nvrtc: ["nvrtc"], compile_with_toolkit: ["nvcc", "host_compiler", "ninja"]}
 ELF_MACHINE_CUDA = 190
 

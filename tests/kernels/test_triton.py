@@ -68,6 +68,7 @@ def compiled(triton, tmp_path_factory):
     return json.loads(run.stdout)
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("target", ELF_MACHINES)
 def test_one_binary_a_dtype_serves_every_shape(compiled, target):
     expected = {"elf_machine": ELF_MACHINES[target], "names_target": True}
