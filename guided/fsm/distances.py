@@ -14,8 +14,6 @@ from guided.fsm.outlines import Hole
 from guided.fsm.position import END, Position, Stretch
 from guided.fsm.whole_tokens import WholeToken
 
-# Where any text may be read, this many more bytes get past all those that a reader awaits.
-FREE_DETOUR = 4
 _MAX_STEPS = 1_000_000
 
 
@@ -68,11 +66,10 @@ class Distances:
             if self._has_token is None:
                 return 1 + DOUBT, then
             return 1 if self._has_token(stretch) else math.inf, then
-        length = length_of(stretch)
         if not then.reads:
-            return length, then
-        detour = FREE_DETOUR if cast(Lexeme, stretch).takes_any_text() else DOUBT
-        return length + detour, then.stand_in()
+            return length_of(stretch), then
+        length = cast(Lexeme, stretch).plenty().length + 1
+        return length if length < math.inf else length_of(stretch) + DOUBT, then.stand_in()
 
 
 def distance_of(position: Position) -> float:

@@ -10,6 +10,7 @@ from guided.fsm.memo import AUTOMATA
 
 UNBOUNDED = 1 << 62
 MAX_CHARACTER_BYTES = 12  # as two escaped surrogates
+PLENTY = 1 << 24  # more texts than a reader ever awaits
 
 
 class Moves(NamedTuple):
@@ -20,6 +21,16 @@ class Moves(NamedTuple):
 
 
 NO_MOVES = Moves(bytes(256), (None,))
+
+
+class Plenty(NamedTuple):
+    """Within how many common bytes, its delimiter aside, a lexeme has `PLENTY` distinct texts."""
+
+    length: float
+    reach: float  # the same, after whatever whole characters
+
+
+NO_PLENTY = Plenty(math.inf, math.inf)
 
 
 class Lexeme:
@@ -101,6 +112,10 @@ class Lexeme:
     def reach(self) -> float:
         """A sure bound on the length of the shortest completion, after whatever bytes."""
         return math.inf
+
+    def plenty(self) -> Plenty:
+        """Asked of a reader's lexeme, whose shortest texts may all be refused."""
+        return NO_PLENTY
 
     def takes_any_text(self) -> bool:
         return False

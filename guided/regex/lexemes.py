@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from guided.fsm.counted import counted
-from guided.fsm.lexeme import DONE, MAX_CHARACTER_BYTES, Lexeme, Moves
+from guided.fsm.lexeme import DONE, MAX_CHARACTER_BYTES, Lexeme, Moves, Plenty
 from guided.fsm.memo import AUTOMATA
 from guided.fsm.position import Before, Position
 from guided.regex import charset, counts, liveness, terms
 from guided.regex.derivatives import branches
+from guided.regex.plenty import plenty_of
 from guided.regex.reach import reach_of
 from guided.regex.spelling import UTF8, Encoding, Spelling
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
@@ -92,6 +93,9 @@ class Text(Lexeme):
         if self.encoding.spell is UTF8.spell:
             return characters + 3 if is_ascii else math.inf
         return characters + MAX_CHARACTER_BYTES if is_bare else math.inf
+
+    def plenty(self) -> Plenty:
+        return plenty_of(self.term)
 
     def takes_any_text(self) -> bool:
         return self.term is ANY_TEXT

@@ -8,8 +8,8 @@ from guided.fsm.memo import AUTOMATA
 from guided.regex import charset
 from guided.regex.terms import Chars, Either, Repeat, Sequence, Term
 
-_BARE = charset.from_ranges([(0x20, 0x22), (0x23, 0x5C), (0x5D, 0x7F)])
-_ASCII = charset.union(_BARE, charset.from_text('"\\\t\n\r'))
+BARE = charset.from_ranges([(0x20, 0x22), (0x23, 0x5C), (0x5D, 0x7F)])
+_ASCII = charset.union(BARE, charset.from_text('"\\\t\n\r'))
 
 
 class Reach(NamedTuple):
@@ -40,7 +40,7 @@ def _keep(term: Term, reach: Reach) -> Reach:
 
 def _find_reach(term: Term) -> Reach:
     if isinstance(term, Chars):
-        is_bare = bool(charset.intersection(term.members, _BARE))
+        is_bare = bool(charset.intersection(term.members, BARE))
         return Reach(1, is_bare or bool(charset.intersection(term.members, _ASCII)), is_bare)
     if isinstance(term, Repeat):
         body = reach_of(term.body)

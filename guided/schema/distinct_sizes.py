@@ -6,7 +6,6 @@ import math
 from decimal import Decimal
 from functools import lru_cache
 
-from guided.fsm.distances import FREE_DETOUR
 from guided.fsm.lengths import best_step, length_of
 from guided.regex.terms import ANY_TEXT
 from guided.schema.expansion import shapes_of
@@ -14,6 +13,8 @@ from guided.schema.number_lexemes import number_lexeme
 from guided.schema.numbers import Numbers
 from guided.schema.shapes import ALL_ARRAYS, ALL_OBJECTS, Arrays, Constants, Strings
 
+# Where any text may be read, this many more bytes get past all those that a reader awaits.
+FREE_DETOUR = 4
 _MAX_ITEMS = 256
 
 

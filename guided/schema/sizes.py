@@ -11,11 +11,10 @@ from collections.abc import Callable
 from heapq import nsmallest
 from itertools import accumulate
 
-from guided.fsm.distances import FREE_DETOUR
 from guided.fsm.lengths import DOUBT, length_of
 from guided.schema import array_plan, object_plan
 from guided.schema.constants import string_spellings
-from guided.schema.distinct_sizes import distinct_size
+from guided.schema.distinct_sizes import FREE_DETOUR, distinct_size
 from guided.schema.nodes import Schema, all_of
 from guided.schema.object_plan import ObjectPlan, plan_of
 from guided.schema.openings import openings

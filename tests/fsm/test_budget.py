@@ -46,6 +46,11 @@ def unique(items, least):
     return {"type": "array", "items": items, "uniqueItems": True, "minItems": least}
 
 
+def keyed_by(pattern, **keywords):
+    rules = {"patternProperties": {pattern: {"type": "null"}}, "additionalProperties": False}
+    return {"type": "object", **rules, **keywords}
+
+
 def after_a_free_string(schema):
     """The string uses up whatever the budget believes that it can spare."""
     properties = {"a": {"type": "string"}, "b": schema}
@@ -86,12 +91,11 @@ def test_generated_schemas(seed):
         {"type": "array", "items": {"type": "string"}, "uniqueItems": True, "minItems": 3},
         {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "minItems": 3},
         {"type": "object", "minProperties": 3},
-        {
-            "type": "object",
-            "patternProperties": {"^a+$": {"type": "null"}},
-            "additionalProperties": False,
-            "minProperties": 2,
-        },
+        keyed_by("^a+$", minProperties=2),
+        keyed_by("^[01]+$", minProperties=4),
+        keyed_by("^(?!b)[a-z]+(é1{9}[0-9]*)?$"),
+        keyed_by("^[ab]+$", properties={"a": False, "b": False, "aa": False}),
+        unique({"type": "string", "pattern": "^[01]+$"}, 4),
         {
             "type": "object",
             "properties": {"a": {"$ref": "#"}, "b": {"type": "null"}},
@@ -201,12 +205,20 @@ def test_a_token_is_kept_out_only_if_nothing_fits_after_it():
     assert allowed(matcher, vocabulary) == {2}
 
 
-def test_with_room_masks_are_the_unbudgeted_ones_and_nothing_is_written_out(monkeypatch):
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        (PERSON, '{"name": "Ada", "tags": ["a"], "age": 36, "x": {"y": 1}}'),
+        (keyed_by("^(?!x)[a-z]+$"), '{"a": null, "ab": null}'),
+    ],
+    ids=["named keys", "a pattern"],
+)
+def test_with_room_masks_are_unbudgeted_and_nothing_is_written_out(schema, text, monkeypatch):
     encoding, vocabulary = llama3()
     monkeypatch.delattr(Judge, "_find_verdict")
-    index = guided.compile(guided.JsonSchema({**PERSON, "title": "roomy"}), vocabulary)
+    index = guided.compile(guided.JsonSchema({**schema, "title": "roomy"}), vocabulary)
     budgeted, free = index.matcher(max_tokens=200), index.matcher()
-    for token in encoding.encode('{"name": "Ada", "tags": ["a"], "age": 36, "x": {"y": 1}}'):
+    for token in encoding.encode(text):
         assert allowed(budgeted, vocabulary) == allowed(free, vocabulary)
         assert budgeted.advance(token) and free.advance(token)
 

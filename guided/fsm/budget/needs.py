@@ -11,7 +11,7 @@ from guided.fsm.budget.routes import Routes
 from guided.fsm.budget.tails import NO_WAY, NOTHING_LEFT, Tail, shorter
 from guided.fsm.budget.texts import distinct_texts
 from guided.fsm.counted import Counted
-from guided.fsm.distances import FREE_DETOUR, Distances
+from guided.fsm.distances import Distances
 from guided.fsm.endings import Endings, Group, endings_of
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import MAX_CHARACTER_BYTES, Lexeme
@@ -24,7 +24,6 @@ from guided.fsm.whole_tokens import WholeToken
 
 # Of the threads that look nearest to the end, this many have their completions written out.
 _TRIED_THREADS = 3
-_FREE_REACH = MAX_CHARACTER_BYTES + FREE_DETOUR  # of a reader that takes any text
 
 
 class GroupNeeds(NamedTuple):
@@ -52,8 +51,7 @@ class Needs:
             if type(lexeme) is bytes:
                 reach = length_of(lexeme[1:])
             elif position.reads:
-                is_free = isinstance(lexeme, Lexeme) and lexeme.takes_any_text()
-                reach = _FREE_REACH if is_free else self._reach(scanner, Part._make(part))
+                reach = self._reach(scanner, Part._make(part))
                 position = position.stand_in()
             # A scan may serve several lexemes, but nearly always it is the one that it served last.
             elif (known := scan.reach) is not None and known[0] is lexeme:
@@ -98,8 +96,8 @@ class Needs:
             return length_of(lexeme[1:])
         if isinstance(lexeme, WholeToken):
             return 0
-        if part.position.reads and lexeme.takes_any_text():
-            return _FREE_REACH
+        if part.position.reads and (reach := lexeme.plenty().reach) < math.inf:
+            return reach + MAX_CHARACTER_BYTES  # the rest of a character, and the delimiter
         reach = lexeme.reach()
         if part.position.reads and (awaited := cast(Reader, part.position).awaited()):
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, awaited)))
