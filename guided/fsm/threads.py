@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import chain
 from typing import TypeVar
 
 from guided.fsm.lexeme import Lexeme
@@ -89,7 +90,10 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
 
 def coalesce(work: list[tuple[Key, Edges]]) -> list[tuple[Key, Edges]]:
     """Merge the edges that have the same input to read, so that ambiguity does not multiply."""
-    groups: dict[Key, list[Edge]] = {}
+    groups: dict[Key, list[Edges]] = {}
     for key, edges in work:
-        groups.setdefault(key, []).extend(edges)
-    return [(key, merge_edges(edges)) for key, edges in groups.items()]
+        groups.setdefault(key, []).append(edges)
+    return [
+        (key, merge_edges([*chain(*group)]) if len(group) > 1 else group[0])
+        for key, group in groups.items()
+    ]
