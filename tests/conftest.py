@@ -19,6 +19,10 @@ def spare_the_collector():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # or Triton reports its objects as leaked
+
+
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
 def pytest_collection_modifyitems(config, items):
     """Keep each file on one worker, and the files that load models all on the same one."""
