@@ -191,10 +191,10 @@ def _through_outlines(
 
 
 def _sketch(scanner: Scanner, outline: Outline, spot: Spot) -> object:
-    """A sketch, or True if some token reaches a second reader and so cannot have one."""
+    """A sketch, or True if some token reaches a second reader, or a hole that is not exact."""
     trail = Trail(uses_outlines=False)
     pieces = find_pieces(scanner, outline.position.expand(), trail, spot)
-    if None in [part[1] for part in trail.parts]:
+    if None in [part[1] for part in trail.parts] or (trail.holes and not outline.has_exact_holes):
         return outline.ledger.store(outline.sketches, spot, True, 200)
     if len(pieces) > _MAX_SKETCH_PIECES:
         (row, extras), _ = scanner.rows.combine(pieces)

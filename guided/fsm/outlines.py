@@ -34,11 +34,14 @@ hole = cache(Hole)
 
 
 class Outline:
-    __slots__ = ("ledger", "position", "sketches")
+    """Without exact holes, what fills them tells only distances, and no token may go on there."""
 
-    def __init__(self, position: Position, ledger: Ledger) -> None:
+    __slots__ = ("has_exact_holes", "ledger", "position", "sketches")
+
+    def __init__(self, position: Position, ledger: Ledger, has_exact_holes: bool = True) -> None:
         self.position = position
         self.ledger = ledger
+        self.has_exact_holes = has_exact_holes
         self.sketches: dict[object, object] = {}  # kept here by `masks.py`, for each exit trie
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
 from guided.fsm.lexeme import Lexeme
-from guided.fsm.outlines import Outlined
+from guided.fsm.outlines import Outlined, hole
 from guided.work import check_work
 
 Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
@@ -101,6 +101,7 @@ class Fixed(Position):
 
 
 END: Position = Fixed((), can_end=True)
+BEFORE_HOLE: Position = Fixed(((hole(0), END),))  # where an outline with one hole leads
 
 
 class Before(Position):

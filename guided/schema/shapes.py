@@ -25,6 +25,7 @@ Scalar: TypeAlias = str | Decimal | bytes
 @dataclass(eq=False, slots=True)
 class Constants:
     values: Collection[Scalar]
+    groups: Any = None  # kept here by `listed_values.py`
 
 
 @dataclass(frozen=True, slots=True)

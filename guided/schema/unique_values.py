@@ -15,10 +15,10 @@ from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_pos
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexemes import text_lexeme
 from guided.regex.spelling import JSON_STRING
-from guided.schema.constants import spellings
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame
+from guided.schema.listed_values import Offer, listed_edges
 from guided.schema.nodes import Schema
 from guided.schema.number_lexemes import number_lexeme
 from guided.schema.numbers import MAX_DIGITS, Numbers
@@ -81,11 +81,9 @@ class UniqueSlot(StringSlot):
                 banned = b"eE" if piece == ALL_NUMBERS else b""
                 yield from _Digits(self, number_lexeme(piece), b"", banned).expand()
         elif (values := _listed(shape, self._count)) is not None:
-            used = set(taken)
-            for value in values:
-                if value not in used:
-                    after = self.after_value(value)
-                    yield from ((text, after) for text in spellings(value))
+            offer = Offer(set(taken), self.after_value, self.after_other_text)
+            listed = shape if isinstance(shape, Constants) else Constants(values)
+            yield from listed_edges(listed, offer)
         elif isinstance(shape, Strings):
             term = without_dead_ends(shape.as_term(), _strings(taken))
             yield b'"', Fixed(((text_lexeme(term, JSON_STRING), StringReader(self)),))

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, cast
 
 from guided.fsm.memo import STATES, Ledger
-from guided.fsm.outlines import Outline, Outlined, hole
-from guided.fsm.position import END, Edge, Edges, Fixed, Position, Shortcuts, Union
+from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.position import BEFORE_HOLE, Edge, Edges, Position, Shortcuts, Union
 from guided.schema.arrays import ArrayFrame
 from guided.schema.frames import Frame
 from guided.schema.nodes import ANYTHING, Schema
@@ -95,7 +95,6 @@ class Value(Position):
 
 _OUTLINES = Ledger(STATES)
 _shared_outlines: dict[Hashable, Outline] = {}
-_BEYOND = Fixed(((hole(0), END),))
 
 
 def _shared_outline(
@@ -109,9 +108,9 @@ def _shared_outline(
 
 
 def _any_value(punctuation: Punctuation, depth: int) -> Position:
-    return Value([], ANYTHING, _BEYOND, punctuation, depth)
+    return Value([], ANYTHING, BEFORE_HOLE, punctuation, depth)
 
 
 def _after_free_key(punctuation: Punctuation, depth: int) -> Position:
-    frame = ObjectFrame(ALL_OBJECTS, _BEYOND, punctuation, depth, partial(Value, []))
+    frame = ObjectFrame(ALL_OBJECTS, BEFORE_HOLE, punctuation, depth, partial(Value, []))
     return AfterKey(frame, frame.plan.start, None, ANYTHING)

@@ -1,0 +1,112 @@
+"""Positions for a unique value that comes from a list, such as an `enum`.
+
+What follows depends on the value, so each needs an edge of its own, at every item. A long list is
+therefore grouped by how its values start. An item changes one group, and the others keep their
+outlines, so that only a group that the text enters is opened.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from guided.fsm.lengths import length_of
+from guided.fsm.memo import STATES, Ledger
+from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.position import BEFORE_HOLE, Edge, Edges, Fixed, Position, Shortcuts
+from guided.schema.constants import spellings
+from guided.schema.shapes import Constants, Scalar
+
+_MAX_UNGROUPED = 32
+_HEAD_BYTES = 2  # of a string, its quote and one more
+
+# Each spelling, or what is left of it, with its value.
+_Words = list[tuple[bytes, Scalar]]
+# By their first bytes, which are none for those that are not grouped.
+_Groups = dict[bytes, _Words]
+
+_OUTLINES = Ledger(STATES)
+_outlines: dict[tuple[bytes, ...], Outline] = {}
+
+
+class Offer(NamedTuple):
+    """Any value but those `taken`. It leads to `after_value`, which is as long as `stand_in`."""
+
+    taken: Container[Scalar]
+    after_value: Callable[[Scalar], Position]
+    stand_in: Callable[[], Position]
+
+
+def listed_edges(shape: Constants, offer: Offer) -> Iterator[Edge]:
+    if shape.groups is None:
+        shape.groups = _grouped(shape.values)
+    for head, words in shape.groups.items():
+        if not head:
+            yield from _edges(words, offer)
+        elif free := tuple([text for text, value in words if value not in offer.taken]):
+            yield head, _InGroup(words, free, offer)
+
+
+def _grouped(values: Iterable[Scalar]) -> _Groups:
+    words = [(text, value) for value in values for text in spellings(value)]
+    if len(words) <= _MAX_UNGROUPED:
+        return {b"": words}
+    groups: _Groups = {}
+    for text, value in sorted(words, key=lambda word: length_of(word[0])):
+        cut = _HEAD_BYTES if len(text) > _HEAD_BYTES else 0
+        groups.setdefault(text[:cut], []).append((text[cut:], value))
+    return groups
+
+
+def _edges(words: _Words, offer: Offer) -> list[Edge]:
+    taken = offer.taken
+    return [(text, _AfterValue(value, offer)) for text, value in words if value not in taken]
+
+
+class _InGroup(Position):
+    __slots__ = ("free", "offer", "words")
+
+    may_have_outlines = True
+
+    def __init__(self, words: _Words, free: tuple[bytes, ...], offer: Offer) -> None:
+        self.edges = None
+        self.words = words
+        self.free = free  # the shortest first
+        self.offer = offer
+
+    def find_edges(self) -> Edges:
+        return tuple(_edges(self.words, self.offer))
+
+    def shortcuts(self) -> Shortcuts:
+        return ((self.free[0], self.offer.stand_in()),)
+
+    def outlines(self) -> Sequence[Outlined]:
+        outline = _outlines.get(self.free)
+        if outline is None:
+            position = Fixed(tuple([(text, BEFORE_HOLE) for text in self.free]))
+            outline = Outline(position, _OUTLINES, has_exact_holes=False)
+            _OUTLINES.store(_outlines, self.free, outline, 500 + 120 * len(self.free))
+        return ((outline, (self.offer.stand_in(),)),)
+
+    def unavoidable_bytes(self) -> bytes:
+        return self.offer.stand_in().unavoidable_bytes()
+
+
+class _AfterValue(Position):
+    """Few are ever reached, so it puts off making the real position."""
+
+    __slots__ = ("offer", "value")
+
+    def __init__(self, value: Scalar, offer: Offer) -> None:
+        self.edges = None
+        self.value = value
+        self.offer = offer
+
+    def find_edges(self) -> Edges:
+        return self.offer.after_value(self.value).expand()
+
+    def shortcuts(self) -> Shortcuts:
+        return ((0, self.offer.stand_in()),)
+
+    def unavoidable_bytes(self) -> bytes:
+        return self.offer.stand_in().unavoidable_bytes()
