@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 
 class Hole(Lexeme):
-    """Stands on an edge of an outline, for whatever lies beyond."""
+    """Stands on an edge of an outline for whatever lies beyond, which no `barred` byte begins."""
 
-    __slots__ = ("number",)
+    __slots__ = ("barred", "number")
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, barred: bytes = b"") -> None:
         super().__init__(accepting=False)
         self.number = number
+        self.barred = barred
 
     def find_moves(self) -> Moves:
         return NO_MOVES

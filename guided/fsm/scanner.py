@@ -89,7 +89,10 @@ class Scanner:
             scan = self.pack(*walk.follow(self.trie, node.branches or self.branches(node), lexeme))
             cost += len(lexeme)
         elif isinstance(lexeme, Hole):
-            scan = AT_HOLE
+            is_shut = lexeme.barred and not bytes(self.branches(node)).translate(
+                None, lexeme.barred
+            )
+            scan = NO_TOKENS if is_shut else AT_HOLE
         elif isinstance(lexeme, Words):
             scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
             cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive

@@ -7,14 +7,13 @@ outlines, so that only a group that the text enters is opened.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from guided.fsm.lengths import length_of
-from guided.fsm.memo import STATES, Ledger
-from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.outlines import Outlined
 from guided.fsm.position import BEFORE_HOLE, Edge, Edges, Fixed, Position, Shortcuts
 from guided.schema.constants import spellings
+from guided.schema.offers import Offer
 from guided.schema.shapes import Constants, Scalar
 
 _MAX_UNGROUPED = 32
@@ -24,17 +23,6 @@ _HEAD_BYTES = 2  # of a string, its quote and one more
 _Words = list[tuple[bytes, Scalar]]
 # By their first bytes, which are none for those that are not grouped.
 _Groups = dict[bytes, _Words]
-
-_OUTLINES = Ledger(STATES)
-_outlines: dict[tuple[bytes, ...], Outline] = {}
-
-
-class Offer(NamedTuple):
-    """Any value but those `taken`. It leads to `after_value`, which is as long as `stand_in`."""
-
-    taken: Container[Scalar]
-    after_value: Callable[[Scalar], Position]
-    stand_in: Callable[[], Position]
 
 
 def listed_edges(shape: Constants, offer: Offer) -> Iterator[Edge]:
@@ -81,12 +69,11 @@ class _InGroup(Position):
         return ((self.free[0], self.offer.stand_in()),)
 
     def outlines(self) -> Sequence[Outlined]:
-        outline = _outlines.get(self.free)
-        if outline is None:
-            position = Fixed(tuple([(text, BEFORE_HOLE) for text in self.free]))
-            outline = Outline(position, _OUTLINES, has_exact_holes=False)
-            _OUTLINES.store(_outlines, self.free, outline, 500 + 120 * len(self.free))
-        return ((outline, (self.offer.stand_in(),)),)
+        return self.offer.outlined(
+            self.free,
+            lambda: Fixed(tuple([(text, BEFORE_HOLE) for text in self.free])),
+            500 + 120 * len(self.free),
+        )
 
     def unavoidable_bytes(self) -> bytes:
         return self.offer.stand_in().unavoidable_bytes()

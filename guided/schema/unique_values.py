@@ -6,11 +6,8 @@ Scalars are compared exactly. Arrays and objects are not compared, so at most on
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from decimal import Decimal
 from typing import Any
 
-from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import AUTOMATA
 from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexemes import text_lexeme
@@ -18,19 +15,18 @@ from guided.regex.spelling import JSON_STRING
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame
-from guided.schema.listed_values import Offer, listed_edges
+from guided.schema.listed_values import listed_edges
 from guided.schema.nodes import Schema
-from guided.schema.number_lexemes import number_lexeme
-from guided.schema.numbers import MAX_DIGITS, Numbers
-from guided.schema.shapes import ALL_NUMBERS, Arrays, Constants, Objects, Scalar, Shape, Strings
+from guided.schema.numbers import Numbers
+from guided.schema.offers import Offer
+from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape, Strings
 from guided.schema.string_reader import StringReader, StringSlot
 from guided.schema.taken import Taken
 from guided.schema.texts import rests_after
+from guided.schema.unique_numbers import number_edges
 
 # Fewer strings than this are listed, so that they can run out exactly.
 _FEW_STRINGS = 256
-# A number this long must head for its end, or it would outgrow what `Numbers` can compare.
-_LONG_NUMBER = MAX_DIGITS // 2
 
 
 class UniqueSlot(StringSlot):
@@ -73,19 +69,17 @@ class UniqueSlot(StringSlot):
     def _is_taken(self, value: Scalar) -> bool:
         return self.taken is not None and value in self.taken
 
+    def _offer(self) -> Offer:
+        return Offer(set(self.taken or ()), self.after_value, self.after_other_text)
+
     def scalar_edges(self, shape: Constants | Strings | Numbers) -> Iterator[Edge]:
-        taken = self.taken or ()
         if isinstance(shape, Numbers):
-            for piece in shape.without(value for value in taken if isinstance(value, Decimal)):
-                # Only the unconstrained lexeme allows exponents too large to compare.
-                banned = b"eE" if piece == ALL_NUMBERS else b""
-                yield from _Digits(self, number_lexeme(piece), b"", banned).expand()
+            yield from number_edges(shape, self._offer())
         elif (values := _listed(shape, self._count)) is not None:
-            offer = Offer(set(taken), self.after_value, self.after_other_text)
             listed = shape if isinstance(shape, Constants) else Constants(values)
-            yield from listed_edges(listed, offer)
+            yield from listed_edges(listed, self._offer())
         elif isinstance(shape, Strings):
-            term = without_dead_ends(shape.as_term(), _strings(taken))
+            term = without_dead_ends(shape.as_term(), _strings(self.taken or ()))
             yield b'"', Fixed(((text_lexeme(term, JSON_STRING), StringReader(self)),))
 
     def special_texts(self, prefix: str) -> Collection[str]:
@@ -137,49 +131,3 @@ class _BeforeScalar(Position):
 
     def shortcuts(self) -> Shortcuts:
         return self.expand()
-
-
-_known_steps: dict[tuple[Lexeme, bytes], list[tuple[bytes, Lexeme]]] = {}
-
-
-def _steps(lexeme: Lexeme, banned: bytes) -> list[tuple[bytes, Lexeme]]:
-    """Each next byte of a number and what it leaves, those nearest to the end first."""
-    steps = _known_steps.get((lexeme, banned))
-    if steps is None:
-        steps = [
-            (bytes([byte]), rest)
-            for byte in b"0123456789.-+eE"
-            if byte not in banned and (rest := lexeme.step(byte)) is not None
-        ]
-        steps.sort(key=lambda step: step[1].shortest())
-        AUTOMATA.store(_known_steps, (lexeme, banned), steps, 200 + 70 * len(steps))
-    return steps
-
-
-class _Digits(Position):
-    """Within a number. It has no closing delimiter for a reader, so each byte is a position."""
-
-    __slots__ = ("banned", "lexeme", "slot", "text")
-
-    is_one_of_many = True
-
-    def __init__(self, slot: UniqueSlot, lexeme: Lexeme, text: bytes, banned: bytes) -> None:
-        self.edges = None
-        self.slot = slot
-        self.lexeme = lexeme
-        self.text = text
-        self.banned = banned
-
-    def find_edges(self) -> Edges:
-        edges: list[Edge] = []
-        if self.lexeme.accepting:
-            edges += self.slot.after_value(Decimal(self.text.decode())).expand()
-        steps = _steps(self.lexeme, self.banned)
-        if len(self.text) >= _LONG_NUMBER:
-            steps = [step for step in steps if step[1].shortest() < self.lexeme.shortest()]
-        for text, rest in steps:
-            edges.append((text, _Digits(self.slot, rest, self.text + text, self.banned)))
-        return tuple(edges)
-
-    def shortcuts(self) -> Shortcuts:
-        return ((self.lexeme, self.slot.after_other_text()),)

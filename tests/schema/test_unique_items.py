@@ -1,4 +1,4 @@
-"""Unique items from a list that is long enough to be grouped."""
+"""Unique numbers, and unique items from a list that is long enough to be grouped."""
 
 import itertools
 import json
@@ -13,44 +13,57 @@ from driving import allowed, small_vocabulary, text_of
 
 WORDS = ["".join(each) for size in range(5) for each in itertools.product("ab", repeat=size)]
 VALUES = [*WORDS, "c", 1, 10, 100, 101, 1000, 12, 120, True, None]
-SPELLINGS = {json.dumps(value).encode() for value in VALUES}
+
+# Many of these end one item and go on into the next, where they may repeat it.
+TOKENS = [
+    *(bytes([byte]) for byte in range(256)),
+    *(f'{word}","{again}'.encode() for word in WORDS[:7] for again in ("a", 'ab"', 'aaa"')),
+    *b'"a "ab" aa ab aaa" "] ", 10 00 01 99 100 101 0, 1] 0,100, 00,100] 1,101, 2,12 0,"a'.split(),
+]
+VOCABULARY = guided.Vocabulary([*TOKENS, None], eos_token_ids=[len(TOKENS)])
 
 
 def unique(items, **keywords):
     return {"type": "array", "items": items, "uniqueItems": True, **keywords}
 
 
-def can_begin_a_document(text):
+def can_begin_a_document(text, spellings):
     """With no white space, and no comma or bracket in any value."""
-    if not text.startswith(b"["):
-        return False
     inside, closer, beyond = text[1:].partition(b"]")
     *items, last = inside.split(b",")
-    free = SPELLINGS.difference(items)
-    if beyond or len(free) + len(items) != len(SPELLINGS):
+    free = spellings.difference(items)
+    if text[:1] != b"[" or beyond or len(free) + len(items) != len(spellings):
         return False
     if closer:
         return last in free or not inside
     return any(spelling.startswith(last) for spelling in free)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_masks_allow_just_the_values_that_are_left(seed):
-    rng, vocabulary = random.Random(seed), small_vocabulary()
-    constraint = guided.JsonSchema(unique({"enum": VALUES}), whitespace="")
-    matcher, text = guided.compile(constraint, vocabulary).matcher(), b""
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("items", "values"),
+    [
+        ({"enum": VALUES}, VALUES),
+        ({"type": "integer", "minimum": 90, "maximum": 125}, range(90, 126)),
+    ],
+    ids=["enum", "integers"],
+)
+def test_masks_allow_just_the_values_that_are_left(items, values, seed):
+    rng, spellings = random.Random(seed), {json.dumps(value).encode() for value in values}
+    constraint = guided.JsonSchema(unique(items), whitespace="")
+    matcher, text = guided.compile(constraint, VOCABULARY).matcher(), b""
     while not matcher.can_end:
-        choices = allowed(matcher, vocabulary)
+        choices = allowed(matcher, VOCABULARY)
         assert choices == {
             token
-            for token, more in enumerate(vocabulary.tokens)
-            if more and can_begin_a_document(text + more)
+            for token, more in enumerate(TOKENS)
+            if can_begin_a_document(text + more, spellings)
         }, text
-        going_on = [token for token in choices if b"]" not in vocabulary.tokens[token]]
+        going_on = [token for token in choices if b"]" not in TOKENS[token]]
         token = rng.choice(sorted(going_on or choices))
         assert matcher.advance(token)
-        text += vocabulary.tokens[token]
-    assert set(text[1:-1].split(b",")) == SPELLINGS
+        text += TOKENS[token]
+    assert set(text[1:-1].split(b",")) == spellings
 
 
 @pytest.mark.parametrize(
@@ -65,6 +78,6 @@ def test_masks_allow_just_the_values_that_are_left(seed):
 def test_a_tight_budget_is_kept(items):
     schema, vocabulary = unique(items, minItems=4), small_vocabulary()
     index, rng = guided.compile(guided.JsonSchema(schema), vocabulary), random.Random(0)
-    for spare in (0, 3, 30):
+    for spare in (0, 3, 12):
         tokens = budgeted_walk(index, vocabulary, needed(index) + spare, rng)
         jsonschema.validate(json.loads(text_of(tokens, vocabulary)), schema)

@@ -1,0 +1,31 @@
+"""What a unique value may be, and where it leads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from guided.fsm.memo import STATES, Ledger
+from guided.fsm.outlines import Outline, Outlined
+from guided.fsm.position import Position
+from guided.schema.shapes import Scalar
+
+_OUTLINES = Ledger(STATES)
+_outlines: dict[Hashable, Outline] = {}
+
+
+class Offer(NamedTuple):
+    """Any value but those `taken`. It leads to `after_value`, which is as long as `stand_in`."""
+
+    taken: Collection[Scalar]
+    after_value: Callable[[Scalar], Position]
+    stand_in: Callable[[], Position]
+
+    def outlined(
+        self, key: Hashable, make: Callable[[], Position], cost: int
+    ) -> Sequence[Outlined]:
+        """The rest of the value, as an outline that all offers share by `key`."""
+        outline = _outlines.get(key) or _OUTLINES.store(
+            _outlines, key, Outline(make(), _OUTLINES, has_exact_holes=False), cost
+        )
+        return ((outline, (self.stand_in(),)),)
