@@ -8,6 +8,7 @@ along at no cost.
 from __future__ import annotations
 
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.memo import AUTOMATA
 
 DOUBT = 2.0**-24
 # No longer completion is ever written out, so none counts as known.
@@ -32,6 +33,8 @@ COMMON_BYTES = bytes(
 )
 _IS_COMMON = bytes(byte in COMMON_BYTES for byte in range(256))
 PREFERRED_BYTES = bytes(dict.fromkeys([*COMMON_BYTES, *range(256)]))
+
+_shortest_texts: dict[Lexeme, bytes] = {}
 
 
 def is_sure(length: float) -> bool:
@@ -73,3 +76,14 @@ def best_step(lexeme: Lexeme) -> tuple[int, Lexeme]:
         if target is not None and (rank := moves.find(move)) >= 0
     )
     return PREFERRED_BYTES[rank], rest
+
+
+def shortest_text(lexeme: Lexeme) -> bytes:
+    """The completion that `best_step` leads along."""
+    text, rest = b"", lexeme
+    while (known := b"" if rest.accepting else _shortest_texts.get(rest)) is None:
+        byte, rest = best_step(rest)
+        text += bytes([byte])
+    if not text:
+        return known
+    return AUTOMATA.store(_shortest_texts, lexeme, text + known, 150 + len(text) + len(known))

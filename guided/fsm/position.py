@@ -32,8 +32,6 @@ class Position:
     can_end = False
     reads: ClassVar[bool] = False
     may_have_outlines = False
-    # True where there is a position for each token, and each has a way to finish of its own.
-    is_one_of_many: ClassVar[bool] = False
     edges: Edges | None
 
     def __init__(self) -> None:
@@ -164,6 +162,23 @@ def merge_edges(edges: Sequence[Edge]) -> Edges:
         (first[0], first[1].merged([position for _, position in others])) if others else first
         for first, *others in groups.values()
     )
+
+
+class OneOfMany(Position):
+    """In a value that has a position for each token, since what may follow depends on the value.
+
+    Nearly all of them can finish the way that one position, which they share, does.
+    """
+
+    __slots__ = ()
+
+    def way_out(self) -> tuple[bytes, Position]:
+        """A short end for the value, and the shared position after it."""
+        raise NotImplementedError
+
+    def goes_with(self, later: bytes) -> bool:
+        """Whether `later`, which finishes from the shared position, does so after `way_out` too."""
+        raise NotImplementedError
 
 
 class Reader(Position):

@@ -6,7 +6,7 @@ import math
 from decimal import Decimal
 from functools import lru_cache
 
-from guided.fsm.lengths import best_step, length_of
+from guided.fsm.lengths import length_of, shortest_text
 from guided.regex.terms import ANY_TEXT
 from guided.schema.expansion import shapes_of
 from guided.schema.number_lexemes import number_lexeme
@@ -42,10 +42,7 @@ def _longest_of_shortest(numbers: Numbers, count: int) -> float:
         if not pieces:
             return math.inf
         piece = min(pieces, key=lambda each: length_of(number_lexeme(each)))
-        lexeme, text = number_lexeme(piece), ""
-        while not lexeme.accepting:
-            byte, lexeme = best_step(lexeme)
-            text += chr(byte)
+        text = shortest_text(number_lexeme(piece)).decode()
         pieces.remove(piece)
         pieces += piece.without([Decimal(text)])
         longest = max(longest, len(text))

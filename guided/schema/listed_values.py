@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from guided.fsm.lengths import length_of
 from guided.fsm.outlines import Outlined
-from guided.fsm.position import BEFORE_HOLE, Edge, Edges, Fixed, Position, Shortcuts
+from guided.fsm.position import BEFORE_HOLE, Edge, Edges, Fixed, OneOfMany, Position, Shortcuts
 from guided.schema.constants import spellings
-from guided.schema.offers import Offer
+from guided.schema.offers import Offer, scalars_in
 from guided.schema.shapes import Constants, Scalar
 
 _MAX_UNGROUPED = 32
@@ -51,7 +51,7 @@ def _edges(words: _Words, offer: Offer) -> list[Edge]:
     return [(text, _AfterValue(value, offer)) for text, value in words if value not in taken]
 
 
-class _InGroup(Position):
+class _InGroup(OneOfMany):
     __slots__ = ("free", "offer", "words")
 
     may_have_outlines = True
@@ -66,7 +66,14 @@ class _InGroup(Position):
         return tuple(_edges(self.words, self.offer))
 
     def shortcuts(self) -> Shortcuts:
-        return ((self.free[0], self.offer.stand_in()),)
+        return (self.way_out(),)
+
+    def way_out(self) -> tuple[bytes, Position]:
+        return self.free[0], self.offer.stand_in()
+
+    def goes_with(self, later: bytes) -> bool:
+        value = next(value for text, value in self.words if text == self.free[0])
+        return value not in scalars_in(later)
 
     def outlines(self) -> Sequence[Outlined]:
         return self.offer.outlined(
@@ -79,7 +86,7 @@ class _InGroup(Position):
         return self.offer.stand_in().unavoidable_bytes()
 
 
-class _AfterValue(Position):
+class _AfterValue(OneOfMany):
     """Few are ever reached, so it puts off making the real position."""
 
     __slots__ = ("offer", "value")
@@ -94,6 +101,12 @@ class _AfterValue(Position):
 
     def shortcuts(self) -> Shortcuts:
         return ((0, self.offer.stand_in()),)
+
+    def way_out(self) -> tuple[bytes, Position]:
+        return b"", self.offer.stand_in()
+
+    def goes_with(self, later: bytes) -> bool:
+        return self.value not in scalars_in(later)
 
     def unavoidable_bytes(self) -> bytes:
         return self.offer.stand_in().unavoidable_bytes()

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Hashable, Sequence
+from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.outlines import Outline, Outlined
 from guided.fsm.position import Position
 from guided.schema.shapes import Scalar
+from guided.schema.string_reader import StringReader
+
+_SCALAR = re.compile(
+    rb'"((?:[^"\\]|\\.)*")|(-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,9})?)|(true|false|null)'
+)
 
 _OUTLINES = Ledger(STATES)
 _outlines: dict[Hashable, Outline] = {}
@@ -29,3 +37,12 @@ class Offer(NamedTuple):
             _outlines, key, Outline(make(), _OUTLINES, has_exact_holes=False), cost
         )
         return ((outline, (self.stand_in(),)),)
+
+
+@lru_cache(maxsize=8)
+def scalars_in(text: bytes) -> frozenset[Scalar | None]:
+    """All that the rest of a document holds, keys included. `text` starts right after a value."""
+    return frozenset(
+        StringReader.decode(string) if string else Decimal(number.decode()) if number else word
+        for string, number, word in _SCALAR.findall(text)
+    )

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from decimal import Decimal
 
+from guided.fsm.lengths import shortest_text
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import AUTOMATA
 from guided.fsm.outlines import Outlined, hole
-from guided.fsm.position import END, Edge, Edges, Fixed, Position, Shortcuts
+from guided.fsm.position import END, Edge, Edges, Fixed, OneOfMany, Position, Shortcuts
 from guided.schema.number_lexemes import number_lexeme
 from guided.schema.numbers import MAX_DIGITS, Numbers
-from guided.schema.offers import Offer
+from guided.schema.offers import Offer, scalars_in
 from guided.schema.shapes import ALL_NUMBERS
 
 # A number this long must head for its end, or it would outgrow what `Numbers` can compare.
@@ -51,10 +52,9 @@ def _steps(lexeme: Lexeme, banned: bytes) -> list[tuple[bytes, Lexeme]]:
     return steps
 
 
-class _Digits(Position):
+class _Digits(OneOfMany):
     __slots__ = ("banned", "lexeme", "offer", "text")
 
-    is_one_of_many = True
     may_have_outlines = True
 
     def __init__(self, offer: Offer, lexeme: Lexeme, text: bytes, banned: bytes) -> None:
@@ -77,6 +77,12 @@ class _Digits(Position):
 
     def shortcuts(self) -> Shortcuts:
         return ((self.lexeme, self.offer.stand_in()),)
+
+    def way_out(self) -> tuple[bytes, Position]:
+        return shortest_text(self.lexeme), self.offer.stand_in()
+
+    def goes_with(self, later: bytes) -> bool:
+        return Decimal((self.text + shortest_text(self.lexeme)).decode()) not in scalars_in(later)
 
     def outlines(self) -> Sequence[Outlined]:
         return self.offer.outlined(

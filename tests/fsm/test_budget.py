@@ -46,6 +46,10 @@ def unique(items, least):
     return {"type": "array", "items": items, "uniqueItems": True, "minItems": least}
 
 
+def with_id(schema):
+    return {"type": "object", "properties": {"id": schema}, "required": ["id"]}
+
+
 def keyed_by(pattern, **keywords):
     rules = {"patternProperties": {pattern: {"type": "null"}}, "additionalProperties": False}
     return {"type": "object", **rules, **keywords}
@@ -96,6 +100,8 @@ def test_generated_schemas(seed):
         keyed_by("^(?!b)[a-z]+(é1{9}[0-9]*)?$"),
         keyed_by("^[ab]+$", properties={"a": False, "b": False, "aa": False}),
         unique({"type": "string", "pattern": "^[01]+$"}, 4),
+        unique(with_id({"type": "number", "minimum": 10**9}), 3),
+        unique(with_id({"enum": ["", "id", "é", '"', 1, True, "a long value"]}), 6),
         {
             "type": "object",
             "properties": {"a": {"$ref": "#"}, "b": {"type": "null"}},
@@ -229,10 +235,13 @@ def test_with_room_masks_are_unbudgeted_and_nothing_is_written_out(schema, text,
         (unique({"type": "number", "minimum": 0, "maximum": 1}, 5), "[0.", 4000, 0),
         (unique({"type": "integer", "multipleOf": 5}, 5), "[", 4000, 0),
         (unique({"type": "integer"}, 30), "[", 70, 60),
+        (unique(with_id({"type": "integer"}), 2), '[{"id": ', 4000, 20),
+        (unique(with_id({"enum": list(range(1000))}), 3), '[{"id": ', 4000, 20),
+        ({**unique({"type": "integer"}, 5), "contains": {"minimum": 500}}, "[", 4000, 20),
     ],
-    ids=["fractions", "multiples", "tight"],
+    ids=["fractions", "multiples", "tight", "ids", "listed ids", "contains"],
 )
-def test_unique_numbers_get_no_route_each(schema, text, max_tokens, max_routes, monkeypatch):
+def test_unique_values_get_no_route_each(schema, text, max_tokens, max_routes, monkeypatch):
     encoding, vocabulary = llama3()
     written, write = set(), Routes.from_position
     monkeypatch.setattr(Routes, "from_position", lambda *given: written.add(given) or write(*given))

@@ -15,6 +15,7 @@ from guided.fsm.distances import Distances
 from guided.fsm.lengths import length_of
 from guided.fsm.masks import Part, Trail, find_pieces
 from guided.fsm.memo import Ledger
+from guided.fsm.position import OneOfMany
 from guided.fsm.pruning import Pruner
 from guided.fsm.rows import Mask
 from guided.fsm.scanner import NO_TOKENS, Scanner
@@ -77,7 +78,8 @@ class Judge:
         self._distances = Distances(
             ledger, lambda lexeme: scanner.scan(scanner.root, lexeme) is not NO_TOKENS
         )
-        self._needs = Needs(table, self._distances, Routes(table, self._distances, pruner, ledger))
+        self._routes = Routes(table, self._distances, pruner, ledger)
+        self._needs = Needs(table, self._distances, self._routes)
         self._appraisals: dict[State, list[_Appraisal]] = {}
         self._verdicts: dict[State, Verdict] = {}
 
@@ -109,7 +111,7 @@ class Judge:
         spent = 0.0
         for appraisal in self._appraise(state):
             is_rough = False
-            if appraisal.part.position.is_one_of_many and appraisal.in_bytes < math.inf:
+            if room < appraisal.in_bytes < math.inf and self._has_own_route(appraisal.part):
                 is_rough = spent > _MAX_CLOSE_WORK
                 spent += (appraisal.in_bytes + 20) ** 2
             if is_rough and not tally.admits(appraisal.in_bytes):
@@ -130,6 +132,9 @@ class Judge:
         whole = scanner.rows.union([free[0], scanner.rows.of(free[1])])
         row = scanner.rows.common(scanner.rows.union([*rows, scanner.rows.of(extras)]), whole)
         return Verdict(None if row == whole else (row, ()), tally.least, tally.too_much)
+
+    def _has_own_route(self, part: Part) -> bool:
+        return isinstance(part.position, OneOfMany) and not self._routes.shared_tail(part.position)
 
     def is_empty(self, mask: Mask) -> bool:
         return not mask[1] and mask[0] == self._table.scanner.rows.empty
@@ -168,6 +173,11 @@ class Judge:
             if fits:
                 rows += [part.scan.row] if part.scan.row else []
                 extras += part.scan.few
+                return
+            # All its tokens end a single byte, so no group of them can need less.
+            is_one_byte = isinstance(part.lexeme, bytes) and len(part.lexeme) == 1
+            if is_one_byte and not part.is_assumed and appraisal.in_tokens != math.inf:
+                tally.is_whole = False
                 return
         own = scanner.row_of(part.scan)
         unsettled = own

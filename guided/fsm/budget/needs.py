@@ -152,7 +152,7 @@ class Needs:
             return self._routes.from_stand_in(part.position.stand_in())
         if part.is_assumed:
             return self._routes.from_stand_in(part.position)
-        return iter([self._routes.from_position(part.position).tail])
+        return iter([self._routes.tail_from(part.position)])
 
     def after_text(self, threads: Edges, text: bytes) -> Tail:
         """A good way to finish after one very text, which holds even in a reader."""

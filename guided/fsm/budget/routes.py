@@ -12,7 +12,7 @@ from guided.fsm.distances import Distances
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import Lexeme
 from guided.fsm.memo import Ledger
-from guided.fsm.position import Edge, Position, Reader
+from guided.fsm.position import Edge, OneOfMany, Position, Reader
 from guided.fsm.pruning import Pruner
 from guided.fsm.tokens import TokenTable
 
@@ -63,6 +63,19 @@ class Routes:
             self._ledger.store(known, passed, route, 200 + 40 * len(texts))
         return route
 
+    def tail_from(self, position: Position, avoided: frozenset[str] = NO_TEXTS) -> Tail:
+        return self.shared_tail(position, avoided) or self.from_position(position, avoided).tail
+
+    def shared_tail(self, position: Position, avoided: frozenset[str] = NO_TEXTS) -> Tail | None:
+        """For one of many: the way to finish that it has in common with the others, if it holds."""
+        if not isinstance(position, OneOfMany):
+            return None
+        text, shared = position.way_out()
+        later = self.from_position(shared, avoided).tail
+        tail = self.tails.before(text, later)
+        holds = tail.count < math.inf and position.goes_with(self.tails.text(later))
+        return tail if holds else None
+
     def from_stand_in(self, position: Position) -> Iterator[Tail]:
         """Tails of which one is sure to hold, whichever text `position` stands in for.
 
@@ -78,7 +91,7 @@ class Routes:
         lexeme, position = thread
         tail = NO_WAY
         if length_of(lexeme) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
-            tail = self.tails.before(step[0], self.from_position(step[2], avoided).tail)
+            tail = self.tails.before(step[0], self.tail_from(step[2], avoided))
         if tail.count < math.inf or self._distances.of(position.stand_in()) > MAX_LENGTH:
             return tail
         is_complete = lexeme == b"" or (isinstance(lexeme, Lexeme) and lexeme.accepting)

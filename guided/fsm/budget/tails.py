@@ -47,6 +47,18 @@ class Tails:
         self._scanner = scanner
         self._ledger = ledger
         self._known: dict[Hashable, Tail] = {}
+        self._texts: dict[Tail, bytes] = {}
+
+    def text(self, tail: Tail) -> bytes:
+        """Its bytes, up to the first token that has none."""
+        known = self._texts.get(tail)
+        if known is None:
+            found, cursor = bytearray(), tail
+            while cursor.byte != _NO_BYTE:
+                found.append(cursor.byte)
+                cursor = cursor.rest
+            known = self._ledger.store(self._texts, tail, bytes(found), 150 + len(found))
+        return known
 
     def before(self, piece: Lexeme | bytes, tail: Tail) -> Tail:
         """A short text of `piece`, and then `tail`."""
