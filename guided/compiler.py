@@ -11,6 +11,8 @@ from guided.constraint import Constraint
 from guided.errors import ConstraintError, VocabularyError
 from guided.fsm.index import Index
 from guided.fsm.memo import INSTALMENT, KEPT_INDEXES_SHARE, Ledger
+from guided.fsm.scanner import Scanner
+from guided.fsm.whole_tokens import PlacesTokens
 from guided.vocabulary import Vocabulary
 from guided.work import COMPILE, metered
 
@@ -46,15 +48,46 @@ def _shared_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
 
 def _new_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     table = vocabulary.table
+    unsure_ends = _check_tokens(constraint, table.scanner)
+    is_spelt = table.spells_everything or constraint.always_finishes_with(table.single_bytes)
+    may_get_stuck = bool(unsure_ends) or not is_spelt
+    recipe = (compile, (constraint, vocabulary))
+    try:
+        return Index(
+            constraint.start, table, may_get_stuck, constraint.may_take_whole_tokens, recipe
+        )
+    except VocabularyError as error:
+        if not unsure_ends:
+            raise
+        blame = _more_after(unsure_ends[0])
+        raise VocabularyError(blame if is_spelt else f"{error}; or {blame}") from None
+
+
+def _check_tokens(constraint: Constraint, scanner: Scanner) -> list[int | str]:
+    """Raise if a token is missing, or ends the sequence where the constraint needs more.
+
+    Returns the end tokens within a grammar, where only a search can tell what follows them.
+    """
+    ends = []
     for token in constraint.required_tokens():
-        if not table.scanner.ids_of(token):
+        if token in scanner.ends:
+            ends.append(token)
+        elif not scanner.ids_of(token):
             raise VocabularyError(
                 f"the constraint needs the token {token!r}, which this vocabulary lacks, "
-                "or ends a sequence with"
+                "or ends a sequence with and knows only by its id"
             )
-    is_safe = table.spells_everything or constraint.always_finishes_with(table.single_bytes)
-    recipe = (compile, (constraint, vocabulary))
-    return Index(constraint.start, table, not is_safe, constraint.may_take_whole_tokens, recipe)
+    if not ends or not isinstance(constraint, PlacesTokens):
+        return ends
+    places = [place for place in constraint.token_places() if place.token in scanner.ends]
+    for place in places:
+        if place.may_be_last is False:
+            raise VocabularyError(_more_after(place.token))
+    return [place.token for place in places if place.may_be_last is None]
+
+
+def _more_after(token: int | str) -> str:
+    return f"the constraint needs more after the token {token!r}, which ends the sequence"
 
 
 class _SharedIndexes:

@@ -99,7 +99,7 @@ def test_a_token_is_taken_whole():
     assert allowed(matcher, words) == set(range(259)) - {CALL, 97}
 
 
-@pytest.mark.parametrize("token", ["<none>", "</s>", 999])
+@pytest.mark.parametrize("token", ["<none>", 999])
 def test_a_missing_token_is_named(token):
     with pytest.raises(guided.VocabularyError, match=re.escape(repr(token))):
         guided.compile("a" | Token(token), vocabulary())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from guided import limits
 from guided.choice import Choice
@@ -12,6 +12,7 @@ from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, brief
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.position import END, Position
+from guided.fsm.whole_tokens import PlacesTokens, TokenPlace
 from guided.work import COMPILE, metered, tick
 
 
@@ -53,6 +54,26 @@ class Composite(Constraint):
     def required_tokens(self) -> Iterable[int | str]:
         return [token for leaf in self._leaves() for token in leaf.required_tokens()]
 
+    def token_places(self) -> Iterator[TokenPlace]:
+        seen = set()
+        pending: list[tuple[Constraint, bool]] = [(self, True)]
+        for part, is_last in pending:
+            if (id(part), is_last) in seen:
+                continue
+            seen.add((id(part), is_last))
+            if isinstance(part, Composite):
+                pending += [(inner, is_last and may_end) for inner, may_end in part._endings()]
+            elif not is_last:
+                yield from (TokenPlace(token, False) for token in part.required_tokens())
+            elif isinstance(part, PlacesTokens):
+                yield from part.token_places()
+            else:
+                yield from (TokenPlace(token, None) for token in part.required_tokens())
+
+    def _endings(self) -> Iterator[tuple[Constraint, bool]]:
+        """Each part, and whether this constraint's text may always end right after it."""
+        return ((part, True) for part in self.parts)
+
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return all(leaf.always_finishes_with(single_bytes) for leaf in self._leaves())
 
@@ -76,6 +97,12 @@ class Sequence(Composite):
         for part in reversed(self.parts):
             then = part.start(then)
         return then
+
+    def _endings(self) -> Iterator[tuple[Constraint, bool]]:
+        may_end = True
+        for part in reversed(self.parts):
+            yield part, may_end
+            may_end = may_end and part.start().can_end
 
 
 class Either(Composite):
@@ -120,6 +147,9 @@ class Repeat(Composite):
         most = self._limit - (self._limit < UNBOUNDED)
         some = self.parts[0].start(self._loop(max(self.least - 1, 0), most, then))
         return some if self.least else Fork([then, some])
+
+    def _endings(self) -> Iterator[tuple[Constraint, bool]]:
+        return ((part, self.least <= 1 or self._round_may_be_empty) for part in self.parts)
 
     def _loop(self, least: int, most: int, then: Position) -> Position:
         return Loop(self.parts[-1], self._round_may_be_empty, least, most, then)

@@ -8,13 +8,14 @@ from functools import partial
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.fsm.position import END, Before, Position
-from guided.fsm.whole_tokens import WholeToken
+from guided.fsm.whole_tokens import TokenPlace, WholeToken
 
 
 class Token(Constraint):
     """One whole token: any of `tokens`, or with `negate` any other but an end token.
 
-    Each is an id, the name of a special token, or the text of an ordinary one.
+    Each is an id, the name of a special token, or the text of an ordinary one. An
+    end-of-sequence token finishes the output, so it can only be the last of a text.
     """
 
     def __init__(self, *tokens: int | str, negate: bool = False) -> None:
@@ -36,6 +37,9 @@ class Token(Constraint):
 
     def required_tokens(self) -> Iterable[int | str]:
         return () if self.negate else self.tokens
+
+    def token_places(self) -> Iterable[TokenPlace]:
+        return [TokenPlace(token, True) for token in self.required_tokens()]
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return True

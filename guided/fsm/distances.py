@@ -20,7 +20,9 @@ _MAX_STEPS = 1_000_000
 class Distances:
     """Sums the shortcuts of positions. A distance is sure or in doubt, as in `lengths.py`."""
 
-    def __init__(self, ledger: Ledger, has_token: Callable[[WholeToken], bool] | None) -> None:
+    def __init__(
+        self, ledger: Ledger, has_token: Callable[[WholeToken, Position], bool] | None
+    ) -> None:
         self._ledger = ledger
         self._has_token = has_token
         self.known: dict[Position, float] = {}
@@ -65,7 +67,7 @@ class Distances:
         if isinstance(stretch, WholeToken):
             if self._has_token is None:
                 return 1 + DOUBT, then
-            return 1 if self._has_token(stretch) else math.inf, then
+            return 1 if self._has_token(stretch, then) else math.inf, then
         if not then.reads:
             return length_of(stretch), then
         length = cast(Lexeme, stretch).plenty().length + 1

@@ -68,7 +68,7 @@ class Index:
         # A memo like the others: positions pile up under the start, and must go with it.
         self._start: dict[None, State] = {}
         self._judge: Judge | None = None
-        self.finished = State((), can_end=True)
+        self.finished = State((), True, table.eos_token_ids)
         if may_get_stuck or table.first_scanner is not None:
             self._check_spelling(self.start_state())
 
@@ -190,7 +190,7 @@ class Index:
             if text == b"":
                 return state.after_blank
         if not text and token in self._table.eos_token_ids:
-            return self.finished if state.can_end else None
+            return self.finished if token in state.ends else None
         threads, can_end = feed(state.threads, text) if text else ((), False)
         if self._may_take_whole_tokens:
             for lexeme, position in state.threads:
@@ -227,6 +227,21 @@ class Index:
 
     def _state(self, threads: Edges, can_end: bool) -> State:
         states = self._states[can_end]
-        return states.get(threads) or self._ledger.store(
-            states, threads, State(threads, can_end), 800 + 100 * len(threads)
-        )
+        if (known := states.get(threads)) is not None:
+            return known
+        ends = self._table.eos_token_ids if can_end else ()
+        if self._may_take_whole_tokens and not can_end:
+            ends = self._completing_ends(threads)
+        state = State(threads, can_end, ends)
+        return self._ledger.store(states, threads, state, 800 + 100 * len(threads))
+
+    def _completing_ends(self, threads: Edges) -> tuple[int, ...]:
+        """The end tokens that the constraint names here as the last of its text."""
+        ends = {
+            token
+            for lexeme, position in threads
+            if isinstance(lexeme, WholeToken)
+            for token in self._scanner.ends_of(lexeme)
+            if position.can_end
+        }
+        return tuple(ends)

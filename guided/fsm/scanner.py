@@ -69,8 +69,14 @@ AT_HOLE = Scan(None, (), None)
 class Scanner:
     """The trie of one vocabulary, with the scans made on it so far."""
 
-    def __init__(self, tokens: Sequence[bytes | None], special: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        tokens: Sequence[bytes | None],
+        special: Mapping[str, int],
+        ends: Mapping[int | str, int],
+    ) -> None:
         self._special = special
+        self.ends = ends  # the end-of-sequence tokens, by id and by name
         self.tokens = tokens
         self.trie = Trie(tokens)
         self.ledger = Ledger(SCANS)
@@ -133,6 +139,12 @@ class Scanner:
     def takes(self, lexeme: WholeToken, token: int) -> bool:
         scan = self.scan(self.root, lexeme)
         return token in scan.few or (scan.row is not None and self.rows.holds(scan.row, token))
+
+    def ends_of(self, lexeme: WholeToken) -> tuple[int, ...]:
+        """The end tokens that a lexeme names. They can be taken only as the last of a text."""
+        if lexeme.negated:
+            return ()
+        return tuple(token for name, token in self.ends.items() if name in lexeme.tokens)
 
     def _scan_whole_token(self, lexeme: WholeToken) -> Scan:
         ids = {number for token in lexeme.tokens for number in self.ids_of(token)}

@@ -117,10 +117,12 @@ def _search(
 
 def _token_moves(scanner: Scanner, place: Place) -> Iterator[tuple[Place, bytes]]:
     lexeme, position, node = place
-    is_whole_token = isinstance(lexeme, WholeToken) and node == ROOT
-    if is_whole_token and scanner.scan(scanner.root, lexeme) is not NO_TOKENS:
-        if position.can_end:
-            yield _FINISHED, b""
+    if not isinstance(lexeme, WholeToken) or node != ROOT:
+        return
+    may_go_on = scanner.scan(scanner.root, lexeme) is not NO_TOKENS
+    if (may_go_on or scanner.ends_of(lexeme)) and position.can_end:
+        yield _FINISHED, b""
+    if may_go_on:
         yield from (((*edge, ROOT), b"") for edge in position.expand())
 
 

@@ -16,7 +16,7 @@ def find_state_mask(
     """Find and keep the mask. `trail` collects what it is made of, before any pruning."""
     scanner, threads = table.scanner, state.threads
     pieces: Pieces
-    textless = table.eos_token_ids if state.can_end else ()
+    textless = state.ends
     if type(state) is FirstState:
         scanner = table.scanner_for(state)
         textless += table.blanks if state.after_blank else ()

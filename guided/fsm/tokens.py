@@ -26,11 +26,13 @@ class TokenTable:
         special_tokens: Mapping[str, int] | None = None,
     ) -> None:
         self.eos_token_ids = eos_token_ids
-        # An end token ends the output, and so cannot be a part of it.
+        # Nothing can follow an end token, so scans leave it out even where a constraint names it.
         named = (special_tokens or {}).items()
         special = {name: token for name, token in named if token not in eos_token_ids}
-        self.scanner = Scanner(tokens, special)
-        self.first_scanner = None if first_tokens is None else Scanner(first_tokens, special)
+        ends: dict[int | str, int] = {token: token for token in eos_token_ids}
+        ends.update((name, token) for name, token in named if token in eos_token_ids)
+        self.scanner = Scanner(tokens, special, ends)
+        self.first_scanner = None if first_tokens is None else Scanner(first_tokens, special, ends)
         # First tokens that decode to nothing, such as a lone space that is then stripped.
         self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
         self.strips_until_text = strips_until_text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from guided.fsm.distances import Distances
 from guided.fsm.lengths import length_of
 from guided.fsm.masks import Part, Trail, find_pieces
 from guided.fsm.memo import Ledger
-from guided.fsm.position import OneOfMany
+from guided.fsm.position import OneOfMany, Position
 from guided.fsm.pruning import Pruner
 from guided.fsm.rows import Mask
 from guided.fsm.scanner import NO_TOKENS, Scanner
 from guided.fsm.state import FirstState, State
 from guided.fsm.state_masks import find_state_mask
 from guided.fsm.tokens import TokenTable
+from guided.fsm.whole_tokens import WholeToken
 from guided.work import STEP, metered
 
 # Where each token has its own completion, writing one takes about the square of its length. Past
@@ -67,6 +68,12 @@ class _Tally:
         return False
 
 
+def _has_token(scanner: Scanner, lexeme: WholeToken, then: Position) -> bool:
+    if scanner.scan(scanner.root, lexeme) is not NO_TOKENS:
+        return True
+    return bool(scanner.ends_of(lexeme)) and then.can_end
+
+
 class Judge:
     """*Room* is the number of tokens that may come between the next one and end-of-sequence."""
 
@@ -74,10 +81,7 @@ class Judge:
         self._table = table
         self._ledger = ledger
         self._pruner = pruner
-        scanner = table.scanner
-        self._distances = Distances(
-            ledger, lambda lexeme: scanner.scan(scanner.root, lexeme) is not NO_TOKENS
-        )
+        self._distances = Distances(ledger, partial(_has_token, table.scanner))
         self._routes = Routes(table, self._distances, pruner, ledger)
         self._needs = Needs(table, self._distances, self._routes)
         self._appraisals: dict[State, list[_Appraisal]] = {}
@@ -126,8 +130,7 @@ class Judge:
         if tally.is_whole:
             state.ample_room = tally.least
             return Verdict(None, tally.least, math.inf)
-        if state.can_end:
-            extras += self._table.eos_token_ids
+        extras += state.ends
         free = state.mask or find_state_mask(self._table, self._pruner, state)
         whole = scanner.rows.union([free[0], scanner.rows.of(free[1])])
         row = scanner.rows.common(scanner.rows.union([*rows, scanner.rows.of(extras)]), whole)
@@ -219,12 +222,12 @@ class Judge:
     def completion(self, state: State) -> Tail:
         if isinstance(state, FirstState):  # its tokens read otherwise
             return NO_WAY
-        return NOTHING_LEFT if state.can_end else self._needs.after_text(state.threads, b"")
+        return NOTHING_LEFT if state.ends else self._needs.after_text(state.threads, b"")
 
     @metered(STEP)
     def fewest_tokens(self, state: State) -> float:
         """The least budget, end-of-sequence aside, that gives `state` a mask."""
-        if state.can_end:
+        if state.ends:
             return 0
         direct = self.completion(state).count
         room: float = -1

@@ -33,6 +33,8 @@ class Tail:
 
 
 NOTHING_LEFT = Tail(_NO_BYTE, 0)
+# An end token that the constraint names is end-of-sequence itself, which no tail counts.
+_ONLY_AN_END = Tail(_NO_BYTE, 0)
 NO_WAY = Tail(_NO_BYTE, math.inf)
 
 
@@ -102,6 +104,8 @@ class Tails:
 
     def _whole(self, lexeme: WholeToken, rest: Tail) -> Tail:
         scanner = self._scanner
+        if rest is NOTHING_LEFT and scanner.ends_of(lexeme):
+            return _ONLY_AN_END
         scan = scanner.scan(scanner.root, lexeme)
         tokens = scanner.rows.tokens(scan.row) if scan.row else scan.few
         if not tokens:
