@@ -11,6 +11,7 @@ from typing import NamedTuple
 from guided.grammar.rules import Location
 from guided.regex import charset
 from guided.regex.charset import CharSet
+from guided.regex.lookalikes import posix_advice
 from guided.text_files import LINE_BREAK
 from guided.work import tick
 
@@ -39,6 +40,7 @@ _STRAY = {
 }
 _CONTROLS = dict(zip("abefnrtv0", "\a\b\x1b\f\n\r\t\v\0", strict=True))
 # XGrammar reads every hex digit after \x. llama.cpp, whose format this is, reads two.
+_WIDE_ESCAPE = re.compile(r"\\x([0-9a-fA-F]{4})")
 _CHARACTER = re.compile(
     r"\\(?:x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", flags=re.DOTALL
 )
@@ -70,6 +72,9 @@ def split_words(text: str) -> list[Word]:
             if match is None:
                 return [*words, _stray(text[offset], location, words)]
             kind = match[0] if match.lastgroup == "mark" else str(match.lastgroup)
+            # A class ends at its first bracket, so a POSIX class within it would be its end.
+            if kind == "class" and (advice := posix_advice(match[0][match[0].rfind("[") :])):
+                return [*words, Word("stray", advice, location)]
             words.append(Word(kind, match[0], location))
         offset = match.end()
     return words
@@ -120,7 +125,12 @@ def _code_point(word: Word, match: re.Match[str]) -> int:
     if len(spelling) == 1:
         return ord(spelling)
     letter = spelling[1]
-    if len(spelling) > 2:
+    if wide := _WIDE_ESCAPE.match(word.text, match.start()):
+        problem = (
+            f"llama.cpp and XGrammar read {wide[0]} differently: write \\u{wide[1]} for one "
+            f"character, or \\u00{wide[1]} for three"
+        )
+    elif len(spelling) > 2:
         if (code_point := int(spelling[2:], 16)) < charset.CODE_POINTS:
             return code_point
         problem = f"{spelling} is beyond Unicode"

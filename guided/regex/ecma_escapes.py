@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from guided.regex import charset, escapes
+from guided.regex import charset, escapes, lookalikes
 from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.escapes import BACKREFERENCE
 from guided.regex.syntax import error_at
@@ -54,17 +54,20 @@ def read_escape(
 
 def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
     """The first bracket closes a class, so `[]` is empty and `[^]` is every character."""
+    lookalikes.check_class(pattern, start)
     negated = pattern.startswith("^", start + 1)
-    offset = start + 1 + negated
+    first = offset = start + 1 + negated
     spans: list[tuple[int, int]] = []
     named_sets: set[CharSet] = set()
     while not pattern.startswith("]", offset):
         tick()
         if offset == len(pattern):
             raise error_at(pattern, start, "this character class is never closed")
+        lookalikes.check_member(pattern, offset, offset == first)
         low, end = _read_member(pattern, offset, flags)
         members = [low]
         if pattern.startswith("-", end) and pattern[end + 1 : end + 2] not in ("]", ""):
+            lookalikes.check_range(pattern, low, end)
             high, end = _read_member(pattern, end + 1, flags)
             if isinstance(low, str) and isinstance(high, str):
                 if low > high:

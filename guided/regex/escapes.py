@@ -9,7 +9,7 @@ import re
 import unicodedata
 
 from guided.errors import ConstraintError
-from guided.regex import charset
+from guided.regex import charset, lookalikes
 from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.syntax import error_at
 from guided.regex.unicode import property_class, shorthand_class, with_other_cases
@@ -63,6 +63,7 @@ def read_escape(
 
 
 def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
+    lookalikes.check_class(pattern, start)
     negated = pattern.startswith("^", start + 1)
     first = offset = start + 1 + negated
     spans: list[tuple[int, int]] = []
@@ -72,8 +73,10 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
         tick()
         if offset == len(pattern):
             raise error_at(pattern, start, "this character class is never closed")
+        lookalikes.check_member(pattern, offset, offset == first)
         low, end = _read_member(pattern, offset, flags)
         if pattern.startswith("-", end) and pattern[end + 1 : end + 2] not in ("]", ""):
+            lookalikes.check_range(pattern, low, end)
             high, end = _read_member(pattern, end + 1, flags)
             if not (isinstance(low, str) and isinstance(high, str)):
                 raise error_at(pattern, offset, "a range needs a single character at each end")

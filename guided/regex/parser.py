@@ -6,7 +6,7 @@ import re
 
 from guided import limits
 from guided.errors import ConstraintError, LimitError
-from guided.regex import charset
+from guided.regex import charset, lookalikes
 from guided.regex.charset import ALL_CHARS, CharSet
 from guided.regex.escapes import (
     BACKREFERENCE,
@@ -150,6 +150,7 @@ class Parser:
             return _QUANTIFIERS[char]
         counts = _COUNTS.match(self.pattern, self.offset)
         if not counts:
+            lookalikes.check_brace(self.pattern, self.offset)
             return None
         low, comma, high = counts.groups()
         least = self._count(low)
