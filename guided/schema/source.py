@@ -10,6 +10,7 @@ from guided import limits
 from guided.errors import ConstraintError, brief
 from guided.schema.json_text import parse_json
 from guided.schema.python_types import describe, is_type
+from guided.schema.recognition import check_schema
 from guided.schema.wrappers import has_keywords, unwrap
 from guided.schema.yaml_text import parse_yaml
 from guided.text_files import BYTE_ORDER_MARK, TextError, decode
@@ -41,6 +42,7 @@ def load_document(source: object) -> object:
             "a schema must be a dict, a bool, JSON or YAML text, or a type that Pydantic "
             f"describes, not {brief(source)}"
         )
+    check_schema(document)
     return document
 
 
@@ -53,12 +55,18 @@ def load_text(text: str | bytes | bytearray, file_name: str = "") -> object:
         raise ConstraintError(
             f"line 1, column 1: a schema is an object or a boolean; this is {kind or 'a number'}"
         )
-    # Any line such as "error: not found" is YAML, and as a schema it would allow everything.
-    if is_guess and document is parsed and not has_keywords(document):
+    # Any line such as "error: not found" is YAML, and was hardly meant as a document at all.
+    if is_guess and document is parsed and _is_one_line(document):
         raise ConstraintError(
             "line 1, column 1: the text is not JSON, and as YAML it has no schema keyword"
         )
+    check_schema(document)
     return document
+
+
+def _is_one_line(document: object) -> bool:
+    values = list(document.values()) if isinstance(document, dict) else []
+    return len(values) == 1 and isinstance(values[0], str) and not has_keywords(document)
 
 
 def parse_text(text: str | bytes | bytearray, file_name: str = "") -> object:

@@ -1,6 +1,6 @@
 """Takes a schema out of the request formats and tool definitions that model APIs wrap it in.
 
-Read as a schema, most wrappers have only unknown keywords, and so would allow any document.
+Read as a schema, most wrappers have only unknown keywords, and so would be refused.
 """
 
 from __future__ import annotations
@@ -8,17 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 from guided.errors import ConstraintError, brief
-from guided.schema.resources import APPLICATORS, SCHEMA_MAPS
+from guided.schema.recognition import KEYWORDS, is_api_description, is_surely_schema
+from guided.schema.resources import SCHEMA_MAPS
 
 # Every keyword but the annotations that wrappers have too, such as `description` and `id`.
-_KEYWORDS = (APPLICATORS | SCHEMA_MAPS).union(
-    ["$anchor", "$dynamicAnchor", "$dynamicRef", "$id", "$recursiveRef", "$ref", "$schema"],
-    ["const", "enum", "format", "nullable", "type"],
-    ["exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf"],
-    ["maxLength", "minLength", "pattern"],
-    ["maxContains", "maxItems", "minContains", "minItems", "uniqueItems"],
-    ["dependentRequired", "maxProperties", "minProperties", "required"],
-)
+_KEYWORDS = (KEYWORDS | SCHEMA_MAPS).union(["$anchor", "$dynamicAnchor", "$id", "$schema"])
 # No schema has these as its `type`.
 _WRAPPER_TYPES = ("json_schema", "json_object", "function", "custom")
 # In order of precedence: a request that has both a format and tools is after the format.
@@ -53,7 +47,7 @@ def _find_schema(document: object, layers_left: int) -> object:
         return None
     kind = document.get("type")
     is_typed = kind in _WRAPPER_TYPES
-    if not is_typed and (_WRAPPER_KEYS.isdisjoint(document) or _is_schema(document)):
+    if not is_typed and not _may_be_wrapper(document):
         return None
     for key in _LAYERS:
         if (schema := _find_schema(document.get(key), layers_left - 1)) is not None:
@@ -64,10 +58,16 @@ def _find_schema(document: object, layers_left: int) -> object:
     return _without_keywords(document, kind if is_typed else None)
 
 
-def _is_schema(document: dict[str, Any]) -> bool:
+def _may_be_wrapper(document: dict[str, Any]) -> bool:
+    if _WRAPPER_KEYS.isdisjoint(document) or is_api_description(document):
+        return False
+    keywords = {key for key in _KEYWORDS.intersection(document) if document[key] is not None}
     # A wrapper's `format` is an object, and the keyword's is a string.
-    found = _KEYWORDS.intersection(document)
-    return bool(found - {"format"} if isinstance(document.get("format"), dict) else found)
+    if keywords - {"format"} or isinstance(document.get("format"), str):
+        return False
+    # A bare map of properties may have one called `format` or `parameters`.
+    others = [value for key, value in document.items() if key not in _WRAPPER_KEYS]
+    return isinstance(document.get("name"), str) or not any(map(is_surely_schema, others))
 
 
 def _without_keywords(wrapper: dict[str, Any], kind: str | None) -> object:
@@ -78,7 +78,7 @@ def _without_keywords(wrapper: dict[str, Any], kind: str | None) -> object:
         payload = wrapper.get(key)
         if isinstance(payload, dict) and key == "inputSchema" and has_keywords(payload.get("json")):
             return payload["json"]
-        if isinstance(payload, bool) or (key == "schema" and payload == {}):
+        if isinstance(payload, bool) or (key == "schema" and isinstance(payload, dict)):
             return payload
         if payload == {}:
             return _no_arguments()

@@ -93,6 +93,9 @@ class _Builder:
         top = self._open[-1] if self._open else None
         if kind in ("MappingEndEvent", "SequenceEndEvent"):
             done = self._open.pop()
+            # A null keyword counts as absent, which would turn "only null" into "anything".
+            if done.written - {"title", "description"} == {"type"} and done.value["type"] is None:
+                raise ValueError('the `type` before this is not a name: write "null" in quotes')
             self._store(done.value, done.size, done.anchor)
         elif top and isinstance(top.value, dict) and top.key is None:
             self._add_key(top, kind, event)
