@@ -6,6 +6,7 @@ import copy
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -34,6 +35,9 @@ class LogitsHook:
     are the prompt: none at all, if the engine passes only its output.
 
     `max_tokens` is a budget: each output is valid, and has ended, within that many tokens.
+
+    An engine may swallow an exception and sample anyway. So before a call raises, it leaves only
+    the end tokens in the logits that it was given, and `check()` raises the error again.
     """
 
     def __init__(
@@ -60,6 +64,8 @@ class LogitsHook:
         self._prompt = self._given_prompt
         self._longest_output = 0
         self._was_pressed = False
+        self._was_called = False
+        self._error: BaseException | None = None
         self._matchers: dict[tuple[int, bytes], Matcher] = {}
         self._lock = threading.Lock()
 
@@ -67,6 +73,16 @@ class LogitsHook:
     def was_pressed(self) -> bool:
         """Whether the budget has changed a mask of this request."""
         return self._was_pressed
+
+    def check(self) -> None:
+        """After a request, raise the first error of the hook, or one if it was never called."""
+        if self._error is not None:
+            raise self._error
+        if not self._was_called:
+            raise GenerationError(
+                "the engine never called the hook, so the output is not constrained: "
+                "llama-cpp-python drops its logits processors when it is given logit_bias"
+            )
 
     def clone(self) -> LogitsHook:
         """A hook for another request, which shares this one's compiled constraint."""
@@ -77,6 +93,15 @@ class LogitsHook:
     # vLLM counts these parameters: a third would make it pass the prompt first.
     def __call__(self, token_ids: Any, logits: Logits) -> Logits:
         """Return a copy of `logits` in which the tokens that may not come next are -inf."""
+        self._was_called = True
+        try:
+            return self._mask(token_ids, logits)
+        except BaseException as error:  # A ctypes callback swallows even KeyboardInterrupt.
+            self._error = self._error or error
+            _leave_only_ends(logits, self._indexes.vocabulary.eos_token_ids)
+            raise
+
+    def _mask(self, token_ids: Any, logits: Logits) -> Logits:
         masked = _copy_logits(logits)
         width = masked.shape[-1]
         ids = _as_ids(token_ids, "token_ids")
@@ -184,6 +209,14 @@ def _copy_logits(logits: Any) -> Any:
     if not shape or shape[:-1] not in ([], [1]) or shape[-1] == 0:
         raise GuidedError(f"logits must have shape [tokens] or [1, tokens], not {shape}")
     return logits.copy() if isinstance(logits, np.ndarray) else logits.clone()
+
+
+def _leave_only_ends(logits: Any, eos_token_ids: Sequence[int]) -> None:
+    """In place. Their own scores may be the fault, so the end tokens get finite ones."""
+    with suppress(Exception):  # Logits that cannot be written must not hide the first error.
+        scores = logits.detach() if hasattr(logits, "detach") else logits
+        scores[...] = -math.inf
+        scores[..., [token for token in eos_token_ids if token < scores.shape[-1]]] = 0.0
 
 
 def _check_scores(best: float) -> None:

@@ -141,3 +141,65 @@ def test_a_forbidden_token_is_an_error():
 def test_bad_input(token_ids, logits, message):
     with pytest.raises(GuidedError, match=message):
         make_hook()(token_ids, logits)
+
+
+def llama_cpp_logits(score=1.0):
+    """A field of a record array, as in llama-cpp-python's callback."""
+    data = np.zeros(7, [("id", np.intc), ("logit", np.single), ("p", np.single)]).view(np.recarray)
+    data.id, data.logit = np.arange(7), score
+    assert not data.logit.flags.contiguous
+    return data
+
+
+@pytest.mark.parametrize(
+    ("token_ids", "score", "message"),
+    [
+        (ids("ab"), 1.0, "one prompt"),
+        (ids("P2"), 1.0, "forbids"),
+        (ids("Pa"), np.nan, "NaN"),
+        (ids("Pa"), -np.inf, "finite logit"),
+        ([[1]], 1.0, "one sequence"),
+    ],
+)
+def test_an_engine_that_swallows_the_error_can_only_end(token_ids, score, message):
+    hook, data = make_hook(), llama_cpp_logits(score)
+    allowed(hook, "P")
+    hook.check()
+    with pytest.raises(GuidedError, match=message) as caught:
+        data.logit[:] = hook(token_ids, data.logit)
+    assert data.logit.tolist() == [0, *[-np.inf] * 6]
+    assert data.id.tolist() == [*range(7)]
+    with pytest.raises(GuidedError) as again:
+        hook.check()
+    assert again.value is caught.value
+    clone = hook.clone()
+    allowed(clone, "P")
+    clone.check()
+
+
+@pytest.mark.parametrize("error", [guided.LimitError, MemoryError, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    "make_logits",
+    [lambda: np.ones(7), lambda: torch.ones(1, 7, requires_grad=True)],
+    ids=["numpy", "torch"],
+)
+def test_any_error_leaves_every_end_token_that_has_a_score(error, make_logits, monkeypatch):
+    def fail(*_):
+        raise error
+
+    vocabulary = guided.Vocabulary([*VOCABULARY.tokens, None], [0, 1, 7])
+    hook, logits = LogitsHook(guided.Regex("a"), vocabulary), make_logits()
+    monkeypatch.setattr(guided.Matcher, "fill_bitmask", fail)
+    with pytest.raises(error):
+        hook([], logits)
+    assert logits.flatten().tolist() == [0, 0, *[-np.inf] * 5]
+
+
+def test_logits_that_cannot_be_written_do_not_hide_the_error():
+    with pytest.raises(GenerationError, match="NaN"):
+        make_hook()([], np.broadcast_to(np.nan, 7))
+
+
+def test_a_hook_that_the_engine_dropped_says_so():
+    with pytest.raises(GenerationError, match=r"never called.*logit_bias"):
+        make_hook().check()
