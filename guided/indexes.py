@@ -28,6 +28,8 @@ class Indexes:
             raise VocabularyError("a Vocabulary has its own end tokens: leave eos_token_ids out")
         self._tokenizer = tokenizer
         self._constraints = constraints
+        self._has_given_ends = eos_token_ids is not None or isinstance(tokenizer, Vocabulary)
+        self._with_other_ends: Indexes | None = None
         self._by_size = {self.vocabulary.size: self._compile(self.vocabulary)}
 
     def fit(self, width: int) -> list[Index | None]:
@@ -36,6 +38,27 @@ class Indexes:
         if size not in self._by_size:
             self._by_size[size] = self._compile(self._narrow(size))
         return self._by_size[size]
+
+    def ending_with(self, stops: Sequence[int]) -> Indexes:
+        """The indexes for an engine that stops at these tokens, unless the caller chose the ends.
+
+        A chat model may end its turn with another token than its tokenizer names. With that one
+        banned, it would have to write on.
+        """
+        stops = [token for token in stops if 0 <= token < self.vocabulary.size]
+        if not stops or set(stops) == set(self.vocabulary.eos_token_ids):
+            return self
+        if self._has_given_ends:
+            if texts := [token for token in stops if self.vocabulary.tokens[token]]:
+                raise VocabularyError(
+                    f"generation stops at token {texts[0]}, which the constraint takes for text, "
+                    "so it could cut the output short: add it to eos_token_ids"
+                )
+            return self
+        other = self._with_other_ends
+        if other is None or set(stops) != set(other.vocabulary.eos_token_ids):
+            other = self._with_other_ends = Indexes(self._constraints, self._tokenizer, stops)
+        return other
 
     def __reduce__(self) -> tuple[type[Indexes], tuple[object, ...]]:
         # A tokenizer may not pickle.

@@ -2,6 +2,7 @@
 """Count SmolLM2's valid outputs under a token limit, with guided, XGrammar and llguidance.
 
 Every engine decodes the same batch of prompts greedily, with its default options, on one thread.
+guided also runs with the limit as its budget.
 An output counts if `jsonschema` accepts its text, whether or not end-of-sequence came.
 `scripts/setup bench` installs the other engines.
 """
@@ -131,7 +132,7 @@ def main() -> None:
     size, end = model.config.vocab_size, tokenizer.eos_token_id
     # Made first, so that a missing engine is noticed before minutes are spent.
     unbudgeted = {
-        "guided, budget off": LogitsProcessor(constraints, tokenizer),
+        "guided": LogitsProcessor(constraints, tokenizer),
         "XGrammar": PeerProcessor(xgrammar_cursors(tokenizer, size), end),
         "llguidance": PeerProcessor(llguidance_cursors(tokenizer, size), end),
     }
@@ -140,8 +141,8 @@ def main() -> None:
     cells = []
     for limit in LIMITS:
         rows = decode(LogitsProcessor(constraints, tokenizer, max_new_tokens=limit), limit)
-        cells.append(score("guided", rows, limit))
-    print_row("guided", cells)
+        cells.append(score("guided, with budget", rows, limit))
+    print_row("guided, with budget", cells)
     for name, processor in unbudgeted.items():
         # These masks do not depend on the limit, so a shorter greedy run is a prefix of this one.
         rows = decode(processor, max(LIMITS))

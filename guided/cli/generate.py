@@ -76,7 +76,7 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
         outcome = write(model, tokenizer, prompt, constraint, **settings)
     except BudgetError as error:
         if error.needed is None:
-            raise GuidedError(f"{error}: try --no-budget") from error
+            raise GuidedError(f"{error}: leave out --budget") from error
         needed = f"the shortest output needs {error.needed:,} tokens, with end-of-sequence"
         remedy = _remedy(context_is_full=error.needed <= arguments.max_tokens)
         raise GuidedError(f"{needed}: {remedy}") from error
@@ -125,7 +125,8 @@ def _report(outcome: _Outcome, max_tokens: int) -> str:
     if outcome.pressed_at is not None:
         write_status(
             f"guided: warning: the limit of {limit} tokens narrowed the model's choices from token "
-            f"{outcome.pressed_at + 1}. The output is valid, but may say less: {remedy}\n"
+            f"{outcome.pressed_at + 1}. The output is valid, but may not be what the model "
+            f"would have said: {remedy}\n"
         )
     write_status(outcome.explanation)
     if outcome.text is not None:
@@ -136,7 +137,9 @@ def _report(outcome: _Outcome, max_tokens: int) -> str:
 
 
 def _build_prompt(tokenizer: Any, arguments: argparse.Namespace) -> Any:
-    if tokenizer.chat_template:
+    from guided.hf.chats import has_chat_format
+
+    if has_chat_format(tokenizer):
         chat = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]
         return [*chat, {"role": "user", "content": arguments.prompt}]
     if arguments.system is not None:

@@ -17,13 +17,13 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         type=COUNT,
         default=512,
-        help="finish the output within this many tokens (default: %(default)s)",
+        help="fail if the output needs more tokens than this (default: %(default)s)",
     )
     group.add_argument(
-        "--no-budget",
-        dest="budget",
-        action="store_false",
-        help="do not steer the output to finish: fail if it reaches --max-tokens",
+        "--budget",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="steer the output to finish within --max-tokens, which may shorten or invent values",
     )
     group.add_argument("--temperature", metavar="T", type=_NOT_NEGATIVE, help="0 is greedy")
     group.add_argument(

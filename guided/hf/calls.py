@@ -11,6 +11,7 @@ import inspect
 import weakref
 from dataclasses import dataclass
 from types import FrameType
+from typing import Any
 
 # The local variable in which `generate()` keeps the processor list that it builds for each call.
 _PROCESSORS = "prepared_logits_processor"
@@ -23,6 +24,10 @@ class Call:
     identity: weakref.ref[object] | None = None
     beams: int = 1
     max_length: int | None = None
+
+    eos_token_id: Any = None
+    pad_token_id: Any = None
+    """As the generation config has them: an id, a list, a tensor or None."""
 
     settled_length: int | None = None
     """In assisted decoding, the number of ids that are no longer a draft."""
@@ -63,6 +68,8 @@ def find_call() -> Call:
         identity=weakref.ref(variables[_PROCESSORS]),
         beams=getattr(config, "num_beams", None) or 1,
         max_length=getattr(config, "max_length", None),
+        eos_token_id=getattr(config, "eos_token_id", None),
+        pad_token_id=getattr(config, "pad_token_id", None),
         settled_length=None if settled is None else settled.shape[1],
         is_draft=is_draft,
         is_foreign=is_draft and arguments.get("assistant_tokenizer") is not None,

@@ -10,6 +10,7 @@ import torch
 import guided
 from guided.errors import GuidedError
 from guided.hf.explanation import Explanation, Step, TokenChoice
+from guided.hf.outputs import read_output
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
 from guided.hf.settings import find_setting
@@ -21,7 +22,7 @@ def explain(
     prompt: Prompt,
     constraint: object,
     *,
-    budget: bool = True,
+    budget: bool = False,
     **generate_kwargs: Any,
 ) -> Explanation:
     """Generate one output as `generate` does, and say where the model was overruled.
@@ -37,9 +38,8 @@ def explain(
     generate_kwargs.update(output_logits=True, return_dict_in_generate=True)
     run = run_model(model, tokenizer, prompt, constraint, budget, generate_kwargs)
     assert run is not None
-    steps = tuple(_replay(run))
-    text = run.processor.vocabulary.decode(step.taken.token_id for step in steps)
-    return Explanation(text, steps, run.token_limit, bool(steps) and steps[-1].taken.is_end)
+    reading = read_output(run, run.outputs[0])
+    return Explanation(reading.text, tuple(_replay(run)), run.limit.tokens, reading.has_ended)
 
 
 def _replay(run: Run) -> Iterator[Step]:
@@ -50,7 +50,7 @@ def _replay(run: Run) -> Iterator[Step]:
     unbudgeted = index.matcher()
     beams = getattr(run.result, "beam_indices", None)
     for number, (token, logits) in enumerate(
-        zip(run.generated[0], run.result.logits, strict=False)
+        zip(run.outputs[0].token_ids, run.result.logits, strict=False)
     ):
         row = 0 if beams is None else int(beams[0, number])
         probabilities = logits[row].cpu().double().softmax(dim=0)
@@ -66,7 +66,7 @@ def _replay(run: Run) -> Iterator[Step]:
             overruled_by=overruled_by,
             is_pressed=matcher.is_pressed,
         )
-        if not matcher.advance(token):  # Padding, after a stopping criterion
+        if not matcher.advance(token):  # A beam that was out of tokens
             return
         unbudgeted.advance(token)
         yield step

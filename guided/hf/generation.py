@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from guided.hf.budget import find_first_press, make_warning
-from guided.hf.outputs import OutputReader
+from guided.hf.outputs import read_output, read_outputs
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
 
@@ -18,14 +18,15 @@ def generate(
     prompts: Prompt | Sequence[Prompt],
     constraint: object,
     *,
-    budget: bool = True,
+    budget: bool = False,
     **generate_kwargs: Any,
 ) -> Any:
     """Generate output that satisfies `constraint`.
 
     A prompt is a string, used as it is, or a list of chat messages, put through the chat template.
     One prompt gives one output. A list of prompts, or `num_return_sequences` above 1, gives a flat
-    list, in the order of the prompts.
+    list, in the order of the prompts. For chats with images, audio or video, `tokenizer` must be
+    the model's processor.
 
     `constraint` is a constraint, a type that Pydantic describes, or a list with one of these or
     None for each prompt. A type, bare or in a `JsonSchema`, gives validated instances; all else
@@ -34,25 +35,29 @@ def generate(
     `generate_kwargs` go to `model.generate()`. If neither they nor the model's generation config
     set a length, it is 512 new tokens.
 
-    That limit is a budget: constrained output is complete within it. A `BudgetWarning` says when
-    that changed a mask, and a limit too small for any output raises `BudgetError`. With
-    `budget=False` the limit only cuts. Output that is cut short raises `IncompleteOutputError`.
+    Output that reaches that limit raises `IncompleteOutputError`. With `budget=True` it is steered
+    to be valid within the limit instead, which may shorten or invent values. A `BudgetWarning` then
+    says when that changed a mask, and a limit too small for any output raises `BudgetError`.
     """
     run = run_model(model, tokenizer, prompts, constraint, budget, generate_kwargs)
     if run is None:
         return []
-    reader = OutputReader(tokenizer, run.processor.vocabulary, run.token_limit)
-    outputs = reader.read(run.generated, run.constraints, run.processor.indexes)
-    if run.processor.was_pressed and (pressed_at := _find_presses(run)):
-        warnings.warn(make_warning(pressed_at, run.token_limit, outputs), stacklevel=2)
+    outputs = read_outputs(run)
+    if budget and (pressed_at := _find_presses(run)):
+        warnings.warn(make_warning(pressed_at, run.limit, outputs), stacklevel=2)
     return outputs[0] if is_one_prompt(prompts) and len(outputs) == 1 else outputs
 
 
 def _find_presses(run: Run) -> dict[int, int]:
     """Replay the outputs, since the processor also saw beams and drafts that were dropped."""
     pressed_at = {}
-    for number, token_ids in enumerate(run.generated):
-        matcher = run.processor.new_matcher(number * len(run.constraints) // len(run.generated))
-        if matcher is not None and (length := find_first_press(matcher, token_ids)) is not None:
+    for number, output in enumerate(run.outputs):
+        length = None
+        if run.constraints[output.place] is None:
+            if not output.is_stopped and not read_output(run, output).has_ended:
+                length = len(output.token_ids)
+        elif run.processor.was_pressed and (matcher := run.processor.new_matcher(output.place)):
+            length = find_first_press(matcher, output.token_ids)
+        if length is not None:
             pressed_at[number] = length
     return pressed_at

@@ -13,8 +13,10 @@ import guided
 from guided.budget_argument import check_budget
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
+from guided.hf.continuous import guard_generate_batch
 from guided.hf.health import NO_TOKEN, Health, can_all_go_on, examine
 from guided.hf.rows import Batch
+from guided.hf.settings import list_token_ids
 from guided.indexes import Indexes
 
 # What beam search itself gives a beam that must lose.
@@ -25,7 +27,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
     """Keeps every row of a batch within a constraint.
 
     A list of constraints gives one per prompt, with None for a prompt whose output is free.
-    `eos_token_ids` must be tokens that `generate()` stops at; the default is the tokenizer's own.
+    `eos_token_ids` must be tokens that `generate()` stops at. By default they are just those, or
+    in a decoding loop of your own the tokenizer's.
 
     `max_new_tokens` is a budget: every constrained row is valid, and has ended, within that many
     tokens, or within the limit of the `generate()` call if that is lower.
@@ -49,12 +52,15 @@ class LogitsProcessor(transformers.LogitsProcessor):
         constraints = list(constraint) if isinstance(constraint, (list, tuple)) else [constraint]
         if not constraints or constraint is None:
             raise ConstraintError("no constraint was given: pass one, or a list with one a prompt")
-        self._indexes = Indexes(constraints, tokenizer, eos_token_ids)
+        self._indexes = self._given_indexes = Indexes(constraints, tokenizer, eos_token_ids)
         self._budget = check_budget(max_new_tokens, "max_new_tokens", self.indexes)
-        vocabulary = self._indexes.vocabulary
-        self._eos_token_ids = vocabulary.eos_token_ids
-        self._filler = next((n for n, text in enumerate(vocabulary.tokens) if n and text), 0)
+        self._filler = next((n for n, text in enumerate(self.vocabulary.tokens) if n and text), 0)
         self.reset()
+        guard_generate_batch(LogitsProcessor)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        guard_generate_batch(LogitsProcessor)
 
     def reset(self) -> None:
         """Forget the last call, so that whatever ids come next are a prompt."""
@@ -79,6 +85,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def prompt_length(self) -> int:
         """The number of ids that each row had at the first step of the latest call."""
         return 0 if self._batch is None else self._batch.prompt_length
+
+    @property
+    def was_called(self) -> bool:
+        """Whether it has masked any scores since it was made or reset."""
+        return self._batch is not None
 
     @property
     def was_pressed(self) -> bool:
@@ -106,7 +117,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         # Only beam search needs to know more of a row than that it is not stuck.
         if call.beams == 1 and _is_on_host(masked) and can_all_go_on(masked):
             return masked
-        verdicts = examine(masked, self._eos_token_ids)
+        verdicts = examine(masked, self.vocabulary.eos_token_ids)
         self._fill_stuck_rows(masked, verdicts, batch, call)
         # Reading the verdicts now would be a second wait for the device, so they travel with the
         # next step's ids. After the last step there is none.
@@ -119,6 +130,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def _start(self, input_ids: torch.Tensor, width: int, call: Call) -> Batch:
         rows, length = input_ids.shape
+        self._indexes = self._given_indexes.ending_with(list_token_ids(call.eos_token_id))
         indexes = self._indexes.fit(width)
         if len(indexes) > 1 and rows % (len(indexes) * call.beams):
             raise GuidedError(
@@ -141,6 +153,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
             return None
         if batch.could_reach(rows, length) and self._step(batch, input_ids):
             self._health.move_to(length, call)
+            if call.identity is not None and call.beams == 1 and call.settled_length is None:
+                _check_obeyed(batch, call)
             return batch
         if call.identity is None:
             return None
@@ -194,7 +208,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         guided.apply_bitmask(masked, bitmask)
         if stopped:
             # Stopped rows are still sampled from, so each needs one finite score.
-            masked[stopped, min(self._eos_token_ids)] = 0.0
+            masked[stopped, min(self.vocabulary.eos_token_ids)] = 0.0
         return masked
 
     def _fill_stuck_rows(
@@ -209,6 +223,18 @@ class LogitsProcessor(transformers.LogitsProcessor):
         losing_score = max(_LOSING_SCORE, torch.finfo(masked.dtype).min)
         masked.masked_fill_(stuck[:, None], -math.inf)
         masked[:, self._filler].masked_fill_(stuck, losing_score if call.beams > 1 else 0.0)
+
+
+def _check_obeyed(batch: Batch, call: Call) -> None:
+    """With neither beams nor drafts, only padding has a reason to go against a mask."""
+    for number, row in enumerate(batch.rows):
+        if row.taken == row.length - 1 and row.is_dead:
+            token = batch.last_tokens[number]
+            if token not in list_token_ids(call.pad_token_id) + list_token_ids(call.eos_token_id):
+                raise GenerationError(
+                    f"row {number} took token {token}, which the constraint forbids: something "
+                    "overruled the mask, so put this logits processor after all others"
+                )
 
 
 def _is_on_host(tensor: torch.Tensor) -> bool:

@@ -61,6 +61,7 @@ class Batch:
             for place in range(len(indexes))
             for _ in range(rows // len(indexes))
         ]
+        self.last_tokens: list[int] = []
         self._rows_per_constraint = rows // len(indexes)
         self._forks: list[int] = []
         self._tokens_at_forks: list[list[int]] = [[] for _ in self.rows]
@@ -98,6 +99,7 @@ class Batch:
         self._tokens_at_forks = [[row[place] for place in places] for row in tokens]
         self.length = length
         self.rows = rows
+        self.last_tokens = [row[-1] for row in tokens]
         return True
 
 

@@ -2,82 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import transformers
 
 from guided import Constraint, JsonSchema
-from guided.errors import GuidedError
+from guided.errors import GenerationError, GuidedError
+from guided.hf.continuous import REFUSAL
 from guided.hf.processor import LogitsProcessor
-from guided.hf.prompts import Prompt, encode_prompts, pad
-from guided.hf.settings import find_eos_token_ids, find_setting, find_token_limit
+from guided.hf.prompts import Prompt, list_prompts, make_inputs, split_processor
+from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
+from guided.hf.stops import Stops
 from guided.schema.source import is_type
 
 _MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
 
 
+class Output(NamedTuple):
+    token_ids: list[int]  # the new ones, with any padding after an end token
+    place: int  # of its constraint
+    is_stopped: bool  # by the caller's `stop_strings` or `stopping_criteria`
+    is_at_limit: bool
+
+
 @dataclass(frozen=True)
 class Run:
     result: Any  # as `model.generate()` returned it
-    generated: list[list[int]]  # each row's new ids, with any padding after its end
+    outputs: list[Output]
     constraints: list[Constraint | None]
     processor: LogitsProcessor
-    token_limit: int
+    tokenizer: Any
+    limit: TokenLimit
+    has_budget: bool
 
 
 def run_model(
     model: Any,
-    tokenizer: Any,
+    tokenizer_or_processor: Any,
     prompts: Prompt | Sequence[Prompt],
     constraint: object,
     budget: bool,
-    generate_kwargs: dict[str, Any],
+    settings: dict[str, Any],
 ) -> Run | None:
-    """None if there are no prompts."""
+    """None if there are no prompts. `settings` are the caller's arguments for `generate()`."""
+    _check_settings(model, budget, settings)
+    named_prompts = list_prompts(prompts)
+    constraints = _list_constraints(constraint, len(named_prompts))
+    if not named_prompts:
+        return None
+    _, tokenizer = split_processor(tokenizer_or_processor)
+    eos_token_ids = find_eos_token_ids(model, tokenizer, settings)
+
+    pad_token_id = find_setting("pad_token_id", model, settings)
+    if pad_token_id is None or pad_token_id < 0:
+        pad_token_id = eos_token_ids[0]
+    inputs = make_inputs(model, tokenizer_or_processor, named_prompts, pad_token_id)
+    if twice := [name for name in inputs if settings.get(name) is not None]:
+        raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
+    # Behind an encoder, the decoder's prompt is its start token.
+    prompt_length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+    limit = find_token_limit(model, prompt_length, settings)
+    processor = LogitsProcessor(
+        constraints, tokenizer, eos_token_ids, limit.tokens if budget else None
+    )
+
+    stops = _gather_stops(model, tokenizer, settings)
+    # The constraint goes last, so that none of the caller's processors can undo it.
+    processors = [*(settings.get("logits_processor") or ()), processor]
+    settings.pop("max_length", None)
+    # Some generation configs force an end at the limit, which would pass a cut output off as whole.
+    is_end_forced = settings.setdefault("forced_eos_token_id", None) is not None and not budget
+    if "assistant_tokenizer" in settings:
+        settings["tokenizer"] = tokenizer
+    settings.update(
+        inputs,
+        logits_processor=transformers.LogitsProcessorList(processors),
+        stopping_criteria=transformers.StoppingCriteriaList([stops] if stops.criteria else []),
+        stop_strings=None,
+        eos_token_id=eos_token_ids,
+        pad_token_id=pad_token_id,
+        max_new_tokens=limit.tokens,
+    )
+    result = model.generate(**settings)
+    if not processor.was_called:
+        raise GenerationError(
+            "this decoding method cannot be constrained: it never called the logits processor"
+        )
+
+    rows = getattr(result, "sequences", result).tolist()
+    most = limit.tokens - is_end_forced
+    outputs = []
+    for number, row in enumerate(rows):
+        stop = stops.find_length(row)
+        token_ids = row[processor.prompt_length : stop][:most]
+        place = number * len(constraints) // len(rows)
+        is_stopped = stop is not None
+        outputs.append(Output(token_ids, place, is_stopped, len(token_ids) == most))
+    return Run(result, outputs, constraints, processor, tokenizer, limit, budget)
+
+
+def _check_settings(model: Any, budget: object, settings: Mapping[str, Any]) -> None:
     if not isinstance(budget, bool):
         raise GuidedError(
             f"budget must be True or False, not {budget!r:.60}: its size is max_new_tokens"
         )
     for name in _MADE_FROM_PROMPTS:
-        if generate_kwargs.get(name) is not None:
+        if settings.get(name) is not None:
             raise GuidedError(
                 f"{name} cannot be given with prompts: pass a LogitsProcessor to model.generate()"
             )
-    encoded = encode_prompts(tokenizer, prompts)
-    constraints = _list_constraints(constraint, len(encoded))
-    if not encoded:
-        return None
-    eos_token_ids = find_eos_token_ids(model, tokenizer, generate_kwargs)
+    if settings.get("cache_implementation") == "paged":
+        raise GuidedError(REFUSAL)
+    if find_setting("token_healing", model, settings):
+        raise GuidedError(
+            "token_healing cannot be used: it drops the special tokens of a prompt, and writes "
+            "text that the constraint does not see"
+        )
 
-    pad_token_id = find_setting("pad_token_id", model, generate_kwargs)
-    if pad_token_id is None or pad_token_id < 0:
-        pad_token_id = eos_token_ids[0]
-    has_encoder = model.config.is_encoder_decoder
-    input_ids, attention_mask = pad(encoded, pad_token_id, left=not has_encoder)
-    # Behind an encoder, the decoder's prompt is its start token.
-    token_limit = find_token_limit(model, 1 if has_encoder else input_ids.shape[1], generate_kwargs)
-    processor = LogitsProcessor(
-        constraints, tokenizer, eos_token_ids, token_limit if budget else None
-    )
 
-    # The constraint goes last, so that none of the caller's processors can undo it.
-    processors = [*(generate_kwargs.get("logits_processor") or ()), processor]
-    generate_kwargs.pop("max_length", None)
-    if "stop_strings" in generate_kwargs or "assistant_tokenizer" in generate_kwargs:
-        generate_kwargs["tokenizer"] = tokenizer
-    generate_kwargs.update(
-        input_ids=input_ids.to(model.device),
-        attention_mask=attention_mask.to(model.device),
-        logits_processor=transformers.LogitsProcessorList(processors),
-        eos_token_id=eos_token_ids,
-        pad_token_id=pad_token_id,
-        max_new_tokens=token_limit,
-    )
-    result = model.generate(**generate_kwargs)
-    generated = getattr(result, "sequences", result)[:, processor.prompt_length :].tolist()
-    return Run(result, generated, constraints, processor, token_limit)
+def _gather_stops(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> Stops:
+    criteria = list(settings.get("stopping_criteria") or ())
+    if strings := find_setting("stop_strings", model, settings):
+        criteria.append(transformers.StopStringCriteria(tokenizer, strings))
+    return Stops(criteria)
 
 
 def _list_constraints(given: object, prompts: int) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,6 +13,11 @@ DEFAULT_MAX_NEW_TOKENS = 512
 
 # What transformers 4 puts in every generation config, and so says nothing about the model.
 _PLACEHOLDER_MAX_LENGTH = 20
+
+
+class TokenLimit(NamedTuple):
+    tokens: int
+    remedy: str  # what to change for a higher one, as the end of a message
 
 
 def find_setting(name: str, model: Any, generate_kwargs: Mapping[str, Any]) -> Any:
@@ -25,43 +30,60 @@ def find_setting(name: str, model: Any, generate_kwargs: Mapping[str, Any]) -> A
     return next((value for value in candidates if value is not None), None)
 
 
+def list_token_ids(setting: Any) -> list[int]:
+    """A setting such as `eos_token_id` may be an id, a list, a tensor or None."""
+    return [] if setting is None else torch.as_tensor(setting).flatten().tolist()
+
+
 def find_eos_token_ids(model: Any, tokenizer: Any, generate_kwargs: Mapping[str, Any]) -> list[int]:
     """Give the model's end tokens, or failing that the tokenizer's."""
     for ids in (find_setting("eos_token_id", model, generate_kwargs), tokenizer.eos_token_id):
-        if ids is not None and (flat := torch.as_tensor(ids).flatten().tolist()):
+        if flat := list_token_ids(ids):
             return flat
     raise VocabularyError(
         "neither the model nor the tokenizer has an end-of-sequence token: pass eos_token_id"
     )
 
 
-def find_token_limit(model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]) -> int:
+def find_token_limit(
+    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]
+) -> TokenLimit:
     """Give the number of tokens that may follow the `prompt_length` that the decoder is given."""
     limit = _requested_limit(model, prompt_length, generate_kwargs)
-    if not isinstance(limit, int) or limit < 1:
+    if not isinstance(limit.tokens, int) or limit.tokens < 1:
         raise GuidedError(
-            f"max_new_tokens (or max_length, less the prompt) must be at least 1, not {limit!r}"
+            "max_new_tokens (or max_length, less the prompt) must be at least 1, "
+            f"not {limit.tokens!r}: {limit.remedy}"
         )
-    positions = _position_count(model.config)
-    if positions is None:
+    positions = _position_count(model.config.get_text_config(decoder=True))
+    if positions is None or prompt_length + limit.tokens < positions:
         return limit
     if prompt_length >= positions:
         raise GuidedError(
             f"the prompt has {prompt_length} tokens, which leaves no room for output: "
             f"the model takes {positions} in all"
         )
-    return min(limit, positions - prompt_length)
+    advice = "ask for less" if model.config.is_encoder_decoder else "shorten the prompt"
+    remedy = f"the model's {positions} positions are full, so {advice}: max_new_tokens cannot help"
+    return TokenLimit(positions - prompt_length, remedy)
 
 
-def _requested_limit(model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]) -> Any:
-    if generate_kwargs.get("max_new_tokens") is None and generate_kwargs.get("max_length"):
-        return generate_kwargs["max_length"] - prompt_length
-    if (max_new_tokens := find_setting("max_new_tokens", model, generate_kwargs)) is not None:
-        return max_new_tokens
-    max_length = find_setting("max_length", model, generate_kwargs)
-    if max_length in (None, _PLACEHOLDER_MAX_LENGTH):
-        return DEFAULT_MAX_NEW_TOKENS
-    return max_length - prompt_length
+def _requested_limit(
+    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]
+) -> TokenLimit:
+    if (count := generate_kwargs.get("max_new_tokens")) is not None:
+        return TokenLimit(count, "raise max_new_tokens")
+    if length := generate_kwargs.get("max_length"):
+        remedy = "raise max_length, which counts the prompt too, or pass max_new_tokens"
+        return TokenLimit(length - prompt_length, remedy)
+    remedy = "pass a higher max_new_tokens"
+    if (count := find_setting("max_new_tokens", model, generate_kwargs)) is not None:
+        return TokenLimit(count, f"the generation config sets that, so {remedy}")
+    length = find_setting("max_length", model, generate_kwargs)
+    if length in (None, _PLACEHOLDER_MAX_LENGTH):
+        return TokenLimit(DEFAULT_MAX_NEW_TOKENS, f"that is the default, so {remedy}")
+    source = f"the generation config sets max_length={length}, which counts the prompt too"
+    return TokenLimit(length - prompt_length, f"{source}, so {remedy}")
 
 
 def _position_count(config: Any) -> int | None:

@@ -11,6 +11,7 @@ import models
 from guided import pretrained
 from guided.cli import main
 from models import FLAN_T5, GPT2, SMOLLM
+from tiny_models import Recorded, mistral_tokenizer, tiny_model
 
 ROOT = Path(__file__).parents[2]
 PERSON = ROOT / "examples" / "person.json"
@@ -78,8 +79,8 @@ def test_sampling_follows_the_seed(run):
 
 
 @pytest.mark.parametrize("flags", [[], ["--explain"]])
-def test_the_limit_is_a_budget_and_says_so(run, flags):
-    flags = ("--regex", r"[a-z ]+\.", "--max-tokens", 3, "--quiet", *flags)
+def test_a_budget_says_when_it_shaped_the_output(run, flags):
+    flags = ("--regex", r"[a-z ]+\.", "--max-tokens", 3, "--budget", "--quiet", *flags)
     status, out, err = run(*flags, prompt="Paris is a city that")
     assert status == 0
     assert re.fullmatch(r" [a-z]+\.\n", out)
@@ -89,8 +90,23 @@ def test_the_limit_is_a_budget_and_says_so(run, flags):
     assert not explanation or explanation[-1].startswith("The budget overruled the model")
 
 
+def test_a_full_context_is_named(run, monkeypatch):
+    monkeypatch.setattr(models.load_model(GPT2).config, "n_positions", 3)
+    assert_one_error(run("--regex", "[0-9]{50}"), "after 2 tokens: .*shorten the prompt")
+
+
+def test_mistrals_tokenizer_gets_a_chat(run, monkeypatch):
+    tokenizer = mistral_tokenizer()
+    model = Recorded(tiny_model(tokenizer))
+    monkeypatch.setattr(pretrained, "load_tokenizer", lambda name: tokenizer)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, device: model)
+    assert run("--choice", "yes", "--system", "Be brief.")[:2] == (0, "yes\n")
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    assert model.prompts == [tokenizer.apply_chat_template(chat, return_dict=False)]
+
+
 def test_output_that_is_cut_off_is_still_explained(run):
-    result = run("--regex", "[0-9]{50}", "--max-tokens", 1, "--no-budget", "--explain")
+    result = run("--regex", "[0-9]{50}", "--max-tokens", 1, "--explain")
     assert_one_error(result, "cut off after 1 tokens")
     assert "\nThe output is unfinished" in result[2]
 
@@ -127,7 +143,8 @@ def test_bad_flags(run, flags, message):
         (["--schema", ROOT], "cannot read"),
         (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
         (["--regex", "a", "--system", "Be brief."], "--system needs a chat template"),
-        (["--regex", "[0-9]{50}", "--max-tokens", 2], r"needs \d+ tokens.*: raise --max-tokens"),
+        (["--regex", "[0-9]{50}", "--max-tokens", 2, "--budget"], r"needs \d+ .*: raise --max-t"),
+        (["--regex", r"[a-z ]+\.", "--max-tokens", 2], "after 2 tokens: raise --max-tokens"),
         (["--regex", "[0-9]{50}", "--max-tokens", 2, "--no-budget"], "after 2 tokens: raise --max"),
         (["--regex", "a", "--temperature", "1e-60"], "the model failed"),
     ],

@@ -110,35 +110,39 @@ def test_a_budget_must_be_a_count(budget):
 
 def test_generate_says_which_outputs_were_pressed():
     constraints = [guided.Choice([" is"]), None, SENTENCE]
-    with pytest.warns(BudgetWarning, match="4 tokens .* output 2 from token 3") as caught:
-        texts = gpt2([PROMPT] * 3, constraints, max_new_tokens=4)
+    with pytest.warns(
+        BudgetWarning, match="4 tokens .* output 1 .*1 more.*raise max_new_tokens"
+    ) as caught:
+        texts = gpt2([PROMPT] * 3, constraints, max_new_tokens=4, budget=True)
     assert re.fullmatch(r" \w+ \w+\.", texts[2])
     assert [each.filename for each in caught] == [__file__]
     warning = pickle.loads(pickle.dumps(caught[0].message))
-    assert (warning.pressed_at, warning.token_limit, warning.outputs) == ({2: 2}, 4, texts)
+    assert (warning.pressed_at, warning.token_limit, warning.outputs) == ({1: 4, 2: 2}, 4, texts)
 
 
 def test_generate_is_silent_while_there_is_room():
+    cities = guided.Choice([" Paris", " Rome"])
     with warnings.catch_warnings():
         warnings.simplefilter("error", BudgetWarning)
-        assert gpt2("The capital of France is", guided.Choice([" Paris", " Rome"])) == " Paris"
+        assert gpt2("The capital of France is", cities, budget=True) == " Paris"
 
 
-def test_generate_can_do_without():
+def test_generate_has_none_unless_asked():
     with pytest.raises(IncompleteOutputError):
-        gpt2(PROMPT, SENTENCE, max_new_tokens=3, budget=False)
+        gpt2(PROMPT, SENTENCE, max_new_tokens=3)
     with pytest.raises(GuidedError, match="budget must be True or False, not 9"):
         gpt2(PROMPT, SENTENCE, budget=9)
 
 
 def test_a_full_context_is_a_budget_too(monkeypatch):
     monkeypatch.setattr(load_model(GPT2).config, "n_positions", 11)
-    with pytest.warns(BudgetWarning, match="limit of 3 tokens"):
-        assert gpt2(PROMPT, SENTENCE).endswith(".")
+    with pytest.warns(BudgetWarning, match="limit of 3 tokens.*shorten the prompt"):
+        assert gpt2(PROMPT, SENTENCE, budget=True).endswith(".")
 
 
 def test_an_encoder_decoder():
     model, tokenizer = load_model(FLAN_T5), load_tokenizer(FLAN_T5)
     prompt = "Translate English to German: The house is very large and has a garden"
     with pytest.warns(BudgetWarning):
-        assert generate(model, tokenizer, prompt, SENTENCE, max_new_tokens=4) == "Das Haus."
+        text = generate(model, tokenizer, prompt, SENTENCE, max_new_tokens=4, budget=True)
+    assert text == "Das Haus."

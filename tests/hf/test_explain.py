@@ -47,7 +47,7 @@ def test_the_figures_are_those_of_the_bare_model(settings):
     model, tokenizer = load_model(GPT2), load_tokenizer(GPT2)
     torch.manual_seed(0)
     prompt = "It is a city that is a city that"
-    result = gpt2(prompt, SENTENCE, max_new_tokens=4, **settings)
+    result = gpt2(prompt, SENTENCE, max_new_tokens=4, budget=True, **settings)
     assert result.is_complete
     taken = [step.taken.token_id for step in result.steps]
     with torch.no_grad():
@@ -66,10 +66,10 @@ def test_the_figures_are_those_of_the_bare_model(settings):
 
 
 def test_the_budget_is_told_from_the_constraint():
-    result = gpt2(PROMPT, SENTENCE, max_new_tokens=3)
+    result = gpt2(PROMPT, SENTENCE, max_new_tokens=3, budget=True)
     assert [step.overruled_by for step in result.steps] == [None, "budget", "constraint"]
     assert result.verdict.startswith("The budget overruled the model: the limit of 3 tokens")
-    result = gpt2(PROMPT, SENTENCE, max_new_tokens=2, budget=False)
+    result = gpt2(PROMPT, SENTENCE, max_new_tokens=2)
     assert not result.is_complete
     assert "the token limit cut it off at step 2" in result.verdict
 

@@ -94,11 +94,11 @@ def test_special_tokens_that_were_asked_for_are_kept():
             scores[:, script[step]] += 1_000
         return scores
 
-    settings = {"logits_processor": [follow_script], "max_new_tokens": 4, "budget": False}
+    settings = {"logits_processor": [follow_script], "max_new_tokens": 4}
     constraints = [guided.Until(name) + "b", "a" + guided.Token(name) + "b"]
     assert smollm(["Hi"] * 2, constraints, **settings) == [f"so{name}b", f"a{name}b"]
     with pytest.raises(IncompleteOutputError) as caught:
-        smollm("Hi", guided.Token(name) + "b", max_new_tokens=1, budget=False)
+        smollm("Hi", guided.Token(name) + "b", max_new_tokens=1)
     assert caught.value.partial_text == name
 
 
@@ -135,9 +135,9 @@ def test_one_processor_serves_call_after_call():
 
 
 @pytest.mark.parametrize("limit", [{"max_new_tokens": 2}, {"max_length": 3}])
-def test_without_a_budget_output_that_is_cut_off_is_an_error(limit):
+def test_output_that_is_cut_off_is_an_error(limit):
     with pytest.raises(GenerationError, match="cut off at the limit of 2 tokens") as caught:
-        gpt2("Hi", DIGITS, budget=False, **limit)
+        gpt2("Hi", DIGITS, **limit)
     assert re.fullmatch("[0-9]{2,49}", caught.value.partial_text)
     assert pickle.loads(pickle.dumps(caught.value)).partial_text == caught.value.partial_text
 
@@ -146,7 +146,7 @@ def test_the_complete_outputs_of_a_batch_are_kept():
     prompts = ["The capital of France is", "The capital of Japan is"]
     cities = guided.Choice([" Paris", " Tokyo, as far as I know"])
     with pytest.raises(IncompleteOutputError, match="output 1") as caught:
-        gpt2(prompts, cities, max_new_tokens=2, budget=False)
+        gpt2(prompts, cities, max_new_tokens=2)
     assert caught.value.outputs == [" Paris", None]
 
 
@@ -180,13 +180,16 @@ def test_a_validator_may_refuse_the_output():
 @pytest.mark.parametrize("settings", [{}, {"num_beams": 2, "num_return_sequences": 2}])
 def test_each_prompt_has_its_own_constraint(settings):
     prompt, settings = "The capital of France is", {"max_new_tokens": 5, **settings}
-    texts = gpt2([prompt] * 3, [guided.Regex("[0-9]"), None, guided.Regex(" [a-z]")], **settings)
+    with pytest.raises(IncompleteOutputError, match="cut off") as caught:
+        gpt2([prompt] * 3, [guided.Regex("[0-9]"), None, guided.Regex(" [a-z]")], **settings)
+    texts, cut_off = caught.value.outputs, caught.value.partial_texts
     each = len(texts) // 3
     assert all(re.fullmatch("[0-9]", text) for text in texts[:each])
     assert all(re.fullmatch(" [a-z]", text) for text in texts[-each:])
     model, tokenizer = load_model(GPT2), load_tokenizer(GPT2)
     free = model.generate(**tokenizer(prompt, return_tensors="pt"), **settings)
-    assert texts[each:-each] == tokenizer.batch_decode(free[:, 5:])
+    assert texts[each:-each] == [None] * each
+    assert cut_off == dict(enumerate(tokenizer.batch_decode(free[:, 5:]), each))
 
 
 @pytest.mark.parametrize("settings", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 1}])
@@ -201,7 +204,7 @@ def test_an_encoder_decoder(settings):
     ("name", "prompt_length", "limit"), [(GPT2, 10, 512), (GPT2, 1_020, 4), (SMOLLM, 9_000, 512)]
 )
 def test_the_default_limit_stays_within_learned_positions(name, prompt_length, limit):
-    assert find_token_limit(load_model(name), prompt_length, {}) == limit
+    assert find_token_limit(load_model(name), prompt_length, {}).tokens == limit
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_a_prompt_that_holds_the_last_output_starts_afresh(model, tokenizer, kep
         {"min_new_tokens": 3, "do_sample": True},
         {"min_new_tokens": 3, "num_beams": 2},
         {"min_new_tokens": 3, "prompt_lookup_num_tokens": 2},
-        {"forced_eos_token_id": 50_256, "max_new_tokens": 1, "budget": False},
+        {"forced_eos_token_id": 50_256, "max_new_tokens": 1},
     ],
     ids=["greedy", "sampling", "beams", "lookup", "last step"],
 )

@@ -1,0 +1,123 @@
+"""Puts a chat through its template, and sees that no message is lost on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from guided.errors import GuidedError
+
+Message = Mapping[str, Any]
+Chat = Sequence[Message]
+
+
+def is_chat(prompt: object) -> bool:
+    return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
+
+
+def uses_mistral_common(tokenizer: Any) -> bool:
+    """That backend has a chat format in code, and no template."""
+    return hasattr(getattr(tokenizer, "tokenizer", None), "encode_chat_completion")
+
+
+def has_chat_format(tokenizer: Any) -> bool:
+    return uses_mistral_common(tokenizer) or bool(getattr(tokenizer, "chat_template", None))
+
+
+def parts_of(message: Message) -> list[Mapping[str, Any]]:
+    """A message's content as a list of parts, however it was written."""
+    content = message.get("content")
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    listed = content if isinstance(content, (list, tuple)) else [content]
+    parts = ({"type": "text", "text": part} if isinstance(part, str) else part for part in listed)
+    return [part for part in parts if isinstance(part, Mapping)]
+
+
+def texts_of(chat: Chat) -> Iterator[str]:
+    return (part["text"] for message in chat for part in parts_of(message) if _is_text(part))
+
+
+def encode_chat(formatter: Any, chat: Chat, place: str) -> list[int]:
+    """The ids of a chat without media. `formatter` is a tokenizer or a processor."""
+    if not has_chat_format(formatter):
+        raise GuidedError(f"{place} is a chat, but the tokenizer has no chat template: pass text")
+    if uses_mistral_common(formatter):  # Its chats always end where the answer begins.
+        options = {}
+    else:
+        chat, options = fit_to_template(formatter, chat, place), {"add_generation_prompt": True}
+    # As a batch, since a processor gives one even for a single chat.
+    return list(apply_template(formatter, [chat], place, **options)["input_ids"][0])
+
+
+def apply_template(formatter: Any, chats: Sequence[Chat], place: str, **options: Any) -> Any:
+    try:
+        return formatter.apply_chat_template(chats, tokenize=True, return_dict=True, **options)
+    except Exception as error:  # A template is the model author's code, and may raise anything.
+        raise GuidedError(f"the chat template refused {place}: {error}") from error
+
+
+def fit_to_template(formatter: Any, chat: Chat, place: str) -> Chat:
+    """Give the chat in a form of which the template writes every text.
+
+    Some templates take only strings, and others only lists of parts. Given the wrong one, or a role
+    that they do not know, many write nothing and raise nothing.
+    """
+    lost = None
+    for form in (list(chat), list(map(_as_string, chat)), list(map(_as_parts, chat))):
+        try:
+            lost = _find_lost_message(formatter, form)
+        except Exception:  # If no form will do, the real run gives the template's own words.
+            continue
+        if lost is None:
+            return form
+    if lost is None:
+        return chat
+    raise GuidedError(
+        f"the chat template leaves out message {lost} of {place}, whose role is "
+        f"{chat[lost].get('role')!r}: put its text in another message"
+    )
+
+
+def _find_lost_message(formatter: Any, chat: Chat) -> int | None:
+    """Render the chat with a label in place of each text, and look for the labels."""
+    labels: dict[str, int] = {}
+
+    def label(number: int) -> str:
+        labels[text := f"guided{len(labels)}label"] = number
+        return text
+
+    labelled = []
+    for number, message in enumerate(chat):
+        content = message.get("content")
+        if isinstance(content, str) and content:
+            content = label(number)
+        elif isinstance(content, (list, tuple)):
+            content = [
+                {**part, "text": label(number)} if _is_text(part) and part["text"] else part
+                for part in content
+            ]
+        labelled.append({**message, "content": content} if "content" in message else message)
+    rendered = formatter.apply_chat_template(labelled, tokenize=False, add_generation_prompt=True)
+    for text, number in labels.items():
+        # Templates drop some of the model's own earlier words on purpose, such as its reasoning.
+        is_missing = text not in rendered and chat[number].get("role") != "assistant"
+        if is_missing or f"'text': '{text}'" in rendered:  # The second is a list's `repr`.
+            return number
+    return None
+
+
+def _is_text(part: object) -> bool:
+    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
+
+
+def _as_string(message: Message) -> Message:
+    parts = parts_of(message)
+    if not parts or not all(map(_is_text, parts)):
+        return message
+    return {**message, "content": "\n".join(part["text"] for part in parts)}
+
+
+def _as_parts(message: Message) -> Message:
+    parts = parts_of(message)
+    return {**message, "content": parts} if parts else message
