@@ -19,24 +19,15 @@ def is_type(source: object) -> bool:
 
 def describe(type_: Any) -> object:
     try:
-        from pydantic import TypeAdapter
-        from pydantic.json_schema import GenerateJsonSchema
+        import pydantic  # noqa: F401
+
+        from guided.schema.pydantic_types.generator import describe_type
     except ImportError:
         raise ConstraintError(
             f"describing {type_!r} needs pydantic 2: install it, or pass a JSON Schema"
         ) from None
-
-    class Generator(GenerateJsonSchema):
-        def tagged_union_schema(self, schema: Any) -> dict[str, Any]:
-            # Pydantic needs the tag to pick a member, even where the member has a default for it.
-            described = super().tagged_union_schema(schema)
-            if "discriminator" in described:
-                described["required"] = [described["discriminator"]["propertyName"]]
-            return described
-
     try:
-        adapter = type_ if isinstance(type_, TypeAdapter) else TypeAdapter(type_)
-        return adapter.json_schema(schema_generator=Generator)
+        return describe_type(type_)
     except Exception as error:  # the type's own hooks run here, and may raise anything
         cause = str(error).split("\n")[0]
         raise ConstraintError(f"Pydantic cannot describe {type_!r}: {cause}") from error

@@ -26,7 +26,7 @@ from guided.schema.nodes import (
     negation,
 )
 from guided.schema.notes import Notes
-from guided.schema.place import Place, Refusal, pointer, refusal
+from guided.schema.place import Place, Refusal, pointer, refusal, unenforceable
 from guided.schema.references import SCOPE_KEYWORDS, Resolver, Scope
 from guided.schema.shapes import (
     ALL_SHAPES,
@@ -274,15 +274,19 @@ class Reader:
 
     def _read_format(self, source: Source) -> Schema:
         name = source.keywords["format"]
-        known = find_format(name) if isinstance(name, str) else None
+        try:
+            known = find_format(name)
+        except GuidedError as error:
+            raise unenforceable(source.place, "format", error) from None
         if known is None:
             shown = repr(name) if isinstance(name, str) else brief(name)
             self.notes.add(source.place, "format", f"{shown} is unknown, and so an annotation")
             return ANYTHING
         schema = keyword_schema(Strings(known.term, 0, known.most))
-        if known.loss is None:
+        if known.loss is not None:
+            self.notes.add(source.place, "format", f"{name!r} is narrowed: {known.loss}")
+        if known.term is known.upper:
             return schema
-        self.notes.add(source.place, "format", f"{name!r} is narrowed: {known.loss}")
         return Between((schema, keyword_schema(Strings(known.upper))))
 
     def _read_dependency(self, source: Source, keyword: str, key: str, raw: object) -> Schema:

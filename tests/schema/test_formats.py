@@ -18,23 +18,23 @@ from random_matches import mutated, random_match
 EXAMPLES = {
     "date": (["2000-02-29", "9999-12-31"], ["0000-02-29"], ["1900-02-29", "2031-4-05"]),
     "time": (
-        ["07:15:00.250+05:45", "23:59:60.5Z", "00:00:00z"],
-        ["00:59:60+01:00"],
+        ["07:15:00.250+05:45", "00:00:00z"],
+        ["00:59:60+01:00", "23:59:60.5Z"],
         ["07:15:00", "07:15Z", "07:15:00.Z", "11:59:60Z", "07:15:00+0545"],
     ),
     "date-time": (
-        ["2031-04-05T07:15:00Z", "2031-04-05t07:15:00-03:30", "2015-06-30T23:59:60Z"],
-        ["2017-01-01T00:59:60+01:00", "0000-01-01T00:00:00Z"],
+        ["2031-04-05T07:15:00Z", "2031-04-05t07:15:00-03:30"],
+        ["2015-06-30T23:59:60Z", "2017-01-01T00:59:60+01:00", "0000-01-01T00:00:00Z"],
         ["2031-04-05 07:15:00Z", "2031-04-31T07:15:00Z", "2015-06-29T23:59:60Z"],
     ),
     "duration": (
         ["P3Y6M4DT12H30M5S", "P52W", "PT90M", "P3YT5S"],
-        [],
+        ["PT9999999H"],
         ["P", "P3DT", "P3Y4D", "PT1.5H", "P1W2D", "P5H"],
     ),
     "email": (
-        ["a+b@c", "o'x.y@a--b.io", r'"a\"@ b"@c.d', "a@[10.0.0.01]", "a@[IPv6:fe80::1]"],
-        [],
+        ["a+b@c.d", "o'x.y@a-b.io", "root@localhost", "a@xn--mnchen-3ya.de"],
+        ["a@c", "a@ab--c.io", "a@b.1", r'"a\"@ b"@c.d', "a@[10.0.0.01]", "a@[IPv6:fe80::1]"],
         ["a", "a@b@c", "a@-b", "a@b-", "a@b.", "é@b", '"a"b@c', "a@[::1]", "a(b)@c"],
     ),
     "idn-email": (["zoë@münchen.de", "a@b.c", "用户@例子.中国"], ["a@مصر"], ["é", "é@", "é@a b"]),
@@ -51,8 +51,8 @@ EXAMPLES = {
     "ipv4": (["8.8.4.4"], [], ["8.8.4", "8.8.4.04", "8.8.4.260"]),
     "ipv6": (["1:2:3:4:5:6:7::", "::1.2.3.4"], [], ["1::2::3", "1:2:3:4::5:6:7:8", "::1%1"]),
     "uri": (
-        ["a:", "s3://u:p@h:1/a//b?c/?#d/?", "file:///a", "a://[v1.x]", "a://[::]:", "a:%2F"],
-        [],
+        ["a:", "s3://u:p@h:1/a//b?c/?#d/?", "file:///a", "a://[::]:", "a:%2F", "HTTP://*.a.b:80"],
+        ["a://[v1.x]", "a://h:65536", "a://u@", "http:", "http://a.1", "file://h:1/a"],
         ["", "a", "/a:b", "a://h:p", "a:b#c#d", "a:%2", "a:é", "a://[h]", "a:b c"],
     ),
     "uri-reference": (["", "../a:b", "//h", "?", "a@b", "a:b"], [], [":a", "+a:b", "a|b", "é"]),
@@ -185,8 +185,9 @@ def test_uris_agree_with_a_parser_that_splits_them(name):
     texts += [mutated(rng, text, ":/@?#%[]a1é") for text in texts for _ in range(3)]
     for _ in range(3000):
         texts.append(rng.choice(["", "a:", "a://"]) + "".join(rng.choices(pieces, k=4)))
-    wrong = [text for text in texts if allows(name, text) != is_uri_reference(text, name == "uri")]
-    assert wrong == []
+    valid = [text for text in texts if is_uri_reference(text, name == "uri")]
+    assert [text for text in texts if matches(find_format(name).upper, text)] == valid
+    assert {text for text in texts if allows(name, text)} <= set(valid)
 
 
 def test_host_labels_agree_with_the_rules_spelled_out():

@@ -1,12 +1,13 @@
-"""The formats that JSON Schema defines, as terms without lookarounds."""
+"""The formats that JSON Schema defines and those that Pydantic adds, as terms."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
-from guided.schema.formats import hosts, identifiers, mail, regexes, times, uris
-from guided.schema.formats.format import Format
+from guided.fsm.memo import TERMS
+from guided.schema.formats import extensions, hosts, identifiers, mail, regexes, times, uris
+from guided.schema.formats.format import CustomFormat, Format
 
 __all__ = ["FORMAT_NAMES", "Format", "find_format"]
 
@@ -32,13 +33,24 @@ _BUILDERS: dict[str, Callable[[], Format]] = {
     "regex": regexes.regex,
 }
 FORMAT_NAMES = tuple(_BUILDERS)
+_ALL_BUILDERS = _BUILDERS | extensions.BUILDERS
 
 
-def find_format(name: str) -> Format | None:
-    """None for a name that the specification does not define."""
-    return _built(name) if name in _BUILDERS else None
+def find_format(name: object) -> Format | None:
+    """None for a name that is unknown."""
+    if isinstance(name, CustomFormat):
+        return _custom(name)
+    return _built(name) if isinstance(name, str) and name in _ALL_BUILDERS else None
+
+
+@lru_cache(maxsize=256)
+def _custom(custom: CustomFormat) -> Format:
+    return custom.build(*custom.arguments)
+
+
+TERMS.cleaners.append(_custom.cache_clear)
 
 
 @cache
 def _built(name: str) -> Format:
-    return _BUILDERS[name]()
+    return _ALL_BUILDERS[name]()

@@ -76,8 +76,7 @@ def hostname() -> Format:
 def idn_hostname() -> Format:
     label = f"({_unreserved_label(ALPHANUMERIC, _MAX_ENCODED_LABEL)}|{unicode_label()})"
     return narrowed(
-        dotted(_unreserved_label(ALPHANUMERIC, _MAX_LABEL))
-        + rf"|{label}(\.{label}){{0,{_MAX_ENCODED_LABELS - 1}}}",
+        dotted(ascii_label()) + rf"|{label}(\.{label}){{0,{_MAX_ENCODED_LABELS - 1}}}",
         dotted(f"[{ALPHANUMERIC}{NON_ASCII}-]+"),
         f"{UNICODE_LABEL_LOSS}, in names of at most {_MAX_ENCODED_LABELS} labels; "
         "labels that start with xn-- are left out",
@@ -85,11 +84,15 @@ def idn_hostname() -> Format:
     )
 
 
+def ascii_label() -> str:
+    return _unreserved_label(ALPHANUMERIC, _MAX_LABEL)
+
+
 def dotted(part: str) -> str:
     return rf"{part}(\.{part})*"
 
 
-def unicode_label() -> str:
+def unicode_label(digits: str = "0-9") -> str:
     """Left-to-right letters that need no context: IDNA's other rules cannot apply to them."""
     small = "".join(
         char
@@ -97,7 +100,7 @@ def unicode_label() -> str:
         for char in map(chr, block)
         if char.islower() and unicodedata.normalize("NFKC", char.casefold()) == char
     )
-    letters = f"a-z0-9{small}{_SHARP_S_AND_FINAL_SIGMA}{_KANA_HAN_AND_HANGUL}"
+    letters = f"a-z{digits}{small}{_SHARP_S_AND_FINAL_SIGMA}{_KANA_HAN_AND_HANGUL}"
     return _unreserved_label(letters, MAX_UNICODE_LABEL)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from guided.schema.formats.format import Format, exact, narrowed
+from guided.schema.formats.format import Format, narrowed
 
 _MULTIPLE_OF_FOUR = "(0[48]|[2468][048]|[13579][26])"
 _MONTH_AND_DAY = (
@@ -13,37 +13,44 @@ _MONTH_AND_DAY = (
 # Python's `datetime` has no year 0, and it is the first that a forced ending would spell.
 _YEAR = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _LEAP_YEAR = rf"(\d\d{_MULTIPLE_OF_FOUR}|{_MULTIPLE_OF_FOUR}00)"
-_DATE = f"({_YEAR}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
-_ANY_DATE = f"({_DATE}|0000-({_MONTH_AND_DAY}|02-29))"
+DATE = f"({_YEAR}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
+_ANY_DATE = f"({DATE}|0000-({_MONTH_AND_DAY}|02-29))"
 
 _HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
 _FRACTION = r"(\.\d+)?"
 _OFFSET = f"([Zz]|[+-]{_HOUR_AND_MINUTE})"
 _TIME = rf"{_HOUR_AND_MINUTE}:[0-5]\d{_FRACTION}{_OFFSET}"
 _ANY_TIME = rf"{_HOUR_AND_MINUTE}:([0-5]\d|60){_FRACTION}{_OFFSET}"
-# To check one against any other offset, each minute of the day would need states of its own.
-_LEAP_SECOND = f"23:59:60{_FRACTION}([Zz]|[+-]00:00)"
+# Neither Python's `datetime` nor Pydantic reads one.
+_NO_LEAP_SECONDS = "leap seconds are left out"
 
 
 def date() -> Format:
-    return narrowed(_DATE, _ANY_DATE, "the year 0000 is left out")
+    return narrowed(DATE, _ANY_DATE, "the year 0000 is left out")
 
 
 def time() -> Format:
-    return narrowed(f"{_TIME}|{_LEAP_SECOND}", _ANY_TIME, "leap seconds are written only in UTC")
+    return narrowed(_TIME, _ANY_TIME, _NO_LEAP_SECONDS)
 
 
 def date_time() -> Format:
     return narrowed(
-        f"{_DATE}[Tt]{_TIME}|{_YEAR}-(06-30|12-31)[Tt]{_LEAP_SECOND}",
+        f"{DATE}[Tt]{_TIME}",
         f"{_ANY_DATE}[Tt]{_ANY_TIME}",
-        "the year 0000 is left out, and leap seconds are written only in UTC, "
-        "at the end of June or December",
+        f"the year 0000 and {_NO_LEAP_SECONDS}",
     )
 
 
 def duration() -> Format:
     """Appendix A: whole numbers, and no unit skipped between two that are there."""
-    days = r"\d+(D|M(\d+D)?|Y(\d+M(\d+D)?)?)"
-    seconds = r"T\d+(S|M(\d+S)?|H(\d+M(\d+S)?)?)"
-    return exact(rf"P({days}({seconds})?|{seconds}|\d+W)")
+
+    def pattern(few: str, many: str) -> str:
+        days = f"({few}D|{few}M({few}D)?|{few}Y({few}M({few}D)?)?)"
+        seconds = f"T({many}S|{few}M({many}S)?|{few}H({few}M({many}S)?)?)"
+        return f"P({days}({seconds})?|{seconds}|{few}W)"
+
+    return narrowed(
+        pattern(r"\d{1,5}", r"\d{1,9}"),
+        pattern(r"\d+", r"\d+"),
+        "numbers have at most five digits, and seconds nine, so that a timedelta can hold them",
+    )

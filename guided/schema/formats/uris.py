@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from guided.schema.formats.format import Format, exact, narrowed
-from guided.schema.formats.hosts import ALPHANUMERIC, HEX, dotted, ipv6_pattern
+from guided.schema.formats.hosts import ALPHANUMERIC, HEX, IPV4, dotted, ipv6_pattern
+from guided.schema.formats.urls import NOT_A_NUMBER, PORT, WEB_SCHEMES, other_scheme
 
 _ESCAPE = f"%{HEX}{HEX}"
 # `unreserved` and `sub-delims`, which every part after the scheme allows.
@@ -18,7 +19,23 @@ _PRIVATE = r"\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
 
 
 def uri() -> Format:
-    return exact(_reference(_PLAIN, "", relative=False))
+    """Those that a browser, or Pydantic, takes too."""
+    user, address = f"({_run(_PLAIN + ':')}@)?", rf"\[{ipv6_pattern()}\]"
+    port, segments = f"(:{PORT}?)?", _run(_PLAIN + ":@/")
+    domain = rf"([\w~!$&'()*+,;=-]+\.)*([A-Za-z_][\w-]*|{NOT_A_NUMBER})\.?"
+    name = f"{_one(_PLAIN)}{_run(_PLAIN)}"
+    path = f"{_one(_PLAIN + ':@')}{segments}"
+    starts = [
+        f"(?i:{'|'.join(WEB_SCHEMES)})://{user}({domain}|{IPV4}|{address}){port}(/{segments})?",
+        f"(?i:file):(//({domain}|{IPV4})?(/{segments})?|/?{path})",
+        f"{other_scheme()}:(//({user}({name}|{address}){port})?(/{segments})?|/?({path})?)",
+    ]
+    rest = _run(_PLAIN + ":@/?")
+    return narrowed(
+        rf"({'|'.join(starts)})(\?{rest})?(#{rest})?",
+        _reference(_PLAIN, "", relative=False),
+        "a port is at most 65535, and http, ws and ftp need a domain name or an IP address",
+    )
 
 
 def uri_reference() -> Format:
