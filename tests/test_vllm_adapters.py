@@ -1,6 +1,6 @@
 """The parts of guided.vllm that need no vLLM. tests/vllm_engine has the rest."""
 
-import json
+import os
 import sys
 from types import SimpleNamespace
 
@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import guided
 from guided.cli import main, serve
 from guided.vllm import plugin
+from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, StopStrings
 from guided.vllm.grammar import RequestGrammar
-from guided.vllm.model import check_budget, refuse_end_tokens
-from guided.vllm.settings import apply_limits
+from guided.vllm.model import check_budget
+from guided.vllm.settings import apply_limits, read_settings
 from guided.vllm.sources import from_extra_args
 
 END, THOUGHT = 256, 257
@@ -30,6 +31,16 @@ class Request:
         self.request_id, self.stop_reason, self.output_token_ids = "request", None, []
         self.structured_output_request = SimpleNamespace(reasoning_ended=reasoning_ended)
 
+    def get_finished_reason(self):
+        return "stop" if self.output_token_ids[-1] == END else None
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    """`enable` writes to it."""
+    kept = {name: value for name, value in os.environ.items() if "GUIDED_VLLM" not in name}
+    monkeypatch.setattr(os, "environ", kept)
+
 
 def allowed(grammar):
     bitmask = torch.from_numpy(guided.allocate_bitmask(2, VOCABULARY.size))
@@ -42,13 +53,15 @@ def test_a_grammar_changes_only_when_it_accepts_every_token():
     grammar = RequestGrammar(DIGITS, 9, END, Request())
     start = allowed(grammar)
     assert not grammar.accept_tokens("", list(b"12x"))
-    assert grammar.validate_tokens([*b"1;", END, END]) == [*b"1;", END]
+    assert grammar.validate_tokens([*b"1;", END, 7]) == [*b"1;", END]
     assert grammar.validate_tokens([49, -1]) == [49]
     assert allowed(grammar) == start
-    assert grammar.accept_tokens("", [*b"1;", END, 7]) and grammar.is_terminated()
-    assert grammar.accept_tokens("", [7]) and grammar.validate_tokens([END]) == []
-    grammar.rollback(1)
-    assert not grammar.is_terminated() and allowed(grammar) == [END]
+    assert grammar.accept_tokens("", [*b"1;", END])
+    for _ in range(12):  # as under ignore_eos, and past the budget
+        assert not grammar.is_terminated() and allowed(grammar) == [END]
+        assert not grammar.accept_tokens("", [7]) and grammar.accept_tokens("", [END])
+    grammar.rollback(14)
+    assert allowed(grammar) == [*start, ord(";")]
     grammar.reset()
     assert allowed(grammar) == start
 
@@ -71,7 +84,7 @@ def test_reasoning_counts_against_the_budget(committed, thought, drafted, drafts
     output += [THOUGHT] * thought + arriving
     request.structured_output_request.reasoning_ended = True
     assert grammar.accept_tokens("", arriving)
-    while not grammar.is_terminated():
+    while output[-1:] != [END]:
         output.append(allowed(grammar)[0])
         assert grammar.accept_tokens("", output[-1:])
     assert len(output) == budget - (3 - thought if drafts_pass else 0)
@@ -82,7 +95,7 @@ def test_any_error_in_a_step_fails_the_request_and_does_not_escape(monkeypatch):
     grammar = RequestGrammar(DIGITS, 9, END, request)
     monkeypatch.setattr(type(DIGITS.matcher(9)), "fill_bitmask", lambda *_: 1 / 0)
     assert allowed(grammar) == [END]
-    assert grammar.validate_tokens([49]) == [] and not grammar.is_terminated()
+    assert grammar.validate_tokens([49]) == []
     assert not grammar.accept_tokens("", [END])
     assert request.stop_reason == "guided: ZeroDivisionError: division by zero"
 
@@ -93,13 +106,66 @@ def test_the_text_must_fit_the_budget_but_its_end_need_not():
         check_budget(DIGITS, 1)
 
 
-@pytest.mark.parametrize("end", ["<|call|>", ["a", "}<|call|>"], {"type": "token", "token": END}])
-def test_a_tag_that_ends_with_an_end_token_is_unsupported(end):
-    content = {"type": "json_schema", "json_schema": {"const": "<|call|>"}}
-    tag = {"type": "tag", "begin": "f", "content": content, "end": "."}
-    refuse_end_tokens(json.dumps(tag), VOCABULARY)
-    with pytest.raises(guided.UnsupportedTagError, match="ends the sequence"):
-        refuse_end_tokens(json.dumps(tag | {"end": end}), VOCABULARY)
+def commit(grammar, request, tokens):
+    request.output_token_ids += tokens
+    assert grammar.accept_tokens("", tokens) and grammar.review(request, tokens)
+
+
+@pytest.mark.parametrize(("text", "cause"), [(b"1;", None), (b"1234;", PRESSED)])
+def test_only_a_kept_token_counts_as_pressed(text, cause):
+    request = Request()
+    grammar = RequestGrammar(DIGITS, 6, END, request)
+    assert grammar.validate_tokens([*b"1234;", END]) and grammar.accept_tokens("", [*b"1234;"])
+    grammar.rollback(5)
+    commit(grammar, request, [*text, END])
+    assert request.stop_reason == cause
+    assert Replay(DIGITS.matcher(6), DIGITS, None).read([*text, END]) == cause
+
+
+@pytest.mark.parametrize("drafts", [0, 3])
+def test_a_call_that_opens_too_late_for_the_budget_is_taken(drafts):
+    index = guided.compile(guided.Regex("(<[0-9]{8}>)?"), VOCABULARY)
+    request = Request(reasoning_ended=False)
+    grammar = RequestGrammar(index, 20, END, request, drafts)
+    assert grammar.validate_tokens([*b"<"]) == [*b"<"]  # vLLM keeps this answer.
+    request.output_token_ids += [THOUGHT] * 15
+    assert grammar.validate_tokens([*b"<1"]) == [*b"<1"] and grammar.validate_tokens([49]) == []
+    assert allowed(grammar) == [END]
+    request.structured_output_request.reasoning_ended = True
+    commit(grammar, request, [*b"<"])
+    assert allowed(grammar) == [*b"0123456789"]
+
+
+WORDS = guided.Vocabulary(
+    [*VOCABULARY.tokens, b"1;2", b"12"], [END], special_tokens={"<think>": THOUGHT}
+)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "options", "cause"),
+    [
+        ([258], {"stop": ["2"]}, None),  # within a token
+        ([258], {"stop": [";"]}, INCOMPLETE),
+        ([258], {"stop": [";"], "include_stop_str_in_output": True}, None),
+        ([258], {"stop": ["1;2", ";"], "include_stop_str_in_output": True}, None),
+        ([*b"1;", 259], {"stop": [";1"]}, INCOMPLETE),  # across two
+        ([*b"1;", 259], {"stop": ["1"], "min_tokens": 1}, None),
+        ([*b"1;", 259], {"stop": ["1"]}, INCOMPLETE),
+        ([*b"1", THOUGHT], {"stop": ["think"]}, None),
+        ([*b"1", THOUGHT], {"stop": ["think"], "skip_special_tokens": False}, INCOMPLETE),
+    ],
+)
+def test_a_stop_string_is_judged_by_the_text_that_it_leaves(tokens, options, cause):
+    usual = {"include_stop_str_in_output": False, "min_tokens": 0, "skip_special_tokens": True}
+    index = guided.compile(guided.Regex("[0-9]+;[0-9]*"), WORDS)
+    stops = StopStrings(SimpleNamespace(**usual | options), WORDS)
+    assert Replay(index.matcher(), index, stops).read(tokens) == cause
+
+
+def test_an_error_in_a_replay_is_reported_and_does_not_escape(monkeypatch):
+    matcher = DIGITS.matcher(9)
+    monkeypatch.setattr(type(matcher), "advance", lambda *_: 1 / 0)
+    assert Replay(matcher, DIGITS, None).read([49]) == INCOMPLETE
 
 
 def test_requests_with_the_same_constraint_share_it():
@@ -131,6 +197,27 @@ def test_bad_limits(monkeypatch, text, cause):
         apply_limits()
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("BUDGET", "1 or 0"), ("UNDECLARED_KEYS", "1 or 0"), ("PROPERTY_ORDER", "one of required, ")],
+)
+def test_bad_settings(name, cause):
+    os.environ[f"GUIDED_VLLM_{name}"] = "yes"
+    with pytest.raises(guided.GuidedError, match=f"GUIDED_VLLM_{name} must be {cause}"):
+        read_settings()
+    with pytest.raises(guided.GuidedError, match=f"^{name.lower()} must be"):
+        plugin.enable(**{name.lower(): "yes"})
+
+
+def test_enable_overrides_only_the_settings_that_it_is_given(monkeypatch):
+    for name in ("_install", "require_vllm", "require_registration"):
+        monkeypatch.setattr(plugin, name, lambda: None)
+    assert read_settings() == (False, False, "required")
+    os.environ.update(GUIDED_VLLM_BUDGET="1", GUIDED_VLLM_UNDECLARED_KEYS="1")
+    plugin.enable(undeclared_keys=False, property_order="any")
+    assert read_settings() == (True, False, "any")
+
+
 def test_the_plugin_acts_only_when_it_is_switched_on(monkeypatch):
     installs = []
     monkeypatch.setattr(plugin, "_install", lambda: installs.append(True))
@@ -151,15 +238,17 @@ def test_the_plugin_acts_only_when_it_is_switched_on(monkeypatch):
     assert len(installs) == 2 and plugin.os.environ["VLLM_PLUGINS"] == "other,guided"
 
 
-def test_serve_hands_every_argument_to_vllm(monkeypatch):
+def test_serve_hands_every_other_argument_to_vllm(monkeypatch):
     seen = []
     command = SimpleNamespace(main=lambda: seen.extend(sys.argv))
     monkeypatch.setitem(sys.modules, "vllm.entrypoints.cli.main", command)
-    monkeypatch.setattr(serve, "enable", lambda: seen.append("enabled"))
+    monkeypatch.setattr(serve, "enable", lambda **given: seen.append(given))
     monkeypatch.setattr(sys, "argv", [])
-    words = ["--port", "1", "a model", "-cc", "{}", "--help=all", ""]
-    assert main(["serve", *words]) == 0
-    assert seen == ["enabled", "vllm", "serve", *words]
+    words = ["--port", "1", "a model", "-cc", "{}", "--help=all", "", "--guided"]
+    assert main(["serve", "--guided-budget", *words, "--guided-property-order", "any"]) == 0
+    given = {"budget": True, "undeclared_keys": None, "property_order": "any"}
+    assert seen == [given, "vllm", "serve", *words]
+    assert main(["serve", "model", "--guided-property-order", "sorted"]) == 2
 
 
 def test_serve_without_vllm_or_a_model(monkeypatch, capfd):

@@ -8,15 +8,16 @@ import sys
 from typing import Any
 
 from guided.vllm import enable
+from guided.vllm.settings import ORDERS
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser = commands.add_parser(
         "serve",
         help="run vLLM's server, with guided as its backend",
-        usage="%(prog)s MODEL [vLLM's flags]",
+        usage="%(prog)s MODEL [vLLM's flags] [guided's flags]",
         description="Run 'vllm serve', with guided serving response_format, structured_outputs "
-        "and tool calls. Every argument goes to vLLM; --help=all lists its flags.",
+        "and tool calls. Every argument but those below goes to vLLM; --help=all lists its flags.",
         prefix_chars="\0",  # No argument starts with this, so none is taken for a flag here.
         add_help=False,
     )
@@ -25,13 +26,43 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def run(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
-    if not arguments.words:
+    own_parser = _own_flags(parser)
+    own, words = own_parser.parse_known_args(arguments.words)
+    if not words:
         parser.error("the following arguments are required: MODEL")
-    if arguments.words in (["-h"], ["--help"]):
-        parser.print_help()
+    if words in (["-h"], ["--help"]):
+        own_parser.print_help()
         return
-    enable()
+    enable(
+        budget=own.guided_budget,
+        undeclared_keys=own.guided_undeclared_keys,
+        property_order=own.guided_property_order,
+    )
     from vllm.entrypoints.cli.main import main
 
-    sys.argv = ["vllm", "serve", *arguments.words]
+    sys.argv = ["vllm", "serve", *words]
     main()
+
+
+def _own_flags(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser = type(command)(
+        command.prog, command.usage, command.description, add_help=False, allow_abbrev=False
+    )
+    parser.add_argument(
+        "--guided-budget",
+        action="store_true",
+        default=None,
+        help="steer each output to a valid end within max_tokens",
+    )
+    parser.add_argument(
+        "--guided-undeclared-keys",
+        action="store_true",
+        default=None,
+        help="allow keys that a schema does not name, unless it forbids them",
+    )
+    parser.add_argument(
+        "--guided-property-order",
+        choices=ORDERS,
+        help="which keys keep the schema's order: the required ones (default), all, or none",
+    )
+    return parser

@@ -1,4 +1,4 @@
-"""The structured-output backend: admits requests in the server, and compiles them in the engine."""
+"""The structured-output backend: compiles each request in the engine."""
 
 from __future__ import annotations
 
@@ -9,43 +9,15 @@ from typing import Any
 
 import guided
 from guided.errors import GuidedError
+from guided.vllm.endings import HandedOver
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.log import PREFIX, describe, logger
-from guided.vllm.model import Model, check_budget
+from guided.vllm.model import Model
 from guided.vllm.sources import from_structured_outputs
 from guided.vllm.warm_up import warm_up
 
 # vLLM has no way to add a backend by name, so guided answers to this one.
 NAME = "xgrammar"
-
-
-class Admission:
-    """Refuses a request before it reaches the engine, while the cause can still be reported."""
-
-    def __init__(self, vllm_check: Callable[[Any], None], refusal: type[Exception]) -> None:
-        self._vllm_check = vllm_check
-        self._refusal = refusal
-        self._model: Model | None = None
-
-    def check(self, params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
-        chosen = params.structured_outputs._backend
-        if chosen != NAME:  # as for the grammars of Mistral's tool calls
-            logger.warning("%svLLM keeps this request for its %s backend", PREFIX, chosen)
-            return
-        try:
-            model = self._model
-            if model is None or model.config is not model_config:
-                model = self._model = Model(model_config, tokenizer)
-            compact = config.disable_any_whitespace
-            index = model.compile(
-                from_structured_outputs(params.structured_outputs, compact), params
-            )
-            check_budget(index, model.budget(params, prompt_length=0))
-        except guided.UnsupportedTagError as error:
-            logger.warning("%s; vLLM's xgrammar backend serves this request", describe(error))
-            self._vllm_check(params)
-        except Exception as error:
-            raise self._refusal(describe(error)) from None
 
 
 class Backend:
@@ -65,17 +37,21 @@ class Backend:
     def create_grammar(self, request: Any) -> Any:
         """Runs in one of the engine's threads, where an exception fails only this request."""
         params, model = request.sampling_params, self._model
-        compact = self._config.disable_any_whitespace
+        outputs, compact = request.structured_output_request, self._config.disable_any_whitespace
         try:
+            end, stops = model.vocabulary.eos_token_ids[0], model.stop_strings(params)
             index = model.compile(
                 from_structured_outputs(params.structured_outputs, compact), params
             )
             budget = model.budget(params, request.num_prompt_tokens)
-            end = model.vocabulary.eos_token_ids[0]
-            return RequestGrammar(index, budget, end, request, self._drafts)
+            grammar = RequestGrammar(index, budget, end, request, self._drafts, stops)
+            outputs.guided_reviewer = grammar
+            return grammar
         except guided.UnsupportedTagError:
-            kind, text = request.structured_output_request.structured_output_key
-            return self.compile_grammar(kind, text, params.all_stop_token_ids)
+            kind, text = outputs.structured_output_key
+            vllm_grammar = self.compile_grammar(kind, text, params.all_stop_token_ids)
+            outputs.guided_reviewer = HandedOver(vllm_grammar, end, stops)
+            return vllm_grammar
         except Exception as error:
             message = describe(error)
             logger.error("%s (refusing request %s)", message, request.request_id)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import guided
 from guided.errors import BudgetError
+from guided.vllm.endings import StopStrings
+from guided.vllm.settings import read_settings
 from guided.vllm.sources import Source
-
-# Members of a structural tag that name no token of the output.
-_NOT_MARKERS = {"excludes", "exclude_tokens", "grammar", "json_schema", "pattern", "schema", "type"}
 
 
 class Model:
@@ -33,15 +31,20 @@ class Model:
         return guided.Vocabulary.from_tokenizer(self.tokenizer, self.size, within or sorted(ends))
 
     def compile(self, source: Source, params: Any) -> guided.Index:
-        constraint, vocabulary = source.constraint(), self.vocabulary_for(params)
-        if source.kind == "structural_tag":
-            refuse_end_tokens(source.text, vocabulary)
-        return guided.compile(constraint, vocabulary)
+        return guided.compile(source.constraint(), self.vocabulary_for(params))
 
-    def budget(self, params: Any, prompt_length: int) -> int:
-        """vLLM stops at the end of the context, whatever `max_tokens` says."""
+    def budget(self, params: Any, prompt_length: int) -> int | None:
+        """None unless the server asks for one, and the request is more than a remote's prefill."""
+        transfer = (params.extra_args or {}).get("kv_transfer_params")
+        is_prefill = isinstance(transfer, dict) and transfer.get("do_remote_decode")
+        if is_prefill or not read_settings().budget:
+            return None
+        # vLLM stops at the end of the context, whatever `max_tokens` says.
         room: int = self.config.max_model_len - prompt_length
         return room if params.max_tokens is None else min(room, params.max_tokens)
+
+    def stop_strings(self, params: Any) -> StopStrings | None:
+        return StopStrings(params, self.vocabulary_for(params)) if params.stop else None
 
 
 def check_budget(index: guided.Index, budget: int) -> None:
@@ -53,27 +56,9 @@ def check_budget(index: guided.Index, budget: int) -> None:
             raise BudgetError(f"max_tokens: {error}", error.needed) from None
 
 
-def matcher_within(index: guided.Index, budget: int) -> guided.Matcher:
+def matcher_within(index: guided.Index, budget: int | None) -> guided.Matcher:
     """If nothing fits, head for the shortest output. vLLM cuts it off, and reports `length`."""
     try:
         return index.matcher(max_tokens=budget)
     except BudgetError as error:
         return index.matcher(max_tokens=error.needed)
-
-
-def refuse_end_tokens(tag: str, vocabulary: guided.Vocabulary) -> None:
-    """guided could only spell such a marker as text, which no tool parser would recognise."""
-    ends = vocabulary.eos_token_ids
-    names = [name for name, token in vocabulary.special_tokens.items() if token in ends]
-    pending: list[tuple[str, object]] = [("", json.loads(tag.removeprefix("\ufeff")))]
-    for key, value in pending:
-        if isinstance(value, dict):
-            pending += [member for member in value.items() if member[0] not in _NOT_MARKERS]
-        elif isinstance(value, list):
-            pending += [(key, item) for item in value]
-        elif (isinstance(value, str) and any(name in value for name in names)) or (
-            key in ("token", "trigger_tokens", "rules") and value in ends
-        ):
-            raise guided.UnsupportedTagError(
-                f"the tag's {key!r} is {value!r}, which holds a token that ends the sequence"
-            )

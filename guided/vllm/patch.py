@@ -1,18 +1,14 @@
-"""Everything that guided changes in vLLM, and the check that vLLM is as these changes expect."""
+"""What the backend changes in vLLM's engine, and the check that vLLM is as it expects."""
 
 from __future__ import annotations
 
 import functools
-import importlib
-import inspect
 from typing import Any
 
-from guided.errors import GuidedError
-from guided.vllm import backend, settings
+from guided.vllm import backend, front_end
+from guided.vllm.fit import check_signatures, check_uses, find, misfit, replace
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.log import PREFIX
-
-TESTED = "0.32 and 0.35"
 
 _OUTPUTS = "vllm.v1.structured_output"
 _MANAGER = f"{_OUTPUTS}:StructuredOutputManager"
@@ -21,24 +17,26 @@ _VALIDATE = f"{_OUTPUTS}.backend_xgrammar:validate_xgrammar_grammar"
 _GRAMMAR = f"{_OUTPUTS}.backend_types:StructuredOutputGrammar"
 _PARAMS = "vllm.sampling_params:SamplingParams"
 _SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
-_REFUSAL = "vllm.exceptions:VLLMValidationError"
 
 # What is replaced, and the parameters that it may have.
 _SIGNATURES = {
     _XGRAMMAR: ["vllm_config tokenizer vocab_size"],
     _VALIDATE: ["sampling_params"],
-    f"{_PARAMS}._validate_structured_outputs": [
-        "self model_config structured_outputs_config tokenizer"
-    ],
     f"{_MANAGER}.__init__": ["self vllm_config"],
     f"{_MANAGER}._create_grammar": ["request backend", "self request"],
+    f"{_MANAGER}.accept_tokens": ["self request new_token_ids"],
     f"{_SCHEDULER}.update_from_output": ["self scheduler_output model_runner_output"],
 }
-# A replacement that vLLM no longer calls would leave its own backend serving, unnoticed.
 _USES = {
     _MANAGER: ["XgrammarBackend(", "self._create_grammar", ".reasoning_ended = True"],
-    _PARAMS: ["self._validate_structured_outputs(", "import validate_xgrammar_grammar"],
+    _PARAMS: ["import validate_xgrammar_grammar"],
+    _SCHEDULER: ["structured_output_manager.accept_tokens(", "stop_reason=request.stop_reason"],
 }
+
+_NO_TOKEN_LEFT = (
+    f"{PREFIX}a token was sampled against the constraint, as happens when allowed_token_ids or "
+    "bad_words ban every token that it allows"
+)
 
 _is_installed = False
 
@@ -47,17 +45,11 @@ def check() -> None:
     """Raise a `GuidedError` unless the installed vLLM is as `install` expects."""
     if _is_installed:
         return
-    for path, expected in _SIGNATURES.items():
-        found = " ".join(inspect.signature(_find(path)).parameters)
-        if found not in expected:
-            raise _misfit(f"{path} takes ({found}), not ({expected[0]})")
-    for path, uses in _USES.items():
-        source = inspect.getsource(inspect.getmodule(_find(path)))  # type: ignore[arg-type]
-        if missing := [use for use in uses if use not in source]:
-            raise _misfit(f"{path} no longer has {missing[0]!r}")
-    if missing := sorted(_find(_GRAMMAR).__abstractmethods__ - set(dir(RequestGrammar))):
-        raise _misfit(f"{_GRAMMAR} also needs {', '.join(missing)}")
-    _find(_REFUSAL)
+    check_signatures(_SIGNATURES)
+    check_uses(_USES)
+    if missing := sorted(find(_GRAMMAR).__abstractmethods__ - set(dir(RequestGrammar))):
+        raise misfit(f"{_GRAMMAR} also needs {', '.join(missing)}")
+    front_end.check()
 
 
 def install() -> None:
@@ -65,29 +57,18 @@ def install() -> None:
     if _is_installed:
         return
     check()
-    settings.apply_limits()
-    _patch_admission()
+    front_end.install()
+    front_end.admit_structured_outputs(find(_VALIDATE))
+    # This one gets no tokenizer, and its callers hide its refusals or turn to another backend.
+    replace(_VALIDATE, lambda sampling_params: None)
     _patch_engine()
+    _patch_endings()
     _patch_failures()
     _is_installed = True
 
 
-def _patch_admission() -> None:
-    admission = backend.Admission(_find(_VALIDATE), _find(_REFUSAL))
-    vllm_checks = _find(_PARAMS)._validate_structured_outputs
-
-    def validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
-        vllm_checks(params, model_config, config, tokenizer)
-        if config is not None and params.structured_outputs is not None:
-            admission.check(params, model_config, config, tokenizer)
-
-    _find(_PARAMS)._validate_structured_outputs = validate
-    # This one gets no tokenizer, and its callers hide its refusals or turn to another backend.
-    _replace(_VALIDATE, lambda sampling_params: None)
-
-
 def _patch_engine() -> None:
-    manager_class = _find(_MANAGER)
+    manager_class = find(_MANAGER)
     vllm_init, vllm_create = manager_class.__init__, vars(manager_class)["_create_grammar"]
 
     def init(manager: Any, vllm_config: Any) -> None:
@@ -104,16 +85,32 @@ def _patch_engine() -> None:
         return vllm_create.__get__(manager)(request, *given)
 
     manager_class.__init__, manager_class._create_grammar = init, create_grammar
-    _replace(_XGRAMMAR, functools.partial(backend.Backend, _find(_XGRAMMAR)))
-    _find(_GRAMMAR).register(RequestGrammar)
+    replace(_XGRAMMAR, functools.partial(backend.Backend, find(_XGRAMMAR)))
+    find(_GRAMMAR).register(RequestGrammar)
+
+
+def _patch_endings() -> None:
+    """The manager's `accept_tokens` gets reasoning too, and no drafts, unlike a grammar's."""
+    vllm_accept = find(_MANAGER).accept_tokens
+
+    def accept_tokens(manager: Any, request: Any, new_token_ids: list[int]) -> bool:
+        is_accepted: bool = vllm_accept(manager, request, new_token_ids)
+        reviewer = getattr(request.structured_output_request, "guided_reviewer", None)
+        if reviewer is None:
+            return is_accepted
+        if not is_accepted and not str(request.stop_reason).startswith(PREFIX):
+            request.stop_reason = _NO_TOKEN_LEFT
+        return is_accepted and reviewer.review(request, new_token_ids)
+
+    find(_MANAGER).accept_tokens = accept_tokens
 
 
 def _patch_failures() -> None:
     """Give the client the cause of a failure in mid-generation, and not a bare 500."""
-    if "error" not in _find("vllm.v1.engine:EngineCoreOutput").__struct_fields__:
+    if "error" not in find("vllm.v1.engine:EngineCoreOutput").__struct_fields__:
         return
-    request_error = _find("vllm.outputs:RequestError")
-    vllm_update = _find(_SCHEDULER).update_from_output
+    request_error = find("vllm.outputs:RequestError")
+    vllm_update = find(_SCHEDULER).update_from_output
 
     def update_from_output(*arguments: Any, **keywords: Any) -> Any:
         by_client = vllm_update(*arguments, **keywords)
@@ -124,21 +121,4 @@ def _patch_failures() -> None:
                     output.error = request_error(code="validation_error", message=reason)
         return by_client
 
-    _find(_SCHEDULER).update_from_output = update_from_output
-
-
-def _find(path: str) -> Any:
-    module, _, names = path.partition(":")
-    try:
-        return functools.reduce(getattr, names.split("."), importlib.import_module(module))
-    except (ImportError, AttributeError) as error:
-        raise _misfit(f"{path} is missing ({error})") from None
-
-
-def _replace(path: str, value: object) -> None:
-    module, _, name = path.partition(":")
-    setattr(importlib.import_module(module), name, value)
-
-
-def _misfit(reason: str) -> GuidedError:
-    return GuidedError(f"guided's backend does not fit this vLLM (it fits {TESTED}): {reason}")
+    find(_SCHEDULER).update_from_output = update_from_output

@@ -6,15 +6,27 @@ import os
 from importlib import metadata, util
 
 from guided.errors import GuidedError
+from guided.vllm import settings
 
 SWITCH = "GUIDED_VLLM"
 _NAME = "guided"
 
 
-def enable() -> None:
-    """Let guided serve structured outputs in every vLLM engine that is created from now on."""
+def enable(
+    *,
+    budget: bool | None = None,
+    undeclared_keys: bool | None = None,
+    property_order: settings.PropertyOrder | None = None,
+) -> None:
+    """Let guided serve structured outputs in every vLLM engine that is created from now on.
+
+    Each argument that is given overrides its environment variable, such as `GUIDED_VLLM_BUDGET`.
+    """
+    variables = settings.as_variables(budget, undeclared_keys, property_order)
     require_vllm()
     require_registration()
+    os.environ.update(variables)
+    settings.read_settings()
     _install()
     os.environ[SWITCH] = "1"
     allowed = os.environ.get("VLLM_PLUGINS")
@@ -24,11 +36,8 @@ def enable() -> None:
 
 def register() -> None:
     """What vLLM calls as each of its processes starts."""
-    value = os.environ.get(SWITCH, "")
-    if value == "1":
+    if settings.read_switch(SWITCH):
         _install()
-    elif value not in ("", "0"):
-        raise GuidedError(f"{SWITCH} must be 1 or 0, not {value!r}")
 
 
 def require_vllm() -> None:

@@ -9,7 +9,7 @@ import torch
 
 import guided
 from guided.errors import ConstraintError, GuidedError
-from guided.vllm import settings
+from guided.vllm import front_end
 from guided.vllm.log import describe
 from guided.vllm.model import Model
 from guided.vllm.plugin import require_vllm
@@ -37,7 +37,7 @@ def _find_bases() -> tuple[type, ...]:
 
 class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
     """Constrains each request that has `guided_json`, `guided_regex`, `guided_choice` or
-    `guided_grammar` in its `extra_args`, to finish within its `max_tokens`."""
+    `guided_grammar` in its `extra_args`."""
 
     def __init__(
         self, vllm_config: Any, states_or_device: Any, is_pin_memory: bool = False
@@ -57,17 +57,14 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
-        """vLLM answers a `ValueError` with HTTP 400."""
+        """vLLM answers a `ValueError` with HTTP 400. `Admission` then compiles the constraint."""
         try:
             source = from_extra_args(sampling_params.extra_args)
-            if source is None:
-                return
-            if sampling_params.structured_outputs is not None:
+            if source is not None and sampling_params.structured_outputs is not None:
                 raise ConstraintError(
                     f"guided_{source.kind} cannot be combined with structured_outputs, "
                     "response_format or a constrained tool call"
                 )
-            source.constraint()
         except Exception as error:
             raise ValueError(describe(error)) from None
 
@@ -184,4 +181,4 @@ def _move(by_row: dict[int, Any], source: int, target: int, is_swap: bool) -> No
 
 
 # The server's process imports this module too, and has no other moment at which to do this.
-settings.apply_limits()
+front_end.install()

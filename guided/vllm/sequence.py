@@ -42,7 +42,7 @@ class GuidedSequence:
             return
         try:
             for token in tokens:
-                if not matcher.is_finished and not matcher.advance(token):
+                if not matcher.advance(token):
                     raise GenerationError(f"token {token} was sampled against the constraint")
         except Exception as error:
             self._fail(error)
@@ -59,8 +59,8 @@ class GuidedSequence:
     def fill(self, bitmask: Any, row: int, drafts: Sequence[int] = ()) -> int:
         """Fill `row`, and one more after each draft token. Return how many rows were filled.
 
-        Rows after a draft that is not allowed are never sampled from. Those after end-of-sequence
-        are free, as they are on vLLM's backends: with `ignore_eos`, the request goes on.
+        Rows after a draft that is not allowed are never sampled from. After end-of-sequence, only
+        that is allowed, so `ignore_eos` adds no text.
         """
         if (matcher := self._matcher) is not None:
             try:
@@ -88,13 +88,11 @@ class GuidedSequence:
 
 
 def _fill_ahead(matcher: guided.Matcher, bitmask: Any, row: int, drafts: Sequence[int]) -> int:
-    filled = taken = 0
-    while not matcher.is_finished:
-        matcher.fill_bitmask(bitmask, row + filled)
-        filled += 1
-        if taken == len(drafts) or not matcher.advance(drafts[taken]):
-            break
+    matcher.fill_bitmask(bitmask, row)
+    taken = 0
+    while taken < len(drafts) and matcher.advance(drafts[taken]):
         taken += 1
+        matcher.fill_bitmask(bitmask, row + taken)
     if taken:
         matcher.rollback(taken)
-    return filled
+    return taken + 1

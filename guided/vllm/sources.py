@@ -12,6 +12,8 @@ from guided.errors import ConstraintError
 
 _PREFIX = "guided_"
 _KINDS = ("json", "regex", "choice", "grammar")
+_WHITESPACE = "guided_whitespace_pattern"
+ARGUMENTS = (*(_PREFIX + kind for kind in _KINDS), _WHITESPACE)
 _LONG_TEXT = 32_768
 
 
@@ -26,6 +28,34 @@ class Source(NamedTuple):
         """Remembered, since each of a request's `n` sequences arrives by itself."""
         return _build_long(self) if len(self.text) > _LONG_TEXT else _build_short(self)
 
+    def options(self) -> list[str]:
+        """Those of a choice."""
+        try:
+            options = json.loads(self.text)
+        except (ValueError, RecursionError):
+            options = None
+        if not isinstance(options, list):
+            shown = reprlib.repr(self.text)
+            raise ConstraintError(f"a choice must be a list of strings, not {shown}")
+        for number, option in enumerate(options):
+            if not isinstance(option, str):
+                shown = reprlib.repr(option)
+                raise ConstraintError(f"option {number} must be a string, not {shown}")
+        return options
+
+
+def has_constraint(params: Any) -> bool:
+    """For either route. The parameters of a pooling request have neither field."""
+    return getattr(params, "structured_outputs", None) is not None or names_constraint(
+        getattr(params, "extra_args", None)
+    )
+
+
+def names_constraint(extra_args: object) -> bool:
+    return isinstance(extra_args, dict) and any(
+        extra_args.get(name) is not None for name in ARGUMENTS
+    )
+
 
 def from_extra_args(extra_args: dict[str, Any] | None) -> Source | None:
     given = {
@@ -36,21 +66,25 @@ def from_extra_args(extra_args: dict[str, Any] | None) -> Source | None:
     if not given:
         return None
     for name in given:
-        if name.removeprefix(_PREFIX) not in _KINDS:
-            known = ", ".join(_PREFIX + kind for kind in _KINDS)
-            raise ConstraintError(f"{reprlib.repr(name)} is not one of {known}")
+        if name not in ARGUMENTS:
+            raise ConstraintError(f"{reprlib.repr(name)} is not one of {', '.join(ARGUMENTS)}")
+    whitespace = given.pop(_WHITESPACE, None)
+    if whitespace is not None:
+        whitespace = as_text("regex", whitespace, _WHITESPACE)
+        if "guided_json" not in given:
+            raise ConstraintError(f"{_WHITESPACE} needs guided_json beside it")
     if len(given) > 1:
         raise ConstraintError(f"a request takes one constraint, not {' and '.join(given)}")
     ((name, value),) = given.items()
     kind = name.removeprefix(_PREFIX)
-    return Source(kind, _as_text(kind, value, name))
+    return Source(kind, as_text(kind, value, name), whitespace)
 
 
 def from_structured_outputs(params: Any, is_compact: bool) -> Source:
     """`is_compact` is the server's `disable_any_whitespace`."""
     if params.json is not None or params.json_object:
         schema = {"type": "object"} if params.json is None else params.json
-        text = _as_text("json", schema, "structured_outputs.json")
+        text = as_text("json", schema, "structured_outputs.json")
         if params.disable_additional_properties:
             text = _closed(text)
         whitespace = params.whitespace_pattern
@@ -59,11 +93,11 @@ def from_structured_outputs(params: Any, is_compact: bool) -> Source:
         return Source("json", text, whitespace)
     for kind in ("regex", "choice", "grammar", "structural_tag"):
         if (value := getattr(params, kind)) is not None:
-            return Source(kind, _as_text(kind, value, f"structured_outputs.{kind}"))
+            return Source(kind, as_text(kind, value, f"structured_outputs.{kind}"))
     raise ConstraintError("structured_outputs holds no constraint that guided knows")
 
 
-def _as_text(kind: str, value: object, name: str) -> str:
+def as_text(kind: str, value: object, name: str) -> str:
     if isinstance(value, str):
         return value
     if kind not in ("json", "choice"):
@@ -90,22 +124,12 @@ def _build(source: Source) -> guided.Constraint:
     if source.kind == "json":
         return guided.JsonSchema(source.text, whitespace=source.whitespace)
     if source.kind == "choice":
-        return guided.Choice(_options(source.text))
+        return guided.Choice(source.options())
     if source.kind == "regex":
         return guided.Regex(source.text)
     if source.kind == "grammar":
         return guided.Grammar(source.text)
     return guided.StructuralTag(source.text)
-
-
-def _options(text: str) -> list[str]:
-    try:
-        options = json.loads(text)
-    except (ValueError, RecursionError):
-        options = None
-    if not isinstance(options, list):
-        raise ConstraintError(f"a choice must be a list of strings, not {reprlib.repr(text)}")
-    return options
 
 
 # Two caches, so that what they hold is bounded in size as well as in number.

@@ -8,6 +8,8 @@ import json
 import guided
 from guided.errors import GuidedError
 from guided.vllm.model import Model
+from guided.vllm.settings import read_settings
+from guided.vllm.sources import Source
 
 _BUDGET = 4096
 _FORMATS = {
@@ -39,11 +41,11 @@ def warm_up(model: Model) -> None:
     bitmask = guided.allocate_bitmask(1, model.size)
     # A low limit, or a vocabulary that lacks a character, is no reason not to start.
     with contextlib.suppress(GuidedError):
-        schema = guided.JsonSchema({"type": "object", "properties": properties})
-        index = guided.compile(schema, model.vocabulary)
+        schema = Source("json", json.dumps({"type": "object", "properties": properties}))
+        index = guided.compile(schema.constraint(), model.vocabulary)
         for indent in (None, 2):
             text = json.dumps(document, indent=indent, ensure_ascii=False)
-            matcher = index.matcher(max_tokens=_BUDGET)
+            matcher = index.matcher(max_tokens=_BUDGET if read_settings().budget else None)
             for token in model.tokenizer.encode(text, add_special_tokens=False):
                 matcher.fill_bitmask(bitmask)
                 if not matcher.advance(token):

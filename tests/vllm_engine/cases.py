@@ -10,6 +10,7 @@ import lark
 import pydantic
 
 ROUTES = ("backend", "processor")
+PRESSED = ("length", "guided_budget")  # a finish_reason and a stop_reason
 
 
 class Person(pydantic.BaseModel, extra="forbid"):
@@ -41,6 +42,11 @@ def body(route, kind, value):
     if route == "backend":
         return {"structured_outputs": {kind: value}}
     return {"vllm_xargs": {f"guided_{kind}": json.dumps(value) if type(value) is dict else value}}
+
+
+def is_whole(choice):
+    """It got to its end, by itself or by the budget."""
+    return choice.finish_reason == "stop" or (choice.finish_reason, choice.stop_reason) == PRESSED
 
 
 SUMS = 'start: sum\nsum: term ("+" term)*\nterm: /[0-9]/ | "(" sum ")"'

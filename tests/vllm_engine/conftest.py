@@ -39,10 +39,13 @@ def narrow_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(wide_model, tmp_path_factory):
-    """Both routes, on a model wider than its tokenizer, with all that disturbs a batch."""
+    """Both routes, on a model wider than its tokenizer, with all that disturbs a batch.
+
+    It has the budget, without which a random model would seldom finish.
+    """
     from servers import serve
 
-    flags = [*CRAMPED, "--speculative-config", NGRAM, *REASONING]
+    flags = [*CRAMPED, "--speculative-config", NGRAM, *REASONING, "--guided-budget"]
     environment = {
         "GUIDED_VLLM_LIMITS": '{"partial_parses": 300}',
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # The worker shares the engine's process.

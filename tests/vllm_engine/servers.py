@@ -1,6 +1,7 @@
 """Starts vLLM on loopback, and stops it with all of its processes."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -13,6 +14,7 @@ import urllib.request
 import openai
 
 PROCESSOR = "guided.vllm:LogitsProcessor"
+WITH_BACKEND, WITHOUT_BACKEND = "guided", "vllm.entrypoints.cli.main"
 START_SECONDS = 400
 COMMON_FLAGS = [
     *("--host", "127.0.0.1", "--served-model-name", "model", "--dtype", "float32"),
@@ -67,6 +69,13 @@ class Server:
         messages = [{"role": "user", "content": prompt}]
         return self.client.chat.completions.create(model="model", messages=messages, **options)
 
+    def post(self, path, **fields):
+        """The answer as JSON, or the list of a stream's events. `path` comes after /v1."""
+        text = self.client.post(path, body={"model": "model", **fields}, cast_to=str)
+        if not fields.get("stream"):
+            return json.loads(text)
+        return [json.loads(event) for event in re.findall(r"^data: (\{.*)$", text, re.MULTILINE)]
+
     def wait_until_ready(self, process):
         deadline = time.monotonic() + START_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
@@ -77,10 +86,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(model, flags, folder, environment=None):
+def serve(model, flags, folder, environment=None, launcher=WITH_BACKEND):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["-m", "guided", "serve", model, "--port", str(port), *COMMON_FLAGS, *flags]
+    command = ["-m", launcher, "serve", model, "--port", str(port), *COMMON_FLAGS, *flags]
     with process_group(command, folder / "server.log", environment) as process:
         server = Server(port, folder / "server.log")
         server.wait_until_ready(process)

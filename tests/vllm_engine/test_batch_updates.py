@@ -110,7 +110,8 @@ def config(wide_model):
     return ModelConfig(wide_model, max_model_len=64, dtype="float32")
 
 
-def test_every_row_has_its_own_requests_mask(config):
+def test_every_row_has_its_own_requests_mask(config, monkeypatch):
+    monkeypatch.setenv("GUIDED_VLLM_BUDGET", "1")
     seen = set()
 
     @settings(max_examples=200, deadline=None, derandomize=True, database=None)

@@ -1,5 +1,7 @@
 """guided leaves vLLM alone until it is asked, and stops if vLLM is not as it expects."""
 
+import importlib
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +12,7 @@ from vllm.v1.structured_output import backend_types, backend_xgrammar
 
 import guided
 from guided.doctor.serving import check_vllm
-from guided.vllm import backend, patch
+from guided.vllm import backend, front_end, patch
 
 
 def test_installing_guided_changes_nothing(monkeypatch):
@@ -52,3 +54,21 @@ def test_another_backend_is_not_overruled_in_silence():
     config = SimpleNamespace(structured_outputs_config=StructuredOutputsConfig(backend="guidance"))
     with pytest.raises(guided.GuidedError, match="set to 'guidance'"):
         backend.prepare_engine(SimpleNamespace(vllm_config=config))
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("GUIDED_VLLM_BUDGET", "yes", "GUIDED_VLLM_BUDGET must be 1 or 0"),
+        ("GUIDED_VLLM_PROPERTY_ORDER", "sorted", "GUIDED_VLLM_PROPERTY_ORDER must be one of"),
+        ("VLLM_USE_RUST_FRONTEND", "1", "Rust front end"),
+    ],
+)
+def test_a_bad_setting_stops_either_route_as_it_starts(monkeypatch, variable, value, cause):
+    monkeypatch.setattr(front_end, "_is_installed", False)
+    monkeypatch.setattr(front_end, "check_signatures", lambda _: None)  # They may be patched.
+    monkeypatch.setenv(variable, value)
+    monkeypatch.delitem(sys.modules, "guided.vllm.processor", raising=False)
+    for start in (patch.install, lambda: importlib.import_module("guided.vllm.processor")):
+        with pytest.raises(guided.GuidedError, match=cause):
+            start()

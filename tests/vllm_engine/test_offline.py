@@ -1,12 +1,16 @@
 """`LLM` in this process, on a model narrower than its tokenizer. Both releases run this."""
 
+from types import SimpleNamespace
+
 import pytest
 import vllm
-from cases import AMBIGUOUS, CASES, ROUTES
-from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+from cases import AMBIGUOUS, CASES, PRESSED, ROUTES, is_whole
+from vllm.sampling_params import BeamSearchParams, SamplingParams, StructuredOutputsParams
+from vllm.v1.engine.async_llm import AsyncLLM
 
 import guided
 import guided.vllm
+from guided.vllm.admission import Admission
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +31,12 @@ def llm(narrow_model):
     engine.llm_engine.engine_core.shutdown()
 
 
+@pytest.fixture
+def budget(monkeypatch):
+    """The engine is in this process, so it sees a setting change."""
+    monkeypatch.setenv("GUIDED_VLLM_BUDGET", "1")
+
+
 def params(route, kind, value, **options):
     if route == "backend":
         return SamplingParams(
@@ -35,12 +45,16 @@ def params(route, kind, value, **options):
     return SamplingParams(extra_args={f"guided_{kind}": value}, **options)
 
 
+def never_end(llm):
+    return {llm.get_tokenizer().eos_token_id: -100}
+
+
 def generate(llm, requests):
     prompts = [f"request {number} " * 4 for number in range(len(requests))]
     return [each.outputs[0] for each in llm.generate(prompts, requests, use_tqdm=False)]
 
 
-def test_a_batch_of_both_routes_and_a_free_request(llm):
+def test_a_batch_of_both_routes_and_a_free_request(llm, budget):
     free = SamplingParams(max_tokens=12, temperature=0)
     (alone,) = generate(llm, [free])
     cases = [(route, case) for case in CASES.values() for route in ROUTES]
@@ -48,7 +62,7 @@ def test_a_batch_of_both_routes_and_a_free_request(llm):
     beside, *outputs = generate(llm, [free, *requests])
     assert beside.token_ids == alone.token_ids
     for (_, case), output in zip(cases, outputs, strict=True):
-        assert output.finish_reason == "stop" and case.check(output.text)
+        assert is_whole(output) and case.check(output.text)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -58,9 +72,8 @@ def test_a_bad_constraint_raises_with_its_cause(llm, route):
 
 
 def test_a_limit_in_mid_generation(llm):
-    never_end = {llm.get_tokenizer().eos_token_id: -100}
     requests = [
-        params(r, "grammar", AMBIGUOUS, max_tokens=60, logit_bias=never_end) for r in ROUTES
+        params(r, "grammar", AMBIGUOUS, max_tokens=60, logit_bias=never_end(llm)) for r in ROUTES
     ]
     usual = guided.set_limits(guided.Limits(partial_parses=300))
     try:
@@ -70,3 +83,101 @@ def test_a_limit_in_mid_generation(llm):
     assert backend.finish_reason == "error" and "Limits.partial_parses" in backend.stop_reason
     assert processor.finish_reason == "length" and " [guided: " in processor.text
     assert (other.finish_reason, other.text) == ("stop", "no")
+
+
+def endless(llm, route, **options):
+    """A model that would never write the semicolon."""
+    bias = {llm.get_tokenizer().convert_tokens_to_ids(";"): -100}
+    return params(route, "regex", "[0-9]+;", max_tokens=6, logit_bias=bias, **options)
+
+
+def test_by_default_the_limit_cuts_off_and_refuses_nothing(llm):
+    requests = [endless(llm, route) for route in ROUTES]
+    requests += [params(route, "regex", "7{30}", max_tokens=6) for route in ROUTES]
+    for output in generate(llm, requests):
+        assert (output.finish_reason, output.stop_reason) == ("length", None)
+        assert output.text.isdigit() and len(output.token_ids) == 6
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_budget_that_changed_a_mask_is_reported(llm, budget, route):
+    ample = params(route, "choice", ["yes"], max_tokens=20)
+    pressed, whole = generate(llm, [endless(llm, route, skip_special_tokens=False), ample])
+    assert (pressed.finish_reason, pressed.stop_reason) == PRESSED and pressed.text.endswith(";")
+    assert (whole.finish_reason, whole.stop_reason, whole.text) == ("stop", None, "yes")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_stop_string_is_a_stop_only_after_a_valid_text(llm, route):
+    cases = [
+        ("7;7", {"stop": ";"}, ("7", "length", ";")),
+        (
+            "7(;7)?",
+            {"stop": ";", "min_tokens": 1, "logit_bias": never_end(llm)},
+            ("7", "stop", ";"),
+        ),
+        ("7;", {"stop": ";"}, ("7", "length", ";")),
+        ("7;", {"stop": ";", "include_stop_str_in_output": True}, ("7;", "stop", ";")),
+        ("7;7", {"stop": "q"}, ("7;7", "stop", None)),
+    ]
+    requests = [params(route, "regex", regex, **options) for regex, options, _ in cases]
+    endings = [
+        (each.text, each.finish_reason, each.stop_reason) for each in generate(llm, requests)
+    ]
+    assert endings == [expected for _, _, expected in cases]
+
+
+def test_ignore_eos_adds_no_text(llm):
+    requests = [params(r, "choice", ["yes"], max_tokens=9, ignore_eos=True) for r in ROUTES]
+    assert [(each.text, len(each.token_ids)) for each in generate(llm, requests)] == [
+        ("yes", 9)
+    ] * 2
+
+
+def test_beam_search_is_refused_only_with_a_constraint(llm):
+    constraint = StructuredOutputsParams(regex="a+")
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match="beam search cannot keep"):
+        llm.beam_search([{"prompt": "a"}], BeamSearchParams(2, 2, structured_outputs=constraint))
+    (free,) = llm.beam_search([{"prompt": "a"}], BeamSearchParams(2, 2))
+    assert len(free.sequences) == 2
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_streamed_prompt_is_refused_only_with_a_constraint(llm, route):
+    AsyncLLM._validate_streaming_input_sampling_params(SamplingParams())
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match="streamed prompt"):
+        AsyncLLM._validate_streaming_input_sampling_params(params(route, "regex", "a"))
+
+
+def test_extra_args_are_refused_where_no_processor_reads_them(llm, monkeypatch):
+    inputs = llm.llm_engine.input_processor
+    monkeypatch.setattr(inputs.model_config, "logits_processors", None)
+    admission = Admission(inputs.vllm_config, inputs.tokenizer)
+    monkeypatch.setattr(inputs, "guided_admission", admission, raising=False)
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match="has not loaded"):
+        generate(llm, [params("processor", "regex", "a")])
+
+
+def test_a_prefill_instance_takes_one_token_from_any_proxy(llm, budget, monkeypatch):
+    inputs, request = (
+        llm.llm_engine.input_processor,
+        params("backend", "regex", "7{9}", max_tokens=1),
+    )
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match=r"max_tokens: .* needs 10"):
+        inputs._validate_params(request, ("generate",))
+    producer = SimpleNamespace(is_kv_producer=True)
+    monkeypatch.setattr(inputs.vllm_config, "kv_transfer_config", producer)
+    inputs._validate_params(request, ("generate",))
+
+
+@pytest.mark.parametrize("ban", ["allowed_token_ids", "bad_words"])
+def test_a_ban_on_all_that_the_constraint_allows_is_never_a_stop(llm, ban):
+    q = llm.get_tokenizer().convert_tokens_to_ids("q")
+    options = {ban: [q] if ban == "allowed_token_ids" else ["7"]}
+    requests = [params(route, "regex", "q7", **options) for route in ROUTES]
+    backend, processor, unharmed = generate(
+        llm, [*requests, params("processor", "regex", "qq", **options)]
+    )
+    assert backend.finish_reason == "error" and "ban every token" in backend.stop_reason
+    assert (processor.finish_reason, processor.stop_reason) == ("length", "guided_incomplete")
+    assert (unharmed.finish_reason, unharmed.text) == ("stop", "qq")

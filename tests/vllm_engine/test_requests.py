@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from cases import CASES, ROUTES, TOOL, WEATHER, Person, body
+from cases import CASES, ROUTES, TOOL, WEATHER, Person, body, is_whole
 from tiny_model import END, make_tokenizer
 
 either_route = pytest.mark.parametrize("route", ROUTES)
@@ -13,7 +13,7 @@ NEVER_END = {token_id(END): -100}
 
 
 def finished_texts(answer):
-    assert {choice.finish_reason for choice in answer.choices} == {"stop"}
+    assert all(map(is_whole, answer.choices))
     return [choice.message.content for choice in answer.choices]
 
 
@@ -33,7 +33,7 @@ def test_output_is_valid_and_complete_within_max_tokens(server, route, name):
 def test_parse_gives_a_pydantic_model(server):
     messages = [{"role": "user", "content": "Who?"}]
     answer = server.client.chat.completions.parse(
-        model="model", messages=messages, response_format=Person, max_tokens=48
+        model="model", messages=messages, response_format=Person, max_tokens=200, seed=1
     )
     assert isinstance(answer.choices[0].message.parsed, Person)
 
@@ -51,7 +51,7 @@ def test_json_mode_with_several_choices(server, route):
 def test_streaming(server, route):
     kind, value, check = CASES["spaced_key"]
     chunks = list(server.chat(max_tokens=40, stream=True, extra_body=body(route, kind, value)))
-    assert len(chunks) > 3 and chunks[-1].choices[0].finish_reason == "stop"
+    assert len(chunks) > 3 and is_whole(chunks[-1].choices[0])
     assert check("".join(chunk.choices[0].delta.content or "" for chunk in chunks))
 
 
@@ -67,25 +67,49 @@ def test_tool_call(server, choice):
     assert server.log().count("xgrammar backend serves") == handed_over
 
 
-@pytest.mark.parametrize(
-    ("content", "end", "cause"),
-    [
-        (
-            {"type": "json_schema", "json_schema": {"const": "x"}, "excludes": ["q"]},
-            "!",
-            "excludes",
-        ),
-        ({"type": "const_string", "value": '"x"'}, ["!", f"!{END}"], "ends the sequence"),
-    ],
-    ids=["unsupported field", "end token"],
-)
-def test_an_unsupported_tag_goes_to_vllms_backend(server, content, end, cause):
-    tag = {"type": "tag", "begin": "f=", "content": content, "end": end}
+def test_an_unsupported_tag_goes_to_vllms_backend(server):
+    content = {"type": "json_schema", "json_schema": {"const": "x"}, "excludes": ["q"]}
+    tag = {"type": "tag", "begin": "f=", "content": content, "end": "!"}
     structural_tag = {"type": "structural_tag", "format": tag}
     answer = server.chat(max_tokens=24, extra_body={"response_format": structural_tag})
     assert answer.choices[0].message.content.startswith('f="x"!')
     lines = [line for line in server.log().splitlines() if "xgrammar backend serves" in line]
-    assert cause in lines[-1]
+    assert "excludes" in lines[-1]
+
+
+def test_a_tag_ends_on_an_end_token(server):
+    handed_over = server.log().count("xgrammar backend serves")
+    content = {"type": "const_string", "value": "x"}
+    tag = {"type": "tag", "begin": "f=", "content": content, "end": f"!{END}"}
+    extra = {"response_format": {"type": "structural_tag", "format": tag}, "return_token_ids": True}
+    (choice,) = server.chat(max_tokens=40, logit_bias={token_id(END): 9}, extra_body=extra).choices
+    assert (choice.finish_reason, choice.message.content) == ("stop", "f=x!")
+    assert choice.token_ids[-1] == token_id(END)
+    assert server.log().count("xgrammar backend serves") == handed_over
+
+
+def test_harmonys_own_tag_ends_on_its_call_token(server):
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionToolsParam
+    from vllm.parser.harmony import get_harmony_structural_tag
+
+    handed_over = server.log().count("xgrammar backend serves")
+    tools = [ChatCompletionToolsParam.model_validate(TOOL)]
+    tag = get_harmony_structural_tag(tools, [], "required", reasoning=True).model_dump_json()
+    call = token_id("<|call|>")
+    (choice,) = server.post(
+        "/completions",
+        prompt="Go on.",
+        max_tokens=120,
+        seed=1,
+        structured_outputs={"structural_tag": tag},
+        stop_token_ids=[call, token_id("<|return|>")],
+        logit_bias={call: 100, token_id("<|channel|>"): -100},
+        skip_special_tokens=False,
+        return_token_ids=True,
+    )["choices"]
+    assert choice["token_ids"][-1] == call and "functions.weather" in choice["text"]
+    jsonschema.validate(json.loads(choice["text"].rpartition("<|message|>")[2]), WEATHER)
+    assert server.log().count("xgrammar backend serves") == handed_over
 
 
 @pytest.mark.parametrize("thinking", [3, 10, 21])
@@ -139,10 +163,12 @@ def test_min_tokens_gives_way_to_the_constraint(server, route):
 
 
 @either_route
-def test_ignore_eos_goes_on_after_the_output(server, route):
+def test_ignore_eos_adds_no_text_to_the_output(server, route):
     extra = body(route, "choice", ["yes"]) | {"ignore_eos": True}
-    (choice,) = server.chat(max_tokens=8, extra_body=extra).choices
-    assert choice.finish_reason == "length" and choice.message.content.startswith("yes")
+    answer = server.chat(max_tokens=8, extra_body=extra)
+    (choice,) = answer.choices
+    assert (choice.finish_reason, choice.message.content) == ("length", "yes")
+    assert answer.usage.completion_tokens == 8
 
 
 def test_the_requests_options_for_json(server):

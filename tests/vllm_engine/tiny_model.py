@@ -12,6 +12,7 @@ TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.content }}<|im_end|>{% endfor %}"
     "<|im_start|><think>{% if not enable_thinking %}</think>{% endif %}"
 )
+HARMONY = [f"<|{name}|>" for name in ("start", "channel", "message", "end", "call", "return")]
 WORDS = "name age city yes no maybe true false null weather arguments first tags red green blue"
 
 
@@ -41,8 +42,8 @@ def make_tokenizer():
     core.decoder = decoders.ByteLevel()
     markers = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
     trainer = trainers.BpeTrainer(
-        vocab_size=500,
-        special_tokens=[END, "<|im_start|>", *markers],
+        vocab_size=500 + len(HARMONY),
+        special_tokens=[END, "<|im_start|>", *markers, *HARMONY],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )

@@ -1,0 +1,143 @@
+"""Refuses a request before it reaches the engine, while the cause can still be reported."""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+from importlib import metadata
+from typing import Any
+
+import guided
+from guided.errors import ConstraintError, GuidedError
+from guided.vllm.backend import NAME
+from guided.vllm.endings import Bans, Replay
+from guided.vllm.fit import Function
+from guided.vllm.log import PREFIX, describe, logger
+from guided.vllm.model import Model, check_budget, matcher_within
+from guided.vllm.sources import from_extra_args, from_structured_outputs, names_constraint
+
+COMPLETION_ID = "cmpl-"  # starts the id of a request to /v1/completions
+_PROCESSOR_MODULE = "guided.vllm.processor"
+
+
+class Admission:
+    """For one engine, and both routes."""
+
+    def __init__(self, vllm_config: Any, tokenizer: Any) -> None:
+        self._config = vllm_config
+        self._tokenizer = tokenizer
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return Model(self._config.model_config, self._tokenizer)
+
+    @functools.cached_property
+    def _has_processor(self) -> bool:
+        return loads_processor(self._config.model_config)
+
+    def check(self, params: Any, vllm_check: Function | None) -> None:
+        """`vllm_check` admits what the backend hands over. It is None without the backend."""
+        if names_constraint(params.extra_args):
+            if not self._has_processor:
+                raise ConstraintError(
+                    "a constraint in vllm_xargs or extra_args needs guided.vllm:LogitsProcessor, "
+                    "which this engine has not loaded: use structured_outputs"
+                )
+            self._compile_extra_args(params)
+        elif vllm_check is not None:
+            self._check_structured_outputs(params, vllm_check)
+
+    def start(self, request: Any) -> Replay | None:
+        """Just before a sequence goes to the engine. A `Replay` is for the processor's route."""
+        if not names_constraint(request.sampling_params.extra_args):
+            if request.request_id.startswith(COMPLETION_ID) and self._lacks_reasoning(request):
+                # The engine would wait for an end of reasoning, and return free text till then.
+                request.reasoning_ended = True
+            return None
+        if self._opens_with_reasoning(request):
+            raise GuidedError(
+                "the logits processor constrains from the first token, so the reasoning parser "
+                "would take the answer for reasoning: use structured_outputs, or turn thinking off"
+            )
+        params = request.sampling_params
+        prompt = (
+            request.prompt_token_ids if request.prompt_embeds is None else request.prompt_embeds
+        )
+        budget = self._model.budget(params, len(prompt))
+        bans = Bans(params) if params.allowed_token_ids or params.bad_words else None
+        if budget is None and bans is None and not params.stop:
+            return None
+        index = self._compile_extra_args(params)
+        return Replay(matcher_within(index, budget), index, self._model.stop_strings(params), bans)
+
+    def _compile_extra_args(self, params: Any) -> guided.Index:
+        source = from_extra_args(params.extra_args)
+        assert source is not None
+        return self._model.compile(source, params)
+
+    def _check_structured_outputs(self, params: Any, vllm_check: Function) -> None:
+        chosen = params.structured_outputs._backend
+        if chosen != NAME:  # as for the grammars of Mistral's tool calls
+            logger.warning("%svLLM keeps this request for its %s backend", PREFIX, chosen)
+            return
+        is_compact = self._config.structured_outputs_config.disable_any_whitespace
+        source = from_structured_outputs(params.structured_outputs, is_compact)
+        try:
+            index = self._model.compile(source, params)
+        except guided.UnsupportedTagError as error:
+            if params.ignore_eos:
+                raise ConstraintError(
+                    f"{error}; vLLM's backend would serve it, but let free text follow: "
+                    "leave out ignore_eos"
+                ) from None
+            logger.warning("%s; vLLM's xgrammar backend serves this request", describe(error))
+            vllm_check(params)
+            return
+        budget = self._model.budget(params, prompt_length=0)
+        # Some proxies mark a disaggregated prefill by nothing but its max_tokens.
+        transfer = self._config.kv_transfer_config
+        may_be_prefill = budget == 1 and transfer is not None and transfer.is_kv_producer
+        if budget is not None and not may_be_prefill:
+            check_budget(index, budget)
+
+    def _lacks_reasoning(self, request: Any) -> bool:
+        """Whether the server has a marker that starts reasoning, and the prompt is without it."""
+        config = self._config.reasoning_config
+        if config is None or not (marker := config.reasoning_start_token_ids):
+            return False
+        prompt = request.prompt_token_ids or []
+        starts = (place for place, token in enumerate(prompt) if token == marker[0])
+        return all(prompt[start : start + len(marker)] != marker for start in starts)
+
+    def _opens_with_reasoning(self, request: Any) -> bool:
+        """As the engine decides it. Only an endpoint that parses reasoning sends the arguments."""
+        if request.reasoning_parser_kwargs is None:
+            return False
+        if request.reasoning_ended is not None:
+            return not request.reasoning_ended
+        from vllm.reasoning import ReasoningParserManager
+
+        name = self._config.structured_outputs_config.reasoning_parser
+        parser_class = ReasoningParserManager.get_reasoning_parser(name)
+        parser = parser_class(tokenizer=self._tokenizer, **request.reasoning_parser_kwargs)
+        return not parser.is_reasoning_end(request.prompt_token_ids or [])
+
+
+def loads_processor(model_config: Any) -> bool:
+    """Whether the engine has guided's logits processor, or a subclass of it."""
+    classes = [
+        pkgutil.resolve_name(each) if isinstance(each, str) else each
+        for each in model_config.logits_processors or ()
+    ]
+    return any(map(_is_processor, classes)) or _is_processor_registered()
+
+
+@functools.cache
+def _is_processor_registered() -> bool:
+    entry_points = metadata.entry_points(group="vllm.logits_processors")
+    return any(_is_processor(entry_point.load()) for entry_point in entry_points)
+
+
+def _is_processor(loaded: type) -> bool:
+    # By name, since the processor's module imports this one.
+    return any(base.__module__ == _PROCESSOR_MODULE for base in loaded.__mro__)

@@ -1,0 +1,263 @@
+"""What both routes change in the process that takes vLLM's requests and returns its outputs."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from guided.errors import GuidedError
+from guided.vllm import fields, settings
+from guided.vllm.admission import COMPLETION_ID, Admission, loads_processor
+from guided.vllm.endings import CAUSES
+from guided.vllm.fit import Function, check_signatures, check_uses, find, replace
+from guided.vllm.log import PREFIX, describe
+from guided.vllm.sources import has_constraint, names_constraint
+
+_INPUTS = "vllm.v1.engine.input_processor:InputProcessor"
+_OUTPUTS = "vllm.v1.engine.output_processor:OutputProcessor"
+_STATE = "vllm.v1.engine.output_processor:RequestState"
+_ASYNC_LLM = "vllm.v1.engine.async_llm:AsyncLLM"
+_STREAMED_INPUT = f"{_ASYNC_LLM}._validate_streaming_input_sampling_params"
+_FINISH_REASON = "vllm.v1.engine:FinishReason"
+_REFUSAL = "vllm.exceptions:VLLMValidationError"
+
+_API = "vllm.entrypoints"
+_COMPLETIONS = f"{_API}.openai.completion.serving:OpenAIServingCompletion"
+_SERVING = f"{_API}.serve.engine.serving:BaseServing"
+_WARNED_FIELDS = f"{_API}.serve.engine.protocol:_REMOVED_GUIDED_FIELDS"
+_MESSAGES = f"{_API}.anthropic.serving:AnthropicServingMessages"
+_OFFLINE_BEAMS = f"{_API}.generate.beam_search.offline:BeamSearchOfflineMixin.beam_search"
+_ONLINE_BEAMS = [
+    f"{_API}.{request}.to_beam_search_params"
+    for request in (
+        "openai.chat_completion.protocol:ChatCompletionRequest",
+        "openai.completion.protocol:CompletionRequest",
+        "speech_to_text.transcription.protocol:TranscriptionRequest",
+        "speech_to_text.translation.protocol:TranslationRequest",
+    )
+]
+
+_SIGNATURES = {
+    f"{_INPUTS}._validate_params": ["self params ..."],
+    f"{_OUTPUTS}.add_request": ["self request ..."],
+    f"{_OUTPUTS}.process_outputs": ["self engine_core_outputs ..."],
+    f"{_STATE}.make_request_output": [
+        "self new_token_ids pooling_output finish_reason stop_reason ..."
+    ],
+    _STREAMED_INPUT: ["params"],
+    f"{_SERVING}._check_model": ["self request"],
+    f"{_MESSAGES}.create_chat_completion": ["self request raw_request"],
+    _OFFLINE_BEAMS: ["self prompts params ..."],
+    **{path: ["self ..."] for path in _ONLINE_BEAMS},
+}
+_CHECKS_MODEL = "self._check_model(request)"
+_USES = {
+    _INPUTS: ["self._validate_params("],
+    _OUTPUTS: ["req_state.make_request_output(", "self.request_states["],
+    _MESSAGES: ["self.create_chat_completion("],
+    _COMPLETIONS: [_CHECKS_MODEL, f'f"{COMPLETION_ID}'],
+    f"{_API}.openai.chat_completion.serving:OpenAIServingChat": [_CHECKS_MODEL],
+    f"{_API}.openai.responses.serving:OpenAIServingResponses": [_CHECKS_MODEL],
+}
+
+_is_installed = False
+_vllm_check: Function | None = None  # of a structured output, once the backend has taken its place
+# An engine's input processor owns its admission. The output processor shares only the tokenizer.
+_by_tokenizer: weakref.WeakValueDictionary[int, Admission] = weakref.WeakValueDictionary()
+
+
+def check() -> None:
+    """Raise a `GuidedError` unless the installed vLLM is as `install` expects."""
+    if _is_installed:
+        return
+    check_signatures(_SIGNATURES)
+    check_uses(_USES)
+    for path in (_REFUSAL, _FINISH_REASON, _WARNED_FIELDS):
+        find(path)
+    if getattr(find("vllm:envs"), "VLLM_USE_RUST_FRONTEND", False):
+        raise GuidedError(
+            "guided cannot check requests or finish reasons in vLLM's Rust front end: "
+            "unset VLLM_USE_RUST_FRONTEND"
+        )
+
+
+def install() -> None:
+    global _is_installed
+    if _is_installed:
+        return
+    check()
+    settings.read_settings()  # so that a bad one stops the start-up
+    settings.apply_limits()
+    _patch_admission()
+    _patch_finish_reasons()
+    _patch_fields()
+    _patch_beams()
+    _patch_streamed_input()
+    _is_installed = True
+
+
+def admit_structured_outputs(vllm_check: Function) -> None:
+    """From now on the backend serves them. `vllm_check` is for those that it hands over."""
+    global _vllm_check
+    _vllm_check = vllm_check
+
+
+def _refusal(cause: Exception | str) -> Exception:
+    """What vLLM answers with HTTP 400."""
+    message = PREFIX + cause if isinstance(cause, str) else describe(cause)
+    refusal: Exception = find(_REFUSAL)(message)
+    return refusal
+
+
+def _patch_admission() -> None:
+    vllm_validate, refusal_class = find(_INPUTS)._validate_params, find(_REFUSAL)
+
+    def validate_params(inputs: Any, params: Any, *others: Any, **keywords: Any) -> Any:
+        result = vllm_validate(inputs, params, *others, **keywords)
+        if has_constraint(params):
+            try:
+                if not hasattr(inputs, "guided_admission"):
+                    vars(inputs).setdefault(  # Requests are validated in several threads.
+                        "guided_admission", Admission(inputs.vllm_config, inputs.tokenizer)
+                    )
+                admission = _by_tokenizer[id(inputs.tokenizer)] = inputs.guided_admission
+                admission.check(params, _vllm_check)
+            except refusal_class:
+                raise
+            except Exception as error:
+                raise _refusal(error) from None
+        return result
+
+    find(_INPUTS)._validate_params = validate_params
+
+
+def _patch_finish_reasons() -> None:
+    """`stop` becomes `length` only here: any earlier, the end token would be decoded as text."""
+    outputs_class, state_class, reasons = find(_OUTPUTS), find(_STATE), find(_FINISH_REASON)
+    vllm_add, vllm_process = outputs_class.add_request, outputs_class.process_outputs
+    vllm_make = state_class.make_request_output
+
+    def add_request(outputs: Any, request: Any, *others: Any, **keywords: Any) -> None:
+        params = request.sampling_params
+        is_ours = has_constraint(params) and (_vllm_check or names_constraint(params.extra_args))
+        if not is_ours:
+            vllm_add(outputs, request, *others, **keywords)
+            return
+        try:
+            if (admission := _by_tokenizer.get(id(outputs.tokenizer))) is None:
+                raise GuidedError("a constrained request must pass this engine's input processor")
+            replay = admission.start(request)
+        except Exception as error:
+            raise _refusal(error) from None
+        vllm_add(outputs, request, *others, **keywords)
+        state = outputs.request_states[request.request_id]
+        state.guided_replay = replay
+        if params.ignore_eos and hasattr(state.detokenizer, "decode_next"):
+            _hide_tokens(state.detokenizer, params.all_stop_token_ids - set(params.stop_token_ids))
+
+    def process_outputs(outputs: Any, engine_core_outputs: Any, *others: Any, **named: Any) -> Any:
+        # Read first, since vLLM overwrites the engine's stop_reason with a stop string.
+        for output in engine_core_outputs:
+            if output.stop_reason in CAUSES and output.request_id in outputs.request_states:
+                outputs.request_states[output.request_id].guided_cause = output.stop_reason
+        return vllm_process(outputs, engine_core_outputs, *others, **named)
+
+    def make_request_output(
+        state: Any,
+        new_token_ids: list[int],
+        pooling_output: Any,
+        finish_reason: Any,
+        stop_reason: int | str | None,
+        *others: Any,
+        **keywords: Any,
+    ) -> Any:
+        replay = state.guided_replay
+        cause = state.guided_cause if replay is None else replay.read(new_token_ids)
+        if cause is not None:
+            if finish_reason == reasons.STOP:
+                finish_reason = reasons.LENGTH
+                stop_reason = stop_reason if isinstance(stop_reason, str) else cause
+            elif stop_reason == cause:  # The output did not get to its end.
+                stop_reason = None
+        return vllm_make(
+            state, new_token_ids, pooling_output, finish_reason, stop_reason, *others, **keywords
+        )
+
+    state_class.guided_replay = state_class.guided_cause = None
+    outputs_class.add_request, outputs_class.process_outputs = add_request, process_outputs
+    state_class.make_request_output = make_request_output
+
+
+def _hide_tokens(detokenizer: Any, tokens: set[int]) -> None:
+    """End tokens pad an output under `ignore_eos`, and a parser may have them decoded."""
+    vllm_decode = detokenizer.decode_next
+
+    def decode_next(token: int) -> str:
+        text: str = vllm_decode(token)
+        return "" if token in tokens else text
+
+    detokenizer.decode_next = decode_next
+
+
+def _patch_fields() -> None:
+    """Every endpoint checks the model's name first, before a parser reads the constraint."""
+    vllm_check_model, vllm_chat = (
+        find(_SERVING)._check_model,
+        find(_MESSAGES).create_chat_completion,
+    )
+
+    async def check_model(serving: Any, request: Any) -> Any:
+        error_response = await vllm_check_model(serving, request)
+        if error_response is None and fields.found_in(getattr(request, "model_extra", None)):
+            to_processor = _vllm_check is None and loads_processor(serving.model_config)
+            try:
+                fields.move_constraint(request, to_processor)
+            except GuidedError as error:
+                return serving.create_error_response(_refusal(error))
+        return error_response
+
+    # /v1/messages keeps no unknown field, so they are read from the body again.
+    async def create_chat_completion(serving: Any, request: Any, raw_request: Any = None) -> Any:
+        if raw_request is not None:
+            request.model_extra.update(fields.found_in(await raw_request.json()))
+        return await vllm_chat(serving, request, raw_request)
+
+    find(_SERVING)._check_model = check_model
+    find(_MESSAGES).create_chat_completion = create_chat_completion
+    replace(_WARNED_FIELDS, frozenset())  # vLLM would log that the output is not constrained.
+
+
+def _patch_beams() -> None:
+    """Online, vLLM drops the constraint. Offline, it ranks unfinished beams among finished ones."""
+    cause = "beam search cannot keep to a constraint: sample instead, with n for several outputs"
+
+    def refusing(vllm_convert: Function) -> Function:
+        def to_beam_search_params(request: Any, *others: Any, **keywords: Any) -> Any:
+            if fields.is_constrained(request):
+                raise _refusal(f"use_beam_search: {cause}")
+            return vllm_convert(request, *others, **keywords)
+
+        return to_beam_search_params
+
+    for path in _ONLINE_BEAMS:
+        replace(path, refusing(find(path)))
+    vllm_search = find(_OFFLINE_BEAMS)
+
+    def beam_search(llm: Any, prompts: Any, params: Any, *others: Any, **keywords: Any) -> Any:
+        if _vllm_check is not None and params.structured_outputs is not None:
+            raise _refusal(cause)
+        return vllm_search(llm, prompts, params, *others, **keywords)
+
+    replace(_OFFLINE_BEAMS, beam_search)
+
+
+def _patch_streamed_input() -> None:
+    """vLLM starts a new output for each chunk of the prompt, but keeps the first one's grammar."""
+    vllm_validate = find(_STREAMED_INPUT)
+
+    def validate(params: Any) -> None:
+        vllm_validate(params)
+        if has_constraint(params):
+            raise _refusal("a constraint cannot span a streamed prompt: send a request per turn")
+
+    replace(_STREAMED_INPUT, staticmethod(validate))
