@@ -30,7 +30,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from mask_benchmark.corpus import Case, load_case, load_encoding
-from mask_benchmark.engines import ENGINES, Guided
+from mask_benchmark.engines import ENGINES, USUAL_ENGINES, GuidedClosed
 from mask_benchmark.large_schemas import format_large, large_cases
 from mask_benchmark.report import format_failures, format_report
 from mask_benchmark.results import EngineResult
@@ -65,7 +65,7 @@ def report_corpus(paths: list[Path], options: argparse.Namespace, run: str) -> l
     results = {result.engine: result for result in (load(file, paths) for file in options.load)}
     if options.save:
         options.save.mkdir(parents=True, exist_ok=True)
-    names = options.engines or [name for name in ENGINES if name not in results]
+    names = options.engines or [name for name in USUAL_ENGINES if name not in results]
     for result in measure(names, read_cases(paths, "schemas"), options.time_limit, run):
         results[result.engine] = result
         if options.save:
@@ -91,7 +91,7 @@ def report_suite(options: argparse.Namespace, run: str) -> list[str]:
     if not groups:
         sys.exit(f"error: {options.suite} holds no folder of tests such as tests/draft2020-12")
     cases = [group.case for group in groups]
-    results = measure(options.engines or ENGINES, cases, options.time_limit, run)
+    results = measure(options.engines or USUAL_ENGINES, cases, options.time_limit, run)
     sections = [format_suite(groups, results)]
     if options.failures:
         sections += [format_failures(scored_failures(groups, result)) for result in results]
@@ -100,7 +100,7 @@ def report_suite(options: argparse.Namespace, run: str) -> list[str]:
 
 def report_large(options: argparse.Namespace, run: str) -> list[str]:
     cases = large_cases()
-    results = measure(options.engines or ENGINES, cases, options.time_limit, run)
+    results = measure(options.engines or USUAL_ENGINES, cases, options.time_limit, run)
     return [format_large(cases, results), *map(format_failures, results * options.failures)]
 
 
@@ -108,7 +108,7 @@ def report_walks(paths: list[Path], options: argparse.Namespace) -> list[str]:
     # Only here, so that the timed workers, which import this file, do not load jsonschema.
     from mask_benchmark.walks import Walker, format_failed_walks, format_walks
 
-    engine = Guided(load_encoding())
+    engine = ENGINES[(options.engines or [GuidedClosed.name])[0]](load_encoding())
     engine.load_vocabulary()
     walker = Walker(engine)
     walks = [
@@ -128,7 +128,12 @@ def parse_options() -> argparse.Namespace:
     add("--suite", type=Path, metavar="FOLDER", help="a clone of the JSON Schema Test Suite")
     add("--large", action="store_true", help="time made-up schemas of a megabyte")
     add("--walks", type=positive, metavar="N", help="walk each schema N times, and replay none")
-    add("--engines", nargs="+", choices=ENGINES, help="default: all that --load does not supply")
+    add(
+        "--engines",
+        nargs="+",
+        choices=ENGINES,
+        help="default: the three that --load does not supply; for --walks, guided-closed",
+    )
     add("--every", type=positive, default=1, metavar="N", help="take every Nth file")
     add("--limit", type=positive, metavar="N", help="take at most N files")
     add("--time-limit", type=positive, default=60, metavar="S", help="per schema (default: 60 s)")

@@ -37,9 +37,9 @@ def tokenise(text):
     return tokens
 
 
-def judge(tag, special=False):
+def judge(tag, special=False, **options):
     """A function that says whether `tag` allows a text."""
-    index = guided.compile(guided.StructuralTag(tag), vocabulary(special))
+    index = guided.compile(guided.StructuralTag(tag, **options), vocabulary(special))
     return lambda text: masks_accept(index, vocabulary(special), tokenise(text))
 
 

@@ -10,19 +10,31 @@ import guided
 from driving import accepts, llama3, masks_accept
 
 KINDS = {
-    "json_schema": guided.JsonSchema,
+    "json_schema": partial(guided.JsonSchema, undeclared_keys=True),
     "regex": guided.Regex,
     "choice": guided.Choice,
     "lark": partial(guided.Grammar, syntax="lark"),
     "gbnf": partial(guided.Grammar, syntax="gbnf"),
 }
-LINES = Path(__file__).with_name("pitfalls.jsonl").read_text(encoding="utf-8").splitlines()
-CASES = [case for case in map(json.loads, LINES) if case["kind"] in KINDS]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def cases(name):
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [pytest.param(case, id=case["id"]) for case in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("case", cases("pitfalls.jsonl"))
 def test_case(case):
-    constraint = KINDS[case["kind"]](case["constraint"])
+    check(KINDS[case["kind"]](case["constraint"]), case)
+
+
+@pytest.mark.parametrize("case", cases("defaults.jsonl"))
+def test_defaults(case):
+    """A text to reject here may be valid, but harmful."""
+    check(guided.JsonSchema(case["constraint"]), case)
+
+
+def check(constraint, case):
     encoding, vocabulary = llama3()
     index = guided.compile(constraint, vocabulary)
     for text in case["accept"] + case["reject"]:

@@ -6,6 +6,7 @@ import argparse
 import functools
 import sys
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
 
 import guided
@@ -22,6 +23,11 @@ from guided.text_files import LINE_BREAK, TextError, decode, line_and_column
 
 _CONTEXT_LENGTH = 40
 _ANY_WHITESPACE = r"[ \t\n\r]*"
+_LOOSENINGS: dict[str, tuple[str, object]] = {
+    "--undeclared-keys": ("undeclared_keys", True),
+    "--property-order any": ("property_order", "any"),
+    f"--whitespace '{_ANY_WHITESPACE}'": ("whitespace", _ANY_WHITESPACE),
+}
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
@@ -101,18 +107,14 @@ def _explain(text: str, stop: Stop) -> str:
 
 
 def _flags_that_accept(text: str, arguments: argparse.Namespace) -> str:
-    """A valid document can be refused for its layout alone, which the place does not show."""
-    order, gaps = {"property_order": "any"}, {"whitespace": _ANY_WHITESPACE}
-    order_flag, gaps_flag = "--property-order any", f"--whitespace '{_ANY_WHITESPACE}'"
-    for changes, flags in [
-        (gaps, gaps_flag),
-        (order, order_flag),
-        (order | gaps, f"{order_flag} {gaps_flag}"),
-    ]:
+    """A valid document can be refused for how it is written, which the place does not show."""
+    counts = range(1, len(_LOOSENINGS) + 1)
+    for flags in (each for count in counts for each in combinations(_LOOSENINGS, count)):
+        changes = dict(_LOOSENINGS[flag] for flag in flags)
         try:
             looser = build_constraint(argparse.Namespace(**vars(arguments) | changes))
             if find_stop(looser, text) is None:
-                return flags
+                return " ".join(flags)
         except GuidedError:
             continue
     return ""

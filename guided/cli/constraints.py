@@ -6,11 +6,12 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import guided
 from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.grammar.constraint import Syntax
+from guided.schema.key_options import PropertyOrder
 from guided.schema.source import load_text, parse_text
 from guided.text_files import LINE_BREAK, TextError, decode
 
@@ -35,8 +36,13 @@ def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = T
     )
     group.add_argument(
         "--property-order",
-        choices=["schema", "any"],
-        help="the order of an object's keys (default: schema)",
+        choices=get_args(PropertyOrder),
+        help="which keys keep the schema's order: the required ones (default), all, or none",
+    )
+    group.add_argument(
+        "--undeclared-keys",
+        action="store_true",
+        help="let objects have keys that the schema does not name",
     )
     group.add_argument(
         "--lenient", action="store_true", help="ignore, and list, what cannot be enforced"
@@ -56,8 +62,9 @@ def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
         return _read_schema(arguments)
     if arguments.whitespace is not None:
         raise GuidedError("--whitespace and --compact go only with --schema")
-    if arguments.property_order or arguments.lenient or arguments.document:
-        raise GuidedError("--property-order, --lenient and --document go only with --schema")
+    for name in ("property_order", "undeclared_keys", "lenient", "document"):
+        if getattr(arguments, name):
+            raise GuidedError(f"--{name.replace('_', '-')} goes only with --schema")
     if arguments.grammar is not None:
         return _read_grammar(arguments.grammar)
     if arguments.regex is not None:
@@ -95,8 +102,7 @@ def _read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:
             guided.JsonSchema(True, **options)
     if arguments.property_order:
         options["property_order"] = arguments.property_order
-    if arguments.lenient:
-        options["lenient"] = True
+    options.update(undeclared_keys=arguments.undeclared_keys, lenient=arguments.lenient)
     for uri, path in arguments.document:
         documents = options.setdefault("documents", {})
         if uri in documents:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 from guided.fsm.closings import set_all_apart, set_apart
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.lookups import Lookup, without_lookups
 from guided.fsm.outlines import Hole, Outline, Outlined
 from guided.fsm.position import END, Edges, Position, Reader
 from guided.fsm.rows import Pieces
@@ -86,7 +87,15 @@ def find_pieces(
             scan = scans.get(lexeme) or scanner.scan(node, lexeme)
             if scan is NO_TOKENS:
                 continue
-            if position.reads or scan is AT_HOLE:
+            if position.reads and isinstance(position, Lookup):
+                if trail is not None and not trail.uses_outlines:
+                    pending.append(((node, assumed), without_lookups(((lexeme, position),))))
+                    continue
+                entries = position.entries
+                crossed = scanner.entry_tokens(node, entries).crossed
+                if numbers := [number for number in crossed if entries.words >> number & 1]:
+                    pending.append(((node, assumed), position.plain_edges(numbers)))
+            elif position.reads or scan is AT_HOLE:
                 whole = (node, lexeme, position, scan, assumed)
                 for part in _split(scanner, () if start else threads, whole, trail, verdicts):
                     _, _, position, scan, _ = part

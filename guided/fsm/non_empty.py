@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import cast
 
+from guided.fsm.lookups import Destinations, Lookup
 from guided.fsm.position import END, Edges, Position, Reader, Shortcuts
 from guided.work import tick
 
@@ -20,6 +20,8 @@ class NonEmpty:
         self._known: dict[Position, Position] = {}
 
     def wrap(self, position: Position) -> Position:
+        if isinstance(position, Lookup):
+            return Lookup(position.entries, _DestinationsWithin(position.destinations, self))
         if isinstance(position, Reader):
             return _ReaderWithin(position, self)
         if len(self._known) > _MAX_KNOWN:
@@ -55,6 +57,20 @@ class _Within(Position):
         return [(stretch, self.part.wrap(then)) for stretch, then in self.inner.shortcuts()]
 
 
+class _DestinationsWithin(Destinations):
+    __slots__ = ("inner", "part")
+
+    def __init__(self, inner: Destinations, part: NonEmpty) -> None:
+        self.inner = inner
+        self.part = part
+
+    def after_word(self, number: int) -> Position:
+        return self.part.wrap(self.inner.after_word(number))
+
+    def farthest(self) -> Position:
+        return self.part.wrap(self.inner.farthest())
+
+
 class _ReaderWithin(Reader):
     __slots__ = ("decode", "delimiter", "inner", "part", "pending")
 
@@ -66,8 +82,8 @@ class _ReaderWithin(Reader):
     def awaited(self) -> Collection[str]:
         return self.inner.awaited()
 
-    def read(self, data: bytes) -> Reader:
-        return cast(Reader, self.part.wrap(self.inner.read(data)))
+    def read(self, data: bytes) -> Position:
+        return self.part.wrap(self.inner.read(data))
 
     def finish(self, data: bytes) -> Position | None:
         reached = self.inner.finish(data)

@@ -204,7 +204,7 @@ class Reader(Position):
         """The rest of each text that needs its own answer."""
         raise NotImplementedError
 
-    def read(self, data: bytes) -> Reader:
+    def read(self, data: bytes) -> Position:
         raise NotImplementedError
 
     def finish(self, data: bytes) -> Position | None:

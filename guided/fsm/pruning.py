@@ -9,6 +9,7 @@ import numpy as np
 
 from guided.fsm.endings import endings_of
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.lookups import without_lookups
 from guided.fsm.memo import Ledger
 from guided.fsm.position import Edge, Edges, Position, Reader
 from guided.fsm.rows import Mask
@@ -43,7 +44,7 @@ class Pruner:
         """Tokens that stay inside a lexeme are judged by the group, and the others one by one."""
         rows: list[bytes] = []
         tokens: list[int] = []
-        for thread in threads:
+        for thread in without_lookups(threads):
             lexeme, position = thread
             if isinstance(lexeme, WholeToken):
                 if self.can_finish(position.expand(), position.can_end):
@@ -79,7 +80,7 @@ class Pruner:
             )
             if not chosen[-1] and reader and reader.awaited() and not rest.spent:
                 for token in group.tokens.tolist():
-                    if reader.read(scanner.tokens[token] or b"").awaited():
+                    if cast(Reader, reader.read(scanner.tokens[token] or b"")).awaited():
                         yield token
         rows.append(endings.row(chosen))
         if reader:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,10 +76,14 @@ class Rows:
         words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)
         return self._intern(words.tobytes())
 
-    def without(self, row: bytes, tokens: Sequence[int]) -> bytes:
-        words = np.frombuffer(row, dtype=np.uint32).copy()
-        for token in tokens:
-            words[token >> 5] &= 0xFFFFFFFF ^ (1 << (token & 31))
+    def changed(self, row: bytes, is_allowed: Mapping[int, bool]) -> bytes:
+        """`row`, with some tokens set or cleared."""
+        flipped = [token for token, is_in in is_allowed.items() if self.holds(row, token) != is_in]
+        if not flipped:
+            return row
+        words = memoryview(bytearray(row)).cast("I")
+        for token in flipped:
+            words[token >> 5] ^= 1 << (token & 31)
         return self._intern(words.tobytes())
 
     @staticmethod

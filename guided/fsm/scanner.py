@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from guided.fsm import walk
 from guided.fsm.counted import Counted
 from guided.fsm.cuts import Cuts
+from guided.fsm.entry_scans import EntryTokens
 from guided.fsm.levels import ROOT, Indices
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.lookups import Entries
 from guided.fsm.memo import SCANS, Ledger
 from guided.fsm.outlines import Hole
 from guided.fsm.rows import Pieces, Rows
@@ -102,6 +104,11 @@ class Scanner:
         elif isinstance(lexeme, Words):
             scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
             cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
+        elif isinstance(lexeme, Entries):
+            # It has no exit, since what follows depends on the word: `find_pieces` sees to that.
+            tokens = self.entry_tokens(node, lexeme)
+            row, few = tokens.allowed(lexeme.words, self.rows)
+            scan = Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
         elif isinstance(lexeme, WholeToken):
             scan = self._scan_whole_token(lexeme) if node is self.root else NO_TOKENS
         elif lexeme.moves is not None and not self._may_enter(node, lexeme):
@@ -119,6 +126,14 @@ class Scanner:
         else:
             scan = self._scan_automaton(node, lexeme, depth + 1)
         return self.ledger.store(node.scans, lexeme, scan, cost)
+
+    def entry_tokens(self, node: Node, entries: Entries) -> EntryTokens:
+        key = (entries.dictionary, entries.start, entries.depth)
+        tokens: EntryTokens | None = node.memo.get(key)
+        if tokens is None:
+            tokens = EntryTokens(self.trie, node.array().tolist(), entries)
+            self.ledger.store(node.memo, key, tokens, tokens.cost)
+        return tokens
 
     def ids_of(self, token: int | str) -> list[int]:
         """The ids that an id, a special token's name, or an ordinary token's text stands for."""
@@ -316,5 +331,5 @@ class Scanner:
         if exit_ is not None:
             exits = np.setdiff1d(exit_.array(), members)
             exit_ = self.node_of(exits) if len(exits) else None
-        row = scan.row and self.rows.without(scan.row, tokens)
+        row = scan.row and self.rows.changed(scan.row, dict.fromkeys(tokens, False))
         return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)

@@ -56,7 +56,7 @@ class Words(Lexeme):
                 return None
             if len(words[start]) == length:
                 ends.append(length - self.depth)
-        stop = bisect_left(words, text + _NOT_UTF8, start, self.stop)
+        stop = bisect_left(words, text + NOT_UTF8, start, self.stop)
         if stop - start == 1:
             return words[start][len(text) :] or None
         return self._narrowed(start, stop, len(text))
@@ -75,7 +75,7 @@ class Words(Lexeme):
         )
 
 
-_NOT_UTF8 = b"\xff"  # sorts after every byte of a word
+NOT_UTF8 = b"\xff"  # sorts after every byte of a word
 
 
 def branches(
@@ -86,7 +86,7 @@ def branches(
         start += 1
     while start < stop:
         word = words[start]
-        following = bisect_left(words, word[: depth + 1] + _NOT_UTF8, start + 1, stop)
+        following = bisect_left(words, word[: depth + 1] + NOT_UTF8, start + 1, stop)
         yield word[depth], start, following
         start = following
 

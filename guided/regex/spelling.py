@@ -7,7 +7,7 @@ terms divide the characters in the same way, so they share one.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from guided.regex import charset
@@ -64,7 +64,7 @@ def _clip(spans: Spans, low: int, high: int) -> Spans:
 def _by_leading_digit(spans: Spans, bits: int) -> Iterator[tuple[int, int, Spans]]:
     """Runs of leading digits, each with the spans of the `bits` that follow."""
     size = 1 << bits
-    partial: dict[int, list[tuple[int, int, Target]]] = {}
+    split: dict[int, list[tuple[int, int, Target]]] = {}
     for start, stop, target in spans:
         whole_start, whole_stop = -(-start // size), stop // size
         if whole_start < whole_stop:
@@ -73,8 +73,8 @@ def _by_leading_digit(spans: Spans, bits: int) -> Iterator[tuple[int, int, Spans
             if not whole_start <= digit < whole_stop:
                 base = digit * size
                 piece = (max(start - base, 0), min(stop - base, size), target)
-                partial.setdefault(digit, []).append(piece)
-    for digit, pieces in partial.items():
+                split.setdefault(digit, []).append(piece)
+    for digit, pieces in split.items():
         yield digit, digit + 1, tuple(pieces)
 
 
@@ -134,12 +134,10 @@ _UNESCAPED = ((0x20, ord('"')), (ord('"') + 1, ord("\\")), (ord("\\") + 1, chars
 
 
 @lru_cache(maxsize=8192)
-def spell_json(classes: tuple[CharSet, ...]) -> Spelling:
-    """Every spelling of each character. A surrogate comes only as half of a pair."""
+def _spell_json(numbered: tuple[tuple[int, int], ...], classes: tuple[CharSet, ...]) -> Spelling:
+    """Only the `numbered` ranges get a `\\u` escape. A surrogate comes only as half of a pair."""
     spans = _spans(classes)
     moves = _utf8_moves(tuple(span for bounds in _UNESCAPED for span in _clip(spans, *bounds)))
-    if not spans:
-        return Spelling(moves)
     escapes = [
         (letter, letter + 1, target)
         for letter, char in _SHORT_ESCAPES.items()
@@ -151,10 +149,15 @@ def spell_json(classes: tuple[CharSet, ...]) -> Spelling:
         (first_high + start, first_high + stop, _low_surrogate(rest))
         for start, stop, rest in _by_leading_digit(_clip(spans, 0x10000, charset.CODE_POINTS), 10)
     ]
-    units = tuple(sorted([*_clip(spans, 0, 0x10000), *pairs], key=lambda span: span[0]))
-    escapes.append((ord("u"), ord("u") + 1, _hex_digits(units, 4)))
-    return Spelling([*moves, (ord("\\"), ord("\\") + 1, Spelling(escapes))])
+    singles = [span for bounds in numbered for span in _clip(spans, *bounds)]
+    if units := tuple(sorted([*singles, *pairs], key=lambda span: span[0])):
+        escapes.append((ord("u"), ord("u") + 1, _hex_digits(units, 4)))
+    if escapes:
+        moves.append((ord("\\"), ord("\\") + 1, Spelling(escapes)))
+    return Spelling(moves)
 
 
 UTF8 = Encoding(spell_utf8)
-JSON_STRING = Encoding(spell_json, closer=ord('"'))
+JSON_STRING = Encoding(partial(_spell_json, ((0, 0x10000),)), closer=ord('"'))
+# Under a pattern, a model that is denied a character would reach for `\u00`, and then guess.
+PLAIN_JSON_STRING = Encoding(partial(_spell_json, ((0, 0x20), (0x7F, 0x10000))), closer=ord('"'))

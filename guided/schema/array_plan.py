@@ -12,6 +12,8 @@ from guided.regex.finite import count_matches
 from guided.regex.terms import UNBOUNDED
 from guided.schema.expansion import shapes_of
 from guided.schema.nodes import Schema, all_of, any_of, negation
+from guided.schema.number_lexemes import number_lexeme
+from guided.schema.number_ranges import count_written
 from guided.schema.numbers import Numbers
 from guided.schema.object_plan import plan_of
 from guided.schema.shapes import BY_TYPE, Arrays, Constants, Objects, Quota, Strings
@@ -140,7 +142,10 @@ def identifying_key(shape: Arrays) -> str | None:
         is_scalar = not any(isinstance(each, (Arrays, Objects)) for each in shapes_of(values))
         return count, sum(key in each.required for each in objects), is_scalar
 
-    return max(objects[0].properties, key=merit, default=None)
+    # Closing takes away a key that only a negation has named.
+    names = objects[0].names
+    keys = [key for key in objects[0].properties if not names.closes or key in names.keys]
+    return max(keys, key=merit, default=None)
 
 
 def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
@@ -203,7 +208,9 @@ def _count_values(schema: Schema, limit: int, test: IsInhabited) -> int:
         elif isinstance(shape, Strings):
             counts |= Counter({str: count_matches(shape.as_term(), limit)})
         elif isinstance(shape, Numbers):
-            counts |= Counter({Decimal: shape.count(limit)})
+            counts |= Counter(
+                {Decimal: count_written(shape, limit) or int(bool(number_lexeme(shape)))}
+            )
         elif test(all_of(schema, BY_TYPE["array" if isinstance(shape, Arrays) else "object"])):
             counts[type(shape)] = 1
     return counts.total()

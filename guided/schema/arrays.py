@@ -7,7 +7,8 @@ from collections.abc import Hashable
 from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.schema import array_plan
 from guided.schema.array_plan import Progress
-from guided.schema.emptiness import has_value, is_inhabited
+from guided.schema.closing import written_shapes
+from guided.schema.emptiness import is_inhabited
 from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame, InFrame
 from guided.schema.identified_items import identified_edges
@@ -66,13 +67,11 @@ class ArrayFrame(Frame[Arrays]):
         )
         key = self._key
         if key is None:
-            return slot.before(shapes_of(schema))
-        objects = [each for each in shapes_of(schema) if isinstance(each, Objects)]
+            return slot.before(written_shapes(schema))
+        objects = [each for each in written_shapes(schema) if isinstance(each, Objects)]
         others = slot.before(each for each in shapes_of(schema) if not isinstance(each, Objects))
         edges = [
-            edge
-            for shape in filter(has_value, objects)
-            for edge in identified_edges(self, shape, key, after, taken)
+            edge for shape in objects for edge in identified_edges(self, shape, key, after, taken)
         ]
         identified = Fixed(tuple(edges)) if edges else None
         return any_position([each for each in (others, identified) if each is not None])

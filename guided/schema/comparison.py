@@ -91,7 +91,7 @@ class Comparison:
 
 
 def _keeps_places(outer: Objects, inner: Objects) -> bool:
-    return all(key in inner.order for key in outer.order) and all(
+    return (not outer.orders_optional or all(key in inner.order for key in outer.order)) and all(
         inner.required[key] or key in inner.order
         for key, is_ordered in outer.required.items()
         if is_ordered

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
 
 from guided.errors import brief
 from guided.schema.nodes import NEVER, Schema
+from guided.schema.number_ranges import double_value
 from guided.schema.place import Place, refusal
-from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape
+from guided.schema.shapes import ANY_NAMES, Arrays, Constants, Objects, Scalar, Shape
 from guided.work import check_work
 
 _MAX_DEPTH = 100
@@ -37,7 +39,7 @@ def constant_schema(values: Iterable[object], place: Place, keyword: str, depth:
         elif value is None or isinstance(value, bool):
             scalars[json.dumps(value).encode()] = None
         elif (number := as_decimal(value)) is not None:
-            scalars[number] = None
+            scalars[as_loaded(number, value)] = None
         elif isinstance(value, (list, tuple)):
             items = tuple(constant_schema([item], place, keyword, depth + 1) for item in value)
             shapes.append(Arrays(NEVER, items, len(items), len(items)))
@@ -45,7 +47,8 @@ def constant_schema(values: Iterable[object], place: Place, keyword: str, depth:
             members = {
                 key: constant_schema([value[key]], place, keyword, depth + 1) for key in value
             }
-            shapes.append(Objects(NEVER, members, required=dict.fromkeys(members, False)))
+            required = dict.fromkeys(members, False)
+            shapes.append(Objects(NEVER, members, required=required, names=ANY_NAMES))
         else:
             raise refusal(place, keyword, f"holds {brief(value)}, which is not a JSON value")
     return Schema((Constants(scalars), *shapes) if scalars else tuple(shapes))
@@ -57,6 +60,14 @@ def as_decimal(value: object) -> Decimal | None:
         return None
     number = Decimal(float.__repr__(value)) if isinstance(value, float) else Decimal(value)
     return number if number.is_finite() else None
+
+
+def as_loaded(number: Decimal, source: object) -> Decimal:
+    """A large float is not the integer that its digits spell: 1e23 is less than 10**23."""
+    is_large = (isinstance(source, float) or number.as_tuple().exponent != 0) and 2**53 <= abs(
+        float(number)
+    ) < math.inf
+    return double_value(float(number)) if is_large else number
 
 
 def string_spellings(text: str) -> tuple[bytes, ...]:
@@ -80,6 +91,6 @@ def spellings(value: Scalar) -> list[bytes]:
     texts = [f"{value:f}"]
     if value == value.to_integral_value():
         texts.append(f"{value.to_integral_value():f}")
-    if value.as_tuple().exponent != 0 and Decimal(repr(float(value))) == value:
+    if value.as_tuple().exponent != 0 and double_value(float(value)) == value:
         texts.append(repr(float(value)))
     return [text.encode() for text in texts]

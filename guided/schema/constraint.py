@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError, brief
@@ -11,6 +11,7 @@ from guided.fsm.position import END, Position
 from guided.schema.constants import ESSENTIAL_BYTES
 from guided.schema.emptiness import explain_emptiness, is_inhabited
 from guided.schema.foresight import read_within_limits
+from guided.schema.key_options import KeyOptions, PropertyOrder
 from guided.schema.punctuation import punctuation
 from guided.schema.source import is_type, load_document
 from guided.schema.survey import survey
@@ -28,7 +29,9 @@ class JsonSchema(Constraint):
     `schema` is a dict, a bool, JSON text, or a type that Pydantic describes.
 
     `whitespace` is what may stand between tokens: None for what `json.dumps` writes, compact or
-    indented; "" for nothing; or a pattern. `property_order="any"` frees the order of keys.
+    indented; "" for nothing; or a pattern. An object with `properties` takes only the keys that
+    the schema names, unless it allows others or `undeclared_keys` is set. `property_order` says
+    which keys keep the schema's order: the "required" ones, all ("schema"), or none ("any").
     `lenient` ignores the keywords that would be refused, and lists them in `notes`. `documents`
     maps URIs to the other documents that references may lead to; nothing is ever fetched.
     """
@@ -41,16 +44,15 @@ class JsonSchema(Constraint):
         schema: object,
         *,
         whitespace: str | None = None,
-        property_order: Literal["schema", "any"] = "schema",
+        undeclared_keys: bool = False,
+        property_order: PropertyOrder = "required",
         lenient: bool = False,
         documents: Mapping[str, object] | None = None,
     ) -> None:
-        if property_order not in ("schema", "any"):
-            raise ConstraintError(
-                f"property_order must be 'schema' or 'any', not {property_order!r}"
-            )
+        options = KeyOptions(undeclared_keys, property_order)
         self.schema = schema
         self.whitespace = whitespace
+        self.undeclared_keys = undeclared_keys
         self.property_order = property_order
         self.lenient = lenient
         self.documents = documents
@@ -60,9 +62,7 @@ class JsonSchema(Constraint):
         self._documents = None if documents is None else Snapshot(documents, "documents")
         size = self._document.size + (self._documents.size if self._documents else 0)
         self.footprint = 2_000 + _BYTES_PER_SOURCE_BYTE * size
-        self._root, self._notes = read_within_limits(
-            document, documents, property_order == "schema", lenient
-        )
+        self._root, self._notes = read_within_limits(document, documents, options, lenient)
         self._is_surveyed = False
         try:
             has_document = is_inhabited(self._root)
@@ -85,7 +85,7 @@ class JsonSchema(Constraint):
 
     def content(self) -> object:
         sources = [each.content for each in (self._document, self._documents) if each is not None]
-        options = self.whitespace, self.property_order, bool(self.lenient)
+        options = self.whitespace, self.undeclared_keys, self.property_order, bool(self.lenient)
         return None if None in sources else (sources, options)
 
     def start(self, then: Position = END) -> Position:
@@ -104,6 +104,7 @@ class JsonSchema(Constraint):
         )
         options: dict[str, object] = {
             "whitespace": self.whitespace,
+            "undeclared_keys": self.undeclared_keys,
             "property_order": self.property_order,
         }
         if self.lenient or self._documents:

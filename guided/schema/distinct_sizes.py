@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from decimal import Decimal
 from functools import lru_cache
 
-from guided.fsm.lengths import length_of, shortest_text
+from guided.fsm.lengths import shortest_text
 from guided.regex.terms import ANY_TEXT
 from guided.schema.expansion import shapes_of
 from guided.schema.number_lexemes import number_lexeme
+from guided.schema.number_ranges import loaded_value
 from guided.schema.numbers import Numbers
 from guided.schema.shapes import ALL_ARRAYS, ALL_OBJECTS, Arrays, Constants, Strings
 
@@ -36,14 +36,16 @@ def distinct_size(shape: Arrays) -> float:
 @lru_cache(maxsize=256)
 def _longest_of_shortest(numbers: Numbers, count: int) -> float:
     """Of the `count` shortest numbers one is free, for as long as fewer have been taken."""
-    pieces = [] if numbers.is_empty() else [numbers]
+    lexemes = {numbers: number_lexeme(numbers)}
     longest = 0
     for _ in range(count):
-        if not pieces:
+        texts = {piece: shortest_text(lexeme) for piece, lexeme in lexemes.items() if lexeme}
+        if not texts:
             return math.inf
-        piece = min(pieces, key=lambda each: length_of(number_lexeme(each)))
-        text = shortest_text(number_lexeme(piece)).decode()
-        pieces.remove(piece)
-        pieces += piece.without([Decimal(text)])
-        longest = max(longest, len(text))
+        piece = min(texts, key=lambda each: len(texts[each]))
+        del lexemes[piece]
+        lexemes |= {
+            rest: number_lexeme(rest) for rest in piece.without([loaded_value(texts[piece])])
+        }
+        longest = max(longest, len(texts[piece]))
     return longest

@@ -9,6 +9,8 @@ from guided.regex.terms import UNBOUNDED
 from guided.schema import array_plan
 from guided.schema.expansion import Expansion, shapes_of
 from guided.schema.nodes import NEVER, AllOf, Schema
+from guided.schema.number_lexemes import number_lexeme
+from guided.schema.number_ranges import count_written
 from guided.schema.numbers import Numbers
 from guided.schema.object_plan import plan_of
 from guided.schema.operations import intersect
@@ -66,11 +68,11 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if isinstance(shape, Strings):
         return liveness.fits(shape.term, shape.least, shape.most)
     if isinstance(shape, Numbers):
-        return not shape.is_empty()
+        return bool(count_written(shape, 1) or number_lexeme(shape))
     if shape.least > shape.most:
         return False
     # No short cut: every part that is still unknown must be heard of at once.
-    if False in [part.inhabited or inhabited(part) for _, part in _needed(shape)]:
+    if False in [part.inhabited or inhabited(part) for _, part in needed_parts(shape)]:
         return False
     if isinstance(shape, Objects):
         if shape.least == 0 and shape.most == UNBOUNDED and not shape.demands:
@@ -91,7 +93,7 @@ def explain_emptiness(schema: Schema) -> str:
         shape = next(iter(shapes_of(schema)), None) or _discarded_object(schema)
         if isinstance(shape, (Strings, Arrays, Objects)) and shape.least > shape.most:
             return f"the size at {path} must be at least {shape.least} and at most {shape.most}"
-        empty = [each for each in _needed(shape) if not is_inhabited(each[1])]
+        empty = [each for each in needed_parts(shape) if not is_inhabited(each[1])]
         if not empty:
             return f"no value is allowed at {path}"
         step, schema = empty[0]
@@ -114,7 +116,7 @@ def _discarded_object(schema: Schema) -> Shape | None:
     return common
 
 
-def _needed(shape: Shape | None) -> list[tuple[str | int, Schema]]:
+def needed_parts(shape: Shape | None) -> list[tuple[str | int, Schema]]:
     """The parts that every value of `shape` has."""
     if isinstance(shape, Arrays):
         count = min(shape.least, len(shape.prefix) + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from guided import limits
@@ -29,6 +30,7 @@ from guided.schema.nodes import (
 from guided.schema.operations import complement, intersect
 from guided.schema.shapes import (
     ALL_SHAPES,
+    ANY_NAMES,
     Arrays,
     Constants,
     Demand,
@@ -124,7 +126,7 @@ class Expansion:
         assert isinstance(schema, Combination)
         part = schema.parts[0]
         if isinstance(schema, AllOf):
-            return self._conjunction(schema.parts)
+            return _freeing_optional_keys(self._conjunction(schema.parts), schema.parts)
         if isinstance(schema, OneOf):
             return self._conjunction((schema,))
         if isinstance(schema, AnyOf):
@@ -134,7 +136,7 @@ class Expansion:
         if isinstance(schema, Not):
             return self._negated(part)
         if isinstance(schema, KeyNames):
-            shape = Objects(rules=((terms.negation(self._key_term(part)), NEVER),))
+            shape = Objects(rules=((terms.negation(self._key_term(part)), NEVER),), names=ANY_NAMES)
             return (*other_kinds(shape), shape)
         return self.shapes(part)
 
@@ -235,7 +237,11 @@ class Expansion:
                 rivals = tuple([each for each in others if type(each) in (type(shape), Constants)])
             self.spend(1 + len(rivals) * _weight(shape))
             is_forking = len(rivals) > 1
-            if is_forking and self._comparison.is_within(shape, rivals):
+            if (
+                is_forking
+                and not _gains_names(shape, rivals)
+                and self._comparison.is_within(shape, rivals)
+            ):
                 found.append(shape)
                 continue
             for rival in rivals:
@@ -247,6 +253,45 @@ class Expansion:
                 ):
                     found.append(common)
         return _united(found)
+
+
+def _gains_names(shape: Shape, rivals: Shapes) -> bool:
+    """A rival that rules out no value may still name keys, which a closed object would lose."""
+    return isinstance(shape, Objects) and any(
+        rival.names.has_properties or rival.names.adds_to(shape.names)
+        for rival in rivals
+        if isinstance(rival, Objects) and rival is not shape
+    )
+
+
+def _freeing_optional_keys(shapes: Shapes, parts: Sequence[Schema]) -> Shapes:
+    """A key that only a branch requires is optional to whoever writes, so it keeps no order.
+
+    Or else, with the keys `extra` and `kind`, writing `kind` first would rule out each kind that
+    requires `extra`.
+    """
+    stated = [
+        shape
+        for part in parts
+        if not isinstance(part, Combination)
+        for shape in part.shapes or ()
+        if isinstance(shape, Objects) and not shape.orders_optional
+    ]
+
+    def freed(shape: Objects) -> Objects:
+        keys = [
+            key
+            for key, is_ordered in shape.required.items()
+            if is_ordered
+            and any(key in each.order for each in stated)
+            and not any(key in each.required for each in stated)
+        ]
+        required = shape.required | dict.fromkeys(keys, False)
+        return replace(shape, required=required, plan=None) if keys else shape
+
+    if not stated or not any(isinstance(part, (AnyOf, OneOf)) for part in parts):
+        return shapes
+    return tuple([freed(shape) if isinstance(shape, Objects) else shape for shape in shapes])
 
 
 def _weight(shape: Shape) -> int:

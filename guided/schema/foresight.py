@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from guided.errors import ConstraintError, LimitError
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import Expansion
+from guided.schema.key_options import KeyOptions
 from guided.schema.nodes import AllOf, Schema
 from guided.schema.notes import Notes
 from guided.schema.object_plan import MAX_REGIONS, plan_of
@@ -26,11 +27,11 @@ MAX_DROPPED = 8
 
 
 def read_within_limits(
-    document: object, documents: Mapping[str, object] | None, keeps_order: bool, lenient: bool
+    document: object, documents: Mapping[str, object] | None, options: KeyOptions, lenient: bool
 ) -> tuple[Schema, Notes]:
     dropped: dict[tuple[str, str], str] = {}
     while True:
-        reader = Reader(document, documents, keeps_order, lenient, dropped)
+        reader = Reader(document, documents, options, lenient, dropped)
         root = reader.read_document()
         try:
             _meet_limits(reader)

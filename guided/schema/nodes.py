@@ -31,6 +31,7 @@ class Schema:
         "shapes",
         "size",
         "witness",
+        "written",
     )
 
     def __init__(self, shapes: tuple[Shape, ...] | None = None) -> None:
@@ -42,6 +43,7 @@ class Schema:
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
         self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
+        self.written: tuple[Shape, ...] | None = None  # kept here by `closing.py`
         self.openings: Any = None  # kept here by `openings.py`
         self.size: float | None = None  # kept here by `sizes.py`
 

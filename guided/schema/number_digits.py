@@ -7,21 +7,28 @@ numbers with different bounds share their states.
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from decimal import Decimal
 from enum import IntEnum
 from typing import NamedTuple
 
 from guided.fsm.lexeme import UNBOUNDED
 from guided.fsm.memo import AUTOMATA
+from guided.schema.number_ranges import MAX_PLACES
 
 _BELOW, _ABOVE = -1, 1
 
 
 class Stage(IntEnum):
     WHOLE = 0  # in a number that may have no point
-    BEFORE_POINT = 1
-    AT_POINT = 2  # a digit must follow
-    AFTER_POINT = 3
+    BEFORE_POINT = 1  # in one that may have one
+    NEEDS_POINT = 2
+    AT_POINT = 3  # a digit must follow
+    AFTER_POINT = 4
+
+
+_MAY_TAKE_POINT = (Stage.BEFORE_POINT, Stage.NEEDS_POINT)
+_NEED_FRACTION = (Stage.NEEDS_POINT, Stage.AT_POINT)
 
 
 class Bound(NamedTuple):
@@ -33,7 +40,11 @@ class Bound(NamedTuple):
 
 
 NO_LOW = Bound(0)
-NO_HIGH = Bound(UNBOUNDED)
+# The powers of two below which doubles have fractions, cut to each count of digits.
+_POWER_PREFIXES = [
+    sorted({int(text[:length]) for text in (str(2**n) for n in range(53)) if len(text) >= length})
+    for length in range(1, 18)
+]
 
 
 class Multiple(NamedTuple):
@@ -92,6 +103,9 @@ class Rest(NamedTuple):
     places: int = 0  # how many more digits after the point the steps reach
     required: Multiple | None = None
     forbidden: tuple[Multiple, ...] = ()
+    room: int = MAX_PLACES  # for digits after the point
+    # Where it must not load as a whole number: the digits so far, or others that do as well.
+    whole_part: int | None = None
 
     def after_digits(self) -> tuple[Rest | None, ...]:
         """What is left after each of the ten digits, or None where nothing could finish it."""
@@ -103,17 +117,21 @@ class Rest(NamedTuple):
         return AUTOMATA.store(_after_digits, self, found, 200 + self.cost())
 
     def after_point(self) -> Rest | None:
-        if self.stage is not Stage.BEFORE_POINT or self.low.length:
+        if self.stage not in _MAY_TAKE_POINT or self.low.length:
             return None
         if self.required and self.required.length > self.places:
             return None
         forbidden = tuple(each for each in self.forbidden if each.length == self.places)
         places = self.places if self.required or forbidden else 0
-        high = Bound(0) if self.high.length else self.high
-        return live(Rest(Stage.AT_POINT, self.low, high, places, self.required, forbidden))
+        low, high = self.low, Bound(0) if self.high.length else self.high
+        if self.whole_part is not None:  # a bound with digits left is itself such a fraction
+            least, greatest = _fraction_bounds(self.whole_part)
+            low = least if low.digits is None else low
+            high = greatest if high.digits is None else high
+        return live(Rest(Stage.AT_POINT, low, high, places, self.required, forbidden, self.room))
 
     def can_end(self) -> bool:
-        return self.stage is not Stage.AT_POINT and self.low.length == 0 and self._allows(0, 0)
+        return self.stage not in _NEED_FRACTION and self.low.length == 0 and self._allows(0, 0)
 
     def can_finish(self) -> bool:
         return any(self._allows(before, self._most_after(before)) for before in self._lengths())
@@ -126,7 +144,7 @@ class Rest(NamedTuple):
                 break
             after = self._fewest_after(before)
             if after is not None:
-                point = after > 0 and self.stage is Stage.BEFORE_POINT
+                point = after > 0 and self.stage in _MAY_TAKE_POINT
                 best = min(best, before + point + after)
         return best
 
@@ -137,7 +155,7 @@ class Rest(NamedTuple):
         return 400 + digits + sum(150 + each.modulus.bit_length() for each in multiples if each)
 
     def _read_before_point(self, digit: int) -> Rest | None:
-        stage, low, high, places, required, forbidden = self
+        stage, low, high, places, required, forbidden, room, whole_part = self
         if high.length == 0:
             return None
         order, rest = _compare(digit, low, _ABOVE)
@@ -147,18 +165,21 @@ class Rest(NamedTuple):
             low = Bound(low.length - 1, rest if rest or low.open else None, low.open)
         else:  # a number that starts too low can make up for it by being longer
             low = Bound(low.length - (order > 0))
-        if high != NO_HIGH:
-            order, rest = _compare(digit, high, _BELOW)
-            if order == 0 and (rest or not high.open):
-                high = Bound(high.length - 1, rest, high.open)
-            else:
-                high = Bound(high.length - (1 if order < 0 else 2))
+        order, rest = _compare(digit, high, _BELOW)
+        if order == 0 and (rest or not high.open):
+            high = Bound(high.length - 1, rest, high.open)
+        else:
+            high = Bound(high.length - (1 if order < 0 else 2))
         required = required and required.before_point(digit, places)
         forbidden = tuple(each.before_point(digit, places) for each in forbidden)
-        return Rest(stage, low, high, places, required, forbidden)
+        if whole_part is not None:
+            whole_part = _least_alike(10 * whole_part + digit)
+        return Rest(stage, low, high, places, required, forbidden, room, whole_part)
 
     def _read_after_point(self, digit: int) -> Rest | None:
-        _, low, high, places, required, forbidden = self
+        _, low, high, places, required, forbidden, room, _ = self
+        if not room:
+            return None
         order, rest = _compare(digit, low, _ABOVE)
         if order < 0:
             return None
@@ -171,7 +192,7 @@ class Rest(NamedTuple):
             return None
         forbidden = tuple(left for each in forbidden if (left := each.after_point(digit)))
         places = max(0, places - 1) if required or forbidden else 0
-        return Rest(Stage.AFTER_POINT, low, high, places, required, forbidden)
+        return Rest(Stage.AFTER_POINT, low, high, places, required, forbidden, room - 1)
 
     def _lengths(self) -> range:
         """How many more digits might precede the point."""
@@ -183,16 +204,16 @@ class Rest(NamedTuple):
         if self.stage is Stage.WHOLE:
             return 0
         longest = max(len(self.low.digits or ""), len(self.high.digits or ""))
-        return max(longest - before, self.places) + 1
+        return min(max(longest - before, self.places) + 1, self.room)
 
     def _fewest_after(self, before: int) -> int | None:
-        counts = range(self.stage is Stage.AT_POINT, self._most_after(before) + 1)
+        counts = range(self.stage in _NEED_FRACTION, self._most_after(before) + 1)
         found = bisect_left(counts, True, key=lambda after: self._allows(before, after))
         return counts[found] if found < len(counts) else None
 
     def _allows(self, before: int, after: int) -> bool:
         """Whether some completion has just these many digits on each side of the point."""
-        _, low, high, places, required, forbidden = self
+        _, low, high, places, required, forbidden, _, _ = self
         length = before + after
         first = 0
         last: int = 10**length - 1
@@ -231,6 +252,25 @@ def live(rest: Rest | None) -> Rest | None:
     if rest.can_finish():
         return AUTOMATA.store(_live, rest, rest, rest.cost())
     return None
+
+
+def _least_alike(prefix: int) -> int:
+    """The least digits that, however they go on, lie between the same two powers of two."""
+    if not prefix:
+        return 0
+    length = len(str(prefix))
+    powers = _POWER_PREFIXES[length - 1]
+    below = bisect_right(powers, prefix)
+    return min(prefix, powers[below - 1] + 1) if below else int("1".ljust(length, "0"))
+
+
+def _fraction_bounds(whole: int) -> tuple[Bound, Bound]:
+    """The fractions of the doubles next to `whole` and next to `whole + 1`, between them."""
+    least, greatest = (
+        f"{Decimal(repr(double)):f}".partition(".")[2]
+        for double in (math.nextafter(whole, math.inf), math.nextafter(whole + 1, 0))
+    )
+    return Bound(0, least) if whole else NO_LOW, Bound(0, greatest)
 
 
 def _compare(digit: int, bound: Bound, clear: int) -> tuple[int, str]:

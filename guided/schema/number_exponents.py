@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from guided.fsm.lexeme import DONE, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
 
-MAX_EXPONENT = 999
+MAX_EXPONENT = 324
 _MAX_DIGITS = 3
 
 # A set of exponents is an integer, with bit `exponent + MAX_EXPONENT` set for each member.
@@ -19,7 +19,7 @@ _interned: dict[Exponents | _Endings, Lexeme] = {}
 
 
 def exponents(least: int, most: int) -> Exponents:
-    """Those from `least` to `most` that three digits can spell."""
+    """Those from `least` to `most` that a double can have."""
     least, most = max(least, -MAX_EXPONENT), min(most, MAX_EXPONENT)
     return ((1 << (most - least + 1)) - 1) << (least + MAX_EXPONENT) if least <= most else 0
 

@@ -1,23 +1,20 @@
 """The lexemes that spell a set of numbers.
 
-A text such as `2.5` may be a plain decimal, or the mantissa of `2.5e-7`. A state follows both
-readings: one `Rest` for the plain one, and one for each group of exponents that ask the same of
+A text such as `2` may be an integer, the start of `2.5`, or the mantissa of `2e-7`. A state follows
+every reading: a `Rest` for each plain one, and one for each group of exponents that ask the same of
 the mantissa. Only the least and the greatest exponent care about the digits of a bound.
 """
 
 from __future__ import annotations
 
-import math
+import sys
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
 from decimal import Decimal
 
-from guided.errors import ConstraintError
 from guided.fsm.lexeme import UNBOUNDED, Lexeme, Moves
 from guided.fsm.memo import AUTOMATA
-from guided.regex.lexemes import text_lexeme
-from guided.regex.lowering import pattern_term
-from guided.schema.number_digits import NO_HIGH, Bound, Multiple, Rest, Stage, live
+from guided.schema import number_ranges as ranges
+from guided.schema.number_digits import Bound, Multiple, Rest, Stage, live
 from guided.schema.number_exponents import (
     MAX_EXPONENT,
     Exponents,
@@ -25,47 +22,47 @@ from guided.schema.number_exponents import (
     exponents,
     moves_to,
 )
+from guided.schema.number_ranges import MAX_PLACES, MAX_WHOLE_DIGITS, ZERO
 from guided.schema.numbers import Numbers, significand
 
-_ZERO = Decimal(0)
-_LEAST_DOUBLE = Decimal("5e-324")
-_GREATEST_DOUBLE = Decimal("1.7976931348623157e308")
+_GREATEST_DOUBLE = Decimal(repr(sys.float_info.max))
 # Under a step, each exponent needs a mantissa of its own, so few are offered: from the greatest
 # that `json.dumps` gives a small number, down to one far finer than any step in practice.
 _STEPPED_EXPONENTS = range(-40, -4)
+# Where only the sign matters, any mantissa will do, as in `12.5e6`: none of these can overflow.
+_ANY_MANTISSA = Rest(Stage.BEFORE_POINT, Bound(1), Bound(MAX_WHOLE_DIGITS))
+_SAFE_EXPONENTS = exponents(-MAX_EXPONENT, sys.float_info.max_10_exp - MAX_WHOLE_DIGITS)
 
-_ANY_NUMBER = Numbers()
-_ANY_SPELLING = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
-
+_Plains = tuple[Rest, ...]
 _Mantissas = tuple[tuple[Rest, Exponents], ...]
 
 _interned: dict[Hashable, Lexeme] = {}
 
 
-def number_lexeme(numbers: Numbers) -> Lexeme:
-    """The JSON spellings of a set that is not empty."""
+def number_lexeme(numbers: Numbers) -> Lexeme | None:
+    """The JSON spellings of a set that are still in it once loaded, if there are any."""
     known = _interned.get(numbers)
     if known is not None:
         return known
-    if numbers.is_empty():
-        raise ConstraintError("no number satisfies these bounds and steps")
-    lexeme = text_lexeme(pattern_term(_ANY_SPELLING)) if numbers == _ANY_NUMBER else _Start(numbers)
-    return AUTOMATA.store(_interned, numbers, lexeme, 1500)
+    positive, negative = (_first_digit(ranges.magnitudes(numbers, sign)) for sign in (1, -1))
+    if positive is None and negative is None:
+        return None
+    return AUTOMATA.store(_interned, numbers, _Start(positive, negative), 1500)
 
 
 class _Start(Lexeme):
     """Before the sign."""
 
-    __slots__ = ("numbers",)
+    __slots__ = ("negative", "positive")
 
-    def __init__(self, numbers: Numbers) -> None:
+    def __init__(self, positive: _FirstDigit | None, negative: _FirstDigit | None) -> None:
         super().__init__(accepting=False)
-        self.numbers = numbers
+        self.positive = positive
+        self.negative = negative
 
     def find_moves(self) -> Moves:
-        positive = _first_digit(self.numbers)
-        minus = {"-": _first_digit(_negated(self.numbers))}
-        return moves_to(minus | positive.after_digits() if positive else minus)
+        digits = self.positive.after_digits() if self.positive else {}
+        return moves_to({"-": self.negative, **digits})
 
     def shortest(self) -> int:
         return _shortest_by_moves(self)
@@ -74,20 +71,17 @@ class _Start(Lexeme):
 class _FirstDigit(Lexeme):
     """After the sign."""
 
-    __slots__ = ("mantissas", "plain")
+    __slots__ = ("mantissas", "plains")
 
-    def __init__(self, plain: Rest, mantissas: _Mantissas) -> None:
+    def __init__(self, plains: _Plains, mantissas: _Mantissas) -> None:
         super().__init__(accepting=False)
-        self.plain = plain
+        self.plains = plains
         self.mantissas = mantissas
 
     def after_digits(self) -> dict[str, Lexeme | None]:
-        targets = _after_digits(self.plain, self.mantissas)
-        # No digit may follow a leading zero.
-        zero = self.plain.after_digits()[0]
-        if zero is not None and zero.high.length:
-            targets["0"] = _digits(live(zero._replace(high=Bound(0))), ())
-        return targets
+        plains = _alive(map(_after_leading_zero, self.plains))
+        mantissas = _merged((_after_leading_zero(rest), each) for rest, each in self.mantissas)
+        return _after_digits(self.plains, self.mantissas) | {"0": _digits(plains, mantissas)}
 
     def find_moves(self) -> Moves:
         return moves_to(self.after_digits())
@@ -96,25 +90,34 @@ class _FirstDigit(Lexeme):
         return _shortest_by_moves(self)
 
 
+def _after_leading_zero(rest: Rest) -> Rest | None:
+    """No digit may follow it."""
+    zero = rest.after_digits()[0]
+    return live(zero._replace(high=Bound(0))) if zero and zero.high.length else zero
+
+
 class _Digits(Lexeme):
     """After the first digit, and before any exponent."""
 
-    __slots__ = ("mantissas", "plain")
+    __slots__ = ("mantissas", "plains")
 
-    def __init__(self, plain: Rest | None, mantissas: _Mantissas) -> None:
-        accepting = plain is not None and plain.can_end()
-        spent = plain is not None and plain.stage is Stage.WHOLE and plain.high.length == 0
-        super().__init__(accepting, spent)
-        self.plain = plain
+    def __init__(self, plains: _Plains, mantissas: _Mantissas) -> None:
+        spent = not mantissas and all(
+            rest.high.length == 0 if rest.stage is Stage.WHOLE else not rest.room for rest in plains
+        )
+        super().__init__(any(rest.can_end() for rest in plains), spent)
+        self.plains = plains
         self.mantissas = mantissas
 
     def find_moves(self) -> Moves:
-        targets = _after_digits(self.plain, self.mantissas)
+        targets = _after_digits(self.plains, self.mantissas)
         targets["."] = _digits(
-            self.plain and self.plain.after_point(),
+            _alive(rest.after_point() for rest in self.plains),
             _merged((rest.after_point(), allowed) for rest, allowed in self.mantissas),
         )
-        ready = sum(allowed for rest, allowed in self.mantissas if rest.can_end())
+        ready = 0
+        for rest, allowed in self.mantissas:
+            ready |= allowed if rest.can_end() else 0
         if ready:
             targets["e"] = targets["E"] = exponent_lexeme(ready)
         return moves_to(targets)
@@ -122,28 +125,36 @@ class _Digits(Lexeme):
     def shortest(self) -> int:
         if self.accepting:
             return 0
-        best = self.plain.shortest() if self.plain else UNBOUNDED
+        best = min((rest.shortest() for rest in self.plains), default=UNBOUNDED)
         for rest, allowed in self.mantissas:
             best = min(best, rest.shortest() + 1 + exponent_lexeme(allowed).shortest())
         return best
 
 
-def _digits(plain: Rest | None, mantissas: _Mantissas) -> Lexeme | None:
-    if plain is None and not mantissas:
+def _digits(plains: _Plains, mantissas: _Mantissas) -> Lexeme | None:
+    if not plains and not mantissas:
         return None
-    key = (plain, mantissas)
+    key = (plains, mantissas)
     return _interned.get(key) or AUTOMATA.store(
-        _interned, key, _Digits(plain, mantissas), 300 + 400 * len(mantissas)
+        _interned, key, _Digits(plains, mantissas), 300 + 400 * len(mantissas)
     )
 
 
-def _after_digits(plain: Rest | None, mantissas: _Mantissas) -> dict[str, Lexeme | None]:
-    plains = plain.after_digits() if plain else (None,) * 10
-    rows = [(rest.after_digits(), allowed) for rest, allowed in mantissas]
-    return {
-        char: _digits(plains[digit], _merged([(row[digit], allowed) for row, allowed in rows]))
-        for digit, char in enumerate("0123456789")
-    }
+def _after_digits(plains: _Plains, mantissas: _Mantissas) -> dict[str, Lexeme | None]:
+    rows = [rest.after_digits() for rest in (*plains, *[rest for rest, _ in mantissas])]
+    exponent_sets = [allowed for _, allowed in mantissas]
+    targets: dict[str, Lexeme | None] = {}
+    before, target = None, None
+    for char, column in zip("0123456789", zip(*rows, strict=True), strict=True):
+        if column != before:  # most digits lead where the last one did
+            after_mantissas = zip(column[len(plains) :], exponent_sets, strict=True)
+            target = _digits(_alive(column[: len(plains)]), _merged(after_mantissas))
+        before, targets[char] = column, target
+    return targets
+
+
+def _alive(rests: Iterable[Rest | None]) -> _Plains:
+    return tuple(dict.fromkeys(filter(None, rests)))
 
 
 def _merged(mantissas: Iterable[tuple[Rest | None, Exponents]]) -> _Mantissas:
@@ -160,47 +171,43 @@ def _shortest_by_moves(lexeme: Lexeme) -> int:
     return 1 + min(target.shortest() for target in targets if target)
 
 
-def _negated(numbers: Numbers) -> Numbers:
-    return replace(
-        numbers,
-        low=None if numbers.high is None else numbers.high.copy_negate(),
-        low_open=numbers.high_open,
-        high=None if numbers.low is None else numbers.low.copy_negate(),
-        high_open=numbers.low_open,
-    )
-
-
-def _first_digit(numbers: Numbers) -> _FirstDigit | None:
-    """The lexeme of the members that are not negative, if there are any."""
-    low, low_open, high, high_open = numbers.low, numbers.low_open, numbers.high, numbers.high_open
-    if low is None or low < 0:
-        low, low_open = _ZERO, False
-    if high is not None and high < low:
+def _first_digit(numbers: Numbers | None) -> _FirstDigit | None:
+    """The lexeme of some magnitudes, if any can be written."""
+    if numbers is None:
         return None
-    if numbers.integral:
-        # One form for each range. An open upper bound makes 999 as simple as 1000.
-        low, low_open = Decimal(math.floor(low) + 1 if low_open else math.ceil(low)), False
-        if high is not None:
-            high, high_open = Decimal(math.ceil(high) if high_open else math.floor(high) + 1), True
-    plain = live(
-        Rest(
-            Stage.WHOLE if numbers.integral else Stage.BEFORE_POINT,
-            _plain_bound(low, low_open),
-            NO_HIGH if high is None else _plain_bound(high, high_open),
-            *_multiples(numbers),
-        )
-    )
-    if plain is None:
+    whole = ranges.integers(numbers)
+    assert whole.low is not None and whole.high is not None
+    low, high = _plain_bound(whole.low, False), _plain_bound(whole.high, True)
+    plains = [
+        live(Rest(Stage.WHOLE, low, high, *_multiples(whole))) if whole.low < whole.high else None
+    ]
+    readings: list[tuple[Rest | None, Exponents]] = []
+    for piece in ranges.decimals(numbers):
+        plain = _with_point(piece)
+        is_large = numbers.step and not piece.step  # a multiple only once it has been rounded
+        plains.append(None if is_large else live(plain))
+        readings += _mantissas(plain, piece.low or ZERO, piece.high or ZERO)
+    key = (_FirstDigit, _alive(plains), _merged(readings))
+    if not any(key[1:]):
         return None
-    mantissas = (
-        () if numbers.integral else _merged(_mantissas(plain, low, low_open, high, high_open))
-    )
-    key = (_FirstDigit, plain, mantissas)
     lexeme = _interned.get(key) or AUTOMATA.store(
-        _interned, key, _FirstDigit(plain, mantissas), 300 + 800 * len(mantissas)
+        _interned, key, _FirstDigit(*key[1:]), 300 + 800 * len(key[2])
     )
     assert isinstance(lexeme, _FirstDigit)
     return lexeme
+
+
+def _with_point(piece: Numbers) -> Rest:
+    low, high = piece.low or ZERO, piece.high or ZERO
+    is_tiny = 0 < low < ranges.power_of_ten(-MAX_PLACES)  # then any text but zero is above it
+    limit = ranges.power_of_ten(MAX_WHOLE_DIGITS)
+    return Rest(
+        Stage.NEEDS_POINT,
+        _plain_bound(ZERO, True) if is_tiny else _plain_bound(low, False),
+        _plain_bound(min(high, limit), high >= limit),
+        *_multiples(piece),
+        whole_part=0 if piece.step is None and piece.not_steps else None,
+    )
 
 
 def _plain_bound(value: Decimal, is_open: bool) -> Bound:
@@ -225,27 +232,22 @@ def _multiples(numbers: Numbers) -> tuple[int, Multiple | None, tuple[Multiple, 
     return places, multiples[step] if step else None, forbidden
 
 
-def _mantissas(
-    plain: Rest, low: Decimal, low_open: bool, high: Decimal | None, high_open: bool
-) -> Iterator[tuple[Rest | None, Exponents]]:
+def _mantissas(plain: Rest, low: Decimal, high: Decimal) -> Iterator[tuple[Rest | None, Exponents]]:
     """What each exponent asks of its mantissa, for the numbers that `plain` spells."""
-    if high == 0:
+    if not high:
         return
     stepped = plain.required is not None or bool(plain.forbidden)
-    # A reader of doubles would get infinity, or a zero that may not be allowed.
-    if high is None and low < _GREATEST_DOUBLE:
-        high, high_open = _GREATEST_DOUBLE, False
-    if not low and (low_open or stepped) and (high is None or high > _LEAST_DOUBLE):
-        low, low_open = _LEAST_DOUBLE, False
+    if not low and not stepped and high == _GREATEST_DOUBLE:
+        yield _ANY_MANTISSA, _SAFE_EXPONENTS
     least = low.adjusted() if low else -MAX_EXPONENT - 1
-    most = MAX_EXPONENT + 1 if high is None else high.adjusted()
+    most = high.adjusted()
 
     def mantissa(exponent: int) -> Rest:
         above, below = Bound(1, "1"), Bound(1)
         if low and exponent == least:
-            above = Bound(1, significand(low)[0], low_open)
-        if high and exponent == most:
-            below = Bound(1, significand(high)[0], high_open)
+            above = Bound(1, significand(low)[0])
+        if exponent == most:
+            below = Bound(1, significand(high)[0])
         return Rest(Stage.BEFORE_POINT, above, below)
 
     last = most
@@ -258,8 +260,7 @@ def _mantissas(
                 )
         if plain.required:
             return
-        # A number below the last place is a multiple of no step.
-        last = min(most, -plain.places - 1, _STEPPED_EXPONENTS[-1])
+        last = min(most, _STEPPED_EXPONENTS[-1])  # only 1 is a forbidden step here
     spans = [(least, least), (least + 1, most - 1), (max(least + 1, most), most)]
     for start, stop in spans:
         yield live(mantissa(start)), exponents(start, min(stop, last))

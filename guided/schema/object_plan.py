@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from guided.errors import LimitError
+from guided.fsm.lookups import Dictionary, bits_of, numbers_in
 from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
 from guided.regex.liveness import is_live
@@ -53,12 +53,6 @@ class Member(NamedTuple):
     progress: Progress
 
 
-@lru_cache(maxsize=1024)
-def ordered_progress(number: int) -> Progress:
-    """The progress of a plain object that has only ordered keys so far. Most have no other."""
-    return Progress(number, 0, 0, 0)
-
-
 def plan_of(shape: Objects) -> ObjectPlan:
     if shape.plan is None:
         shape.plan = ObjectPlan(shape)
@@ -66,34 +60,30 @@ def plan_of(shape: Objects) -> ObjectPlan:
     return plan
 
 
-def _bits(ascending: list[int]) -> int:
-    """Set byte by byte, as a sum of shifts takes quadratic time and memory."""
-    if not ascending:
-        return 0
-    found = bytearray(ascending[-1] // 8 + 1)
-    for number in ascending:
-        found[number // 8] |= 1 << number % 8
-    return int.from_bytes(found, "little")
-
-
 class ObjectPlan:
     """Named keys are numbered: first the ordered ones, then those that may come in any order.
 
-    Of the latter, the *leading* ones, which `required` alone names, come before all the rest.
+    If optional keys are ordered too, the others wait for the last required key. Then the *leading*
+    ones, which `required` alone names, come before all the rest.
     """
 
     def __init__(self, shape: Objects) -> None:
         self.shape = replace(shape)  # a copy, since a cycle would be left to the garbage collector
         self.most = shape.most
-        names = dict.fromkeys(shape.order)
+        self._others_wait = shape.orders_optional
+        if self._others_wait:
+            names = dict.fromkeys(shape.order)
+        else:
+            names = {key: None for key in shape.order if shape.required.get(key)}
+        declared_count = len(names)
         names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})
-        leading_count = len(names) - len(shape.order)
-        if not 1 < leading_count <= _FEW_LEADING_KEYS:
+        leading_count = len(names) - declared_count
+        if leading_count > _FEW_LEADING_KEYS or (leading_count == 1 and self._others_wait):
             leading_count = 0
         self.ordered_count = len(names) - leading_count
-        self._leading = (1 << leading_count) - 1 << self.ordered_count
-        if len(shape.properties) > len(shape.order) or False in shape.required.values():
-            names.update(dict.fromkeys([*shape.properties, *shape.required]))
+        self._leading = (1 << leading_count) - 1 << self.ordered_count if self._others_wait else 0
+        names.update(dict.fromkeys(shape.properties))
+        names.update(dict.fromkeys(shape.required))
         self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
         if shape.rules or shape.demands:
             self._divide_keys(names)
@@ -103,7 +93,7 @@ class ObjectPlan:
         required = sorted([self.numbers[key] for key in shape.required])
         split = bisect_left(required, self.ordered_count)
         self._ordered_required = required[:split]
-        self._unordered_required = _bits(required[split:])
+        self._unordered_required = bits_of(required[split:])
         self._hosts = {
             number: (meets, shape.value(key), key in shape.required)
             for number, key in enumerate(self.keys if shape.demands else ())
@@ -111,10 +101,14 @@ class ObjectPlan:
         }
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
-        # These three are kept here by `sizes.py`.
+        # These four are kept here by `sizes.py`.
         self.required_sizes: list[float] | None = None
         self.member_sizes: dict[int, float] = {}
+        self.size_ranking: tuple[list[int], Schema] | None = None
         self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
+        self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `objects.py`
+        self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `named_keys.py`
+        self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
         self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
 
     def _divide_keys(self, names: dict[str, None]) -> None:
@@ -159,20 +153,21 @@ class ObjectPlan:
         self.regions = regions
 
     def next_required(self, progress: Progress) -> int | None:
-        """The ordered key that no later key, and no unordered one, may come before."""
+        """The ordered key that no later one may come before."""
         place = bisect_left(self._ordered_required, progress.number)
         return self._ordered_required[place] if place < len(self._ordered_required) else None
 
     def allows_other_keys(self, progress: Progress) -> bool:
+        if not self._others_wait:
+            return True
         return self.next_required(progress) is None and not self._leading & ~progress.seen
 
     def required_after(self, progress: Progress) -> tuple[list[int], list[int]]:
         """The required keys that have not come yet: the ordered ones, and the others."""
         ordered = self._ordered_required
-        bits = self._unordered_required & ~progress.seen
         return (
             ordered[bisect_left(ordered, progress.number) :],
-            [number for number in range(bits.bit_length()) if bits >> number & 1] if bits else [],
+            list(numbers_in(self._unordered_required & ~progress.seen)),
         )
 
     def ordered_keys_owed(self, progress: Progress) -> int | None:
@@ -190,17 +185,31 @@ class ObjectPlan:
             and not progress.owed
         )
 
-    def next_numbers(self, progress: Progress) -> list[int] | range:
-        """The named keys that order allows next, those nearest to the end first."""
-        required = self.next_required(progress)
-        if required is not None:
-            return range(required, progress.number - 1, -1)
-        if self.ordered_count == len(self.keys):
-            return range(progress.number, self.ordered_count)
-        numbers = self.available(progress)
-        if self._leading & ~progress.seen:
-            numbers = (number for number in numbers if number < self._leading.bit_length())
-        return sorted(numbers, key=lambda number: not self._unordered_required >> number & 1)
+    def next_keys(self, progress: Progress) -> tuple[int, int]:
+        """A bit for each named key that order allows next: the required ones, and the optional."""
+        number, seen, _, _ = progress
+        ordered = self.next_required(progress)
+        unordered = self._unordered & ~seen
+        if self._others_wait:
+            if ordered is not None:
+                return 1 << ordered, (1 << ordered) - (1 << number)
+            unordered = (
+                (self._leading & ~seen or unordered) + (1 << self.ordered_count) - (1 << number)
+            )
+        required = unordered & self._unordered_required
+        optional = unordered ^ required
+        if not self.is_plain and self._least_size(progress) >= self.most:
+            optional = 0
+        return required if ordered is None else required | 1 << ordered, optional
+
+    def takes_any_next_key(self, progress: Progress) -> bool:
+        """Whether each of `next_keys` that has a value leaves a way to finish."""
+        if self.is_plain:
+            return True
+        needs_later_keys = progress.owed or progress.size < self.shape.least
+        if self._others_wait and needs_later_keys:
+            return False  # a key rules out those that it skips
+        return self._least_size(progress) + progress.owed.bit_count() < self.most
 
     def available(self, progress: Progress) -> Iterator[int]:
         numbers = range(progress.number, len(self.keys))
@@ -211,18 +220,24 @@ class ObjectPlan:
         if number < progress.number or progress.seen >> number & 1:
             return []
         key = self.keys[number]
+        meets = self._demands_met(key) if progress.owed else 0
+        return self._members(self.shape.value(key), meets, self.after_named(progress, number), test)
+
+    def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
+        after = progress._replace(number=self.ordered_count) if self._others_wait else progress
+        return self._members(region.schema, region.demands, after, test)
+
+    def after_named(self, progress: Progress, number: int) -> Progress:
+        """Leaves the size and the demands as they are."""
+        first, seen, size, owed = progress
         if number < self.ordered_count:
-            after = Progress(number + 1, progress.seen, progress.size, progress.owed)
+            first = number + 1
         else:
             if number > _FEW_KEYS:
                 check_work(number // 8)  # the bits of `seen`
-            after = progress._replace(number=self.ordered_count, seen=progress.seen | 1 << number)
-        meets = self._demands_met(key) if progress.owed else 0
-        return self._members(self.shape.value(key), meets, after, test)
-
-    def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
-        after = Progress(self.ordered_count, progress.seen, progress.size, progress.owed)
-        return self._members(region.schema, region.demands, after, test)
+            first, seen = self.ordered_count if self._others_wait else first, seen | 1 << number
+        # Twice as quick as calling the class, and it runs for every key on offer.
+        return tuple.__new__(Progress, (first, seen, size, owed))
 
     def _demands_met(self, key: str) -> int:
         return sum(1 << n for n, demand in enumerate(self.shape.demands) if demand.accepts(key))
@@ -247,13 +262,16 @@ class ObjectPlan:
             each for each in members if test(each.schema) and self.can_finish(each.progress, test)
         ]
 
-    def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
-        """Whether the counts and demands can still be met. Required values are not tested."""
-        shape = self.shape
+    def _least_size(self, progress: Progress) -> int:
         # This runs for every key on offer, so it must not go through them all in turn.
         ordered = self._ordered_required
         size = progress.size + len(ordered) - bisect_left(ordered, progress.number)
-        size += (self._unordered_required & ~progress.seen).bit_count()
+        return size + (self._unordered_required & ~progress.seen).bit_count()
+
+    def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
+        """Whether the counts and demands can still be met. Required values are not tested."""
+        shape = self.shape
+        size = self._least_size(progress)
         if max(size, shape.least) > self.most:
             return False
         if size < shape.least and not any(test(region.schema) for region in self.regions):

@@ -1,31 +1,33 @@
 """Positions within an object.
 
-A named key is a literal. Where other keys may come, a key is a string that a reader sorts out:
-it may be named, or have been used, or be new.
+A named key is a literal, or one of a lookup's words if there are many. Where other keys may come, a
+key is a string that a reader sorts out: it may be named, or have been used, or be new.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
+from itertools import islice
 
 from guided.fsm.lengths import is_sure
+from guided.fsm.lookups import Destinations, Lookup, numbers_in, without_lookups
 from guided.fsm.outlines import Outlined
 from guided.fsm.position import Edge, Edges, Position, Shortcuts, Union
 from guided.regex.finite import without_dead_ends
-from guided.regex.lexemes import text_lexeme
-from guided.regex.spelling import JSON_STRING
 from guided.regex.terms import ANY_TEXT
 from guided.schema.constants import string_spellings
 from guided.schema.emptiness import is_inhabited
 from guided.schema.frames import Frame, InFrame
+from guided.schema.named_keys import lookup_edges, split_keys
 from guided.schema.nodes import Schema
-from guided.schema.object_plan import Member, Progress, Region, ordered_progress, plan_of
+from guided.schema.object_plan import Member, ObjectPlan, Progress, Region, plan_of
+from guided.schema.scalars import string_lexeme
 from guided.schema.shapes import Objects
-from guided.schema.sizes import members_owed, size_of
+from guided.schema.sizes import members_owed, size_of, size_ranking
 from guided.schema.string_reader import StringReader, StringSlot
 from guided.schema.taken import Taken
 
-_ANY_KEY = text_lexeme(ANY_TEXT, JSON_STRING)
+_ANY_KEY = string_lexeme(ANY_TEXT)
 
 
 class ObjectFrame(Frame[Objects]):
@@ -53,38 +55,34 @@ class ObjectFrame(Frame[Objects]):
 
     def has_room(self, progress: Progress) -> bool:
         plan = self.plan
-        return (
-            (self.after_free_key is not None and plan.is_plain)
-            or not plan.can_close(progress)
-            or any(plan.other_members(progress, region, is_inhabited) for region in plan.regions)
-            or any(self.key_edges(progress, n, None) for n in plan.next_numbers(progress))
-        )
-
-    def named_edges(self, progress: Progress, taken: Taken | None) -> list[Edge]:
-        edges: list[Edge] = []
-        known = self._ordered_edges.get  # spares a call for each key that was on offer before
-        for number in self.plan.next_numbers(progress):
-            edges += known(number) or self.key_edges(progress, number, taken)
-        return edges
+        if (self.after_free_key is not None and plan.is_plain) or not plan.can_close(progress):
+            return True
+        if any(plan.other_members(progress, region, is_inhabited) for region in plan.regions):
+            return True
+        _, optional = plan.next_keys(progress)
+        return any(plan.named_members(progress, n, is_inhabited) for n in numbers_in(optional))
 
     def key_edges(self, progress: Progress, number: int, taken: Taken | None) -> Edges:
-        """The spellings of a named key: none, if it cannot come."""
+        """The spellings of a named key that order allows: none, if it cannot come."""
         plan = self.plan
-        # What follows such a key is the same wherever it comes, so the ways through join.
-        is_shared = plan.is_plain and progress.number <= number < plan.ordered_count
-        edges = self._ordered_edges.get(number) if is_shared else None
-        if edges is None:
-            edges = ()
-            if is_shared:  # as below, but in a fraction of the time
-                key = plan.keys[number]
-                if (schema := plan.shape.value(key)).inhabited or is_inhabited(schema):
-                    after: Position = AfterKey(self, ordered_progress(number + 1), taken, schema)
-                    for text in string_spellings(key):
-                        edges += ((text, after),)
-                self._ordered_edges[number] = edges
-            elif members := plan.named_members(progress, number, is_inhabited):
-                after = self.after_key(members, taken)
-                edges = tuple([(text, after) for text in string_spellings(plan.keys[number])])
+        if not plan.is_plain:
+            members = plan.named_members(progress, number, is_inhabited)
+            spellings = string_spellings(plan.keys[number]) if members else ()
+            after = self.after_key(members, taken)
+            return tuple([(text, after) for text in spellings])
+        # Until an unordered key has come, what follows a key is the same wherever it comes.
+        is_shared = number < plan.ordered_count and not progress.seen and taken is None
+        if is_shared and (edges := self._ordered_edges.get(number)) is not None:
+            return edges
+        spellings, schema = plan.spelt_keys.get(number) or _spelt_key(plan, number)
+        after = AfterKey(self, plan.after_named(progress, number), taken, schema)
+        edges = (
+            ((spellings[0], after),)
+            if len(spellings) == 1
+            else tuple([(text, after) for text in spellings])
+        )
+        if is_shared:
+            self._ordered_edges[number] = edges
         return edges
 
     def after_key(self, members: list[Member], taken: Taken | None) -> Position:
@@ -111,44 +109,95 @@ class InObject(InFrame):
         return type(self).__name__, self.frame.shape, self.progress, count
 
 
+def _spelt_key(plan: ObjectPlan, number: int) -> tuple[tuple[bytes, ...], Schema]:
+    key = plan.keys[number]
+    schema = plan.shape.value(key)
+    spellings = string_spellings(key) if schema.inhabited or is_inhabited(schema) else ()
+    plan.spelt_keys[number] = spellings, schema
+    return spellings, schema
+
+
 class BeforeKey(InObject):
     """After a key's opening quote."""
 
     __slots__ = ()
 
     def find_edges(self) -> Edges:
-        frame, plan, progress = self.frame, self.frame.plan, self.progress
+        frame, plan, progress, taken = self.frame, self.frame.plan, self.progress, self.taken
         others: list[Edge] = []
         if plan.regions and plan.allows_other_keys(progress):
             for region in plan.regions:
                 if members := plan.other_members(progress, region, is_inhabited):
                     slot = OtherKey(self, region, members)
-                    if region.term is ANY_TEXT and plan.is_plain and plan.can_close(progress):
-                        slot.reads_named_keys = True  # so they need no threads of their own
-                        return ((_ANY_KEY, StringReader(slot)),)
+                    if region.term is ANY_TEXT and plan.is_plain:
+                        return self._any_key_edges(slot)
                     term = without_dead_ends(region.term, slot.special_texts(""))
-                    others.append((text_lexeme(term, JSON_STRING), StringReader(slot)))
-        return (*frame.named_edges(progress, self.taken), *others)
+                    others.append((string_lexeme(term), StringReader(slot)))
+        numbers, many = split_keys(plan, progress)
+        edges: list[Edge] = []
+        for number in numbers:
+            edges += frame.key_edges(progress, number, taken)
+        if many:
+            edges += lookup_edges(plan, many, string_spellings, NamedKey(frame, progress, taken))
+        return (*edges, *others)
+
+    def _any_key_edges(self, slot: OtherKey) -> Edges:
+        """The reader takes named keys too. One required key keeps an edge, to lead to the end."""
+        required, optional = self.frame.plan.next_keys(self.progress)
+        first = required & -required
+        slot.named_keys = (required | optional) ^ first
+        slot.may_be_last = not first
+        edges = (
+            self.frame.key_edges(self.progress, first.bit_length() - 1, self.taken) if first else ()
+        )
+        return (*edges, (_ANY_KEY, StringReader(slot)))
 
     def shortcuts(self) -> Shortcuts:
-        owed = members_owed(self.frame.plan, self.progress)
-        return self.frame.way_out(owed - len(',"')) if owed and is_sure(owed) else self.expand()
+        plan = self.frame.plan
+        owed = members_owed(plan, self.progress)
+        if owed and is_sure(owed):
+            return self.frame.way_out(owed - len(',"'))
+        if owed or not plan.is_plain:
+            return without_lookups(self.expand())
+        edges: list[Edge] = []
+        for edge in self.expand():
+            if isinstance(lookup := edge[1], Lookup):
+                on_offer = (n for n in size_ranking(plan)[0] if lookup.entries.words >> n & 1)
+                edges += lookup.plain_edges(islice(on_offer, 1))
+            else:
+                edges.append(edge)
+        return edges
+
+
+class NamedKey(InObject, Destinations):
+    """One of many named keys."""
+
+    __slots__ = ()
+
+    def after_word(self, number: int) -> Position:
+        return self.frame.key_edges(self.progress, number, self.taken)[0][1]
+
+    def farthest(self) -> Position:
+        if not self.frame.plan.is_plain:
+            return super().farthest()
+        return AfterKey(self.frame, self.progress, self.taken, size_ranking(self.frame.plan)[1])
 
 
 class OtherKey(InObject, StringSlot):
     """A key from one region, unless it turns out to be named or taken."""
 
-    __slots__ = ("members", "reads_named_keys", "region")
+    __slots__ = ("may_be_last", "members", "named_keys", "region")
 
     def __init__(self, before: BeforeKey, region: Region, members: list[Member]) -> None:
         super().__init__(before.frame, before.progress, before.taken)
         self.region = region
         self.members = members
-        self.reads_named_keys = False
+        self.named_keys = 0  # a bit for each that it takes too
+        self.may_be_last = False  # any key may come, and the object may close after it
 
     def special_texts(self, prefix: str) -> Collection[str]:
         named = self.frame.plan.key_texts.after(prefix)
-        return named + self.taken.texts_after(prefix) if self.taken else named
+        return [*named, *self.taken.texts_after(prefix)] if self.taken else named
 
     def after_text(self, text: str) -> Position | None:
         frame = self.frame
@@ -157,14 +206,15 @@ class OtherKey(InObject, StringSlot):
             if self.taken and text in self.taken:
                 return None
             return frame.after_key(self.members, Taken(text, self.taken))
-        edges = frame.key_edges(self.progress, number, self.taken) if self.reads_named_keys else ()
+        is_offered = self.named_keys >> number & 1
+        edges = frame.key_edges(self.progress, number, self.taken) if is_offered else ()
         return edges[0][1] if edges else None
 
     def after_other_text(self) -> Position:
         return self.frame.after_key(self.members, self.taken)
 
     def outlines(self) -> Sequence[Outlined] | None:
-        return self.frame.after_free_key if self.reads_named_keys else None
+        return self.frame.after_free_key if self.may_be_last else None
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.region

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
-from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
 from guided.fsm.memo import STATES, Ledger
 from guided.fsm.outlines import Outline, Outlined
 from guided.fsm.position import Position
+from guided.schema.number_ranges import loaded_value
 from guided.schema.shapes import Scalar
 from guided.schema.string_reader import StringReader
 
@@ -43,6 +43,6 @@ class Offer(NamedTuple):
 def scalars_in(text: bytes) -> frozenset[Scalar | None]:
     """All that the rest of a document holds, keys included. `text` starts right after a value."""
     return frozenset(
-        StringReader.decode(string) if string else Decimal(number.decode()) if number else word
+        StringReader.decode(string) if string else loaded_value(number) if number else word
         for string, number, word in _SCALAR.findall(text)
     )

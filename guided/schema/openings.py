@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from guided.fsm.lexeme import Lexeme
-from guided.schema.emptiness import has_value
-from guided.schema.expansion import shapes_of
+from guided.schema.closing import written_shapes
 from guided.schema.nodes import Schema
 from guided.schema.scalars import scalar_lexemes
 from guided.schema.shapes import Arrays, Objects
@@ -20,11 +19,9 @@ def openings(schema: Schema) -> Openings:
     if found is None:
         scalars: dict[Lexeme | bytes, None] = {}
         containers: list[Arrays | Objects] = []
-        for shape in shapes_of(schema):
-            if not has_value(shape):
-                continue
+        for shape in written_shapes(schema):
             if isinstance(shape, (Arrays, Objects)):
-                containers.insert(0 if shape is schema.witness else len(containers), shape)
+                containers.append(shape)
             else:
                 scalars.update(dict.fromkeys(scalar_lexemes(shape)))
         found = schema.openings = (tuple(scalars), tuple(containers))

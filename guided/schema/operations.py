@@ -78,9 +78,11 @@ def _intersect_objects(first: Objects, second: Objects) -> Objects:
         rules=tuple(dict.fromkeys(first.rules + second.rules)),
         required=required,
         order=dict.fromkeys([*first.order, *second.order]) if second.order else first.order,
+        orders_optional=first.orders_optional or second.orders_optional,
         least=max(first.least, second.least),
         most=min(first.most, second.most),
         demands=tuple(dict.fromkeys(first.demands + second.demands)),
+        names=first.names.joined(second.names),
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from guided.errors import ConstraintError, GuidedError, LimitError, brief
 from guided.schema import keywords as kinds
 from guided.schema.constants import constant_schema
 from guided.schema.formats import find_format
+from guided.schema.key_options import KeyOptions
 from guided.schema.keywords import Source
 from guided.schema.nodes import (
     ANYTHING,
@@ -31,7 +32,9 @@ from guided.schema.references import SCOPE_KEYWORDS, Resolver, Scope
 from guided.schema.shapes import (
     ALL_SHAPES,
     BY_TYPE,
+    NO_NAMES,
     Arrays,
+    Names,
     Objects,
     Shape,
     Strings,
@@ -63,7 +66,7 @@ class Reader:
         self,
         document: object,
         documents: Mapping[str, object] | None,
-        keeps_order: bool,
+        options: KeyOptions,
         lenient: bool,
         too_costly: Mapping[tuple[str, str], str],
     ) -> None:
@@ -74,7 +77,7 @@ class Reader:
         self.combinations: list[tuple[Schema, Place, str]] = []
         self.intricate_shapes: list[tuple[Shape, Place, str]] = []  # likewise
         self._document = document
-        self._keeps_order = keeps_order
+        self._options = options
         self._lenient = lenient
         self._deepest = min(MAX_DEPTH, limits.current.nesting)
         self._too_costly = too_costly
@@ -130,6 +133,10 @@ class Reader:
     def source(self, raw: dict[str, Any], scope: Scope, place: Place) -> Source:
         if not SCOPE_KEYWORDS.isdisjoint(raw):
             scope = self.resolver.enter(scope, raw)
+        if None in raw.values():  # as clients send the fields that they did not set
+            if raw.get("type", "") is None:
+                self.notes.add(place, "type", 'ignored: null counts as absent; the type is "null"')
+            raw = {name: each for name, each in raw.items() if each is not None or name == "const"}
         source = Source(raw, scope, place)
         if "$ref" in raw and scope.draft is not None and scope.draft <= 7:
             ignored, why = kinds.ASSERTIONS.intersection(raw) - {"$ref"}, "beside $ref in"
@@ -203,7 +210,7 @@ class Reader:
                 raise refusal(source.place, "type", problem)
             if name == "object" and not kinds.OBJECT.isdisjoint(keywords):
                 shapes.append(members := Objects())
-                fill = partial(fill_object, members, read=self.read, keeps_order=self._keeps_order)
+                fill = partial(fill_object, members, read=self.read, options=self._options)
                 self._queue.append((fill, source))
                 if "patternProperties" in keywords:
                     self.intricate_shapes.append((members, source.place, "patternProperties"))
@@ -238,6 +245,8 @@ class Reader:
                 yield from options
             elif keyword == "anyOf" or len(options) < 2:
                 union = any_of(options)
+                if union is ANYTHING and len(options) > 1 and not self._options.undeclared_keys:
+                    union = AnyOf(tuple(options))  # the other options may name keys
                 # A chain of unions is worked out from its far end, so that it never gets deep.
                 is_chain = any(isinstance(option, AnyOf) for option in options)
                 yield self._watched(union, place, keyword) if is_chain else union
@@ -255,15 +264,27 @@ class Reader:
                 for name in ("if", "then", "else")
             )
             yield self._watched(_conditional(condition, then, otherwise), place, keyword)
+            if isinstance(value, dict):
+                tested = self.source(value, scope, (place, keyword)).keywords
+                for names in map(tested.get, ("properties", "required")):
+                    yield self._naming(names if isinstance(names, (dict, list, tuple)) else ())
         elif keyword in kinds.DEPENDENCIES:
             for key, raw in source.mapping(keyword).items():
                 yield self._read_dependency(source, keyword, key, raw)
+            yield self._naming(source.mapping(keyword))
         elif keyword == "propertyNames" or keyword in kinds.UNEVALUATED:
             node = KeyNames(()) if keyword == "propertyNames" else Between(())
             self._queue.append((partial(self._fill_node, node, keyword), source))
             yield self._watched(node, place, keyword)
         elif keyword in kinds.DRAFT_3:
             raise refusal(place, keyword, "belongs to draft 3, which is not supported")
+
+    def _naming(self, keys: Collection[object]) -> Schema:
+        """A key that a condition asks about may come whether or not the condition holds."""
+        if self._options.undeclared_keys or not keys:
+            return ANYTHING
+        names = Names(dict.fromkeys([key for key in keys if isinstance(key, str)]))
+        return keyword_schema(Objects(names=names))
 
     def _read_reference(self, source: Source, keyword: str) -> Schema:
         keywords, scope, place = source
@@ -294,9 +315,9 @@ class Reader:
         if keyword == "dependentRequired" or (
             keyword == "dependencies" and isinstance(raw, (list, tuple))
         ):
-            then = keyword_schema(
-                Objects(required=dict.fromkeys(source.names(keyword, raw), False))
-            )
+            keys = dict.fromkeys(source.names(keyword, raw), False)
+            names = NO_NAMES if self._options.undeclared_keys else Names(keys)
+            then = keyword_schema(Objects(required=keys, names=names))
         else:
             then = self.read(raw, source.scope, (source.place, keyword, key))
         schema = _conditional(keyword_schema(Objects(properties={key: NEVER})), ANYTHING, then)

@@ -105,7 +105,7 @@ class Catalogue:
         draft = declared_draft(source, draft)
         keyword, identifier = _identifier(source, draft)
         address = identifier.partition("#")[0]
-        if not address or ("$ref" in source and draft in (4, 6, 7)):
+        if not address or (source.get("$ref") is not None and draft in (4, 6, 7)):
             return resource, draft
         doubtful = (keyword == "id" and is_undeclared) or id(source) in self._below_unknown_keywords
         uri = join((resource if doubtful else resource.firm).uri, address)
@@ -218,7 +218,7 @@ def _identifier(source: dict[str, Any], draft: int | None) -> tuple[str, str]:
 
 def _add_anchors(source: dict[str, Any], location: Location) -> None:
     names = [source.get("$anchor"), source.get("$dynamicAnchor")]
-    if "$ref" not in source or location.draft not in (4, 6, 7):
+    if source.get("$ref") is None or location.draft not in (4, 6, 7):
         names.append(unquote(_identifier(source, location.draft)[1].partition("#")[2]))
     for resource in {location.resource, location.resource.firm}:
         for name in names:

@@ -6,9 +6,10 @@ much as the text that is written needs, and a recursive schema stays finite.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from guided.regex import terms
@@ -74,6 +75,44 @@ class Demand(NamedTuple):
         return key not in self.exempt and matches(self.term, key)
 
 
+class Names(NamedTuple):
+    """What the schemas that an object satisfies say of its keys, for `closing.py`.
+
+    Those that it fails say nothing, so a complement has none.
+    """
+
+    keys: Mapping[str, object] = MappingProxyType({})
+    patterns: tuple[Term, ...] = ()
+    has_properties: bool = False
+    speaks_of_others: bool = False  # as `additionalProperties` does
+
+    @property
+    def closes(self) -> bool:
+        return self.has_properties and not self.speaks_of_others
+
+    def joined(self, other: Names) -> Names:
+        if self is NO_NAMES or other is NO_NAMES:
+            return other if self is NO_NAMES else self
+        return Names(
+            {**self.keys, **other.keys},
+            tuple(dict.fromkeys(self.patterns + other.patterns)),
+            self.has_properties or other.has_properties,
+            self.speaks_of_others or other.speaks_of_others,
+        )
+
+    def adds_to(self, other: Names) -> bool:
+        """Whether an object with the `other` names would take more keys with these too."""
+        return not other.speaks_of_others and (
+            self.speaks_of_others
+            or not self.keys.keys() <= other.keys.keys()
+            or not set(self.patterns) <= set(other.patterns)
+        )
+
+
+NO_NAMES = Names()
+ANY_NAMES = Names(speaks_of_others=True)
+
+
 @dataclass(eq=False, slots=True)
 class Objects:
     """`rest`, and each of the `rules` whose term matches, hold for keys not in `properties`."""
@@ -82,10 +121,12 @@ class Objects:
     properties: dict[str, Schema] = field(default_factory=dict)
     rules: tuple[tuple[Term, Schema], ...] = ()
     required: dict[str, bool] = field(default_factory=dict)  # whether each has a place in the order
-    order: Collection[str] = ()  # the keys that come first; others may come in any order
+    order: Collection[str] = ()  # the declared keys, unless any order will do
+    orders_optional: bool = False  # or else only the required ones keep that order
     least: int = 0
     most: int = UNBOUNDED
     demands: tuple[Demand, ...] = ()
+    names: Names = NO_NAMES
     plan: Any = None  # kept here by `object_plan.py`
 
     def value(self, key: str) -> Schema:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from heapq import nsmallest
 from itertools import accumulate
 
-from guided.fsm.lengths import DOUBT, length_of
+from guided.fsm.lengths import DOUBT, is_sure, length_of
 from guided.schema import array_plan, object_plan
 from guided.schema.constants import string_spellings
 from guided.schema.distinct_sizes import FREE_DETOUR, distinct_size
@@ -136,6 +136,18 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
         cheaper = [each for each in named if each < other]
         total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
     return total + DOUBT
+
+
+def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
+    """The named keys, shortest member first, and the longest value, or one that is in doubt."""
+    if plan.size_ranking is None:
+        values = {n: plan.shape.value(key) for n, key in enumerate(plan.keys)}
+        values = {n: value for n, value in values.items() if size_of(value) < math.inf}
+        plan.size_ranking = (
+            sorted(values, key=lambda number: _member(plan, number, size_of)),
+            max(values.values(), key=lambda each: (not is_sure(size_of(each)), size_of(each))),
+        )
+    return plan.size_ranking
 
 
 def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, float], float]:

@@ -8,12 +8,14 @@ from guided.errors import GuidedError
 from guided.regex import terms
 from guided.regex.derivatives import matches
 from guided.regex.terms import ANY_TEXT, UNBOUNDED
+from guided.schema.constants import as_loaded
+from guided.schema.key_options import KeyOptions
 from guided.schema.keywords import Source
 from guided.schema.nodes import ANYTHING, Schema, all_of
 from guided.schema.numbers import Numbers
 from guided.schema.place import Place, unenforceable
 from guided.schema.references import Scope
-from guided.schema.shapes import Arrays, Objects, Quota, Strings
+from guided.schema.shapes import Arrays, Names, Objects, Quota, Strings
 from guided.work import tick
 
 Read = Callable[[object, Scope, Place], Schema]
@@ -39,9 +41,9 @@ def read_numbers(source: Source, integral: bool) -> Numbers | None:
             if keyword == "multipleOf":
                 bound = Numbers(step=number)
             elif keyword.endswith("inimum"):
-                bound = Numbers(low=number, low_open=is_open)
+                bound = Numbers(low=as_loaded(number, value), low_open=is_open)
             else:
-                bound = Numbers(high=number, high_open=is_open)
+                bound = Numbers(high=as_loaded(number, value), high_open=is_open)
             numbers = numbers and numbers.intersect(bound)
         except GuidedError as error:
             raise unenforceable(source.place, keyword, error) from None
@@ -71,18 +73,24 @@ def fill_array(shape: Arrays, source: Source, read: Read) -> None:
         shape.quotas = (Quota(schema, 0, least, most),) if least or most < UNBOUNDED else ()
 
 
-def fill_object(shape: Objects, source: Source, read: Read, keeps_order: bool) -> None:
+def fill_object(shape: Objects, source: Source, read: Read, options: KeyOptions) -> None:
     keywords, scope, place = source
     shape.properties = properties = {
         key: read(value, scope, (place, "properties", key))
         for key, value in source.mapping("properties").items()
     }
+    keeps_order = options.property_order != "any"
     shape.order = properties if keeps_order else ()
+    shape.orders_optional = options.property_order == "schema"
     required = source.names("required", keywords.get("required", ()))
     shape.required = dict.fromkeys(required, keeps_order)
     shape.least = source.size("minProperties", 0)
     shape.most = source.size("maxProperties", UNBOUNDED)
     rest = read(keywords.get("additionalProperties", True), scope, (place, "additionalProperties"))
+    if not options.undeclared_keys:
+        is_declared = properties.keys() >= shape.required.keys()
+        keys = properties if is_declared else properties | shape.required
+        shape.names = Names(keys, (), "properties" in keywords, "additionalProperties" in keywords)
     if "patternProperties" not in keywords:
         shape.rest = rest
         return
@@ -93,6 +101,8 @@ def fill_object(shape: Objects, source: Source, read: Read, keeps_order: bool) -
         )
         for key, value in source.mapping("patternProperties").items()
     ]
+    if not options.undeclared_keys:
+        shape.names = shape.names._replace(patterns=tuple([term for term, _ in rules]))
     for key, schema in properties.items():
         tick()
         properties[key] = all_of(schema, *[each for term, each in rules if matches(term, key)])

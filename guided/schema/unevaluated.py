@@ -16,7 +16,7 @@ from guided.schema.keywords import REFERENCES, Source
 from guided.schema.nodes import ANYTHING, NEVER, Schema, all_of, any_of, negation
 from guided.schema.place import Place, Refusal, refusal
 from guided.schema.references import Scope
-from guided.schema.shapes import Arrays, Objects, keyword_schema
+from guided.schema.shapes import ANY_NAMES, Arrays, Objects, keyword_schema
 from guided.schema.typed_keywords import item_keywords
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 MAX_WAYS = 256
 MAX_DEPTH = 64
+
+_OTHER_KEYS = keyword_schema(Objects(names=ANY_NAMES))
+_OTHER_KEYS.is_shared = True
 
 Part = TypeVar("Part")
 
@@ -77,16 +80,18 @@ class Unevaluated:
         return any_of([all_of(*way.conditions, self._leftovers(way, rest)) for way in ways])
 
     def _leftovers(self, way: Way, rest: Schema) -> Schema:
-        if way.everything or rest is ANYTHING:
+        if way.everything or (rest is ANYTHING and not self._is_for_objects):
             return ANYTHING
+        if rest is ANYTHING:
+            return _OTHER_KEYS
         if not self._is_for_objects:
             prefix = (ANYTHING,) * way.prefix_length
             return keyword_schema(Arrays(any_of([rest, *way.contained]), prefix))
         properties = dict.fromkeys(way.keys, ANYTHING)
         if not way.patterns:
-            return keyword_schema(Objects(rest, properties))
+            return keyword_schema(Objects(rest, properties, names=ANY_NAMES))
         rule = (terms.negation(terms.either(*way.patterns)), rest)
-        return keyword_schema(Objects(ANYTHING, properties, (rule,)))
+        return keyword_schema(Objects(ANYTHING, properties, (rule,), names=ANY_NAMES))
 
     def _ways(self, raw: object, scope: Scope, place: Place) -> list[Way]:
         if not isinstance(raw, dict):

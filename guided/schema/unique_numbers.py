@@ -15,64 +15,57 @@ from guided.fsm.memo import AUTOMATA
 from guided.fsm.outlines import Outlined, hole
 from guided.fsm.position import END, Edge, Edges, Fixed, OneOfMany, Position, Shortcuts
 from guided.schema.number_lexemes import number_lexeme
-from guided.schema.numbers import MAX_DIGITS, Numbers
+from guided.schema.number_ranges import loaded_value
+from guided.schema.numbers import Numbers
 from guided.schema.offers import Offer, scalars_in
-from guided.schema.shapes import ALL_NUMBERS
 
-# A number this long must head for its end, or it would outgrow what `Numbers` can compare.
-_LONG_NUMBER = MAX_DIGITS // 2
 _NUMBER_BYTES = b"0123456789.-+eE"
 
 _AFTER_NUMBER = Fixed(((hole(0, barred=_NUMBER_BYTES), END),))
 _TO_HOLE = Offer((), lambda _: _AFTER_NUMBER, lambda: _AFTER_NUMBER)
 
-_known_steps: dict[tuple[Lexeme, bytes], list[tuple[bytes, Lexeme]]] = {}
+_known_steps: dict[Lexeme, list[tuple[bytes, Lexeme]]] = {}
 
 
 def number_edges(shape: Numbers, offer: Offer) -> list[Edge]:
     edges: list[Edge] = []
     for piece in shape.without(value for value in offer.taken if isinstance(value, Decimal)):
-        # Only the unconstrained lexeme allows exponents too large to compare.
-        banned = b"eE" if piece == ALL_NUMBERS else b""
-        edges += _Digits(offer, number_lexeme(piece), b"", banned).find_edges()
+        if (lexeme := number_lexeme(piece)) is not None:
+            edges += _Digits(offer, lexeme, b"").find_edges()
     return edges
 
 
-def _steps(lexeme: Lexeme, banned: bytes) -> list[tuple[bytes, Lexeme]]:
+def _steps(lexeme: Lexeme) -> list[tuple[bytes, Lexeme]]:
     """Each next byte of a number and what it leaves, those nearest to the end first."""
-    steps = _known_steps.get((lexeme, banned))
+    steps = _known_steps.get(lexeme)
     if steps is None:
         steps = [
             (bytes([byte]), rest)
             for byte in _NUMBER_BYTES
-            if byte not in banned and (rest := lexeme.step(byte)) is not None
+            if (rest := lexeme.step(byte)) is not None
         ]
         steps.sort(key=lambda step: step[1].shortest())
-        AUTOMATA.store(_known_steps, (lexeme, banned), steps, 200 + 70 * len(steps))
+        AUTOMATA.store(_known_steps, lexeme, steps, 200 + 70 * len(steps))
     return steps
 
 
 class _Digits(OneOfMany):
-    __slots__ = ("banned", "lexeme", "offer", "text")
+    __slots__ = ("lexeme", "offer", "text")
 
     may_have_outlines = True
 
-    def __init__(self, offer: Offer, lexeme: Lexeme, text: bytes, banned: bytes) -> None:
+    def __init__(self, offer: Offer, lexeme: Lexeme, text: bytes) -> None:
         self.edges = None
         self.offer = offer
         self.lexeme = lexeme
         self.text = text
-        self.banned = banned
 
     def find_edges(self) -> Edges:
         edges: list[Edge] = []
         if self.lexeme.accepting:
-            edges += self.offer.after_value(Decimal(self.text.decode())).expand()
-        steps = _steps(self.lexeme, self.banned)
-        if len(self.text) >= _LONG_NUMBER:
-            steps = [step for step in steps if step[1].shortest() < self.lexeme.shortest()]
-        for text, rest in steps:
-            edges.append((text, type(self)(self.offer, rest, self.text + text, self.banned)))
+            edges += self.offer.after_value(loaded_value(self.text)).expand()
+        for text, rest in _steps(self.lexeme):
+            edges.append((text, type(self)(self.offer, rest, self.text + text)))
         return tuple(edges)
 
     def shortcuts(self) -> Shortcuts:
@@ -82,12 +75,12 @@ class _Digits(OneOfMany):
         return shortest_text(self.lexeme), self.offer.stand_in()
 
     def goes_with(self, later: bytes) -> bool:
-        return Decimal((self.text + shortest_text(self.lexeme)).decode()) not in scalars_in(later)
+        return loaded_value(self.text + shortest_text(self.lexeme)) not in scalars_in(later)
 
     def outlines(self) -> Sequence[Outlined]:
         return self.offer.outlined(
-            (self.lexeme, len(self.text), self.banned),
-            lambda: _LooseDigits(_TO_HOLE, self.lexeme, self.text, self.banned),
+            self.lexeme,
+            lambda: _LooseDigits(_TO_HOLE, self.lexeme, self.text),
             500 + len(self.text),
         )
 

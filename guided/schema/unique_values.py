@@ -11,14 +11,15 @@ from typing import Any
 from guided.fsm.position import Edge, Edges, Fixed, Position, Shortcuts, any_position
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexemes import text_lexeme
-from guided.regex.spelling import JSON_STRING
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
 from guided.schema.frames import Frame
 from guided.schema.listed_values import listed_edges
 from guided.schema.nodes import Schema
+from guided.schema.number_ranges import count_written
 from guided.schema.numbers import Numbers
 from guided.schema.offers import Offer
+from guided.schema.scalars import string_encoding
 from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape, Strings
 from guided.schema.string_reader import StringReader, StringSlot
 from guided.schema.taken import Taken
@@ -80,7 +81,8 @@ class UniqueSlot(StringSlot):
             yield from listed_edges(listed, self._offer())
         elif isinstance(shape, Strings):
             term = without_dead_ends(shape.as_term(), _strings(self.taken or ()))
-            yield b'"', Fixed(((text_lexeme(term, JSON_STRING), StringReader(self)),))
+            encoding = string_encoding(shape.term)
+            yield b'"', Fixed(((text_lexeme(term, encoding), StringReader(self)),))
 
     def special_texts(self, prefix: str) -> Collection[str]:
         """Those taken, and those that the next value may be left without."""
@@ -108,7 +110,7 @@ def _listed(shape: Shape, taken_count: int) -> Collection[Scalar] | None:
 def _outnumbers(shape: Constants | Strings | Numbers, count: int) -> bool:
     """Whether it plainly has more than `count` values."""
     if isinstance(shape, Numbers):  # with `not_steps`, counting would try each in turn
-        return not shape.not_steps and shape.count(count + 1) > count
+        return not shape.not_steps and count_written(shape, count + 1) > count
     if isinstance(shape, Strings):
         return _listed(shape, count) is None
     return len(shape.values) > count

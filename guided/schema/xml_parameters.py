@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from functools import partial
-from typing import Literal
 
 from guided.errors import ConstraintError
 from guided.fsm.position import END, Position, Union
 from guided.regex import terms
 from guided.regex.lowering import pattern_term
+from guided.schema.closing import written_shapes
 from guided.schema.constraint import JsonSchema
 from guided.schema.emptiness import has_value
 from guided.schema.expansion import shapes_of
+from guided.schema.key_options import PropertyOrder
 from guided.schema.nodes import NEVER, Schema
 from guided.schema.object_plan import plan_of
 from guided.schema.operations import intersect
@@ -39,12 +40,18 @@ class XmlParameters(JsonSchema):
         schema: object,
         *,
         whitespace: str | None = None,
-        property_order: Literal["schema", "any"] = "schema",
+        undeclared_keys: bool = False,
+        property_order: PropertyOrder = "required",
     ) -> None:
-        super().__init__(schema, whitespace=whitespace, property_order=property_order)
+        super().__init__(
+            schema,
+            whitespace=whitespace,
+            undeclared_keys=undeclared_keys,
+            property_order=property_order,
+        )
         gap = pattern_term(_DEFAULT_GAP if whitespace is None else whitespace)
         self._layout = Layout(gap, self._punctuation)
-        shapes = [each for each in shapes_of(self._root) if isinstance(each, Objects)]
+        shapes = [each for each in written_shapes(self._root) if isinstance(each, Objects)]
         if not shapes:
             raise NoObjects("the schema allows no object")
         writable = [self._writable(shape) for shape in shapes]
@@ -77,7 +84,10 @@ class XmlParameters(JsonSchema):
         return False  # a bare string has no escapes to fall back on
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        options = {name: getattr(self, name) for name in ("whitespace", "property_order")}
+        options = {
+            name: getattr(self, name)
+            for name in ("whitespace", "undeclared_keys", "property_order")
+        }
         return partial(type(self), **options), (self.schema,)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain, product
 from typing import NamedTuple, cast
 
+from guided.fsm.lookups import Destinations, without_lookups
 from guided.fsm.position import Before, Edge, Edges, Fixed, Position, Reader, Shortcuts, Union
 from guided.fsm.words import word_lexemes
 from guided.regex import liveness, terms
@@ -13,8 +14,9 @@ from guided.regex.finite import without_dead_ends
 from guided.regex.lexemes import text_lexeme, text_position
 from guided.regex.spelling import UTF8, Encoding
 from guided.regex.terms import ANY_TEXT, Term
-from guided.schema.emptiness import has_value, is_inhabited
-from guided.schema.expansion import shapes_of
+from guided.schema.closing import written_shapes
+from guided.schema.emptiness import is_inhabited
+from guided.schema.named_keys import lookup_edges, split_keys
 from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, ObjectPlan, Progress
 from guided.schema.punctuation import Punctuation
@@ -46,7 +48,7 @@ class Layout:
         """Before a value and its closing tag."""
         ways: list[Position] = []
         as_json: list[Shape] = []
-        for shape in filter(has_value, shapes_of(schema)):
+        for shape in written_shapes(schema):
             if isinstance(shape, Strings):
                 ways += _strings(shape, then)
             elif isinstance(shape, Constants):
@@ -58,7 +60,7 @@ class Layout:
                 as_json.append(shape)
         if as_json:
             rest = Schema(tuple(as_json))
-            rest.witness = schema.witness
+            rest.written = rest.shapes
             closing = Fixed(((self._closing, then),))
             ways.append(text_position(self.gap, Value([], rest, closing, self._punctuation, 1)))
         return Union(ways)
@@ -139,14 +141,18 @@ class BetweenParameters(Position):
         if plan.can_close(self.progress):
             return ((0, text_position(layout.gap, then)),)
         nearest = next(chain(self._declared_names(), self._other_names(only_onward=True)))
-        return ((layout.opening, Fixed((nearest,))),)
+        return ((layout.opening, Fixed(without_lookups([nearest])[:1])),)
 
     def _declared_names(self) -> Iterator[Edge]:
         plan = self.parameters.plan
-        for number in plan.next_numbers(self.progress):
+        numbers, many = split_keys(plan, self.progress)
+        for number in numbers:
             if members := plan.named_members(self.progress, number, is_inhabited):
                 after = self.parameters.after_name(members, self.taken)
-                yield plan.keys[number].encode() + b">", after
+                yield _spell_name(plan.keys[number])[0], after
+        if many:
+            leads = _DeclaredName(self.parameters, self.progress, self.taken)
+            yield from lookup_edges(plan, many, _spell_name, leads)
 
     def _other_names(self, only_onward: bool = False) -> Iterator[Edge]:
         """`only_onward` leaves out members that lead back here, as a shortcut must not."""
@@ -162,6 +168,18 @@ class BetweenParameters(Position):
                 lexeme = text_lexeme(without_dead_ends(region.term, refused), _NAME)
                 stand_in = self.parameters.after_name(members, self.taken)
                 yield lexeme, _NameReader(self, members, stand_in, "", refused)
+
+
+def _spell_name(key: str) -> tuple[bytes]:
+    return (key.encode() + b">",)
+
+
+class _DeclaredName(BetweenParameters, Destinations):
+    __slots__ = ()
+
+    def after_word(self, number: int) -> Position:
+        members = self.parameters.plan.named_members(self.progress, number, is_inhabited)
+        return self.parameters.after_name(members, self.taken)
 
 
 class _NameReader(Reader):

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+from functools import partial
+
 from guided import limits
 from guided.composition.combinators import Composite
 from guided.errors import ConstraintError, brief
 from guided.fsm.position import END, Position
 from guided.schema.json_text import parse_json
+from guided.schema.key_options import KeyOptions, PropertyOrder
 from guided.snapshots import Snapshot
 from guided.tags.reader import read_structural_tag
 from guided.text_files import BYTE_ORDER_MARK, TextError, decode
@@ -18,15 +22,23 @@ class StructuralTag(Composite):
 
     `tag` is a dict, JSON text or a Pydantic object: `{"type": "structural_tag", "format": ...}`,
     the format by itself, or the older form with `structures` and `triggers`. What another engine
-    may enforce but this one cannot raises `UnsupportedTagError`.
+    may enforce but this one cannot raises `UnsupportedTagError`. `undeclared_keys` and
+    `property_order` apply to each schema in it, as in `JsonSchema`.
     """
 
     @metered(COMPILE)
-    def __init__(self, tag: object) -> None:
+    def __init__(
+        self,
+        tag: object,
+        *,
+        undeclared_keys: bool = False,
+        property_order: PropertyOrder = "required",
+    ) -> None:
+        self._options = KeyOptions(undeclared_keys, property_order)
         self.tag = tag
         document = _parsed(tag)
         self._source = Snapshot(document, "the structural tag")
-        super().__init__([read_structural_tag(document)])
+        super().__init__([read_structural_tag(document, self._options)])
 
     def start(self, then: Position = END) -> Position:
         return self.parts[0].start(then)
@@ -34,8 +46,9 @@ class StructuralTag(Composite):
     def __repr__(self) -> str:
         return f"StructuralTag({brief(self.tag)})"
 
-    def __reduce__(self) -> tuple[type[StructuralTag], tuple[object]]:
-        return type(self), (self.tag if isinstance(self.tag, (str, bytes)) else self._source,)
+    def __reduce__(self) -> tuple[object, tuple[object]]:
+        tag = self.tag if isinstance(self.tag, (str, bytes)) else self._source
+        return partial(type(self), **asdict(self._options)), (tag,)
 
 
 def _parsed(tag: object) -> object:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from guided.constraint import Constraint, Note
 from guided.fsm.position import END, Position
 from guided.grammar.constraint import Grammar, Syntax
 from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
+from guided.schema.key_options import KeyOptions
 from guided.schema.place import pointer
 from guided.schema.xml_parameters import NoObjects, XmlParameters
 from guided.tags.fields import Field, Members
@@ -48,7 +50,7 @@ class Located(Constraint):
         return self.inner.always_finishes_with(single_bytes)
 
 
-def read_json_schema(members: Members) -> Constraint:
+def read_json_schema(members: Members, options: KeyOptions) -> Constraint:
     style = members.take("style", "json")
     if style.text() not in _STYLES:
         raise style.unsupported(
@@ -57,20 +59,21 @@ def read_json_schema(members: Members) -> Constraint:
     excludes = members.take("excludes", ())
     if excludes.items():
         raise excludes.unsupported("'excludes' is not supported within a schema's strings")
+    is_any_order = members.take("any_order", False).flag()
     return schema_constraint(
         members.take("json_schema"),
+        replace(options, property_order="any") if is_any_order else options,
         style.text(),
-        members.take("any_order", False).flag(),
         members.take("max_whitespace_cnt", None).limit(),
     )
 
 
-def read_qwen_xml_parameter(members: Members) -> Constraint:
-    return schema_constraint(members.take("json_schema"), "qwen_xml")
+def read_qwen_xml_parameter(members: Members, options: KeyOptions) -> Constraint:
+    return schema_constraint(members.take("json_schema"), options, "qwen_xml")
 
 
 def schema_constraint(
-    schema: Field, style: str = "json", any_order: bool = False, most_blanks: int | None = None
+    schema: Field, options: KeyOptions, style: str = "json", most_blanks: int | None = None
 ) -> Constraint:
     gap = None if most_blanks is None else rf"[ \t\n\r]{{0,{min(most_blanks, _MOST_BLANKS)}}}"
     with schema.blamed():
@@ -78,7 +81,8 @@ def schema_constraint(
             constraint = _STYLES[style](
                 schema.value,
                 whitespace=gap,
-                property_order="any" if any_order else "schema",
+                undeclared_keys=options.undeclared_keys,
+                property_order=options.property_order,
             )
             return Located(constraint, schema)
         except NoObjects:

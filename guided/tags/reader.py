@@ -11,6 +11,7 @@ from guided.composition import Either, FreeText, Repeat, Sequence, Token
 from guided.composition.combinators import Composite, Deferred
 from guided.composition.text import ShortFreeText
 from guided.constraint import Constraint
+from guided.schema.key_options import KeyOptions
 from guided.tags import leaves
 from guided.tags.fields import Field, Members
 from guided.tags.triggers import Interrupted, Tag, by_text, by_token, literal, watched
@@ -28,16 +29,16 @@ class Scope(NamedTuple):
     end_tokens: tuple[int | str, ...] = ()
 
 
-def read_structural_tag(document: object) -> Constraint:
+def read_structural_tag(document: object, options: KeyOptions) -> Constraint:
     root = Field(document, None)
     members = Members(root)
     if members.take("type", "structural_tag").text() != "structural_tag":
-        constraint = _Reader().read(root, Scope())
+        constraint = _Reader(options).read(root, Scope())
     else:
         if "structures" in members:
-            constraint = _Reader().structures(members)
+            constraint = _Reader(options).structures(members)
         else:
-            constraint = _Reader().read(members.take("format"), Scope())
+            constraint = _Reader(options).read(members.take("format"), Scope())
         members.finish()
     if isinstance(constraint, Composite) and constraint.depth >= limits.current.nesting:
         raise root.too_large(
@@ -47,7 +48,8 @@ def read_structural_tag(document: object) -> Constraint:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, options: KeyOptions) -> None:
+        self._options = options
         self._formats = 0  # counted, since a dict may use one part many times over
 
     def read(self, field: Field, scope: Scope) -> Constraint:
@@ -55,6 +57,8 @@ class _Reader:
         kind = members.take("type")
         if kind.text() in _LEAVES:
             constraint = _LEAVES[kind.text()](members)
+        elif kind.text() in _SCHEMAS:
+            constraint = _SCHEMAS[kind.text()](members, self._options)
         elif kind.text() in _FORMATS:
             constraint = _FORMATS[kind.text()](self, members, scope)
         else:
@@ -204,7 +208,7 @@ class _Reader:
         for field in members.take("structures").items(may_be_empty=False):
             inner, _ = self._enter(field, Scope())
             begin, end = inner.take("begin").text(), inner.take("end").text()
-            content = leaves.schema_constraint(inner.take("schema"))
+            content = leaves.schema_constraint(inner.take("schema"), self._options)
             tags.append(Tag(begin, Deferred(Sequence(content, literal(end))), field))
             inner.finish()
         return by_text(_group_by_text(members.take("triggers"), tags), [], members.field).repeated()
@@ -283,10 +287,12 @@ def _looped(members: Members, free: Interrupted) -> Constraint:
 _LEAVES: dict[str, Callable[[Members], Constraint]] = {
     "const_string": _const_string,
     "grammar": leaves.read_grammar,
-    "json_schema": leaves.read_json_schema,
-    "qwen_xml_parameter": leaves.read_qwen_xml_parameter,
     "regex": leaves.read_regex,
     "token": _token,
+}
+_SCHEMAS: dict[str, Callable[[Members, KeyOptions], Constraint]] = {
+    "json_schema": leaves.read_json_schema,
+    "qwen_xml_parameter": leaves.read_qwen_xml_parameter,
 }
 _FORMATS: dict[str, Callable[[_Reader, Members, Scope], Constraint]] = {
     "any_text": _Reader.any_text,

@@ -57,8 +57,11 @@ class Engine(ABC):
 
 
 class Guided(Engine):
+    """Schemas mean what the specification says, as the labels of their instances do."""
+
     name = "guided"
     distribution = "guided-decoding"
+    undeclared_keys = True
 
     def __init__(self, encoding: tiktoken.Encoding) -> None:
         import guided
@@ -78,11 +81,19 @@ class Guided(Engine):
     def compile(self, case: Case) -> Any:
         if case.syntax != "json":
             return self.library.compile(self.library.Grammar(case.schema), self.vocabulary)
-        return self.library.compile(self.library.JsonSchema(case.schema), self.vocabulary)
+        schema = self.library.JsonSchema(case.schema, undeclared_keys=self.undeclared_keys)
+        return self.library.compile(schema, self.vocabulary)
 
     def start(self, compiled: Any) -> Cursor:
         matcher = compiled.matcher()
         return Cursor(partial(matcher.fill_bitmask, self.bitmask, 0), matcher.advance)
+
+
+class GuidedClosed(Guided):
+    """Default options, under which a valid instance with an undeclared key is rejected."""
+
+    name = "guided-closed"
+    undeclared_keys = False
 
 
 class GuidedWithBudget(Guided):
@@ -173,5 +184,6 @@ class XGrammar(Engine):
 
 
 ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Guided, LLGuidance, XGrammar)
+    engine.name: engine for engine in (Guided, GuidedClosed, LLGuidance, XGrammar)
 }
+USUAL_ENGINES = (Guided.name, LLGuidance.name, XGrammar.name)

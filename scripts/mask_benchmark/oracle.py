@@ -1,9 +1,10 @@
-"""Judges a text with `jsonschema`, made exact about numbers and given ECMA-262 patterns."""
+"""Judges a text with `jsonschema`, made exact about multiples and given ECMA-262 patterns."""
 
 from __future__ import annotations
 
 import functools
 import json
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import date
@@ -31,7 +32,6 @@ _ESCAPE = r"\\u\{\w+\}|\\u[dD][89abAB]\w\w\\u[dD]\w{3}|\\c[A-Za-z]|\\."
 _PIECE = regex.compile(rf"\[(?:\\.|[^\]\\])*\]|{_ESCAPE}|.", regex.DOTALL)
 _CLASS_PIECE = regex.compile(rf"{_ESCAPE}|.", regex.DOTALL)
 _MODULES_THAT_MATCH = ("_keywords", "_legacy_keywords", "_utils")
-_MAX_EXPONENT = 10_000
 
 # The formats that `jsonschema` checks to the letter without further packages. Two more follow.
 _FORMATS = jsonschema.FormatChecker(["ipv4", "ipv6", "uuid"])
@@ -65,9 +65,11 @@ def find_fault(schema_json: str, text: bytes) -> str | None:
 
 
 def _number(text: str) -> Decimal:
-    """`Decimal` has a largest exponent. One that is merely huge compares alike with any bound."""
-    digits, _, exponent = text.lower().partition("e")
-    return Decimal(f"{digits}e{max(-(10**9), min(int(exponent or 0), 10**9))}")
+    """What `json.loads` makes of it, as a decimal, so that 0.3 is a multiple of 0.1."""
+    double = float(text)
+    if math.isinf(double):
+        raise ValueError(f"{text[:40]} loads as infinity")
+    return Decimal(double if abs(double) >= 2**53 else repr(double))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -79,7 +81,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1)
 def _validator(schema_json: str) -> Any:
-    schema = json.loads(schema_json, parse_float=Decimal)
+    schema = json.loads(schema_json, parse_float=_number)
     stock = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     # The default registry would fetch remote documents.
     return _exact(stock)(schema, registry=referencing.Registry(), format_checker=_FORMATS)
@@ -109,8 +111,6 @@ def _is_integer(checker: object, instance: object) -> bool:
 
 def _multiple_of(validator: Any, divisor: Any, instance: Any, schema: Any) -> Iterator[Any]:
     if validator.is_type(instance, "number"):
-        if instance and abs(Decimal(instance).adjusted()) > _MAX_EXPONENT:
-            raise OverflowError(instance)
         if Fraction(instance) % Fraction(divisor):
             yield jsonschema.ValidationError(f"{instance} is not a multiple of {divisor}")
 

@@ -29,7 +29,10 @@ RUNS = [
 COUNTS = ["", "*", "+", "?", "{2}", "{0,3}", "{2,5}", "{3,}", "{1,200}", "{0,6}"]
 CONSTRAINTS = [
     guided.JsonSchema({"type": "object"}),
-    guided.JsonSchema({"properties": {"a": {"type": "integer"}, "é": False}, "type": "object"}),
+    guided.JsonSchema(
+        {"properties": {"a": {"type": "integer"}, "é": False}, "type": "object"},
+        undeclared_keys=True,
+    ),
     guided.JsonSchema({"type": "array", "items": {"minLength": 2, "maxLength": 5}}),
     guided.JsonSchema({"type": "array", "items": {"enum": [*range(40), *"abcé"]}}),
     guided.Regex(r'[a-z]{2,6}(?:,[^"]{1,3}"){0,3}'),

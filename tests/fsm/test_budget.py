@@ -222,7 +222,9 @@ def test_a_token_is_kept_out_only_if_nothing_fits_after_it():
 def test_with_room_masks_are_unbudgeted_and_nothing_is_written_out(schema, text, monkeypatch):
     encoding, vocabulary = llama3()
     monkeypatch.delattr(Judge, "_find_verdict")
-    index = guided.compile(guided.JsonSchema({**schema, "title": "roomy"}), vocabulary)
+    index = guided.compile(
+        guided.JsonSchema({**schema, "title": "roomy"}, undeclared_keys=True), vocabulary
+    )
     budgeted, free = index.matcher(max_tokens=200), index.matcher()
     for token in encoding.encode(text):
         assert allowed(budgeted, vocabulary) == allowed(free, vocabulary)

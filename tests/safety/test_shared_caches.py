@@ -149,7 +149,7 @@ def test_a_long_output_lets_go_of_its_past(constraint, start, piece):
 
 def test_a_long_key_is_still_told_from_others():
     key = "ab" * 140
-    constraint = guided.JsonSchema({"properties": {key: {"const": 1}}}, property_order="any")
+    constraint = guided.JsonSchema({"properties": {key: {"const": 1}}}, undeclared_keys=True)
     assert advances_over(constraint, f'{{"{key}":1,"{key}b":2}}')
     assert not advances_over(constraint, f'{{"{key}":2}}')
     assert not advances_over(constraint, f'{{"b{key}":2,"b{key}":2}}')

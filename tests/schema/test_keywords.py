@@ -189,6 +189,10 @@ def texts_accepted(constraint, texts):
     return [text for text in texts if advances_over(constraint, text)]
 
 
+def in_schema_order(schema):
+    return guided.JsonSchema(schema, undeclared_keys=True, property_order="schema")
+
+
 def key_orders(document):
     if not isinstance(document, dict):
         return [json.dumps(document)]
@@ -201,24 +205,29 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema):
     valid = [document for document in DOCUMENTS if validator.is_valid(document)]
     assert 0 < len(valid) < len(DOCUMENTS)
 
-    free = guided.JsonSchema(schema, property_order="any")
+    free = guided.JsonSchema(schema, undeclared_keys=True, property_order="any")
     texts = [text for document in DOCUMENTS for text in key_orders(document)]
     expected = [text for document in valid for text in key_orders(document)]
     assert texts_accepted(free, texts) == expected
 
-    # In the default order, at least one order of the keys gets through.
-    ordered = guided.JsonSchema(schema)
-    accepted = set(texts_accepted(ordered, texts))
-    assert accepted <= set(expected)
-    assert [document for document in valid if accepted.isdisjoint(key_orders(document))] == []
-    assert free.notes == ordered.notes == ()
+    # In the other orders, at least one order of the keys gets through.
+    for order in ["required", "schema"]:
+        ordered = guided.JsonSchema(schema, undeclared_keys=True, property_order=order)
+        accepted = set(texts_accepted(ordered, texts))
+        assert accepted <= set(expected)
+        assert [each for each in valid if accepted.isdisjoint(key_orders(each))] == []
+        assert free.notes == ordered.notes == ()
+
+    assert set() < set(texts_accepted(guided.JsonSchema(schema), texts)) <= set(expected)
 
 
 @every_schema
 def test_what_the_masks_let_through_is_valid(schema):
     vocabulary, rng = small_vocabulary(), random.Random(0)
-    for order in ["schema", "any"]:
-        constraint = guided.JsonSchema(schema, property_order=order)
+    for order, undeclared_keys in [("required", False), ("schema", True), ("any", True)]:
+        constraint = guided.JsonSchema(
+            schema, undeclared_keys=undeclared_keys, property_order=order
+        )
         walks = (random_walk(constraint, vocabulary, rng, steps=60) for _ in range(50))
         finished = (text_of(tokens, vocabulary) for tokens in walks if tokens is not None)
         for _ in range(2):
@@ -243,9 +252,9 @@ def test_nullable_adds_null_to_the_type_and_to_nothing_else(schema, valid, inval
 @pytest.mark.parametrize(
     ("schema", "valid", "invalid"),
     [
-        ({"pattern": "^a\n$"}, [r'"\u0061\u000A"', r'"a\n"'], [r'"a\\n"']),
+        ({"pattern": "^é\n$"}, [r'"\u00e9\u000A"', r'"é\n"'], [r'"é\\n"']),
         ({"not": {"const": "a"}}, [r'"\u0062"'], [r'"\u0061"']),
-        ({"patternProperties": {"^a": NULL}}, [r'{"\u0061":null}'], [r'{"\u0061":1}']),
+        ({"patternProperties": {"^é": NULL}}, [r'{"\u00e9":null}'], [r'{"\u00e9":1}']),
         ({"propertyNames": {"not": {"const": "a"}}}, [r'{"\u0062":1}'], [r'{"\u0061":1}']),
         ({"dependentRequired": {"a": ["b"]}}, [r'{"\u0063":1}'], [r'{"\u0061":1}']),
         ({"uniqueItems": True}, [r'["a","\u0062"]'], [r'["a","\u0061"]', r'["/","\/"]']),
@@ -268,9 +277,7 @@ def test_keys_merge_left_to_right_and_required_ones_follow():
         "properties": {"a": True},
     }
     texts = key_orders(dict.fromkeys("abcyz", 1))
-    assert texts_accepted(guided.JsonSchema(schema), texts) == [
-        json.dumps(dict.fromkeys("cbazy", 1))
-    ]
+    assert texts_accepted(in_schema_order(schema), texts) == [json.dumps(dict.fromkeys("cbazy", 1))]
 
 
 @pytest.mark.parametrize(
@@ -278,13 +285,13 @@ def test_keys_merge_left_to_right_and_required_ones_follow():
 )
 def test_keys_that_are_only_required_come_in_any_order_before_the_rest(beside):
     schema = {"properties": {"a": True}, "required": ["y", "z"], **beside}
-    accepted = texts_accepted(guided.JsonSchema(schema), key_orders(dict.fromkeys("ayzc", 1)))
+    accepted = texts_accepted(in_schema_order(schema), key_orders(dict.fromkeys("ayzc", 1)))
     assert ["".join(json.loads(text)) for text in accepted] == ["ayzc", "azyc"]
 
 
 def test_a_required_key_keeps_its_place_though_a_dependency_named_it_first():
     schema = {"dependentSchemas": {"y": {"required": ["z"]}}, "required": ["y"]}
-    accepted = texts_accepted(guided.JsonSchema(schema), key_orders(dict.fromkeys("yzc", 1)))
+    accepted = texts_accepted(in_schema_order(schema), key_orders(dict.fromkeys("yzc", 1)))
     assert ["".join(json.loads(text)) for text in accepted] == ["yzc", "zyc"]
 
 
@@ -293,4 +300,4 @@ def test_a_required_key_keeps_its_place_though_a_dependency_named_it_first():
 )
 def test_any_order_still_checks_required_and_repeated_keys(text):
     schema = {"properties": {"a": True, "b": True}, "required": ["a"]}
-    assert not accepts(guided.JsonSchema(schema, property_order="any"), text)
+    assert not accepts(guided.JsonSchema(schema, undeclared_keys=True, property_order="any"), text)

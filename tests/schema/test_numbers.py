@@ -209,17 +209,19 @@ def test_pitfalls(schema, good, bad):
 @pytest.mark.parametrize(
     ("numbers", "good", "bad"),
     [
-        (between(), "-0 0e0 12.5E+0001 1e999", "+1 01 1. .5 1e"),
+        (between(), "-0 0e0 12.5E+001 1e308 -1.7976931348623157e308", "+1 01 1. .5 1e 2e308 1e999"),
+        (between(), f"{'9' * 40} 0.{'1' * 24}", f"{'9' * 41} 0.{'1' * 25} 1e0001 {'9' * 40}e269"),
         (between(integral=True), "-0 0 -120", "1.0 1e2 00 -"),
-        (between(0), f"-0.0 1e-999 1E2 {sys.float_info.max}", "1.8e308 1e309 10e1 0e0 1e0001"),
+        (between(0), f"-0.0 1e-324 1E2 10e1 {sys.float_info.max}", "1.8e308 1e309 1e-999"),
         (between(0, low_open=True), "5e-324 0.001", "-0 0 0.0 4e-324 1e-400"),
         (between(high=0, high_open=True), "-1 -1e-9", "-0 -0.0 0"),
-        (between(0, "1e400"), "1e400 9.9e399", "1.1e400"),
-        (between("1e400"), "1e400 2e999 1" + "0" * 400, "9e399 " + "9" * 400),
-        (between("5e-324", "1e308"), "5e-324 1e+308 1", "4.9e-324 1.01e308 0"),
-        (between(0, "1e-400", low_open=True), "1e-400 3e-500", "2e-400 0"),
+        (between(0, "1e400"), "1e308 1.5", "1e400 9.9e399 " + "9" * 41),
+        (between("1e400"), "1" + "0" * 400, "1e400 9e399 " + "9" * 400),
+        (between(0, 2**256, integral=True), f"{2**256}", f"{2**256 + 1}"),
+        (between("5e-324", "1e308"), "5e-324 9.9e+307 1", "4.9e-324 1.01e308 0"),
+        (between("1e-30", "2e-30"), "1e-30 1.5e-30", "0.0 3e-30"),
         (between(step="1e-8"), "1e-08 1.25e-6 0.00000001", "1.5e-8 1e-9 1e2"),
-        (between(step="5e-324"), f"1 {Decimal('15e-324'):f}", f"{Decimal('16e-324'):f}"),
+        (between(step="5e-324"), "1 0", f"{Decimal('16e-324'):f}"),
         (between(step="1e308", integral=True), "0 3" + "0" * 308, "3" + "0" * 307),
         (between(step="0.123456789", integral=True), "0 123456789", "1 123456788"),
         (between(not_steps=[1]), "0.5 1.0001 1e-7", "1 1.000 -0 1e0"),
@@ -254,9 +256,17 @@ def test_nonsense_is_refused(fields):
         between(**fields)
 
 
-def test_an_empty_set_has_no_lexeme():
-    with pytest.raises(ConstraintError, match="no number"):
-        number_lexeme(between(not_steps=["0.5"], integral=True))
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        between(not_steps=["0.5"], integral=True),
+        between(0, "1e-400", low_open=True),
+        between(1, "1.0000000000000001", low_open=True),
+        between(2**52, not_steps=[1]),
+    ],
+)
+def test_a_set_that_no_reader_could_load_has_no_lexeme(numbers):
+    assert number_lexeme(numbers) is None
 
 
 def test_counting_is_bounded():
@@ -268,17 +278,17 @@ def test_counting_is_bounded():
 @pytest.mark.parametrize(
     ("numbers", "most"),
     [
-        (between(0, integral=True), 4),
+        (between(0, integral=True), 45),
         (between(0, 255, integral=True), 10),
-        (between(0), 50),
-        (between(step=1), 7),
-        (between(step="0.01"), 8),
-        (between(step="0.5"), 7),
-        (between(step=5, integral=True), 5),
-        (between(step=1000, integral=True), 7),
+        (between(0), 200),
+        (between(step=1), 210),
+        (between(step="0.01"), 230),
+        (between(step="0.5"), 270),
+        (between(step=5, integral=True), 85),
+        (between(step=1000, integral=True), 160),
     ],
 )
-def test_common_sets_have_few_states(numbers, most):
+def test_common_sets_have_few_states_for_each_count_of_digits(numbers, most):
     assert len(states(numbers)) <= most
 
 

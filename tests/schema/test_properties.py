@@ -14,6 +14,11 @@ from random_schemas import random_document, random_schema
 RANDOMS = st.randoms(use_true_random=True)
 SCHEMAS = RANDOMS.map(random_schema)
 STYLES = [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t", "ensure_ascii": False}]
+ORDERS = ["required", "schema", "any"]
+
+
+def random_options(rng):
+    return {"undeclared_keys": rng.random() < 0.4, "property_order": rng.choice(ORDERS)}
 
 
 def constraint_or_none(schema, **options):
@@ -45,7 +50,10 @@ def without_duplicates(pairs):
 @given(SCHEMAS, RANDOMS)
 def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
     validator = jsonschema.Draft202012Validator(schema)
-    constraint, vocabulary = constraint_or_none(schema), small_vocabulary()
+    constraint, vocabulary = (
+        constraint_or_none(schema, undeclared_keys=True, property_order=rng.choice(ORDERS)),
+        small_vocabulary(),
+    )
     index = constraint and guided.compile(constraint, vocabulary)
     is_narrowed = "uniqueItems" in json.dumps(schema) if index is None else constraint.notes
     for _ in range(25):
@@ -64,8 +72,7 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(SCHEMAS, RANDOMS)
 def test_random_walks_meet_no_dead_end_and_end_in_a_valid_document(schema, rng):
-    order = rng.choice(["schema", "any"])
-    constraint, vocabulary = constraint_or_none(schema, property_order=order), small_vocabulary()
+    constraint, vocabulary = constraint_or_none(schema, **random_options(rng)), small_vocabulary()
     for _ in range(5 if constraint else 0):
         tokens = random_walk(constraint, vocabulary, rng)
         if tokens is not None:
@@ -77,6 +84,6 @@ def test_random_walks_meet_no_dead_end_and_end_in_a_valid_document(schema, rng):
 @settings(max_examples=120, derandomize=True, deadline=None)
 @given(SCHEMAS, RANDOMS)
 def test_masks_equal_the_reference(schema, rng):
-    constraint = constraint_or_none(schema)
+    constraint = constraint_or_none(schema, **random_options(rng))
     if constraint:
         random_walk(constraint, small_vocabulary(), rng, steps=40, against_reference=True)

@@ -66,7 +66,8 @@ def test_a_pattern_that_is_not_white_space_is_refused(pattern):
     ],
 )
 def test_keys_come_in_order_and_once(text, expected):
-    assert accepts(guided.JsonSchema(ORDERED), text) == expected
+    constraint = guided.JsonSchema(ORDERED, undeclared_keys=True, property_order="schema")
+    assert accepts(constraint, text) == expected
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ def compiler():
 
 class Engines:
     def __init__(self, structural_tag):
-        self.index = guided.compile(guided.StructuralTag(structural_tag), vocabulary())
+        ours = guided.StructuralTag(structural_tag, property_order="schema")  # as XGrammar's
+        self.index = guided.compile(ours, vocabulary())
         self.compiled = compiler().compile_structural_tag(structural_tag)
         self.bitmask = xgrammar().allocate_token_bitmask(1, END + 1)
 
@@ -218,11 +219,11 @@ def test_the_older_form_as_pydantic_objects():
         assert engines.theirs(tokenise(text)) == verdict
 
 
-def test_undeclared_keys_follow_json_schema_where_xgrammar_forbids_them():
+def test_both_forbid_undeclared_keys():
     open_object = schema({"type": "object", "properties": {"a": {"type": "null"}}})
     engines = Engines(form("structural_tag", format=open_object))
-    assert engines.ours(tokenise('{"b": 1}'))
-    assert not engines.theirs(tokenise('{"b": 1}'))
+    for text, verdict in [('{"a": null}', True), ('{"b": 1}', False)]:
+        assert engines.ours(tokenise(text)) == engines.theirs(tokenise(text)) == verdict
 
 
 def test_whole_tokens_begin_between_tokens_where_xgrammar_lets_text_run_into_them():

@@ -42,9 +42,16 @@ def test_keys_come_once_and_in_order():
     properties = {"a": {"type": "integer"}, "b c": {"type": "null"}}
     a, b, other = parameter("a", 1), parameter("b c", "null"), parameter("ab", "x")
     allows = judge(arguments(properties, required=["a"]))
+    assert all(map(allows, [a, a + b, b + a]))
+    assert not any(map(allows, ["", b, a + a, b + a + b, a + other]))
+    allows = judge(
+        arguments(properties, required=["a"]), undeclared_keys=True, property_order="schema"
+    )
     assert all(map(allows, [a, f"\n{a}\n{b}\n", a + b + other]))
     assert not any(map(allows, ["", b, b + a, a + a, a + parameter("a", "x"), a + other + other]))
-    allows = judge({**arguments(properties, required=["a"]), "any_order": True})
+    allows = judge(
+        {**arguments(properties, required=["a"]), "any_order": True}, undeclared_keys=True
+    )
     assert allows(other + b + a)
     assert not any(map(allows, [b, a + b + a]))
 

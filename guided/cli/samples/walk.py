@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 from guided.cli.samples import taste
 from guided.cli.samples.alphabet import Alphabet
+from guided.fsm.lookups import without_lookups
 from guided.fsm.position import Edge, Edges, Reader
 from guided.fsm.state import State
 from guided.fsm.threads import feed
@@ -59,7 +60,7 @@ class Walk:
         return self._alphabet.vocabulary.decode(self._tokens)
 
     def _follow_a_thread(self, allowed: set[int]) -> bool:
-        options = [self._list_ways(thread, allowed) for thread in self._threads]
+        options = [self._list_ways(thread, allowed) for thread in without_lookups(self._threads)]
         options = [option for option in options if option.weights]
         weights = [max(option.weights) for option in options]
         if self._can_end and self._alphabet.end in allowed:

@@ -15,6 +15,7 @@ from guided.fsm.distances import Distances
 from guided.fsm.endings import Endings, Group, endings_of
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import MAX_CHARACTER_BYTES, Lexeme
+from guided.fsm.lookups import without_lookups
 from guided.fsm.masks import Part, Trail, find_pieces
 from guided.fsm.position import Edges, Position, Reader
 from guided.fsm.scanner import Scanner
@@ -159,6 +160,7 @@ class Needs:
         threads, can_end = feed(threads, text) if text else (threads, False)
         if can_end:
             return NOTHING_LEFT
+        threads = without_lookups(threads)
         estimates = [self._estimate(*thread) for thread in threads]
         order = sorted(range(len(threads)), key=estimates.__getitem__)
         best_sure = next((number for number in order if is_sure(estimates[number])), None)
@@ -184,6 +186,7 @@ class Needs:
             stand_in = position.stand_in()
             avoided = self._routes.from_position(stand_in).texts
             for left, can_end in (feed((thread,), text) for thread in threads):
+                left = without_lookups(left)
                 yield from [NOTHING_LEFT] * can_end
                 yield from (self._routes.from_thread(each) for each in left)
                 yield from (self._routes.from_thread(each, avoided) for each in left)
@@ -221,5 +224,5 @@ def _within(reader: Reader, part: Part, token: bytes, group: Group) -> Reader:
     lexeme = part.lexeme.base if isinstance(part.lexeme, Counted) else cast(Lexeme, part.lexeme)
     for start in range(len(token)):
         if lexeme.feed(token[start:], []) is group.rest:
-            return reader.read(token[start:])
+            return cast(Reader, reader.read(token[start:]))
     return reader

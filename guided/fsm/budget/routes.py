@@ -11,6 +11,7 @@ from guided.fsm.budget.texts import distinct_texts
 from guided.fsm.distances import Distances
 from guided.fsm.lengths import MAX_LENGTH, is_sure, length_of
 from guided.fsm.lexeme import Lexeme
+from guided.fsm.lookups import without_lookups
 from guided.fsm.memo import Ledger
 from guided.fsm.position import Edge, OneOfMany, Position, Reader
 from guided.fsm.pruning import Pruner
@@ -116,7 +117,7 @@ class Routes:
         promised = is_sure(distance)
         best: tuple[bool, bool, float] = (True, True, math.inf)
         best_edge = None
-        for edge in position.expand():
+        for edge in without_lookups(position.expand()):
             length, then = distances.measure(*edge)
             if length == 0:  # what lies beyond is among the edges too
                 continue
