@@ -97,7 +97,8 @@ def decimals(numbers: Numbers) -> list[Numbers]:
     if step is not None:
         pieces, grids = [], [max(finest, _places(step))]
     elif finest:
-        tiny = numbers.intersect(Numbers(power_of_ten(-300), high=power_of_ten(-finest - 1)))
+        below = power_of_ten(-max(finest, 4))  # any step, and written with an exponent
+        tiny = numbers.intersect(Numbers(power_of_ten(-300), high=below, high_open=True))
         pieces = _doubles(replace(tiny, not_steps=frozenset()), None) if tiny else []
         grids = range(finest, max(finest, _EXACT_DIGITS) + 1)
     else:

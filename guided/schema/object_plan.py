@@ -29,6 +29,8 @@ _SPARE_KEYS = 16
 _FEW_HOSTS = 8
 # Keys that may come in any order are all offered at each member, which is slow if they are many.
 _FEW_LEADING_KEYS = 64
+# After so many unnamed keys the required ones must come, or a model could put them off for ever.
+_EARLY_OTHER_KEYS = 8
 
 IsInhabited = Callable[[Schema], bool]
 
@@ -63,8 +65,8 @@ def plan_of(shape: Objects) -> ObjectPlan:
 class ObjectPlan:
     """Named keys are numbered: first the ordered ones, then those that may come in any order.
 
-    If optional keys are ordered too, the others wait for the last required key. Then the *leading*
-    ones, which `required` alone names, come before all the rest.
+    The *leading* keys, which `required` alone names, have no order among themselves. If optional
+    keys are ordered too, the ordered keys come first, then the leading ones, and then all others.
     """
 
     def __init__(self, shape: Objects) -> None:
@@ -81,7 +83,7 @@ class ObjectPlan:
         if leading_count > _FEW_LEADING_KEYS or (leading_count == 1 and self._others_wait):
             leading_count = 0
         self.ordered_count = len(names) - leading_count
-        self._leading = (1 << leading_count) - 1 << self.ordered_count if self._others_wait else 0
+        self._leading = (1 << leading_count) - 1 << self.ordered_count
         names.update(dict.fromkeys(shape.properties))
         names.update(dict.fromkeys(shape.required))
         self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
@@ -157,8 +159,9 @@ class ObjectPlan:
         place = bisect_left(self._ordered_required, progress.number)
         return self._ordered_required[place] if place < len(self._ordered_required) else None
 
-    def allows_other_keys(self, progress: Progress) -> bool:
-        if not self._others_wait:
+    def allows_other_keys(self, progress: Progress, count: int) -> bool:
+        """Whether an unnamed key may come, after `count` of them."""
+        if count < _EARLY_OTHER_KEYS and not self._others_wait:
             return True
         return self.next_required(progress) is None and not self._leading & ~progress.seen
 

@@ -25,7 +25,7 @@ from guided.schema.scalars import string_lexeme
 from guided.schema.shapes import Objects
 from guided.schema.sizes import members_owed, size_of, size_ranking
 from guided.schema.string_reader import StringReader, StringSlot
-from guided.schema.taken import Taken
+from guided.schema.taken import Taken, count_of
 
 _ANY_KEY = string_lexeme(ANY_TEXT)
 
@@ -105,8 +105,7 @@ class InObject(InFrame):
 
     def merge_key(self) -> Hashable:
         # Threads have read the same text, so equally many keys are the same keys.
-        count = self.taken.count if self.taken else 0
-        return type(self).__name__, self.frame.shape, self.progress, count
+        return type(self).__name__, self.frame.shape, self.progress, count_of(self.taken)
 
 
 def _spelt_key(plan: ObjectPlan, number: int) -> tuple[tuple[bytes, ...], Schema]:
@@ -125,7 +124,7 @@ class BeforeKey(InObject):
     def find_edges(self) -> Edges:
         frame, plan, progress, taken = self.frame, self.frame.plan, self.progress, self.taken
         others: list[Edge] = []
-        if plan.regions and plan.allows_other_keys(progress):
+        if plan.regions and plan.allows_other_keys(progress, count_of(taken)):
             for region in plan.regions:
                 if members := plan.other_members(progress, region, is_inhabited):
                     slot = OtherKey(self, region, members)
@@ -211,7 +210,7 @@ class OtherKey(InObject, StringSlot):
         return edges[0][1] if edges else None
 
     def after_other_text(self) -> Position:
-        return self.frame.after_key(self.members, self.taken)
+        return self.frame.after_key(self.members, Taken(b"", self.taken))  # one more, of no text
 
     def outlines(self) -> Sequence[Outlined] | None:
         return self.frame.after_free_key if self.may_be_last else None

@@ -78,6 +78,10 @@ class Taken:
         return block
 
 
+def count_of(taken: Taken | None) -> int:
+    return taken.count if taken else 0
+
+
 class TakenItems(NamedTuple):
     """The unique items of an array. Objects are known by the value of one key instead."""
 

@@ -22,7 +22,7 @@ from guided.schema.offers import Offer
 from guided.schema.scalars import string_encoding
 from guided.schema.shapes import Arrays, Constants, Objects, Scalar, Shape, Strings
 from guided.schema.string_reader import StringReader, StringSlot
-from guided.schema.taken import Taken
+from guided.schema.taken import Taken, count_of
 from guided.schema.texts import rests_after
 from guided.schema.unique_numbers import number_edges
 
@@ -65,7 +65,7 @@ class UniqueSlot(StringSlot):
 
     @property
     def _count(self) -> int:
-        return self.taken.count if self.taken else 0
+        return count_of(self.taken)
 
     def _is_taken(self, value: Scalar) -> bool:
         return self.taken is not None and value in self.taken

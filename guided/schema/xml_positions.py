@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from itertools import chain, product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from guided.fsm.lookups import Destinations, without_lookups
 from guided.fsm.position import Before, Edge, Edges, Fixed, Position, Reader, Shortcuts, Union
@@ -21,7 +21,7 @@ from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, ObjectPlan, Progress
 from guided.schema.punctuation import Punctuation
 from guided.schema.shapes import Constants, Shape, Strings
-from guided.schema.taken import Taken
+from guided.schema.taken import Taken, count_of
 from guided.schema.values import Value
 
 OPEN, CLOSE = "<parameter=", "</parameter>"
@@ -157,16 +157,16 @@ class BetweenParameters(Position):
     def _other_names(self, only_onward: bool = False) -> Iterator[Edge]:
         """`only_onward` leaves out members that lead back here, as a shortcut must not."""
         plan = self.parameters.plan
-        if not plan.allows_other_keys(self.progress):
+        if not plan.allows_other_keys(self.progress, count_of(self.taken)):
             return
         for region in plan.regions:
             members = plan.other_members(self.progress, region, is_inhabited)
             if only_onward:
                 members = [member for member in members if member.progress != self.progress]
             if members:
-                refused = cast("list[str]", [*plan.keys, *(self.taken or ())])
+                refused = [*plan.keys, *(self.taken.texts_after("") if self.taken else ())]
                 lexeme = text_lexeme(without_dead_ends(region.term, refused), _NAME)
-                stand_in = self.parameters.after_name(members, self.taken)
+                stand_in = self.parameters.after_name(members, Taken(b"", self.taken))
                 yield lexeme, _NameReader(self, members, stand_in, "", refused)
 
 

@@ -110,9 +110,8 @@ def _is_integer(checker: object, instance: object) -> bool:
 
 
 def _multiple_of(validator: Any, divisor: Any, instance: Any, schema: Any) -> Iterator[Any]:
-    if validator.is_type(instance, "number"):
-        if Fraction(instance) % Fraction(divisor):
-            yield jsonschema.ValidationError(f"{instance} is not a multiple of {divisor}")
+    if validator.is_type(instance, "number") and Fraction(instance) % Fraction(divisor):
+        yield jsonschema.ValidationError(f"{instance} is not a multiple of {divisor}")
 
 
 def _is_date(instance: object) -> bool:

@@ -45,6 +45,11 @@ CASES = {
     "no properties": ({"type": "object", "required": ["a"]}, "az za", "z"),
     "patterns alone": ({"patternProperties": {"^x": INTEGER}}, "xz", ""),
     "asked to be open": (has("a", "a", additionalProperties=True), "az za", "z"),
+    "a required key is not put off": (
+        has("a", "a", additionalProperties=True),
+        "mnopqrstauvw",
+        "mnopqrstua",
+    ),
     "a schema for others": (has("a", additionalProperties=INTEGER), "az", ""),
     "one part is open": ({"allOf": [has("a", additionalProperties={}), has("b")]}, "abz", ""),
     "unevaluated": (has("a", unevaluatedProperties=True), "az", ""),
