@@ -25,7 +25,8 @@ def check_media(processor: Any | None, chat: Chat, place: str) -> bool:
     for number, message in enumerate(chat):
         where = f"message {number} of {place}"
         for key, value in message.items():
-            if _names_media(key) and value is not None:
+            is_empty = value is None or (isinstance(value, list) and not value)
+            if _names_media(key) and not is_empty:
                 raise GuidedError(
                     f"{where} has the key {key!r}, which chat templates ignore: "
                     "put media among the parts of its 'content'"

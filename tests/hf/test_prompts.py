@@ -145,7 +145,8 @@ def test_images_reach_the_model_through_a_processor():
 
 def test_a_processor_serves_prompts_without_media():
     model, processor = vision()
-    assert generate(model, processor, ["Hi", chat("Hi")], YES) == ["yes", "yes"]
+    unused = [{"role": "user", "content": [QUESTION | {"image": None}], "images": []}]
+    assert generate(model, processor, ["Hi", chat("Hi"), unused], YES) == ["yes"] * 3
 
 
 @pytest.mark.parametrize(
