@@ -156,7 +156,7 @@ CASES = {
         ["PT0S", "-PT1H29M59.5S", "PT90M", "P400D", "P1Y35D", "P57W"],
         ["-PT90M", "P1Y35DT0.1S", "P58W"],
     ),
-    "timedelta positive": (of(timedelta, gt=timedelta(0)), ["PT0.000001S"], ["PT0S", "-P1D"]),
+    "timedelta positive": (of(timedelta, gt=0), ["PT0.000001S"], ["PT0S", "-P1D"]),
     "timedelta step": (
         of(timedelta, multiple_of=timedelta(minutes=15)),
         ["P1DT1H45M", "PT900S"],
@@ -195,7 +195,8 @@ CASES = {
     "Fraction step": (of(Fraction, multiple_of=Fraction(1, 6)), ["1/2", "5/6", "2"], ["1/4"]),
     "complex": (complex, ["1+2j", "-2.5j", 3], ["1+2i"]),
     "complex strict": (of(complex, strict=True), ["1-2j"], [3]),
-    "float step": (of(float, multiple_of=0.01), [0.25, 1234567.5], [0.001, 123456789.07]),
+    "float step": (of(float, multiple_of=0.01), [0.07, 1234567.89], [0.001, 123456789.07]),
+    "float bounded": (of(float, gt=Decimal("0.1"), lt=Fraction(1, 3)), [0.25], [0.1, 0.34]),
     "float halves": (of(float, multiple_of=0.5), [123456789.5], [0.3]),
     "strict": (
         tuple[p.StrictInt, p.StrictFloat, p.StrictBool, p.StrictStr, p.StrictBytes],
@@ -248,6 +249,16 @@ CASES = {
         Annotated[p.AnyUrl, p.UrlConstraints(host_required=True)],
         ["a://b"],
         ["a:b"],
+    ),
+    "URL strict": (
+        of(p.AnyUrl, strict=True),
+        ["https://a.b/é%20?c#d", "file:///a", "urn:a:b", "https://u:p%40@a.b"],
+        ["https://a.b/{c}", "https://a.b/%", "https://a.b/#c#d"],
+    ),
+    "DSN strict": (
+        configured(p.PostgresDsn, strict=True),
+        ["postgres://u:p@a,b/c"],
+        ["postgres://a/|"],
     ),
     "URL measured late": (of(p.HttpUrl, max_length=12), ["http://a.bc/"], ["http://a.bcd"]),
     "EmailStr": (

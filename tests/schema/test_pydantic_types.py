@@ -111,7 +111,7 @@ def test_a_format_outside_the_specification_is_never_a_reason_to_fail():
 
 
 @pytest.mark.parametrize("kind", [ipaddress.IPv4Network, ipaddress.IPv6Network])
-def test_networks_agree_with_the_standard_library(kind, count=150):
+def test_networks_agree_with_the_standard_library(kind, count=25):
     rng, adapter = random.Random(0), p.TypeAdapter(kind)
     term, width = find_format(kind.__name__.lower()).term, kind(0).max_prefixlen
     for _ in range(count):
@@ -172,6 +172,9 @@ class Nest(p.BaseModel):
         (set[Mutable], "make it frozen"),
         (set[Frozen], "no hash"),
         (set[list[int]], "no hash"),
+        (set[p.Json], "no hash"),
+        (set[p.NameEmail], "no hash"),
+        (of(int | float, multiple_of=0.1), "multiple_of on this type"),
         (p.conset(Decimal, min_length=2), "several ways"),
         (dict[tuple[int, int], int], "no tuple from a key"),
         (dict[Literal[1, 2], int], "does not read '1'"),

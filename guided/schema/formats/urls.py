@@ -10,7 +10,7 @@ import string
 
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import Term
-from guided.schema.formats.hosts import IPV4, ipv6_pattern, unicode_label
+from guided.schema.formats.hosts import HEX, IPV4, ipv6_pattern, unicode_label
 
 WEB_SCHEMES = ("http", "https", "ws", "wss", "ftp")
 PORT = r"(\d{1,4}|[0-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
@@ -39,30 +39,44 @@ def _other_than(words: set[str], firsts: str) -> str:
 
 
 def url(
-    schemes: tuple[str, ...] | None, needs_host: bool, several_hosts: bool, spelling: str
+    schemes: tuple[str, ...] | None,
+    needs_host: bool,
+    several_hosts: bool,
+    spelling: str,
+    is_strict: bool = False,
 ) -> Term:
-    """`spelling` is "unicode", "ascii", or "normal" for a URL that parsing makes no longer."""
+    """`spelling` is "unicode", "ascii", or "normal" for a URL that parsing makes no longer.
+
+    A strict parser takes no character that it would have to forgive.
+    """
     label, last = rf"({_WORD}|[\d-][\w-]*)", f"({_WORD}|{NOT_A_NUMBER})"
-    user, address = r"[\w.~!$&'()*+;=%:-]+@", rf"{IPV4}|\[{ipv6_pattern()}\]"
-    text = r"[!#-;=?-\[\]-~]*"
+    user, address = r"([\w.~!$&'()*+;=%:-]+@)?", rf"{IPV4}|\[{ipv6_pattern()}\]"
+    members, start = r"!#-;=?-\[\]-~", "[/?#]"
+    if is_strict or spelling == "normal":
+        members, start = r"\w.~!$&()*+,;=:@/?\-" + "'" * (spelling != "normal"), "[/?]"
     if spelling == "unicode":
         label, last = f"({label}|{unicode_label()})", f"({last}|{unicode_label(digits='')})"
-        text = r"[!#-;=?-\[\]-~\xa1-\U0010ffff]*"
-    tail = f"([/?#]{text})?"
+        members += r"\xa1-\ud7ff\uf900-\ufdcf\U0001f000-\U0001fffd"
+    text = f"[{members}]*"
+    if "#" not in start:
+        run = f"{text}(%{HEX}{HEX}{text})*"
+        text = f"{run}(#{run})?"
+    tail = f"({start}{text})?"
+    if is_strict:
+        user = rf"(([\w.~!$&'()*+;=:-]|%{HEX}{HEX})+@)?"
     if spelling == "normal":
-        user, address, text = r"[\w.~-]+(:[\w.~-]+)?@", IPV4, r"[\w.~!$&()*+,;=:@/?#%-]*"
-        tail = f"/{text}"
+        user, address, tail = r"([\w.~-]+(:[\w.~-]+)?@)?", IPV4, f"/{text}"
 
     def servers(name: str) -> str:
-        server = f"({user})?({name}|{address})(:{PORT})?"
+        server = f"{user}({name}|{address})(:{PORT})?"
         return f"//{server}(,{server})*{tail}" if several_hosts else f"//{server}{tail}"
 
     domain = rf"({label}\.)*{last}\.?"
-    other = servers(r"[\w.%~-]+")
+    other = servers(r"[\w.~-]+" if is_strict else r"[\w.%~-]+")
     endings = dict.fromkeys(WEB_SCHEMES, servers(domain))
     if not needs_host and not several_hosts:
-        endings["file"] = f"//({domain})?/{text}"
-        other += rf"|(///|/?[\w+~%.-]){text}"
+        endings["file"] = f"///{text}" if is_strict else f"//({domain})?/{text}"
+        other += rf"|(///|/?[\w+~.-]){text}"
     if schemes is None:
         options = [f"{scheme}:{ending}" for scheme, ending in endings.items()]
         return pattern_term("|".join([*options, f"{other_scheme()}:({other})"]))

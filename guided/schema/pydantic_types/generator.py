@@ -159,7 +159,7 @@ class Generator(GenerateJsonSchema):
         return texts.binary(schema, self._configs[-1])
 
     def url_schema(self, schema: Any) -> Json:
-        return texts.url(schema)
+        return texts.url(schema, self._configs[-1])
 
     def uuid_schema(self, schema: Any) -> Json:
         described = {"type": "string", "format": f"uuid{schema.get('version') or ''}"}
@@ -170,6 +170,9 @@ class Generator(GenerateJsonSchema):
         return embedded(self.generate_inner(schema.get("schema") or _ANY), resolve)
 
     def float_schema(self, schema: Any) -> Json:
+        # Pydantic makes a float of a bound, which may be given as any kind of number.
+        keys = [key for key in (*BOUNDS, "multiple_of") if schema.get(key) is not None]
+        schema = schema | {key: float(schema[key]) for key in keys}
         return numbers.limit_float(super().float_schema(schema), schema)
 
     def decimal_schema(self, schema: Any) -> Json:
@@ -182,10 +185,10 @@ class Generator(GenerateJsonSchema):
         return numbers.complex_number(schema)
 
     def date_schema(self, schema: Any) -> Json:
-        return times.moment(schema)
+        return times.moment(_with_typed_bounds(schema))
 
     def timedelta_schema(self, schema: Any) -> Json:
-        return times.duration(schema)
+        return times.duration(_with_typed_bounds(schema))
 
     def literal_schema(self, schema: Any) -> Json:
         return self._listed(schema, is_key=False)
@@ -311,6 +314,12 @@ class Generator(GenerateJsonSchema):
     time_schema = datetime_schema = date_schema
     frozenset_schema = set_schema
     frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
+
+
+def _with_typed_bounds(core: Core) -> Core:
+    """Pydantic reads a bound as it reads a value, so it may be 0 or "2020-01-01"."""
+    keys = [key for key in (*BOUNDS, "multiple_of") if core.get(key) is not None]
+    return core | {key: _adapter({"type": core["type"]}).validate_python(core[key]) for key in keys}
 
 
 def _adapter(core: Any) -> TypeAdapter[Any]:

@@ -52,12 +52,12 @@ def late_limits(core: Core) -> tuple[Core, Core] | None:
     if isinstance(function, partial) and own_function(core).endswith("_validator"):
         limits = {key: value for key, value in function.keywords.items() if key in _ALL}
         return (core["schema"], limits) if limits else None
-    if core["type"] == "chain" and own_function(last := core["steps"][-1]).startswith(
-        "apply_known"
-    ):
-        *before, _ = core["steps"]
-        limits = {key: value for key, value in last["schema"].items() if key in _TEXTUAL}
-        return before[0] if len(before) == 1 else {"type": "chain", "steps": before}, limits
+    if core["type"] == "chain" and len(core["steps"]) > 1:
+        *before, last = core["steps"]
+        last = last["schema"] if own_function(last).startswith("apply_known_metadata") else last
+        if last["type"] == "str":
+            limits = {key: value for key, value in last.items() if key in _TEXTUAL}
+            return before[0] if len(before) == 1 else {"type": "chain", "steps": before}, limits
     return None
 
 
@@ -103,7 +103,7 @@ def limited(core: Core, limits: Core, definitions: Mapping[str, Core]) -> Core:
             return {**core, "limits": _merged(core.get("limits", {}), limits)}
         step = limits.get("multiple_of")
         # Here Pydantic takes `%` with no tolerance, by which 0.3 is no multiple of 0.1.
-        if not (kind == "float" and step and Fraction(step) != Fraction(str(step))):
+        if not (isinstance(step, float) and Fraction(step) != Fraction(str(step))):
             return {**_merged(core, limits), "is_normal": True}
     raise Unenforceable(f"{', '.join(limits)} on this type is checked only after it is parsed")
 

@@ -50,6 +50,10 @@ def check_hashable(core: Core, definitions: Mapping[str, Core], seen: set[int]) 
             parts = [each["schema"]] if is_generated else []
         elif kind in _UNHASHABLE and kind != "frozendict":
             raise Unenforceable(f"a set cannot hold a value of the kind {kind!r}: it has no hash")
+        elif own_function(each).startswith("NameEmail."):
+            raise Unenforceable("a set cannot hold a NameEmail: it has no hash")
+        elif kind == "json":
+            parts = [each.get("schema") or {"type": "any"}]
         elif kind == "tuple":
             parts = each["items_schema"]
         elif kind == "tagged-union":

@@ -90,7 +90,7 @@ def encoded(is_url_safe: bool, is_text: bool, limits: Core) -> Json:
     )
 
 
-def url(core: Core) -> Json:
+def url(core: Core, config: Core) -> Json:
     schemes = core.get("allowed_schemes")
     defaults = [
         str(core[key]) for key in ("default_host", "default_port", "default_path") if key in core
@@ -98,9 +98,10 @@ def url(core: Core) -> Json:
     needs_host = bool(core.get("host_required") or defaults)
     several_hosts = core["type"] == "multi-host-url"
     most = core.get("max_length", UNBOUNDED)
+    is_strict = bool(core.get("strict", config.get("strict")))
 
     def urls_in(spelling: str, most: int, several_hosts: bool = several_hosts) -> Json:
-        arguments = (schemes and tuple(schemes), needs_host, several_hosts, spelling)
+        arguments = (schemes and tuple(schemes), needs_host, several_hosts, spelling, is_strict)
         return _sized(spelt("URL", urls.url, *arguments), None, most)
 
     if "normal_length" in core:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from datetime import date, datetime, time, timedelta, timezone
 from fractions import Fraction
 from functools import cache
-from typing import Any
 
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import EMPTY, NOTHING, Term, both, either, literal, optional, sequence
@@ -22,7 +21,7 @@ _LAST = (datetime.max - datetime.min) // _TICK
 # What is in the future when the constraint is built should still be so when the output is read.
 _GRACE = timedelta(minutes=5)
 
-_CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
+_CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"
 _ANY_OFFSET = r"Z|[+-]([01]\d|2[0-3]):[0-5]\d"
 # In minutes: those of the world's time zones.
 _OFFSETS = (
@@ -70,7 +69,7 @@ def moment(core: Core) -> Json:
         note = f"it is {side} {shown}, by the clock when the constraint was built"
     lows, highs = [], []
     for key, value in limits:
-        clock, offset = _read(value, kind)
+        clock, offset = _read(value)
         if key[0] == "g":
             lows.append((clock + unit * (key == "gt"), offset))
         else:
@@ -89,10 +88,10 @@ def duration(core: Core) -> Json:
     return string("timedelta", _durations, low, high, abs(size("multiple_of", _TICK)))
 
 
-def _read(value: Any, kind: str) -> Bound:
+def _read(value: date | time) -> Bound:
     if isinstance(value, time):
         value = datetime.combine(date.min, value)
-    elif kind == "date" or not isinstance(value, datetime):
+    elif not isinstance(value, datetime):
         value = datetime.combine(value, time.min)
     offset = value.utcoffset()
     clock = (value.replace(tzinfo=None) - datetime.min) // _TICK
