@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import combinations
 
 from guided import limits
@@ -11,6 +10,7 @@ from guided.errors import ConstraintError, LimitError
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
 from guided.regex.terms import Term
+from guided.schema.branch_order import ordered_as_stated
 from guided.schema.comparison import Comparison
 from guided.schema.nodes import (
     ANYTHING,
@@ -126,7 +126,7 @@ class Expansion:
         assert isinstance(schema, Combination)
         part = schema.parts[0]
         if isinstance(schema, AllOf):
-            return _freeing_optional_keys(self._conjunction(schema.parts), schema.parts)
+            return ordered_as_stated(self._conjunction(schema.parts), schema.parts)
         if isinstance(schema, OneOf):
             return self._conjunction((schema,))
         if isinstance(schema, AnyOf):
@@ -262,36 +262,6 @@ def _gains_names(shape: Shape, rivals: Shapes) -> bool:
         for rival in rivals
         if isinstance(rival, Objects) and rival is not shape
     )
-
-
-def _freeing_optional_keys(shapes: Shapes, parts: Sequence[Schema]) -> Shapes:
-    """A key that only a branch requires is optional to whoever writes, so it keeps no order.
-
-    Or else, with the keys `extra` and `kind`, writing `kind` first would rule out each kind that
-    requires `extra`.
-    """
-    stated = [
-        shape
-        for part in parts
-        if not isinstance(part, Combination)
-        for shape in part.shapes or ()
-        if isinstance(shape, Objects) and not shape.orders_optional
-    ]
-
-    def freed(shape: Objects) -> Objects:
-        keys = [
-            key
-            for key, is_ordered in shape.required.items()
-            if is_ordered
-            and any(key in each.order for each in stated)
-            and not any(key in each.required for each in stated)
-        ]
-        required = shape.required | dict.fromkeys(keys, False)
-        return replace(shape, required=required, plan=None) if keys else shape
-
-    if not stated or not any(isinstance(part, (AnyOf, OneOf)) for part in parts):
-        return shapes
-    return tuple([freed(shape) if isinstance(shape, Objects) else shape for shape in shapes])
 
 
 def _weight(shape: Shape) -> int:

@@ -62,6 +62,15 @@ def plan_of(shape: Objects) -> ObjectPlan:
     return plan
 
 
+def _agreed_order(keys: list[str], rivals: tuple[tuple[str, ...], ...]) -> list[int]:
+    """For each key, a bit for those before it that no rival order puts after it."""
+    waits_for = []
+    for number, key in enumerate(keys):
+        later = {each for rival in rivals if key in rival for each in rival[rival.index(key) :]}
+        waits_for.append(bits_of([n for n in range(number) if keys[n] not in later]))
+    return waits_for
+
+
 class ObjectPlan:
     """Named keys are numbered: first the ordered ones, then those that may come in any order.
 
@@ -82,6 +91,10 @@ class ObjectPlan:
         leading_count = len(names) - declared_count
         if leading_count > _FEW_LEADING_KEYS or (leading_count == 1 and self._others_wait):
             leading_count = 0
+        self._waits_for: list[int] = []  # for each key, a bit for those that must come before it
+        if shape.rival_orders and len(names) <= _FEW_LEADING_KEYS:
+            self._waits_for = _agreed_order(list(names)[:declared_count], shape.rival_orders)
+            leading_count = len(names)
         self.ordered_count = len(names) - leading_count
         self._leading = (1 << leading_count) - 1 << self.ordered_count
         names.update(dict.fromkeys(shape.properties))
@@ -196,11 +209,13 @@ class ObjectPlan:
         if self._others_wait:
             if ordered is not None:
                 return 1 << ordered, (1 << ordered) - (1 << number)
-            unordered = (
-                (self._leading & ~seen or unordered) + (1 << self.ordered_count) - (1 << number)
-            )
+            skippable = (1 << self.ordered_count) - (1 << number)
+            unordered = (self._leading & ~seen or unordered) | skippable
         required = unordered & self._unordered_required
         optional = unordered ^ required
+        for key, earlier in enumerate(self._waits_for):
+            if earlier & ~seen:
+                required &= ~(1 << key)
         if not self.is_plain and self._least_size(progress) >= self.most:
             optional = 0
         return required if ordered is None else required | 1 << ordered, optional

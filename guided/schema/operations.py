@@ -79,6 +79,7 @@ def _intersect_objects(first: Objects, second: Objects) -> Objects:
         required=required,
         order=dict.fromkeys([*first.order, *second.order]) if second.order else first.order,
         orders_optional=first.orders_optional or second.orders_optional,
+        rival_orders=tuple(dict.fromkeys(first.rival_orders + second.rival_orders)),
         least=max(first.least, second.least),
         most=min(first.most, second.most),
         demands=tuple(dict.fromkeys(first.demands + second.demands)),

@@ -123,6 +123,9 @@ class Objects:
     required: dict[str, bool] = field(default_factory=dict)  # whether each has a place in the order
     order: Collection[str] = ()  # the declared keys, unless any order will do
     orders_optional: bool = False  # or else only the required ones keep that order
+    rival_orders: tuple[
+        tuple[str, ...], ...
+    ] = ()  # keys that these put otherwise may come either way
     least: int = 0
     most: int = UNBOUNDED
     demands: tuple[Demand, ...] = ()

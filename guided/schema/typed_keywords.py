@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 from guided.errors import GuidedError
 from guided.regex import terms
@@ -73,6 +74,18 @@ def fill_array(shape: Arrays, source: Source, read: Read) -> None:
         shape.quotas = (Quota(schema, 0, least, most),) if least or most < UNBOUNDED else ()
 
 
+def _was_sorted(source: Source) -> bool:
+    """Whether a serialiser has sorted its keys. Then only `required` has the author's order."""
+    keywords = source.keywords
+    return (
+        "type" in keywords and _is_sorted(keywords) and _is_sorted(keywords.get("properties", ()))
+    )
+
+
+def _is_sorted(keys: Iterable[str]) -> bool:
+    return all(first <= second for first, second in pairwise(map(str, keys)))
+
+
 def fill_object(shape: Objects, source: Source, read: Read, options: KeyOptions) -> None:
     keywords, scope, place = source
     shape.properties = properties = {
@@ -84,6 +97,8 @@ def fill_object(shape: Objects, source: Source, read: Read, options: KeyOptions)
     shape.orders_optional = options.property_order == "schema"
     required = source.names("required", keywords.get("required", ()))
     shape.required = dict.fromkeys(required, keeps_order)
+    if options.property_order == "required" and _was_sorted(source) and not _is_sorted(required):
+        shape.rival_orders = (tuple(required),)
     shape.least = source.size("minProperties", 0)
     shape.most = source.size("maxProperties", UNBOUNDED)
     rest = read(keywords.get("additionalProperties", True), scope, (place, "additionalProperties"))

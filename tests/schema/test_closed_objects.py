@@ -87,6 +87,16 @@ CASES = {
         "ak ka",
         "k",
     ),
+    "a branch that is written first": (
+        {"if": IF_ONE, "then": has("b", "b"), **has("ak", "ak")},
+        "akb",
+        "kab",
+    ),
+    "sorted by a serialiser": (
+        dict(sorted(has("abcd", "bad").items())),
+        "abd bad cbad",
+        "adb dab",
+    ),
     "at most two": (has("abc", "b", maxProperties=2), "ab ba bc", "ac abc"),
 }
 
