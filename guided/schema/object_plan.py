@@ -109,6 +109,18 @@ class ObjectPlan:
         split = bisect_left(required, self.ordered_count)
         self._ordered_required = required[:split]
         self._unordered_required = bits_of(required[split:])
+        # Those that only a negation asks for wait, or each way to differ would stay open at once.
+        self._late = (
+            bits_of(
+                [
+                    self.numbers[key]
+                    for key, has_place in shape.required.items()
+                    if not has_place and key not in shape.order
+                ]
+            )
+            if False in shape.required.values()
+            else 0
+        )
         self._hosts = {
             number: (meets, shape.value(key), key in shape.required)
             for number, key in enumerate(self.keys if shape.demands else ())
@@ -211,6 +223,8 @@ class ObjectPlan:
                 return 1 << ordered, (1 << ordered) - (1 << number)
             skippable = (1 << self.ordered_count) - (1 << number)
             unordered = (self._leading & ~seen or unordered) | skippable
+        elif ordered is not None:
+            unordered &= ~self._late
         required = unordered & self._unordered_required
         optional = unordered ^ required
         for key, earlier in enumerate(self._waits_for):
