@@ -56,7 +56,8 @@ class Host:
         if backend == "guided":
             from guided.vllm import enable
 
-            enable()
+            # The corpus has undeclared keys, and the budget is the most work that a step can be.
+            enable(budget=True, undeclared_keys=True, property_order="schema")
         config.structured_outputs_config.backend = "auto" if backend == "guided" else backend
         self.config = config
         self.manager = StructuredOutputManager(config)

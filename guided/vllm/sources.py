@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import guided
 from guided.errors import ConstraintError
+from guided.vllm.settings import PropertyOrder, read_settings
 
 _PREFIX = "guided_"
 _KINDS = ("json", "regex", "choice", "grammar")
@@ -23,10 +24,15 @@ class Source(NamedTuple):
     kind: str
     text: str
     whitespace: str | None = None
+    is_closed: bool = False  # whatever the server says of undeclared keys
 
     def constraint(self) -> guided.Constraint:
         """Remembered, since each of a request's `n` sequences arrives by itself."""
-        return _build_long(self) if len(self.text) > _LONG_TEXT else _build_short(self)
+        build, settings = (
+            _build_long if len(self.text) > _LONG_TEXT else _build_short,
+            read_settings(),
+        )
+        return build(self, settings.undeclared_keys and not self.is_closed, settings.property_order)
 
     def options(self) -> list[str]:
         """Those of a choice."""
@@ -82,18 +88,19 @@ def from_extra_args(extra_args: dict[str, Any] | None) -> Source | None:
 
 def from_structured_outputs(params: Any, is_compact: bool) -> Source:
     """`is_compact` is the server's `disable_any_whitespace`."""
+    is_closed = params.disable_additional_properties
     if params.json is not None or params.json_object:
         schema = {"type": "object"} if params.json is None else params.json
         text = as_text("json", schema, "structured_outputs.json")
-        if params.disable_additional_properties:
-            text = _closed(text)
+        if is_closed:
+            text = _with_properties(text)
         whitespace = params.whitespace_pattern
         if whitespace is None and (is_compact or params.disable_any_whitespace):
             whitespace = ""
-        return Source("json", text, whitespace)
+        return Source("json", text, whitespace, is_closed)
     for kind in ("regex", "choice", "grammar", "structural_tag"):
         if (value := getattr(params, kind)) is not None:
-            return Source(kind, as_text(kind, value, f"structured_outputs.{kind}"))
+            return Source(kind, as_text(kind, value, f"structured_outputs.{kind}"), None, is_closed)
     raise ConstraintError("structured_outputs holds no constraint that guided knows")
 
 
@@ -110,26 +117,43 @@ def as_text(kind: str, value: object, name: str) -> str:
         raise ConstraintError(f"{name} must be JSON: {error}") from None
 
 
-def _closed(schema: str) -> str:
-    """vLLM's own rewriting, so that the option means what it does there."""
+def _with_properties(text: str) -> str:
+    """Add empty `properties` wherever vLLM would close an object, so that guided closes it too.
+
+    vLLM's own rewriting would let invalid output through `not`, and can leave `allOf` with none.
+    """
     from vllm.v1.structured_output.backend_guidance import process_for_additional_properties
 
     try:
-        return json.dumps(process_for_additional_properties(schema))
+        schema = json.loads(text)
+        pairs = [(schema, process_for_additional_properties(text))]
     except ValueError:
-        return schema  # JsonSchema says what is wrong with it
+        return text  # JsonSchema says what is wrong with it
+    for given, closed in pairs:
+        if isinstance(given, list):
+            pairs += zip(given, closed, strict=True)
+        elif isinstance(given, dict):
+            pairs += [(value, closed[key]) for key, value in given.items()]
+            if len(closed) > len(given):
+                given.setdefault("properties", {})
+    return json.dumps(schema)
 
 
-def _build(source: Source) -> guided.Constraint:
+def _build(source: Source, undeclared_keys: bool, order: PropertyOrder) -> guided.Constraint:
     if source.kind == "json":
-        return guided.JsonSchema(source.text, whitespace=source.whitespace)
+        return guided.JsonSchema(
+            source.text,
+            whitespace=source.whitespace,
+            undeclared_keys=undeclared_keys,
+            property_order=order,
+        )
     if source.kind == "choice":
         return guided.Choice(source.options())
     if source.kind == "regex":
         return guided.Regex(source.text)
     if source.kind == "grammar":
         return guided.Grammar(source.text)
-    return guided.StructuralTag(source.text)
+    return guided.StructuralTag(source.text, undeclared_keys=undeclared_keys, property_order=order)
 
 
 # Two caches, so that what they hold is bounded in size as well as in number.

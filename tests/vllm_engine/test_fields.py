@@ -7,6 +7,7 @@ import pytest
 from cases import CASES, PRESSED, TOOL, body, is_whole
 from endpoints import MESSAGES, TEXT_ENDPOINTS, ask
 from servers import WITHOUT_BACKEND, serve
+from tiny_model import make_tokenizer
 
 TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "7q7"}}
 JSON_MODE = {"response_format": {"type": "json_object"}}
@@ -15,7 +16,11 @@ JSON_MODE = {"response_format": {"type": "json_object"}}
 @pytest.fixture(scope="module")
 def processor_alone(wide_model, tmp_path_factory):
     flags = ["--max-model-len", "256", "--max-num-seqs", "8"]
-    settings = {"GUIDED_VLLM_BUDGET": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    settings = {
+        "GUIDED_VLLM_BUDGET": "1",
+        "GUIDED_VLLM_PROPERTY_ORDER": "any",
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    }
     folder = tmp_path_factory.mktemp("alone")
     with serve(wide_model, flags, folder, settings, WITHOUT_BACKEND) as running:
         yield running
@@ -116,3 +121,12 @@ def test_the_processor_alone_reports_the_budget_and_a_stop_string(processor_alon
     assert (choice.finish_reason, choice.stop_reason) == PRESSED
     answer = ask(processor_alone, "chat", False, 9, guided_regex="7;7", stop=";")
     assert answer[:2] == ("length", "7")
+
+
+def test_the_processor_alone_takes_the_servers_order_of_keys(processor_alone):
+    members = {"q": {"const": 1}, "z": {"const": 1}}
+    schema = {"type": "object", "properties": members, "required": ["q", "z"]}
+    extra = {"guided_json": schema, "guided_whitespace_pattern": ""}
+    bias = {make_tokenizer().convert_tokens_to_ids("z"): 100}
+    (choice,) = processor_alone.chat(max_tokens=60, logit_bias=bias, extra_body=extra).choices
+    assert list(json.loads(choice.message.content)) == ["z", "q"]

@@ -1,5 +1,6 @@
 """`LLM` in this process, on a model narrower than its tokenizer. Both releases run this."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 import guided
 import guided.vllm
 from guided.vllm.admission import Admission
+from guided.vllm.sources import from_structured_outputs
 
 
 @pytest.fixture(scope="module")
@@ -181,3 +183,58 @@ def test_a_ban_on_all_that_the_constraint_allows_is_never_a_stop(llm, ban):
     assert backend.finish_reason == "error" and "ban every token" in backend.stop_reason
     assert (processor.finish_reason, processor.stop_reason) == ("length", "guided_incomplete")
     assert (unharmed.finish_reason, unharmed.text) == ("stop", "qq")
+
+
+PAIR = {"type": "object", "properties": {"a": {"const": 1}, "b": {"const": 1}, "c": {"const": 1}}}
+PAIR["required"] = ["b", "c"]
+
+
+def scores(llm, **by_text):
+    """Biases that a greedy model follows wherever the constraint lets it."""
+    token_id = llm.get_tokenizer().convert_tokens_to_ids
+    return {"temperature": 0, "logit_bias": {token_id(k): v for k, v in by_text.items()}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "favourite", "keys"),
+    [
+        ({}, {"z": 100, "c": 75, "a": 50}, "a"),
+        ({}, {"b": 100, "a": 75, "c": 50}, "ba"),
+        ({"PROPERTY_ORDER": "schema"}, {"b": 100, "a": 75, "c": 50}, "bc"),
+        ({"PROPERTY_ORDER": "any"}, {"z": 100, "c": 75, "a": 50}, "ca"),
+        ({"PROPERTY_ORDER": "any", "UNDECLARED_KEYS": "1"}, {"z": 100}, "z"),
+    ],
+)
+def test_the_settings_for_keys_reach_schemas_and_tags(llm, monkeypatch, settings, favourite, keys):
+    for name, value in settings.items():
+        monkeypatch.setenv(f"GUIDED_VLLM_{name}", value)
+    options = scores(llm, **favourite, **{'"': 25, "{": 25, ":": 25, "1": 25, ",": 25})
+    tag = json.dumps({"type": "json_schema", "json_schema": PAIR})
+    asked = [*((route, "json", PAIR) for route in ROUTES), ("backend", "structural_tag", tag)]
+    for output in generate(llm, [params(*each, max_tokens=9, **options) for each in asked]):
+        assert "".join(filter(str.isalpha, output.text)).startswith(keys), output.text
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        (PAIR, {"b": 1, "c": 1}, {"b": 1, "c": 1, "z": 1}),
+        ({"patternProperties": {"^a": {}}}, {"ab": 1}, {"z": 1}),
+        ({"allOf": [PAIR, {"properties": {"d": {}}}]}, {"b": 1, "c": 1, "d": 1}, {"b": 1}),
+        (
+            PAIR | {"not": {"properties": {"a": {}}, "required": ["a"]}},
+            {"b": 1, "c": 1},
+            {"a": 1, "b": 1, "c": 1},
+        ),
+    ],
+    ids=["properties", "patterns", "allOf", "not"],
+)
+def test_disable_additional_properties_only_narrows(llm, monkeypatch, schema, valid, invalid):
+    monkeypatch.setenv("GUIDED_VLLM_UNDECLARED_KEYS", "1")
+    tokenizer = llm.get_tokenizer()
+    outputs = StructuredOutputsParams(json=schema, disable_additional_properties=True)
+    constraint = from_structured_outputs(outputs, is_compact=False).constraint()
+    index = guided.compile(constraint, guided.Vocabulary.from_tokenizer(tokenizer))
+    for document, is_valid in ((valid, True), (invalid, False)):
+        tokens = [*tokenizer.encode(json.dumps(document)), tokenizer.eos_token_id]
+        assert (index.matcher().count_allowed(tokens) == len(tokens)) == is_valid

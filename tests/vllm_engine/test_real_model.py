@@ -12,7 +12,7 @@ from servers import serve
 
 @pytest.fixture(scope="module")
 def smol(tmp_path_factory):
-    flags = ["--max-model-len", "512", "--max-num-seqs", "4"]
+    flags = ["--max-model-len", "512", "--max-num-seqs", "8"]
     folder, environment = tmp_path_factory.mktemp("smol"), {"STAND_INS_ASYNC": "1"}
     with serve("HuggingFaceTB/SmolLM2-135M-Instruct", flags, folder, environment) as running:
         yield running
