@@ -20,7 +20,9 @@ def _load(loader, name, **options):
 def load_tokenizer(name):
     from transformers import AutoTokenizer
 
-    return _load(AutoTokenizer, name)
+    tokenizer = _load(AutoTokenizer, name)
+    # With only the model's config in the cache, the loader makes an empty tokenizer.
+    return tokenizer if len(tokenizer) > 1000 else AutoTokenizer.from_pretrained(name)
 
 
 @functools.cache

@@ -28,6 +28,7 @@ from guided.schema.nodes import (
 )
 from guided.schema.notes import Notes
 from guided.schema.place import Place, Refusal, pointer, refusal, unenforceable
+from guided.schema.recognition import check_schema
 from guided.schema.references import SCOPE_KEYWORDS, Resolver, Scope
 from guided.schema.shapes import (
     ALL_SHAPES,
@@ -288,8 +289,14 @@ class Reader:
 
     def _read_reference(self, source: Source, keyword: str) -> Schema:
         keywords, scope, place = source
+        target, scope, home = self.resolver.resolve(scope, keyword, keywords[keyword], place)
+        if isinstance(home, str):  # the whole of another document
+            try:
+                check_schema(target)
+            except ConstraintError as error:
+                raise refusal(place, keyword, f"leads to {home!r}, and {error}") from None
         try:
-            return self.read(*self.resolver.resolve(scope, keyword, keywords[keyword], place))
+            return self.read(target, scope, home)
         except _Loop:
             raise refusal(place, keyword, "leads back here before any value is read") from None
 

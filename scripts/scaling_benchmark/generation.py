@@ -57,7 +57,9 @@ def _measure(model: Any, tokenizer: Any, cities: tuple[str, ...]) -> list[str]:
     with _timed(model, "generate") as loops, _timed(guided.hf.LogitsProcessor, "__call__") as steps:
         started = perf_counter()
         schema = guided.JsonSchema(_SCHEMA)
-        guided.hf.generate(model, tokenizer, prompts, schema, max_new_tokens=_MAX_NEW_TOKENS)
+        guided.hf.generate(
+            model, tokenizer, prompts, schema, budget=True, max_new_tokens=_MAX_NEW_TOKENS
+        )
         outside = perf_counter() - started - sum(loops)
     inside = sum(steps)
     rest = sum(loops) - inside

@@ -3,6 +3,7 @@ import re
 import pytest
 
 import guided
+from driving import accepts
 
 
 @pytest.mark.parametrize(
@@ -40,3 +41,13 @@ def test_a_keyword_that_an_old_draft_ignores_is_noted():
         "items": {"$ref": "#", "maxItems": 1},
     }
     assert [note[:2] for note in guided.JsonSchema(schema).notes] == [("#/items", "maxItems")]
+
+
+def test_a_reference_to_a_document_that_is_no_schema_is_refused():
+    documents = {"api.json": {"openapi": "3.1.0", "components": {"schemas": {"A": {"const": 1}}}}}
+    with pytest.raises(
+        guided.ConstraintError, match=r"#/items: '\$ref' leads to 'api.json'.*OpenAPI"
+    ):
+        guided.JsonSchema({"items": {"$ref": "api.json"}}, documents=documents)
+    inner = {"items": {"$ref": "api.json#/components/schemas/A"}}
+    assert accepts(guided.JsonSchema(inner, documents=documents), "[1]")
