@@ -65,8 +65,8 @@ def map_slots(query_start_loc, positions, block_table, slot_mapping, block_size)
 def draw(logits, seeds):
     """Likewise for the earlier runner alone."""
     generators = [torch.Generator().manual_seed(seed) for seed in seeds.tolist()]
-    rows = zip(logits.softmax(dim=1), generators, strict=True)
-    return torch.cat([row.multinomial(1, generator=generator) for row, generator in rows])
+    noise = [torch.empty(logits.shape[1]).exponential_(generator=each) for each in generators]
+    return (logits - torch.stack(noise).log()).argmax(dim=1)  # Like the kernel, it never raises.
 
 
 def cast_interpreted_masks():
