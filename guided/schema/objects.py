@@ -21,6 +21,7 @@ from guided.schema.frames import Frame, InFrame
 from guided.schema.named_keys import lookup_edges, split_keys
 from guided.schema.nodes import Schema
 from guided.schema.object_plan import Member, ObjectPlan, Progress, Region, plan_of
+from guided.schema.openings import openings
 from guided.schema.scalars import string_lexeme
 from guided.schema.shapes import Objects
 from guided.schema.sizes import members_owed, size_of, size_ranking
@@ -234,7 +235,9 @@ class AfterKey(InObject):
     def find_edges(self) -> Edges:
         frame = self.frame
         value = frame.value(self.schema, AfterMember(frame, self.progress, self.taken))
-        return ((frame.punctuation.colon, value),)
+        marks, schema = frame.punctuation, self.schema
+        is_text = (schema.openings or openings(schema)).is_text
+        return ((marks.colon_before_text if is_text else marks.colon, value),)
 
     def shortcuts(self) -> Shortcuts:
         frame = self.frame

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from decimal import Decimal
+from typing import NamedTuple
 
 from guided.fsm.lexeme import Lexeme
 from guided.schema.closing import written_shapes
 from guided.schema.nodes import Schema
+from guided.schema.numbers import Numbers
 from guided.schema.scalars import scalar_lexemes
-from guided.schema.shapes import Arrays, Objects
+from guided.schema.shapes import Arrays, Constants, Objects, Strings
 
-# The lexemes of its scalars, and the shapes of its containers.
-Openings: TypeAlias = tuple[tuple[Lexeme | bytes, ...], tuple[Arrays | Objects, ...]]
+
+class Openings(NamedTuple):
+    scalars: tuple[Lexeme | bytes, ...]
+    containers: tuple[Arrays | Objects, ...]
+    is_text: bool  # it may be a string, and cannot be a number
 
 
 def openings(schema: Schema) -> Openings:
@@ -19,10 +24,15 @@ def openings(schema: Schema) -> Openings:
     if found is None:
         scalars: dict[Lexeme | bytes, None] = {}
         containers: list[Arrays | Objects] = []
+        kinds: set[type] = set()
         for shape in written_shapes(schema):
             if isinstance(shape, (Arrays, Objects)):
                 containers.append(shape)
             else:
                 scalars.update(dict.fromkeys(scalar_lexemes(shape)))
-        found = schema.openings = (tuple(scalars), tuple(containers))
+                kinds.update(
+                    map(type, shape.values) if isinstance(shape, Constants) else [type(shape)]
+                )
+        is_text = not kinds.isdisjoint([str, Strings]) and kinds.isdisjoint([Decimal, Numbers])
+        found = schema.openings = Openings(tuple(scalars), tuple(containers), is_text)
     return found

@@ -27,6 +27,12 @@ class Punctuation:
         self.open_object = _lexeme("{", gap, '"')
         self.empty_object = _lexeme("{", gap, "}")
         self.colon = _lexeme(before, ":", after_colon)
+        # A model that wants 25 where "25" must stand starts with a lone space. It has hardly ever
+        # seen a bare quote follow that, and would write "". A second space lets it take ` "`.
+        is_default = max_depth is not None
+        self.colon_before_text = (
+            _lexeme(":", after_colon, after_colon) if is_default else self.colon
+        )
         self.next_key = _lexeme(before, ",", gap, '"')
         self.close_object = _lexeme(gap, "}")
         self.open_array = _lexeme("[", gap)

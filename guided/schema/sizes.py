@@ -60,7 +60,7 @@ def size_of(schema: Schema) -> float:
 
 
 def _find_size(schema: Schema, size: SizeOf) -> float:
-    scalars, containers = openings(schema)
+    scalars, containers, _ = openings(schema)
     best = min(map(length_of, scalars), default=math.inf)
     for shape in containers:
         if best <= _EMPTY_CONTAINER:

@@ -46,7 +46,7 @@ class Value(Position):
         self.may_have_outlines = schema is ANYTHING
 
     def find_edges(self) -> Edges:
-        scalars, containers = self.schema.openings or openings(self.schema)
+        scalars, containers, _ = self.schema.openings or openings(self.schema)
         then = self.then
         if len(scalars) == 1 and not containers:
             return ((scalars[0], then),)

@@ -31,6 +31,12 @@ def test_white_space_is_bounded(text):
     assert not accepts(guided.JsonSchema(True), text)
 
 
+def test_a_model_that_starts_a_number_can_still_open_a_string_with_its_usual_token():
+    constraint = guided.JsonSchema({"properties": {"a": {"type": "string"}, "b": {}}})
+    assert accepts(constraint, '{"a":  "25"}')
+    assert not any(accepts(constraint, text) for text in ['{"a":   "25"}', '{"b":  25}'])
+
+
 def test_compact_output():
     constraint = pickle.loads(pickle.dumps(guided.JsonSchema(True, whitespace="")))
     assert accepts(constraint, json.dumps(DOCUMENT, separators=(",", ":")))
