@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -75,7 +76,8 @@ class Index:
     def __del__(self) -> None:
         # Memos are what closes cycles here. Without them all is freed at once, and the garbage
         # collector, which would otherwise take a third of the time, has little to do.
-        if hasattr(self, "_ledger"):  # or else `__init__` was interrupted
+        # `__init__` may have been interrupted, and at exit the modules are gone.
+        if hasattr(self, "_ledger") and sys is not None and not sys.is_finalizing():
             for states in self._states:
                 dict.clear(states)
             self._ledger.evict()

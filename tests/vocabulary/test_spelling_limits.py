@@ -99,7 +99,7 @@ def test_what_can_be_spelt_never_meets_a_dead_end(missing):
 
 def test_a_key_whose_value_cannot_be_spelt_is_not_finished():
     vocabulary = without("z")
-    index = guided.compile(guided.JsonSchema(SCHEMA), vocabulary)
+    index = guided.compile(guided.JsonSchema(SCHEMA, undeclared_keys=True), vocabulary)
     assert masks_accept(index, vocabulary, b'{"a":"b","c":{"bb":1}}')
     matcher = index.matcher()
     assert all(map(matcher.advance, b'{"b'))
