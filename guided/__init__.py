@@ -15,20 +15,20 @@ from guided.limits import Limits, get_limits, set_limits
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
-    "Either": "guided.composition",
+    "Either": "guided.constraint",
     "FreeText": "guided.composition",
     "Marker": "guided.composition",
     "Repeat": "guided.composition",
-    "Sequence": "guided.composition",
+    "Sequence": "guided.constraint",
     "Token": "guided.composition",
     "Until": "guided.composition",
-    "Choice": "guided.choice",
+    "Choice": "guided.constraint",
     "compile": "guided.compiler",
     "Constraint": "guided.constraint",
     "Index": "guided.fsm.index",
     "Matcher": "guided.fsm.matcher",
     "Grammar": "guided.grammar.constraint",
-    "LogitsHook": "guided.hook",
+    "LogitsHook": "guided.decoding.hook",
     "allocate_bitmask": "guided.kernels",
     "apply_bitmask": "guided.kernels",
     "warm_up": "guided.kernels",
@@ -40,14 +40,13 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from guided.choice import Choice
     from guided.compiler import compile
-    from guided.composition import Either, FreeText, Marker, Repeat, Sequence, Token, Until
-    from guided.constraint import Constraint
+    from guided.composition import FreeText, Marker, Repeat, Token, Until
+    from guided.constraint import Choice, Constraint, Either, Sequence
+    from guided.decoding.hook import LogitsHook
     from guided.fsm.index import Index
     from guided.fsm.matcher import Matcher
     from guided.grammar.constraint import Grammar
-    from guided.hook import LogitsHook
     from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
     from guided.regex.constraint import Regex
     from guided.schema.constraint import JsonSchema

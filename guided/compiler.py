@@ -10,11 +10,11 @@ from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, VocabularyError
 from guided.fsm.index import Index
-from guided.fsm.memo import INSTALMENT, KEPT_INDEXES_SHARE, Ledger
-from guided.fsm.scanner import Scanner
-from guided.fsm.whole_tokens import PlacesTokens
+from guided.fsm.language import PlacesTokens
+from guided.fsm.scan.scanner import Scanner
+from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, Ledger
+from guided.util.work import COMPILE, metered
 from guided.vocabulary import Vocabulary
-from guided.work import COMPILE, metered
 
 _REMEMBERED_DIGESTS = 4096
 

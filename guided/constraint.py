@@ -1,15 +1,24 @@
-"""What every kind of constraint gives the engine."""
+"""`Constraint`, and the kinds that its operators make: `Choice`, `Sequence` and `Either`."""
 
 from __future__ import annotations
 
-import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from types import ModuleType
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from guided.fsm.position import END, Position
-from guided.snapshots import digest_of
+from guided import limits
+from guided.errors import ConstraintError, brief
+from guided.fsm.language import (
+    END,
+    Before,
+    Fork,
+    PlacesTokens,
+    Position,
+    TokenPlace,
+    word_lexemes,
+)
+from guided.util.snapshots import digest_of
+from guided.util.work import COMPILE, metered, tick
 
 
 class Note(NamedTuple):
@@ -81,18 +90,176 @@ class Constraint(ABC):
         return False
 
     def __add__(self, other: Constraint | str) -> Constraint:
-        return _composition().Sequence(self, other)  # type: ignore[no-any-return]
+        return Sequence(self, other)
 
     def __radd__(self, other: str) -> Constraint:
-        return _composition().Sequence(other, self)  # type: ignore[no-any-return]
+        return Sequence(other, self)
 
     def __or__(self, other: Constraint | str) -> Constraint:
-        return _composition().Either(self, other)  # type: ignore[no-any-return]
+        return Either(self, other)
 
     def __ror__(self, other: str) -> Constraint:
-        return _composition().Either(other, self)  # type: ignore[no-any-return]
+        return Either(other, self)
 
 
-def _composition() -> ModuleType:
-    # The combinators are constraints themselves, so they cannot be imported before this module.
-    return importlib.import_module("guided.composition")
+class Choice(Constraint):
+    """The output is exactly one of `options`."""
+
+    may_take_whole_tokens = False
+
+    def __init__(self, options: Iterable[str]) -> None:
+        if isinstance(options, (str, bytes)) or not isinstance(options, Iterable):
+            raise ConstraintError(f"options must be a list of strings, not {brief(options)}")
+        self.options = tuple(options)
+        if not self.options:
+            raise ConstraintError("options is empty, so nothing can match")
+        texts = [_encode(option, number) for number, option in enumerate(self.options)]
+        size = sum(map(len, texts)) + len(texts)
+        limits.check_source_size(size, "the list of options")
+        self.footprint = 500 + 2 * size + 100 * len(texts)
+        self._lexemes = word_lexemes(texts)
+        self._may_be_empty = b"" in texts
+
+    def content(self) -> object:
+        return self.options
+
+    def start(self, then: Position = END) -> Position:
+        return Before(self._lexemes, self._may_be_empty, then)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return single_bytes.issuperset("".join(self.options).encode())
+
+    def __repr__(self) -> str:
+        return f"Choice({brief(list(self.options))})"
+
+    def __reduce__(self) -> tuple[type[Choice], tuple[object, ...]]:
+        return type(self), (self.options,)
+
+
+def _encode(option: object, number: int) -> bytes:
+    if not isinstance(option, str):
+        raise ConstraintError(f"option {number} must be a string, not {brief(option)}")
+    try:
+        return option.encode()
+    except UnicodeEncodeError:
+        raise ConstraintError(
+            f"option {number} holds a lone surrogate, which UTF-8 cannot spell: {option!r}"
+        ) from None
+
+
+class Composite(Constraint):
+    def __init__(self, parts: Iterable[Constraint | str]) -> None:
+        self.parts = tuple(map(_as_constraint, parts))
+        limits.check_source_size(len(self.parts), "the list of parts")
+        self.footprint = 500 + sum(part.footprint for part in self.parts)
+        self.depth: int = 1 + max(map(_depth, self.parts), default=0)
+        self._check_depth()
+
+    def _check_depth(self) -> None:
+        # Positions look through whatever may be empty, and do so by recursion.
+        if self.depth > (most := limits.current.nesting):
+            raise limits.exceeded(
+                "nesting",
+                f"constraints nest, or may be empty one after another, more than {most} deep",
+            )
+
+    def content(self) -> object:
+        digests = [part.digest for part in self.parts]
+        return None if None in digests else digests
+
+    def _leaves(self) -> list[Constraint]:
+        """Each once, since one part may be used many times over."""
+        seen = set()
+        pending: list[Constraint] = [self]
+        for constraint in pending:
+            for part in constraint.parts if isinstance(constraint, Composite) else ():
+                if id(part) not in seen:
+                    seen.add(id(part))
+                    pending.append(part)
+        return [each for each in pending if not isinstance(each, Composite)]
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(note for leaf in self._leaves() for note in leaf.notes))
+
+    def required_tokens(self) -> Iterable[int | str]:
+        return [token for leaf in self._leaves() for token in leaf.required_tokens()]
+
+    def token_places(self) -> Iterator[TokenPlace]:
+        seen = set()
+        pending: list[tuple[Constraint, bool]] = [(self, True)]
+        for part, is_last in pending:
+            if (id(part), is_last) in seen:
+                continue
+            seen.add((id(part), is_last))
+            if isinstance(part, Composite):
+                pending += [(inner, is_last and may_end) for inner, may_end in part._endings()]
+            elif not is_last:
+                yield from (TokenPlace(token, False) for token in part.required_tokens())
+            elif isinstance(part, PlacesTokens):
+                yield from part.token_places()
+            else:
+                yield from (TokenPlace(token, None) for token in part.required_tokens())
+
+    def _endings(self) -> Iterator[tuple[Constraint, bool]]:
+        """Each part, and whether this constraint's text may always end right after it."""
+        return ((part, True) for part in self.parts)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return all(leaf.always_finishes_with(single_bytes) for leaf in self._leaves())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.parts))})"
+
+
+class Sequence(Composite):
+    """Each of `parts` in turn. A string stands for itself. `a + b` is the same."""
+
+    @metered(COMPILE)
+    def __init__(self, *parts: Constraint | str) -> None:
+        super().__init__(each for part in parts for each in _flattened(part, Sequence))
+        run = 0
+        for part in reversed(self.parts):
+            run = _depth(part) + 1 + (run if part.start().can_end else 0)
+            self.depth = max(self.depth, run)
+        self._check_depth()
+
+    def start(self, then: Position = END) -> Position:
+        for part in reversed(self.parts):
+            then = part.start(then)
+        return then
+
+    def _endings(self) -> Iterator[tuple[Constraint, bool]]:
+        may_end = True
+        for part in reversed(self.parts):
+            yield part, may_end
+            may_end = may_end and part.start().can_end
+
+
+class Either(Composite):
+    """Any one of `options`. A string stands for itself. `a | b` is the same."""
+
+    def __init__(self, *options: Constraint | str) -> None:
+        if not options:
+            raise ConstraintError("Either needs an option, or nothing can match")
+        super().__init__(each for option in options for each in _flattened(option, Either))
+
+    def start(self, then: Position = END) -> Position:
+        return Fork([option.start(then) for option in self.parts])
+
+
+def _as_constraint(part: object) -> Constraint:
+    tick()
+    if isinstance(part, str):
+        return Choice([part])
+    if not isinstance(part, Constraint):
+        raise ConstraintError(f"expected a constraint or literal text, not {brief(part)}")
+    return part
+
+
+def _flattened(part: Constraint | str, kind: type[Composite]) -> Iterable[Constraint | str]:
+    return part.parts if isinstance(part, Composite) and type(part) is kind else (part,)
+
+
+def _depth(part: Constraint) -> int:
+    return part.depth if isinstance(part, Composite) else 0

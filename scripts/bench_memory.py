@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 import guided
-from guided.fsm import memo
 from guided.limits import MEGABYTE
+from guided.util import memo
 from mask_benchmark import corpus
 
 _REPORTS = 10

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import guided
 from driving import allowed_array, small_vocabulary
-from guided.fsm import memo
+from guided.util import memo
 
 TREE = {
     "type": "object",

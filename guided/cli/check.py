@@ -19,7 +19,7 @@ from guided.cli.constraints import (
 from guided.cli.stops import Stop, find_stop
 from guided.cli.terminal import escape_controls, write_result
 from guided.errors import GuidedError
-from guided.text_files import LINE_BREAK, TextError, decode, line_and_column
+from guided.util.text import LINE_BREAK, TextError, decode, line_and_column
 
 _CONTEXT_LENGTH = 40
 _ANY_WHITESPACE = r"[ \t\n\r]*"

@@ -11,9 +11,9 @@ from typing import Any, get_args
 import guided
 from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.grammar.constraint import Syntax
-from guided.schema.key_options import PropertyOrder
-from guided.schema.source import load_text, parse_text
-from guided.text_files import LINE_BREAK, TextError, decode
+from guided.schema.load.source import load_text, parse_text
+from guided.schema.read.keywords import PropertyOrder
+from guided.util.text import LINE_BREAK, TextError, decode
 
 _SYNTAX_BY_SUFFIX: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf"}
 

@@ -6,9 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from guided.constraint import Constraint
-from guided.fsm.position import Edges
-from guided.fsm.threads import feed
-from guided.fsm.whole_tokens import WholeToken
+from guided.fsm.language import Edges, WholeToken, feed
 
 _CHUNK_LENGTH = 256
 _MAX_SPELT_OUT = 12

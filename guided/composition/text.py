@@ -6,17 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 from guided import limits
-from guided.composition.combinators import Either, Sequence
 from guided.composition.tokens import TokenIfAny
-from guided.constraint import Constraint
+from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError
-from guided.fsm.position import END, Before, Position
+from guided.fsm.language import END, Before, Position
 from guided.regex import terms
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.finite import one_of_texts
-from guided.regex.lexemes import text_lexeme, text_position
+from guided.regex.lexers import text_lexeme, text_position
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
-from guided.work import COMPILE, metered
+from guided.util.work import COMPILE, metered
 
 # How special tokens are named. Any other name is found only if it is a whole marker.
 _TOKEN_NAME = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")

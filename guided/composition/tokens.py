@@ -7,8 +7,7 @@ from functools import partial
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.position import END, Before, Position
-from guided.fsm.whole_tokens import TokenPlace, WholeToken
+from guided.fsm.language import END, Before, Position, TokenPlace, WholeToken
 
 
 class Token(Constraint):

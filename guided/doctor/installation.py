@@ -15,9 +15,8 @@ import numpy as np
 from guided.doctor.findings import Finding
 from guided.kernels.candidates import read_choice
 from guided.kernels.cuda import cache
-from guided.kernels.kernel import describe_error
+from guided.kernels.kernel import describe_error, read_time_limit
 from guided.kernels.probe import probe_toolchain
-from guided.kernels.time_limit import read_time_limit
 
 _SETTINGS = (
     "GUIDED_KERNEL",

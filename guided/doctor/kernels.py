@@ -22,8 +22,7 @@ from guided.kernels.candidates import (
     read_choice,
 )
 from guided.kernels.chain import Chain
-from guided.kernels.kernel import KernelUnavailable
-from guided.kernels.time_limit import patience
+from guided.kernels.kernel import KernelUnavailable, patience
 
 
 class KernelTrials:

@@ -19,9 +19,8 @@ from typing import Any, NoReturn
 
 from guided.kernels import cuda
 from guided.kernels.candidates import NVRTC, TOOLKIT
-from guided.kernels.kernel import KernelUnavailable, describe_error
+from guided.kernels.kernel import KernelUnavailable, describe_error, read_time_limit
 from guided.kernels.probe import probe_toolchain
-from guided.kernels.time_limit import read_time_limit
 
 _CAPABILITY = 80
 _ARCHITECTURE = f"sm_{_CAPABILITY}"

@@ -18,7 +18,7 @@ from typing import IO
 
 from guided.doctor.findings import Finding, Findings, Options
 from guided.errors import GuidedError
-from guided.kernels.time_limit import patience
+from guided.kernels.kernel import patience
 
 # The child must import the same packages, wherever this process found them.
 _CHILD = """

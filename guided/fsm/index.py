@@ -7,20 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from guided.errors import VocabularyError
-from guided.fsm import forcing
-from guided.fsm.budget.judge import Judge
+from guided.fsm.budget.filter import Judge
 from guided.fsm.budget.matcher import BudgetMatcher
+from guided.fsm.gaps.pruning import Pruner
+from guided.fsm.language.lexer import WholeToken
+from guided.fsm.language.parser import Edges, Fixed, Position
+from guided.fsm.language.threads import feed
+from guided.fsm.mask import forced
 from guided.fsm.matcher import Encode, Matcher, as_integer
-from guided.fsm.memo import STATES, Ledger
-from guided.fsm.position import Edges, Fixed, Position
-from guided.fsm.pruning import Pruner
-from guided.fsm.rows import Mask
-from guided.fsm.state import TOKEN_SHIFT, FirstState, State
-from guided.fsm.state_masks import find_state_mask
-from guided.fsm.threads import feed
-from guided.fsm.tokens import TokenTable
-from guided.fsm.whole_tokens import WholeToken
-from guided.work import METER, STEP, metered, raise_if_limit
+from guided.fsm.scan.token_sets import Mask
+from guided.fsm.state import TOKEN_SHIFT, FirstState, State, TokenTable, find_state_mask
+from guided.util.memo import STATES, Ledger
+from guided.util.work import METER, STEP, metered, raise_if_limit
 
 _MOVES_PER_CHARGE = 32
 
@@ -204,22 +202,22 @@ class Index:
 
     @metered(STEP)
     def find_forced_bytes(self, state: State) -> bytes:
-        return forcing.forced_text(state.threads, state.can_end)[0]
+        return forced.forced_text(state.threads, state.can_end)[0]
 
     @metered(STEP)
     def find_forced_tokens(self, state: State, encode: Encode | None) -> list[int]:
         """Tokens for the forced bytes, up to where the next might be merged with what follows."""
-        text, threads = forcing.forced_text(state.threads, state.can_end)
-        left = forcing.settled_length(self._scanner, text, threads)
+        text, threads = forced.forced_text(state.threads, state.can_end)
+        left = forced.settled_length(self._scanner, text, threads)
         if not left:
             return []
         scanner = self._table.scanner_for(state)
         if encode is not None:
             tokens = list(encode(text.decode(errors="ignore")))
         elif scanner is self._scanner:
-            tokens = forcing.merged_tokens(scanner, text)
+            tokens = forced.merged_tokens(scanner, text)
         else:  # such a tokenizer puts a space before the text, and strips it again
-            tokens = forcing.merged_tokens(self._scanner, b" " + text)
+            tokens = forced.merged_tokens(self._scanner, b" " + text)
         for count, token in enumerate(tokens):
             left -= len(scanner.tokens[token] or b"") if 0 <= token < self.size else left + 1
             if left < 0:

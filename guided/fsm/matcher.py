@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
-from guided.fsm.bitmask import BitmaskView
+from guided.fsm.bitmask_view import BitmaskView
 from guided.fsm.state import TOKEN_SHIFT, State
 
 if TYPE_CHECKING:

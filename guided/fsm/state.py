@@ -1,11 +1,18 @@
-"""States of the token-level FSM."""
+"""DFA states, the tokens that they are states over, and a state's whole mask."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
 
-from guided.fsm.position import Edges
-from guided.fsm.rows import Mask, Patch
+from guided.fsm.gaps.pruning import Pruner
+from guided.fsm.gaps.search import Speller
+from guided.fsm.language.lengths import COMMON_BYTES
+from guided.fsm.language.parser import Edges
+from guided.fsm.mask.assemble import Trail, find_pieces
+from guided.fsm.scan.scanner import NO_TOKENS, Scanner
+from guided.fsm.scan.token_sets import Mask, Patch, Pieces
 
 # `token << TOKEN_SHIFT | state.number` names a move. A dictionary of moves in each state would
 # give the garbage collector twice as many objects to trace, and cycles among them.
@@ -27,7 +34,7 @@ class State:
         self.mask: Mask | None = None
         self.patch: Patch | None = None  # of the mask, if it has many extra tokens
         self.stay: bytes | None = None  # if known, a bit for each token that leads back here
-        self.ample_room: float | None = None  # kept here by `budget/judge.py`
+        self.ample_room: float | None = None  # kept here by `budget/filter.py`
         self.number = next(_numbers)
 
 
@@ -39,3 +46,78 @@ class FirstState(State):
     def __init__(self, start: State, after_blank: State | None) -> None:
         super().__init__(start.threads, start.can_end, start.ends)
         self.after_blank = after_blank
+
+
+# The bytes that occur in UTF-8.
+_TEXT_BYTES = frozenset([*range(0xC0), *range(0xC2, 0xF5)])
+
+
+class TokenTable:
+    """Tokens as they read within a text and, where that differs, at its start."""
+
+    def __init__(
+        self,
+        tokens: Sequence[bytes | None],
+        eos_token_ids: tuple[int, ...],
+        first_tokens: Sequence[bytes | None] | None,
+        strips_until_text: bool,
+        special_tokens: Mapping[str, int] | None = None,
+    ) -> None:
+        self.eos_token_ids = eos_token_ids
+        # Nothing can follow an end token, so scans leave it out even where a constraint names it.
+        named = (special_tokens or {}).items()
+        special = {name: token for name, token in named if token not in eos_token_ids}
+        ends: dict[int | str, int] = {token: token for token in eos_token_ids}
+        ends.update((name, token) for name, token in named if token in eos_token_ids)
+        self.scanner = Scanner(tokens, special, ends)
+        self.first_scanner = None if first_tokens is None else Scanner(first_tokens, special, ends)
+        # First tokens that decode to nothing, such as a lone space that is then stripped.
+        self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
+        self.strips_until_text = strips_until_text
+        self.single_bytes = frozenset(text[0] for text in tokens if text and len(text) == 1)
+        self.has_common_bytes = self.single_bytes.issuperset(COMMON_BYTES)
+        self.spells_everything = self.single_bytes >= _TEXT_BYTES
+
+    def scanner_for(self, state: State) -> Scanner:
+        return (type(state) is FirstState and self.first_scanner) or self.scanner
+
+    @cached_property
+    def longest_token(self) -> int:
+        return max(map(len, filter(None, self.scanner.tokens)), default=1)
+
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller(self.scanner, self.single_bytes)
+
+
+def find_state_mask(
+    table: TokenTable, pruner: Pruner | None, state: State, trail: Trail | None = None
+) -> Mask:
+    """Find and keep the mask. `trail` collects what it is made of, before any pruning."""
+    scanner, threads = table.scanner, state.threads
+    pieces: Pieces
+    textless = state.ends
+    if type(state) is FirstState:
+        scanner = table.scanner_for(state)
+        textless += table.blanks if state.after_blank else ()
+    if pruner is not None:
+        if trail is not None:
+            find_pieces(scanner, threads, trail)
+        row, extras = pruner.find_mask(scanner, threads)
+        pieces = (row, *extras)
+    elif len(threads) == 1 and not threads[0][1].reads:
+        lexeme, position = threads[0]
+        scan = scanner.root.scans.get(lexeme) or scanner.scan(scanner.root, lexeme)
+        if scan.exit is None:  # as within a key: the scan is all there is to it
+            pieces = scan.pieces
+            if trail is not None and scan is not NO_TOKENS:
+                trail.parts.append((scanner.root, lexeme, position, scan, False))
+        else:
+            pieces = find_pieces(scanner, threads, trail)
+        if scan.stay and scan.stay[0] is lexeme and not textless and scanner is table.scanner:
+            state.stay = scan.stay[1]
+    else:
+        pieces = find_pieces(scanner, threads, trail)
+    mask, state.patch = scanner.rows.combine(pieces + textless)
+    state.mask = mask
+    return mask

@@ -11,13 +11,15 @@ from typing import Literal
 from guided import limits
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError
-from guided.fsm.memo import INSTALMENT
-from guided.fsm.position import END, Position
+from guided.fsm.language import END, Position
+from guided.grammar.earley import Earley
 from guided.grammar.gbnf import looks_like_gbnf, read_gbnf
-from guided.grammar.language import Language
+from guided.grammar.linking import Linked
 from guided.grammar.rules import Rules
-from guided.text_files import BYTE_ORDER_MARK, LINE_BREAK
-from guided.work import COMPILE, metered
+from guided.regex.alphabet import always_finishes_with
+from guided.util.memo import INSTALMENT
+from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
+from guided.util.work import COMPILE, metered
 
 Syntax = Literal["lark", "gbnf"]
 
@@ -55,11 +57,14 @@ class Grammar(Constraint):
         self.import_paths = _folders(import_paths)
         try:
             rules, self._reading_notes = self._read(text)
-            self._language = Language(rules)
-            self.may_take_whole_tokens = self._language.may_take_whole_tokens
+            linked = Linked(rules)
+            self._earley = Earley(linked.start)
         except RecursionError:
             problem = "grammar: its groups or terminals nest too deeply"
             raise limits.exceeded("nesting", problem) from None
+        self._terms = tuple(linked.terms)
+        self._embedded = [node.constraint for node in linked.embedded.values()]
+        self.may_take_whole_tokens = any(each.may_take_whole_tokens for each in self._embedded)
         bound = sum(each.footprint for each in self.terminals.values())
         self.footprint = INSTALMENT + 300 * len(text) + bound
 
@@ -83,16 +88,18 @@ class Grammar(Constraint):
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return (*self._reading_notes, *self._language.notes)
+        return (*self._reading_notes, *[note for each in self._embedded for note in each.notes])
 
     def start(self, then: Position = END) -> Position:
-        return self._language.start(then)
+        return self._earley.before(then)
 
     def required_tokens(self) -> Iterable[int | str]:
-        return self._language.required_tokens()
+        return [token for each in self._embedded for token in each.required_tokens()]
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
-        return self._language.always_finishes_with(single_bytes)
+        return all(always_finishes_with(term, single_bytes) for term in self._terms) and all(
+            each.always_finishes_with(single_bytes) for each in self._embedded
+        )
 
     def __repr__(self) -> str:
         return f"Grammar({self.text!r}, {self.syntax!r})"

@@ -12,14 +12,12 @@ from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
 from guided import limits
-from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import Ledger
-from guided.fsm.outlines import hole
-from guided.fsm.words import word_lexemes
+from guided.fsm.language import Lexeme, hole, word_lexemes
+from guided.grammar.dotted_rules import Arc, Place, Places, Symbol
 from guided.grammar.folding import literal_text
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
-from guided.grammar.places import Arc, Place, Places, Symbol
-from guided.regex.lexemes import text_lexeme
+from guided.regex.lexers import text_lexeme
+from guided.util.memo import Ledger
 
 Label: TypeAlias = "Lexeme | bytes | Embedded"
 

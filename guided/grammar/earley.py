@@ -11,17 +11,24 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
-from guided.fsm.lexeme import Lexeme
-from guided.fsm.memo import STATES, Ledger
-from guided.fsm.non_empty import NonEmpty
-from guided.fsm.outlines import Outline, Outlined
-from guided.fsm.position import END, Edge, Edges, Position, Shortcuts
+from guided.fsm.language import (
+    END,
+    Edge,
+    Edges,
+    Lexeme,
+    NonEmpty,
+    Outline,
+    Outlined,
+    Position,
+    Shortcuts,
+)
 from guided.grammar.cores import Core, Cores, Label, check_work, hole_core
+from guided.grammar.dotted_rules import Symbol
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
-from guided.grammar.places import Symbol
+from guided.util.memo import STATES, Ledger
 
 
-class Parser:
+class Earley:
     """What all the texts of one grammar share."""
 
     def __init__(self, start: Nonterminal) -> None:
@@ -41,7 +48,7 @@ class Parser:
             frame = self.ledger.store(self._loose_frames, called, Frame(chart, returns), 800)
         return frame
 
-    def position(self, then: Position) -> Position:
+    def before(self, then: Position) -> Position:
         chart = self.charts.get(then) or self.ledger.store(
             self.charts, then, Chart(self, then), 900
         )
@@ -51,16 +58,16 @@ class Parser:
 class Chart:
     """The sets of items on the way to one `then`."""
 
-    def __init__(self, parser: Parser, then: Position) -> None:
-        self.parser = parser
-        self.ledger = parser.ledger
-        self.cores = parser.cores
+    def __init__(self, earley: Earley, then: Position) -> None:
+        self.earley = earley
+        self.ledger = earley.ledger
+        self.cores = earley.cores
         self.then = then
         self._frames: dict[Hashable, Frame] = {}
         self._sets: dict[Hashable, ItemSet] = {}
         self._kernels: dict[Hashable, Kernel] = {}
-        bottom = self.frame({parser.start: self.set_of({}, leaves=True)})
-        self.start = bottom.item(self.cores.start(parser.start))
+        bottom = self.frame({earley.start: self.set_of({}, leaves=True)})
+        self.start = bottom.item(self.cores.start(earley.start))
 
     def frame(self, returns: dict[Nonterminal, ItemSet]) -> Frame:
         key = frozenset(returns.items())
@@ -178,7 +185,7 @@ class Item(_AfterTerminal):
         frame = self.frame
         if frame.loose is None:
             returns = frame.returns
-            frame.loose = self.chart.parser.loose_frame(tuple(returns)), tuple(returns.values())
+            frame.loose = self.chart.earley.loose_frame(tuple(returns)), tuple(returns.values())
         loose, beyond = frame.loose
         twin = loose.items.get(self.core) or loose.item(self.core)
         if twin.outline is None:

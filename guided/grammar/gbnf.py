@@ -24,8 +24,8 @@ from guided.grammar.rules import (
 from guided.regex import terms
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import UNBOUNDED
-from guided.text_files import BYTE_ORDER_MARK, LINE_BREAK
-from guided.work import check_work, tick
+from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
+from guided.util.work import check_work, tick
 
 _START = "root"
 _MAX_TOKEN_IDS = 1 << 20

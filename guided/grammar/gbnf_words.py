@@ -12,8 +12,8 @@ from guided.grammar.rules import Location
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.lookalikes import posix_advice
-from guided.text_files import LINE_BREAK
-from guided.work import tick
+from guided.util.text import LINE_BREAK
+from guided.util.work import tick
 
 _WORD = re.compile(
     r"""

@@ -18,7 +18,7 @@ from guided.grammar.rules import (
     Rules,
 )
 from guided.regex.terms import Term
-from guided.work import tick
+from guided.util.work import tick
 
 
 class Linked:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from guided.constraint import Constraint
-from guided.fsm.distances import distance_of
-from guided.fsm.lengths import DOUBT
+from guided.fsm.language import DOUBT, distance_of
 from guided.regex import liveness
-from guided.regex.reach import reach_of
+from guided.regex.bounds import reach_of
 from guided.regex.terms import Term
 
 # A cost is that of the shortest text: 0 if it is empty, and infinite if there is none.
@@ -121,7 +120,7 @@ def repeated_cost(cost: Cost, count: int) -> Cost:
 
 
 def length_for(cost: Cost) -> float:
-    """The bytes that a cost allows for, sure or in doubt as in `fsm/lengths.py`."""
+    """The bytes that a cost allows for, sure or in doubt as in `fsm/language/lengths.py`."""
     return cost if cost == math.inf else cost // _BYTE_COST + (DOUBT if cost % 1 else 0)
 
 

@@ -1,9 +1,8 @@
 """Constrained generation with Hugging Face transformers."""
 
-from guided.hf.budget import BudgetWarning
 from guided.hf.explaining import explain
 from guided.hf.explanation import Explanation, Step, TokenChoice
-from guided.hf.generation import generate
+from guided.hf.generation import BudgetWarning, generate
 from guided.hf.outputs import IncompleteOutputError, InvalidOutputError
 from guided.hf.processor import LogitsProcessor
 

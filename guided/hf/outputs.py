@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from guided import Constraint, JsonSchema, Vocabulary
 from guided.errors import GenerationError
 from guided.hf.runs import Output, Run
-from guided.schema.source import is_type
+from guided.schema.load.source import is_type
 
 
 class IncompleteOutputError(GenerationError):

@@ -10,14 +10,13 @@ import torch
 import transformers
 
 import guided
-from guided.budget_argument import check_budget
+from guided.decoding.indexes import Indexes, check_budget
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
 from guided.hf.continuous import guard_generate_batch
 from guided.hf.health import NO_TOKEN, Health, can_all_go_on, examine
 from guided.hf.rows import Batch
 from guided.hf.settings import list_token_ids
-from guided.indexes import Indexes
 
 # What beam search itself gives a beam that must lose.
 _LOSING_SCORE = -1e9

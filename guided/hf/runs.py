@@ -15,7 +15,7 @@ from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import Prompt, list_prompts, make_inputs, split_processor
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
 from guided.hf.stops import Stops
-from guided.schema.source import is_type
+from guided.schema.load.source import is_type
 
 _MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
 

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guided.kernels.arguments import Array, dtype_name
-from guided.kernels.repeats import Repeats
 
 # Gathering the tokens of single words beats a pass over the row for up to one word in this many.
 _FEW_WORDS = 6
@@ -40,7 +39,6 @@ _FORMATS = {
     "float32": _format(np.uint32(0xFF80_0000)),
     "float64": _format(np.uint64(0xFFF0_0000_0000_0000)),
 }
-_repeats = Repeats()
 
 
 def apply(logits: Array, bitmask: Array, rows: list[int] | None) -> None:
@@ -117,3 +115,45 @@ def _mask_tokens(values: NDArray[Any], words: NDArray[np.int32], format_: _Forma
         values[floor != 0] = format_.minus_infinity
     else:
         np.maximum(values, floor, out=values)
+
+
+# Listing costs about as much as masking this many rows, so no sequence of masks loses much by it.
+_SIGHTINGS = 4
+# Writing tokens one by one beats a pass over the row for up to one token in this many.
+_FEW_TOKENS = 8
+
+
+class _Streak(NamedTuple):
+    mask: bytes
+    sightings: int
+    banned: NDArray[np.intp] | None
+
+
+class Repeats:
+    """Remembers the last mask only. Threads need no lock: a streak is replaced, never changed."""
+
+    def __init__(self) -> None:
+        self._streak = _Streak(b"", 0, None)
+
+    def banned_tokens(self, words: NDArray[np.int32]) -> NDArray[np.intp] | None:
+        """Return the tokens that `words` bans, if it has been repeating and they are few."""
+        mask, streak = words.tobytes(), self._streak
+        if mask != streak.mask:
+            self._streak = _Streak(mask, 1, None)
+        elif streak.sightings < _SIGHTINGS:
+            sightings = streak.sightings + 1
+            self._streak = _Streak(
+                mask, sightings, _list(mask) if sightings == _SIGHTINGS else None
+            )
+        else:
+            return streak.banned
+        return None
+
+
+def _list(mask: bytes) -> NDArray[np.intp] | None:
+    mask_bytes = np.frombuffer(mask, dtype=np.int32).astype("<i4").view(np.uint8)
+    banned = np.unpackbits(~mask_bytes, bitorder="little").view(np.bool_)
+    return banned.nonzero()[0] if np.count_nonzero(banned) <= len(banned) // _FEW_TOKENS else None
+
+
+_repeats = Repeats()

@@ -12,8 +12,7 @@ from guided.kernels import cpu
 from guided.kernels.arguments import Array
 from guided.kernels.candidates import CHOICES, TORCH, candidates_for, read_choice
 from guided.kernels.chain import Chain
-from guided.kernels.kernel import describe_error
-from guided.kernels.time_limit import patience
+from guided.kernels.kernel import describe_error, patience
 
 if TYPE_CHECKING:
     import torch

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NewType
 
-from guided.fsm.memo import TERMS
+from guided.util.memo import TERMS
 
 # The boundaries of half-open ranges, flat: (48, 58, 65, 91) is [0-9A-Z].
 # A plain tuple hashes quickly, and the garbage collector does not trace it.

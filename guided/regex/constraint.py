@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.position import END, Position
+from guided.fsm.language import END, Position
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
-from guided.regex.lexemes import text_position
+from guided.regex.lexers import text_position
 from guided.regex.liveness import is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
 from guided.regex.terms import Term
-from guided.work import COMPILE, metered
+from guided.util.work import COMPILE, metered
 
 if TYPE_CHECKING:
     import interegular

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from guided.fsm.memo import AUTOMATA
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.terms import (
@@ -28,7 +27,8 @@ from guided.regex.terms import (
     Sequence,
     Term,
 )
-from guided.work import tick
+from guided.util.memo import AUTOMATA
+from guided.util.work import tick
 
 History = Mapping[Term, Term]
 

@@ -13,7 +13,7 @@ from guided.regex import charset, lookalikes
 from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.syntax import error_at
 from guided.regex.unicode import property_class, shorthand_class, with_other_cases
-from guided.work import tick
+from guided.util.work import tick
 
 BACKREFERENCE = "backreferences are not supported: no finite automaton can enforce them"
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from guided.fsm.memo import TERMS
 from guided.regex import charset, terms
 from guided.regex.derivatives import branches, derive
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
-from guided.work import check_work
+from guided.util.memo import TERMS
+from guided.util.work import check_work
 
 
 @lru_cache(maxsize=4096)

@@ -10,9 +10,9 @@ from heapq import heappop, heappush
 from typing import cast
 
 from guided import limits
-from guided.fsm.memo import AUTOMATA
 from guided.regex.derivatives import Closed, branches, close
 from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
+from guided.util.memo import AUTOMATA
 
 
 def is_live(term: Term) -> bool:

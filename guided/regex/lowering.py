@@ -36,7 +36,7 @@ from guided.regex.terms import (
     either,
     sequence,
 )
-from guided.work import tick
+from guided.util.work import tick
 
 # Each level repeats the lookaheads of the levels within it.
 MAX_ATOMIC_NESTING = 12

@@ -31,7 +31,7 @@ from guided.regex.syntax import (
     length_range,
 )
 from guided.regex.unicode import shorthand_class
-from guided.work import tick
+from guided.util.work import tick
 
 # The largest count that `re` takes.
 MAX_COUNT = 2**32 - 2

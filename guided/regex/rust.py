@@ -9,9 +9,9 @@ import re
 from functools import cache
 
 from guided.regex import charset, escapes, terms
+from guided.regex.anchors import containing
 from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import closed
-from guided.regex.edges import containing
 from guided.regex.escapes import IGNORECASE, UNICODE
 from guided.regex.lookalikes import POSIX_CLASSES
 from guided.regex.lowering import Lowering

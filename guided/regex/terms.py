@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable
 from collections.abc import Sequence as SequenceOf
 
-from guided.fsm.lexeme import UNBOUNDED
-from guided.fsm.memo import AUTOMATA
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset
 from guided.regex.charset import ALL_CHARS, CharSet
+from guided.util.memo import AUTOMATA
 
 __all__ = ["UNBOUNDED"]
 

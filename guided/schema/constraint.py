@@ -7,17 +7,17 @@ from typing import Any
 
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError, brief
-from guided.fsm.position import END, Position
-from guided.schema.constants import ESSENTIAL_BYTES
-from guided.schema.emptiness import explain_emptiness, is_inhabited
-from guided.schema.foresight import read_within_limits
-from guided.schema.key_options import KeyOptions, PropertyOrder
-from guided.schema.punctuation import punctuation
-from guided.schema.source import is_type, load_document
-from guided.schema.survey import survey
-from guided.schema.values import Value
-from guided.snapshots import Snapshot, canonical
-from guided.work import COMPILE, metered
+from guided.fsm.language import END, Position
+from guided.schema.algebra.constants import ESSENTIAL_BYTES
+from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
+from guided.schema.json.punctuation import punctuation
+from guided.schema.json.values import Value
+from guided.schema.load.source import is_type, load_document
+from guided.schema.read.keywords import KeyOptions, PropertyOrder
+from guided.schema.read.narrowing_notes import survey
+from guided.schema.read.precheck import read_within_limits
+from guided.util.snapshots import Snapshot, canonical
+from guided.util.work import COMPILE, metered
 
 # What a schema's graph holds once it has been worked out, for each byte of its source.
 _BYTES_PER_SOURCE_BYTE = 30

@@ -6,15 +6,15 @@ from dataclasses import asdict
 from functools import partial
 
 from guided import limits
-from guided.composition.combinators import Composite
+from guided.constraint import Composite
 from guided.errors import ConstraintError, brief
-from guided.fsm.position import END, Position
-from guided.schema.json_text import parse_json
-from guided.schema.key_options import KeyOptions, PropertyOrder
-from guided.snapshots import Snapshot
+from guided.fsm.language import END, Position
+from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.tags.reader import read_structural_tag
-from guided.text_files import BYTE_ORDER_MARK, TextError, decode
-from guided.work import COMPILE, metered
+from guided.util.json_text import parse_json
+from guided.util.snapshots import Snapshot
+from guided.util.text import BYTE_ORDER_MARK, TextError, decode
+from guided.util.work import COMPILE, metered
 
 
 class StructuralTag(Composite):

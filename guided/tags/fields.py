@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guided.errors import ConstraintError, LimitError, brief
-from guided.schema.place import Place, pointer
+from guided.schema.pointers import Place, pointer
 
 MAX_COUNT = 2**31 - 1
 

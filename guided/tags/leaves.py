@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from guided.constraint import Constraint, Note
-from guided.fsm.position import END, Position
+from guided.fsm.language import END, Position
 from guided.grammar.constraint import Grammar, Syntax
 from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
-from guided.schema.key_options import KeyOptions
-from guided.schema.place import pointer
-from guided.schema.xml_parameters import NoObjects, XmlParameters
+from guided.schema.pointers import pointer
+from guided.schema.read.keywords import KeyOptions
+from guided.schema.xml.constraint import NoObjects, XmlParameters
 from guided.tags.fields import Field, Members
 
 _STYLES = {"json": JsonSchema, "qwen_xml": XmlParameters}

@@ -6,16 +6,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from guided import limits
-from guided.choice import Choice
-from guided.composition import Either, FreeText, Repeat, Sequence, Token
-from guided.composition.combinators import Composite, Deferred
+from guided.composition import FreeText, Repeat, Token
+from guided.composition.repeat import Deferred
 from guided.composition.text import ShortFreeText
-from guided.constraint import Constraint
-from guided.schema.key_options import KeyOptions
+from guided.constraint import Choice, Composite, Constraint, Either, Sequence
+from guided.schema.read.keywords import KeyOptions
 from guided.tags import leaves
 from guided.tags.fields import Field, Members
 from guided.tags.triggers import Interrupted, Tag, by_text, by_token, literal, watched
-from guided.work import tick
+from guided.util.work import tick
 
 MAX_NESTING = 32
 MAX_FORMATS = 20_000

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from guided.composition import Either, FreeText, Marker, Repeat, Sequence, Token
+from guided.composition import FreeText, Marker, Repeat, Token
 from guided.composition.text import FreeTextBefore, name_spans
 from guided.composition.tokens import TokenIfAny
-from guided.constraint import Constraint
+from guided.constraint import Constraint, Either, Sequence
 from guided.tags.fields import Field
 
 # Text that overlaps itself makes the automaton that watches for it slow to build.

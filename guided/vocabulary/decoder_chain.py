@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from guided.errors import VocabularyError
-from guided.vocabulary.byte_fallback import BYTE_TOKENS
-from guided.vocabulary.byte_level import decode_byte_level
+from guided.vocabulary.bytes import BYTE_TOKENS, decode_byte_level
 from guided.vocabulary.contents import unreadable
 
 _Step = dict[str, Any]

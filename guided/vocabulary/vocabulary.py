@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import SupportsIndex
 
 from guided.errors import VocabularyError
-from guided.fsm.tokens import TokenTable
+from guided.fsm.state import TokenTable
 from guided.vocabulary.contents import TokenizerContents
 from guided.vocabulary.reuse import TokenizerMemo
 from guided.vocabulary.tokenizers import find_source

@@ -24,7 +24,7 @@ def _load_gpt2() -> Encoding:
     from huggingface_hub import hf_hub_download
     from tiktoken_ext.openai_public import r50k_pat_str  # type: ignore[import-untyped]
 
-    from guided.vocabulary.byte_level import decode_byte_level
+    from guided.vocabulary.bytes import decode_byte_level
 
     ids = json.loads(Path(hf_hub_download("openai-community/gpt2", "vocab.json")).read_bytes())
     special = {"<|endoftext|>": ids.pop("<|endoftext|>")}

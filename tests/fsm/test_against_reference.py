@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
-from guided.fsm import memo, scanner, sweep, walk
+from guided.fsm.scan import scanner, sweep, walk
+from guided.util import memo
 from random_patterns import random_pattern
 from reference import Reference
 

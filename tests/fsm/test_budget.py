@@ -16,9 +16,8 @@ import guided
 import tag_cases
 from budgets import budgeted_walk, needed
 from driving import allowed, llama3, small_vocabulary
-from guided.fsm.budget.judge import Judge
-from guided.fsm.budget.routes import Routes
-from guided.fsm.budget.tails import NO_WAY
+from guided.fsm.budget.completions import NO_WAY, Routes
+from guided.fsm.budget.filter import Judge
 from random_patterns import random_pattern
 from random_schemas import random_schema
 

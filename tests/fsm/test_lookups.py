@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
-from guided.fsm import entry_scans
-from guided.fsm.budget.judge import Judge
-from guided.schema import named_keys
+from guided.fsm.budget.filter import Judge
+from guided.fsm.scan import entries
+from guided.schema.json import named_keys
 from random_schemas import KEYS, random_schema
 
 WORDS = [*KEYS, "aa", "abc", "aaaa", "ba", "c", "道", 'a"', "a b", "true"]
@@ -66,7 +66,7 @@ def test_masks_equal_those_of_literals_and_the_reference(rng):
         return
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(named_keys, "MAX_LITERAL_KEYS", 0)
-        patch.setattr(entry_scans, "_MAX_LISTED", rng.choice([0, 48]))
+        patch.setattr(entries, "_MAX_LISTED", rng.choice([0, 48]))
         constraint = wrapped(schema, style, order, "lookups")
         assert masks_of_walk(constraint, *walk) == expected
         random_walk(constraint, vocabulary, rng, steps=15, against_reference=True)

@@ -4,7 +4,7 @@ import pytest
 
 import guided
 from driving import accepts, llama3, masks_accept
-from guided.fsm import scanner
+from guided.fsm.scan import scanner
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from driving import llama3
-from guided.fsm import sweep
-from guided.regex.lexemes import text_lexeme
+from guided.fsm.scan import sweep
+from guided.regex.encodings import JSON_STRING, UTF8
+from guided.regex.lexers import text_lexeme
 from guided.regex.lowering import pattern_term
-from guided.regex.spelling import JSON_STRING, UTF8
 
 FOLDED = ["[a-z0-9_-]+", "(?s).*", r"\S+(?: \S+)*", r"(?:[A-Za-z]|%[0-9a-f]{2})*", "[^A-Z]*[A-Z]"]
 TOLD_APART = ["[a-y ]+", "[^é]*", "[^中]+", "[^ж]*", r"[^ ]* [^q]*", "(?s)..[^Q]*", "(?s).*ing"]

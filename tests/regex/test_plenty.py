@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from guided.fsm.lexeme import PLENTY
+from guided.fsm.language.lexer import PLENTY
+from guided.regex.bounds import plenty_of
 from guided.regex.ecma import search_term
-from guided.regex.plenty import plenty_of
 
 
 def characters_for(choices):

@@ -10,9 +10,8 @@ import pytest
 import guided
 from budgets import needed
 from driving import advances_over, small_vocabulary
-from guided import work
-from guided.fsm import memo
-from guided.fsm.position import Position
+from guided.fsm.language.parser import Position
+from guided.util import memo, work
 from safety_cases import MAKERS, cold_vocabulary, forget_automata, limited, masks_on_a_walk
 
 ROUNDS = 1

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import guided
 from driving import accepts, advances_over, random_walk, small_vocabulary, text_of
-from guided.fsm.distances import distance_of
+from guided.fsm.language.lengths import distance_of
 from random_schemas import random_schema
 
 INTEGER = {"type": "integer"}

@@ -16,7 +16,7 @@ from typing_extensions import TypedDict
 
 import guided
 from driving import accepts
-from guided.schema.source import load_document, load_text, parse_text
+from guided.schema.load.source import load_document, load_text, parse_text
 
 SCHEMA = {"type": "object", "properties": {"café": {"enum": ["🦊", 1]}}, "required": ["café"]}
 AS_JSON = json.dumps(SCHEMA, indent=2, ensure_ascii=False)

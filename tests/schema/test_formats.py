@@ -11,7 +11,7 @@ import pytest
 
 from guided.regex.derivatives import matches
 from guided.regex.ecma import search_term
-from guided.schema.formats import FORMAT_NAMES, find_format
+from guided.schema.read.formats import FORMAT_NAMES, find_format
 from random_matches import mutated, random_match
 
 # Strings that are allowed; valid but left out; and invalid.

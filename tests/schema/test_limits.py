@@ -6,7 +6,7 @@ import pytest
 
 import guided
 from driving import accepts, advances_over
-from guided.schema.foresight import MAX_DROPPED
+from guided.schema.read.precheck import MAX_DROPPED
 from mask_benchmark.large_schemas import LARGE_SCHEMAS
 
 ALTERNATIVES = "more than 1,024 alternatives for one value"

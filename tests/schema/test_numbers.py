@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guided.errors import ConstraintError, LimitError
-from guided.fsm.memo import AUTOMATA
-from guided.schema.number_lexemes import number_lexeme
-from guided.schema.numbers import Numbers
+from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.sets import Numbers
+from guided.util.memo import AUTOMATA
 
 SEEDS = st.integers(0, 2**32)
 SEEDED = settings(max_examples=120, derandomize=True, deadline=None, database=None)

@@ -19,7 +19,7 @@ from pydantic.json_schema import SkipJsonSchema
 import guided
 from driving import accepts, advances_over, random_walk, small_vocabulary, text_of
 from guided.regex.derivatives import matches
-from guided.schema.formats import find_format
+from guided.schema.read.formats import find_format
 from pydantic_cases import CASES, Colour, Point, of
 from random_matches import mutated, random_match
 

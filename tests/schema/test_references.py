@@ -6,9 +6,9 @@ import referencing
 from referencing.jsonschema import DRAFT202012
 
 from guided import ConstraintError
-from guided.schema.place import pointer
-from guided.schema.references import Resolver
-from guided.schema.uris import join
+from guided.schema.pointers import pointer
+from guided.schema.refs.resolver import Resolver
+from guided.schema.refs.uris import join
 
 DRAFT_3 = {"$schema": "http://json-schema.org/draft-03/schema#"}
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}

@@ -8,8 +8,8 @@ import pytest
 
 from driving import advances_over
 from guided import JsonSchema
-from guided.schema.taken import Taken
-from guided.schema.texts import Texts, rests_after
+from guided.schema.algebra.prefix_index import Texts, rests_after
+from guided.schema.json.seen import Taken
 
 
 def test_every_fork_answers_as_a_list_would():

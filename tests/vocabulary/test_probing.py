@@ -9,7 +9,7 @@ from transformers import ByT5Tokenizer, PreTrainedTokenizer
 
 import guided
 from guided.errors import VocabularyError
-from guided.vocabulary.byte_level import decode_byte_level
+from guided.vocabulary.bytes import decode_byte_level
 from guided.vocabulary.tokenizers import read_tokenizer
 
 

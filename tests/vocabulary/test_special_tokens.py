@@ -9,7 +9,7 @@ from tokenizers.models import BPE
 import guided
 from driving import allowed
 from guided import Vocabulary, VocabularyError
-from guided.indexes import Indexes
+from guided.decoding.indexes import Indexes
 
 SPECIAL = {"</s>": 1, "<x>": 2, "<alias>": 2, "<y>": 3}
 

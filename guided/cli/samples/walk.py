@@ -13,11 +13,8 @@ from typing import NamedTuple, cast
 
 from guided.cli.samples import taste
 from guided.cli.samples.alphabet import Alphabet
-from guided.fsm.lookups import without_lookups
-from guided.fsm.position import Edge, Edges, Reader
+from guided.fsm.language import Edge, Edges, Reader, WholeToken, feed, without_lookups
 from guided.fsm.state import State
-from guided.fsm.threads import feed
-from guided.fsm.whole_tokens import WholeToken
 
 # How often an object that has run out of declared keys is closed instead of given a made-up one.
 _CLOSING_CHANCE = 0.85

@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from guided.errors import BudgetError, GenerationError
-from guided.fsm.budget.judge import Judge
-from guided.fsm.budget.tails import Tail
-from guided.fsm.lengths import MAX_LENGTH
+from guided.fsm.budget.completions import Tail
+from guided.fsm.budget.filter import Judge
+from guided.fsm.language.lengths import MAX_LENGTH
 from guided.fsm.matcher import Matcher, as_integer
-from guided.fsm.rows import Mask, Rows
+from guided.fsm.scan.token_sets import Mask, Rows
 from guided.fsm.state import State
 
 if TYPE_CHECKING:

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from lark import Token
 
-from guided import text_files
 from guided.errors import ConstraintError
 from guided.grammar.lark.source import Node, Source, parse, symbols
-from guided.work import tick
+from guided.util.text import LINE_BREAK, TextError, decode
+from guided.util.work import tick
 
 
 @dataclass(eq=False)
@@ -193,14 +193,14 @@ def _find(
     for folder in (*folders, *beside):
         file = folder / source.name
         try:
-            text = text_files.decode(file.read_bytes())
+            text = decode(file.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             continue
-        except (OSError, text_files.TextError) as error:
+        except (OSError, TextError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             problem = f"cannot read {source.name}: {cause}"
             raise importer.source.error(request.word, problem) from None
-        return file, parse(text_files.LINE_BREAK.sub("\n", text), source)
+        return file, parse(LINE_BREAK.sub("\n", text), source)
     if not request.is_relative:
         with suppress(OSError):
             return None, _bundled(source.name)

@@ -9,7 +9,6 @@ from __future__ import annotations
 from functools import lru_cache
 
 from guided.errors import ConstraintError
-from guided.fsm.memo import TERMS
 from guided.grammar.lark.machine import Machine, State, TooLargeError, is_everything
 from guided.grammar.lark.matching import checked_tree, first_and_every_match
 from guided.grammar.rules import Alternation, Concatenation, Expression
@@ -18,6 +17,7 @@ from guided.regex.charset import CharSet
 from guided.regex.derivatives import branches
 from guided.regex.liveness import is_live
 from guided.regex.terms import Term
+from guided.util.memo import TERMS
 
 
 class Gaps:

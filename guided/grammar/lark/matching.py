@@ -14,7 +14,6 @@ from typing import NamedTuple
 from lark.lexer import Pattern, PatternStr
 
 from guided.errors import ConstraintError
-from guided.fsm.memo import TERMS
 from guided.grammar.lark.machine import Machine, State, TooLargeError, is_everything
 from guided.grammar.lark.shapes import never_stops_early, reach
 from guided.regex import charset, terms
@@ -24,6 +23,7 @@ from guided.regex.lowering import Lowering
 from guided.regex.parser import parse
 from guided.regex.syntax import Node, length_range
 from guided.regex.terms import ANY_TEXT, Term
+from guided.util.memo import TERMS
 
 # All that Unicode adds to the cases of ASCII letters. Its whole table takes 50 ms to build.
 _OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}

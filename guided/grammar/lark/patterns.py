@@ -14,7 +14,7 @@ from guided.grammar.lark.definitions import Definition, Scope
 from guided.grammar.lark.source import Node, Source
 from guided.regex.parser import parse
 from guided.regex.terms import UNBOUNDED
-from guided.work import check_work, tick
+from guided.util.work import check_work, tick
 
 # A terminal holds a copy of each one that it uses, so a few lines can double it many times.
 MAX_PATTERN_LENGTH = 500_000

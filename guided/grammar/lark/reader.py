@@ -27,7 +27,7 @@ from guided.grammar.rules import (
     Rule,
     Rules,
 )
-from guided.work import tick
+from guided.util.work import tick
 
 # A template that uses itself with ever larger arguments has no end of instances.
 MAX_INSTANCES = 5_000

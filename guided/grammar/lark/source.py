@@ -17,7 +17,7 @@ from lark.tree import SlottedTree
 
 from guided.errors import ConstraintError
 from guided.grammar.rules import Location
-from guided.work import tick
+from guided.util.work import tick
 
 # Lark's own patterns for these take exponential time over the backslashes of an unclosed literal,
 # and quadratic time over blank lines.

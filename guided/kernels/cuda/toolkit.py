@@ -14,9 +14,8 @@ from pathlib import Path
 
 from guided.kernels.cuda import cache, elf
 from guided.kernels.cuda.source import SOURCE_NAME, compute_capability, read_source
-from guided.kernels.kernel import KernelUnavailable
+from guided.kernels.kernel import DEFAULT_TIME_LIMIT, KernelUnavailable, read_time_limit
 from guided.kernels.probe import Toolchain
-from guided.kernels.time_limit import DEFAULT_TIME_LIMIT, read_time_limit
 
 _LOG_CHARACTERS = 600
 _PRODUCT = "mask.cubin"

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from guided.errors import ConstraintError
 from guided.regex.terms import ANY_TEXT, Term
-from guided.schema.formats import find_format
-from guided.schema.formats.format import CustomFormat, Format, extension
+from guided.schema.read.formats import find_format
+from guided.schema.read.formats.format import CustomFormat, Format, extension
 
 Core: TypeAlias = dict[str, Any]  # a core schema of Pydantic's
 Json: TypeAlias = dict[str, Any]

@@ -22,9 +22,9 @@ from guided.regex.terms import (
     repeat,
     sequence,
 )
-from guided.schema.formats.format import Format, extension
-from guided.schema.formats.ranges import Range, numerals
 from guided.schema.pydantic_types.descriptions import Json, Unenforceable, formats_of, string
+from guided.schema.read.formats.format import Format, extension
+from guided.schema.read.formats.ranges import Range, numerals
 
 _MAX_DEPTH = 3
 _UNSUPPORTED = ("oneOf", "not", "if", "contains", "patternProperties", "dependentRequired")

@@ -16,7 +16,6 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic.networks import pretty_email_regex
 from pydantic.types import Base64Encoder, Base64UrlEncoder
 
-from guided.schema.formats import networks
 from guided.schema.pydantic_types import members, numbers, texts, times
 from guided.schema.pydantic_types.descriptions import (
     Core,
@@ -38,6 +37,7 @@ from guided.schema.pydantic_types.limits import (
     limited,
     own_function,
 )
+from guided.schema.read.formats import networks
 
 _SCALARS = {"type": ["string", "number", "boolean", "null"]}
 _ANY = {"type": "any"}

@@ -9,9 +9,9 @@ from typing import Any
 
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import NOTHING, Term, both, either, literal, sequence
-from guided.schema.formats.format import Format, extension
-from guided.schema.formats.ranges import MAX_DIGITS, Range, numerals
 from guided.schema.pydantic_types.descriptions import Core, Json, any_of, noted, string
+from guided.schema.read.formats.format import Format, extension
+from guided.schema.read.formats.ranges import MAX_DIGITS, Range, numerals
 
 # Pydantic reads a JSON number through a double, which keeps this many digits.
 _DOUBLE_DIGITS = 15

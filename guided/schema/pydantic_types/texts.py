@@ -6,15 +6,12 @@ import re
 from typing import Any
 
 from guided.regex import charset, terms
+from guided.regex.anchors import containing
 from guided.regex.derivatives import closed
-from guided.regex.edges import containing
 from guided.regex.lowering import Lowering, pattern_term
 from guided.regex.parser import parse
 from guided.regex.rust import WHITE_SPACE, rust_search_term
 from guided.regex.terms import ANY_TEXT, UNBOUNDED
-from guided.schema.formats import encodings, mail, urls
-from guided.schema.formats.format import Format, extension
-from guided.schema.formats.hosts import UNICODE_LABEL_LOSS
 from guided.schema.pydantic_types.descriptions import (
     Core,
     Json,
@@ -25,6 +22,9 @@ from guided.schema.pydantic_types.descriptions import (
     string,
     with_format,
 )
+from guided.schema.read.formats import encodings, mail, urls
+from guided.schema.read.formats.format import Format, extension
+from guided.schema.read.formats.hosts import UNICODE_LABEL_LOSS
 
 # Each byte that is counted exactly is a state, with a mask of its own.
 _MAX_COUNTED_BYTES = 256

@@ -8,10 +8,10 @@ from functools import cache
 
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import EMPTY, NOTHING, Term, both, either, literal, optional, sequence
-from guided.schema.formats.format import Format, extension
-from guided.schema.formats.ranges import Range, between, numerals
-from guided.schema.formats.times import DATE
 from guided.schema.pydantic_types.descriptions import Core, Json, noted, string
+from guided.schema.read.formats.format import Format, extension
+from guided.schema.read.formats.ranges import Range, between, numerals
+from guided.schema.read.formats.times import DATE
 
 # Every moment and duration here is a whole number of microseconds.
 _SECOND = 10**6

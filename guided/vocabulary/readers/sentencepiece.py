@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from guided.vocabulary.byte_fallback import BYTE_TOKENS
+from guided.vocabulary.bytes import BYTE_TOKENS
 from guided.vocabulary.contents import TokenizerContents, unreadable
 from guided.vocabulary.probing import contents_checked_against
 

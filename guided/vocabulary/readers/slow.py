@@ -10,8 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from guided.vocabulary.byte_fallback import BYTE_TOKENS
-from guided.vocabulary.byte_level import decode_byte_level
+from guided.vocabulary.bytes import BYTE_TOKENS, decode_byte_level
 from guided.vocabulary.contents import TokenizerContents, by_id, unreadable
 from guided.vocabulary.probing import contents_checked_against, is_whole_text
 

@@ -1,0 +1,1 @@
+"""Masks for a vocabulary that lacks some bytes, and so cannot finish every text."""

@@ -1,0 +1,99 @@
+"""Moves threads over bytes. A thread is an edge partly read: (what is left, where it leads)."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from itertools import chain
+from typing import TypeVar
+
+from guided.fsm.language.lexer import Lexeme
+from guided.fsm.language.parser import Edge, Edges, merge_edges
+
+# Merging costs time at every step, and only matters once threads have begun to multiply.
+MERGE_ABOVE = 24
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
+    """The threads that are left after `data`, and whether the text may end there."""
+    ends: list[int] = []
+    # Most of the time there is one way on, which needs none of the books kept further down.
+    while len(threads) == 1:
+        lexeme, position = threads[0]
+        rest: Lexeme | bytes | None
+        if isinstance(lexeme, bytes):
+            length = len(lexeme)
+            if not data.startswith(lexeme):
+                rest = lexeme[len(data) :]
+                return ((rest, position),) if lexeme.startswith(data) else (), False
+        else:
+            rest = lexeme.feed(data, ends)
+            if not ends:
+                if rest is None:
+                    return (), False
+                return ((rest, position.read(data) if position.reads else position),), False
+            length = ends.pop()
+            if ends or (rest is not None and (position.reads or length < len(data))):
+                ends.clear()
+                break
+            if rest is not None:
+                return ((rest, position), *(position.edges or position.expand())), position.can_end
+            if position.reads:
+                if (reached := position.finish(data[:length])) is None:
+                    return (), False
+                position = reached
+        threads = position.edges or position.expand()
+        if length == len(data):
+            return threads, position.can_end
+        data = data[length:]
+    left: list[Edge] = []
+    can_end = False
+    pending: list[tuple[bytes, Edges]] = []
+    crowd = MERGE_ABOVE
+    while True:
+        first = data[0]
+        for lexeme, position in threads:
+            if isinstance(lexeme, bytes):
+                if lexeme[0] != first:
+                    continue
+                if not data.startswith(lexeme):
+                    if lexeme.startswith(data):
+                        left.append((lexeme[len(data) :], position))
+                    continue
+                ends.append(len(lexeme))
+            elif (moves := lexeme.moves) is not None and not moves[0][first]:
+                continue
+            elif (rest := lexeme.feed(data, ends)) is not None:
+                left.append((rest, position.read(data) if position.reads else position))
+            while ends:
+                length = ends.pop()
+                reached = position.finish(data[:length]) if position.reads else position
+                if reached is None:
+                    continue
+                edges = reached.edges or reached.expand()
+                if length < len(data):
+                    pending.append((data[length:], edges))
+                else:
+                    left += edges
+                    can_end |= reached.can_end
+        if not pending:
+            break
+        if len(pending) > crowd:
+            pending = coalesce(pending)
+            crowd = max(MERGE_ABOVE, 2 * len(pending))
+        data, threads = pending.pop(0)
+    if len(left) > MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
+        return merge_edges(left), can_end
+    return tuple(left), can_end
+
+
+def coalesce(work: list[tuple[Key, Edges]]) -> list[tuple[Key, Edges]]:
+    """Merge the edges that have the same input to read, so that ambiguity does not multiply."""
+    groups: dict[Key, list[Edges]] = {}
+    for key, edges in work:
+        groups.setdefault(key, []).append(edges)
+    return [
+        (key, merge_edges([*chain(*group)]) if len(group) > 1 else group[0])
+        for key, group in groups.items()
+    ]

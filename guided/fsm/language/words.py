@@ -1,0 +1,99 @@
+"""A lexeme for a finite set of texts, however large."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+from guided.fsm.language.lengths import is_sure, length_of
+from guided.fsm.language.lexer import Lexeme, Moves
+from guided.util.memo import AUTOMATA
+
+# Up to this many texts are cheaper as literals, whose scans every constraint shares.
+_MAX_LITERALS = 16
+
+
+class Words(Lexeme):
+    """The texts `words[start:stop]`, after the `depth` bytes that they have in common.
+
+    The sorted list serves as the trie, so building one costs no more than a sort.
+    """
+
+    __slots__ = ("_interned", "depth", "start", "stop", "words")
+
+    def __init__(
+        self,
+        words: list[bytes],
+        start: int,
+        stop: int,
+        depth: int,
+        interned: dict[tuple[int, int], Words],
+    ) -> None:
+        accepting = len(words[start]) == depth
+        super().__init__(accepting, spent=accepting and stop - start == 1)
+        self.words = words
+        self.start = start
+        self.stop = stop
+        self.depth = depth
+        self._interned = interned
+
+    def find_moves(self) -> Moves:
+        table = bytearray(256)
+        targets: list[Lexeme | None] = [None]
+        for byte, start, stop in branches(self.words, self.start, self.stop, self.depth):
+            table[byte] = len(targets)
+            targets.append(self._narrowed(start, stop, self.depth + 1))
+        return Moves(bytes(table), tuple(targets))
+
+    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+        words, start = self.words, self.start
+        text = words[start][: self.depth] + data
+        for length in range(self.depth + 1, len(text) + 1):
+            prefix = text[:length]
+            start = bisect_left(words, prefix, start, self.stop)
+            if start == self.stop or not words[start].startswith(prefix):
+                return None
+            if len(words[start]) == length:
+                ends.append(length - self.depth)
+        stop = bisect_left(words, text + NOT_UTF8, start, self.stop)
+        if stop - start == 1:
+            return words[start][len(text) :] or None
+        return self._narrowed(start, stop, len(text))
+
+    def shortest(self) -> int:
+        return min(map(len, self.words[self.start : self.stop])) - self.depth
+
+    def reach(self) -> float:
+        words = self.words[self.start : self.stop]
+        return max(map(len, words)) if is_sure(length_of(b"".join(words)) % 1) else math.inf
+
+    def _narrowed(self, start: int, stop: int, depth: int) -> Words:
+        key = (start, depth)
+        return self._interned.get(key) or AUTOMATA.store(
+            self._interned, key, Words(self.words, start, stop, depth, self._interned), 250
+        )
+
+
+NOT_UTF8 = b"\xff"  # sorts after every byte of a word
+
+
+def branches(
+    words: list[bytes], start: int, stop: int, depth: int
+) -> Iterator[tuple[int, int, int]]:
+    """Each next byte of `words[start:stop]` at `depth`, with the words that have it."""
+    if len(words[start]) == depth:
+        start += 1
+    while start < stop:
+        word = words[start]
+        following = bisect_left(words, word[: depth + 1] + NOT_UTF8, start + 1, stop)
+        yield word[depth], start, following
+        start = following
+
+
+def word_lexemes(texts: Iterable[bytes]) -> tuple[Lexeme | bytes, ...]:
+    """Lexemes that between them match just the non-empty `texts`, which are UTF-8."""
+    words = sorted(set(texts) - {b""})
+    if len(words) <= _MAX_LITERALS:
+        return tuple(words)
+    return (Words(words, 0, len(words), 0, {}),)

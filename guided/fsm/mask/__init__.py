@@ -1,0 +1,1 @@
+"""From a DFA state's threads, through their scans, to its mask."""

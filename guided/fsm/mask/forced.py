@@ -1,0 +1,89 @@
+"""What must come next, so that a model need not be asked for it."""
+
+from __future__ import annotations
+
+import re
+
+from guided.fsm.language.lexer import WholeToken
+from guided.fsm.language.parser import Edges
+from guided.fsm.language.threads import feed
+from guided.fsm.mask.assemble import find_pieces
+from guided.fsm.scan.scanner import Scanner
+from guided.fsm.scan.trie import ROOT, Trie
+
+# A longer run is given a piece at a time.
+MAX_FORCED_BYTES = 1024
+_THREE_DIGITS = re.compile(rb"([0-9]{1,3})")
+
+
+def forced_text(threads: Edges, can_end: bool) -> tuple[bytes, Edges]:
+    """The bytes that every way on begins with, and the threads after them."""
+    text = b""
+    while not can_end and len(text) < MAX_FORCED_BYTES and (more := _forced_step(threads)):
+        more = more[: MAX_FORCED_BYTES - len(text)]
+        text += more
+        threads, can_end = feed(threads, more)
+    return text, threads
+
+
+def _forced_step(threads: Edges) -> bytes:
+    if len(threads) == 1 and isinstance(literal := threads[0][0], bytes):
+        return literal
+    choices: set[int] = set()
+    for lexeme, position in threads:
+        if isinstance(lexeme, WholeToken):
+            return b""
+        if isinstance(lexeme, bytes):
+            choices.add(lexeme[0])
+            continue
+        table, targets = lexeme.moves or lexeme.expand()
+        own = [byte for byte, move in enumerate(table) if move and targets[move] is not None]
+        if position.reads and len(own) == 2:  # one may be a delimiter that the reader refuses
+            own = [byte for byte in own if any(feed(((lexeme, position),), bytes([byte])))]
+        choices.update(own)
+        if len(choices) > 1:
+            break
+    return bytes(choices) if len(choices) == 1 else b""
+
+
+def settled_length(scanner: Scanner, text: bytes, threads: Edges) -> int:
+    """How much of `text` comes before any allowed token that could run on past its end."""
+    trie = scanner.trie
+    for start in range(max(len(text) - int(trie.heights[ROOT]), 0), len(text)):
+        if (node := trie.find(text[start:])) >= 0 and trie.heights[node]:
+            pieces = find_pieces(scanner, threads, None, (scanner.node_of([node]), False))
+            (row, extras), _ = scanner.rows.combine(pieces)
+            if extras or row != scanner.rows.empty:
+                return start
+    return len(text)
+
+
+def merged_tokens(scanner: Scanner, text: bytes) -> list[int]:
+    """Byte-pair encoding, in which the lower id merges first, as in nearly every vocabulary.
+
+    It stops where a byte is no token.
+    """
+    trie = scanner.trie
+    # Tokenizers that have every number of three digits and none of four cut numbers into threes.
+    has_threes = all(trie.find(b"%03d" % number) >= 0 for number in range(1, 1000, 111))
+    cuts_numbers = has_threes and trie.find(b"2000") < 0
+    words = _THREE_DIGITS.split(text) if cuts_numbers else [text]
+    unmerged = len(scanner.tokens)
+    tokens = [token for word in words for token in _merged(trie, word, unmerged)]
+    return tokens[: tokens.index(unmerged)] if unmerged in tokens else tokens
+
+
+def _merged(trie: Trie, text: bytes, unmerged: int) -> list[int]:
+    def rank(piece: bytes) -> int:
+        node = trie.find(piece)
+        return trie.token[node] if node >= 0 and trie.token[node] >= 0 else unmerged
+
+    pieces = [text[start : start + 1] for start in range(len(text))]
+    ranks = [rank(text[start : start + 2]) for start in range(len(text) - 1)]
+    while ranks and (best := min(ranks)) < unmerged:
+        place = ranks.index(best)
+        pieces[place : place + 2] = [pieces[place] + pieces[place + 1]]
+        del ranks[place]
+        for near in range(max(place - 1, 0), min(place + 1, len(ranks))):
+            ranks[near] = rank(pieces[near] + pieces[near + 1])
+    return [rank(piece) for piece in pieces]

@@ -1,0 +1,1 @@
+"""From a trie node and a lexer state to the tokens that it allows, and where others leave it."""

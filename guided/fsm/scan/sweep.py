@@ -1,0 +1,270 @@
+"""Walks the trie in NumPy, a level at a time, for lexemes that allow many tokens."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from guided.fsm.language.lexer import Lexeme
+from guided.fsm.scan.trie import FOLDS, Indices, Levels, Trie
+
+Numbers: TypeAlias = NDArray[np.integer[Any]]
+
+# States are numbered from 2, and kept times 256, so that adding a byte gives a cell of the table.
+_DEAD = 0
+_JUST_DIED = 256
+FIRST_LIVE = 2
+_UNKNOWN = -1
+# With more live nodes than this in a level, it is quicker to take every node than to pick them.
+_MAX_SPARSE_WIDTH = 1500
+# Past this many bytes, nearly all tokens are runs of one byte.
+_LONG_TOKEN = 24
+_MAX_MENDS = 8
+
+
+class Automaton:
+    """A lexeme's moves as a table, filled only as far as the trie leads into it."""
+
+    def __init__(self, lexeme: Lexeme) -> None:
+        self.lexemes = [lexeme] * (FIRST_LIVE + 1)  # by number
+        self._codes: dict[Lexeme | None, int] = {None: _JUST_DIED, lexeme: FIRST_LIVE << 8}
+        self._table = np.full(32 * 256, _UNKNOWN, dtype=np.int32)
+        self._table[: FIRST_LIVE << 8] = _DEAD
+        self._untabulated = 1
+        self._tabulate(FIRST_LIVE)
+
+    def follow(self, cells: Numbers, out: Numbers | None = None) -> Numbers:
+        codes: Numbers = self._table.take(cells, out=out, mode="wrap")
+        if self._untabulated and len(codes) and codes[codes.argmin()] == _UNKNOWN:
+            for state in np.bincount(cells[codes == _UNKNOWN] >> 8).nonzero()[0].tolist():
+                self._tabulate(state)
+            codes = self._table.take(cells, out=out, mode="wrap")
+        return codes
+
+    def _tabulate(self, state: int) -> None:
+        lexeme = self.lexemes[state]
+        table, targets = lexeme.moves or lexeme.expand()
+        for target in targets:
+            if target not in self._codes and target is not None:
+                self._codes[target] = len(self.lexemes) << 8
+                self.lexemes.append(target)
+                self._untabulated += 1
+        while 256 * len(self.lexemes) > len(self._table):
+            self._table = np.concatenate((self._table, np.full_like(self._table, _UNKNOWN)))
+        codes = np.array([self._codes[target] for target in targets], dtype=np.int32)
+        self._table[state << 8 : (state + 1) << 8] = codes.take(np.frombuffer(table, np.uint8))
+        self._untabulated -= 1
+
+    def flags(self, attribute: str) -> NDArray[np.bool_]:
+        """For each state number, an attribute of its lexeme."""
+        flags = np.array([getattr(lexeme, attribute) for lexeme in self.lexemes])
+        flags[:FIRST_LIVE] = False
+        return flags
+
+
+class Sweep(ABC):
+    """The state that a lexeme is in at each *entry*: a trie node below one of the starts.
+
+    States under `FIRST_LIVE` are dead.
+    """
+
+    states: Numbers  # for each entry
+
+    def __init__(self, trie: Trie, automaton: Automaton) -> None:
+        self.trie = trie
+        self.automaton = automaton
+
+    @abstractmethod
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        """The trie nodes of the chosen entries, and the entry of each."""
+
+    @abstractmethod
+    def stops(self) -> Indices:
+        """The live nodes that have a dead child."""
+
+    @abstractmethod
+    def token_entries(self) -> tuple[Indices | None, Indices]:
+        """Some tokens, or None for the whole vocabulary in order, and the entry of each."""
+
+    @abstractmethod
+    def character_counts(self) -> Numbers:
+        """For each entry, the characters completed on the way to it."""
+
+    def completions(self) -> tuple[Indices, Indices]:
+        """The nodes where the lexeme is complete, and the entry of each."""
+        accepting = self.automaton.flags("accepting")
+        (numbers,) = accepting.nonzero()
+        if len(numbers) == 1:
+            return self.locate(self.states == int(numbers[0]))
+        return self.locate(accepting.take(self.states))
+
+    def inner_completions(self) -> tuple[Indices, Indices]:
+        """Those below which tokens go on."""
+        nodes, entries = self.completions()
+        is_inner = self.trie.child_counts.take(nodes) > 0
+        return nodes[is_inner], entries[is_inner]
+
+    def always_stops_when_complete(self) -> bool:
+        return all(each.spent for each in self.automaton.lexemes if each.accepting)
+
+    def leaks(self, nodes: Indices) -> NDArray[np.bool_]:
+        """Of some nodes where the lexeme is complete, those above a token that is not inside it."""
+        if self.always_stops_when_complete():
+            return np.ones(len(nodes), dtype=np.bool_)
+        return self.trie.at_or_above(self.stops()).take(nodes)
+
+    def exits(self) -> Indices:
+        nodes, _ = self.inner_completions()
+        exits: Indices = nodes[self.leaks(nodes)]
+        return exits
+
+
+class _Sparse(Sweep):
+    """Visits only the live nodes. One may be reached from several starts."""
+
+    def __init__(self, trie: Trie, automaton: Automaton, starts: Indices, max_width: int) -> None:
+        super().__init__(trie, automaton)
+        self._start_count = len(starts)
+        self._parents: list[Indices] = []  # for each level, places in the level above
+        found, found_codes, dead = [starts[:0]], [np.zeros(0, dtype=np.int32)], [starts[:0]]
+        nodes: Indices = starts
+        codes: Numbers = np.full(len(starts), FIRST_LIVE << 8, dtype=np.int32)
+        while len(nodes) and (len(nodes) <= max_width or nodes is starts):
+            children, parents = trie.children(nodes)
+            cells = codes.take(parents)
+            cells += trie.label_array.take(children)
+            codes = automaton.follow(cells)
+            is_live = codes != _JUST_DIED
+            dead.append(children[~is_live])
+            (live,) = is_live.nonzero()
+            nodes, codes = children.take(live), codes.take(live)
+            self._parents.append(parents.take(live))
+            found.append(nodes)
+            found_codes.append(codes)
+        self.is_whole = len(nodes) == 0
+        self._nodes = np.concatenate(found)
+        self.states = np.concatenate(found_codes) >> 8
+        self._dead = dead
+
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        (entries,) = chosen.nonzero()
+        return self._nodes.take(entries), entries
+
+    def stops(self) -> Indices:
+        return self.trie.parent_array.take(np.concatenate(self._dead))
+
+    def token_entries(self) -> tuple[Indices | None, Indices]:
+        tokens = self.trie.token_array.take(self._nodes)
+        (entries,) = (tokens >= 0).nonzero()
+        return tokens.take(entries), entries
+
+    def character_counts(self) -> Numbers:
+        counts = self.automaton.flags("ends_character").take(self.states).astype(np.int32)
+        above, start = np.zeros(self._start_count, dtype=np.int32), 0
+        for parents in self._parents:
+            level = counts[start : start + len(parents)]
+            level += above.take(parents)
+            above, start = level, start + len(parents)
+        return counts
+
+
+class _Dense(Sweep):
+    """Visits every node below one start. Each level of those is a run of numbers."""
+
+    def __init__(self, trie: Trie, automaton: Automaton, tree: Levels, start: int) -> None:
+        super().__init__(trie, automaton)
+        self._tree = tree
+        self._start = start
+        parents, labels = tree.parent_array, tree.label_array
+        codes = np.zeros(len(labels), dtype=np.int32)
+        codes[start] = FIRST_LIVE << 8
+        self._levels = levels = tree.levels_below(start)
+        for depth, level in enumerate(levels):
+            if depth == _LONG_TOKEN and self._settle_long_tokens(codes):
+                break
+            cells = codes.take(parents[level])
+            if depth % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
+                self._levels = levels[:depth]
+                break
+            cells += labels[level]
+            automaton.follow(cells, codes[level])
+        codes[start] = _DEAD
+        codes >>= 8
+        self.states = codes
+
+    def _settle_long_tokens(self, codes: Numbers) -> bool:
+        """Long tokens are mostly runs, along which the state stays. So guess that, and mend it.
+
+        It spares a hundred levels of a few nodes each. False if the guess was far off.
+        """
+        nodes, anchors = self._tree.nodes_past(self._start, _LONG_TOKEN)
+        parents, labels = self._tree.parent_array.take(nodes), self._tree.label_array.take(nodes)
+        guess = codes.take(anchors)
+        for _ in range(_MAX_MENDS):
+            codes[nodes] = guess
+            mended = self.automaton.follow(codes.take(parents) + labels)
+            if (mended == guess).all():
+                return True
+            guess = mended
+        codes[nodes] = _DEAD
+        return False
+
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        (nodes,) = chosen.nonzero()
+        return nodes, nodes
+
+    def stops(self) -> Indices:
+        return self.trie.parent_array.take(self.locate(self.states == _JUST_DIED >> 8)[0])
+
+    def token_entries(self) -> tuple[Indices | None, Indices]:
+        return None, self._tree.node_array
+
+    def character_counts(self) -> Numbers:
+        counts = self.automaton.flags("ends_character").astype(np.int32).take(self.states)
+        parents = self._tree.parent_array
+        for level in self._levels[1:]:
+            counts[level] += counts.take(parents[level])
+        return counts
+
+
+class _Folded(_Dense):
+    """Visits the skeleton instead. Each entry stands for any number of trie nodes."""
+
+    def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+        node_of = self.trie.skeleton.node_of
+        (nodes,) = chosen.take(node_of).nonzero()
+        return nodes, node_of.take(nodes)
+
+    def is_exact(self) -> bool:
+        """Whether each range of bytes was met only in states that treat all of it alike."""
+        skeleton, lexemes = self.trie.skeleton, self.automaton.lexemes
+        states = self.states.copy()
+        states[self._start] = FIRST_LIVE
+        met = np.bincount(states.take(skeleton.fold_parents) * len(FOLDS) + skeleton.fold_numbers)
+        pairs = (divmod(pair, len(FOLDS)) for pair in met.nonzero()[0].tolist())
+        return all(
+            state < FIRST_LIVE or _treats_alike(lexemes[state], FOLDS[fold])
+            for state, fold in pairs
+        )
+
+
+def _treats_alike(lexeme: Lexeme, fold: range) -> bool:
+    table, _ = lexeme.moves or lexeme.expand()
+    return table.count(table[fold.start], fold.start, fold.stop) == len(fold)
+
+
+def sweep(trie: Trie, starts: Indices, lexeme: Lexeme) -> Sweep:
+    automaton = Automaton(lexeme)
+    may_be_dense = len(starts) == 1 and trie.is_heavy(starts[0])
+    sparse = _Sparse(trie, automaton, starts, _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8)
+    if sparse.is_whole:
+        return sparse
+    start = trie.skeleton.node_for(int(starts[0]))
+    if start is not None and all(_treats_alike(lexeme, fold) for fold in FOLDS):
+        folded = _Folded(trie, automaton, trie.skeleton, start)
+        if folded.is_exact():
+            return folded
+    return _Dense(trie, automaton, trie, int(starts[0]))

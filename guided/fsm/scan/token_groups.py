@@ -1,0 +1,98 @@
+"""The tokens that stay inside a lexeme, grouped by what they leave of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from guided.fsm.language.lexer import Lexeme
+from guided.fsm.scan.scanner import Node, Scan, Scanner
+from guided.fsm.scan.sweep import FIRST_LIVE, sweep
+from guided.fsm.scan.trie import Indices
+
+
+class Group(NamedTuple):
+    rest: Lexeme | bytes
+    characters: int  # read on the way, if they were counted
+    tokens: Indices
+
+
+class Endings:
+    __slots__ = ("_rows", "_scanner", "crossing", "groups")
+
+    def __init__(self, scanner: Scanner, groups: list[Group], crossing: Indices) -> None:
+        self._scanner = scanner
+        self.groups = groups
+        self.crossing = crossing  # the trie nodes where the lexeme is complete
+        self._rows: dict[tuple[bool, ...], bytes] = {}
+
+    @classmethod
+    def of_whole(cls, scanner: Scanner, scan: Scan) -> Endings:
+        """For tokens that leave nothing."""
+        tokens = np.array(scanner.rows.tokens(scanner.row_of(scan)), dtype=np.intp)
+        return cls(scanner, [Group(b"", 0, tokens)], tokens[:0])
+
+    def row(self, chosen: Sequence[bool]) -> bytes:
+        """The tokens of the chosen groups."""
+        key = tuple(chosen)
+        row = self._rows.get(key)
+        if row is None:
+            scanner = self._scanner
+            tokens = [group.tokens for group, is_in in zip(self.groups, key, strict=True) if is_in]
+            row = scanner.rows.of(np.concatenate(tokens)) if tokens else scanner.rows.empty
+            scanner.ledger.store(self._rows, key, row, 100 + 8 * len(key))
+        return row
+
+
+def endings_of(
+    scanner: Scanner, node: Node, lexeme: Lexeme | bytes, counting: bool = False
+) -> Endings:
+    key = (Endings, lexeme, counting)
+    endings = node.memo.get(key)
+    if not isinstance(endings, Endings):
+        if isinstance(lexeme, bytes):
+            endings = _followed(scanner, node, lexeme)
+        else:
+            endings = _swept(scanner, node, lexeme, counting)
+        cost = sum(300 + group.tokens.nbytes for group in endings.groups) + endings.crossing.nbytes
+        scanner.ledger.store(node.memo, key, endings, 500 + cost)
+    return endings
+
+
+def _followed(scanner: Scanner, node: Node, literal: bytes) -> Endings:
+    trie = scanner.trie
+    find, first_child, token_at = trie.labels.find, trie.first_child, trie.token
+    nodes: list[int] = node.array().tolist()
+    groups = []
+    for length, byte in enumerate(literal, 1):
+        children = [find(byte, first_child[each], first_child[each + 1]) for each in nodes]
+        nodes = [child for child in children if child >= 0]
+        if not nodes:
+            break
+        if tokens := [token_at[each] for each in nodes if token_at[each] >= 0]:
+            groups.append(Group(literal[length:], 0, np.array(scanner.with_twins(tokens))))
+    return Endings(scanner, groups, np.array(nodes, dtype=np.intp))
+
+
+def _swept(scanner: Scanner, node: Node, lexeme: Lexeme, counting: bool) -> Endings:
+    swept = sweep(scanner.trie, node.array(), lexeme)
+    lexemes = swept.automaton.lexemes
+    tokens, entries = swept.token_entries()
+    keys = swept.states.take(entries)
+    (live,) = (keys >= FIRST_LIVE).nonzero()
+    if counting:
+        keys += len(lexemes) * swept.character_counts().take(entries)
+    keys = keys.take(live)
+    sizes = np.bincount(keys)
+    order = live.take(keys.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
+    ordered = order if tokens is None else tokens.take(order)
+    groups, start = [], 0
+    for key in sizes.nonzero()[0].tolist():
+        members = ordered[start : start + sizes[key]]
+        start += len(members)
+        characters, state = divmod(key, len(lexemes))
+        twinned = members if tokens is None else np.asarray(scanner.with_twins(members))
+        groups.append(Group(lexemes[state], characters, twinned))
+    return Endings(scanner, groups, swept.completions()[0])

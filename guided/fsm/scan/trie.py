@@ -1,0 +1,244 @@
+"""The token trie, flat in arrays, and a smaller one over classes of bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices: TypeAlias = NDArray[np.intp]
+
+ROOT = 0
+
+
+class Levels:
+    """Nodes are numbered level by level, so the children of a node are a run of numbers.
+
+    Some arrays also come in a form that Python indexes quickly. Neither gives the garbage
+    collector anything to trace.
+    """
+
+    def __init__(self, labels: NDArray[np.uint8], parents: Indices, token_nodes: Indices) -> None:
+        """`parents` leaves out the root. A token with no text has the root for its node."""
+        self.label_array = labels
+        self.labels = labels.tobytes()
+        self.parent_array: Indices = np.concatenate(([ROOT], parents))
+        self.parent = self.parent_array.data
+        self.child_counts: Indices = np.bincount(parents, minlength=len(labels))
+        self.first_child_array: Indices = np.concatenate(([1], 1 + np.cumsum(self.child_counts)))
+        self.first_child = self.first_child_array.data
+        self.node_array = token_nodes
+        self._levels: dict[int, list[slice]] = {}
+        self._past: dict[tuple[int, int], tuple[Indices, Indices]] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def levels_below(self, node: int = ROOT) -> list[slice]:
+        """Kept, so ask only about a few nodes."""
+        if node not in self._levels:
+            levels, first_child = [], self.first_child
+            start, stop = first_child[node], first_child[node + 1]
+            while start < stop:
+                levels.append(slice(start, stop))
+                start, stop = first_child[start], first_child[stop]
+            self._levels[node] = levels
+        return self._levels[node]
+
+    def nodes_past(self, node: int, depth: int) -> tuple[Indices, Indices]:
+        """The nodes more than `depth` levels below `node`, and the ancestor of each at `depth`."""
+        if (node, depth) not in self._past:
+            levels = self.levels_below(node)[depth:]
+            ancestors = np.arange(len(self))
+            for level in levels:
+                ancestors[level] = ancestors.take(self.parent_array[level])
+            nodes = np.concatenate([np.arange(level.start, level.stop) for level in levels])
+            self._past[node, depth] = (nodes, ancestors.take(nodes))
+        return self._past[node, depth]
+
+
+# Each range of bytes is folded into its first. The last three are parts of UTF-8 characters.
+FOLDS = (
+    range(ord("a"), ord("z") + 1),
+    range(ord("A"), ord("Z") + 1),
+    range(0x80, 0xC0),
+    range(0xC3, 0xE0),
+    range(0xE4, 0xED),
+)
+# Nothing is folded after these, since what follows them is often told apart: escapes, characters
+# that may be white space, and those whose second byte UTF-8 restricts. It matters only for speed.
+_LEADS_TO_DETAIL = b"\\%\xc2\xe0\xe1\xe2\xe3\xed\xef\xf0\xf4"
+
+
+class Skeleton(Levels):
+    def __init__(self, trie: Levels) -> None:
+        folded_label = np.arange(256)
+        fold_number = np.full(256, -1)
+        for number, fold in enumerate(FOLDS):
+            folded_label[fold], fold_number[fold] = fold.start, number
+        leads_to_detail = np.isin(np.arange(256), list(_LEADS_TO_DETAIL))
+
+        self.node_of: Indices = np.zeros(len(trie), dtype=np.intp)  # for each node of the trie
+        edges = [np.zeros(1, dtype=np.intp)]  # parent * 256 + label; the first is the root's
+        folds = [np.full(1, -1)]
+        is_detailed = np.zeros(len(trie), dtype=np.bool_)  # whether its children stay apart
+        count = 1
+        for level in trie.levels_below():
+            parents = self.node_of.take(trie.parent_array[level])
+            labels = trie.label_array[level]
+            labels = np.where(is_detailed.take(parents), labels, folded_label.take(labels))
+            keys, places = np.unique(parents * 256 + labels, return_inverse=True)
+            self.node_of[level] = count + places
+            kept_apart = is_detailed.take(keys >> 8)
+            is_detailed[count : count + len(keys)] = kept_apart | leads_to_detail.take(keys & 255)
+            folds.append(np.where(kept_apart, -1, fold_number.take(keys & 255)))
+            edges.append(keys)
+            count += len(keys)
+        joined, fold_numbers = np.concatenate(edges), np.concatenate(folds)
+        labels = (joined & 255).astype(np.uint8)
+        super().__init__(labels, joined[1:] >> 8, self.node_of.take(trie.node_array))
+
+        # For each node that stands for a range of bytes: its parent, and which range.
+        (folded,) = (fold_numbers >= 0).nonzero()
+        self.fold_parents: Indices = self.parent_array.take(folded)
+        self.fold_numbers: Indices = fold_numbers.take(folded)
+        self._sizes = np.bincount(self.node_of)
+
+    def node_for(self, trie_node: int) -> int | None:
+        """The node that stands for `trie_node`, if it stands for no other."""
+        node = int(self.node_of[trie_node])
+        return node if self._sizes[node] == 1 else None
+
+
+# Fewer nodes than this never make a subtree heavy.
+_MIN_HEAVY = 5000
+
+
+class Trie(Levels):
+    def __init__(self, tokens: Sequence[bytes | None]) -> None:
+        ids = sorted(
+            (id_ for id_, text in enumerate(tokens) if text), key=lambda id_: tokens[id_] or b""
+        )
+        texts = [tokens[id_] or b"" for id_ in ids]
+        labels, parents, ends = _build_levels(texts)
+        id_array = np.array(ids, dtype=np.intp)
+        token_nodes = np.zeros(len(tokens), dtype=np.intp)
+        token_nodes[id_array] = ends
+        super().__init__(labels, parents, token_nodes)
+
+        # Where several ids have the same bytes, the node holds one and `twins` the others.
+        self.token_array: Indices = np.full(len(labels), -1, dtype=np.intp)
+        self.token_array[ends] = id_array
+        self.token = self.token_array.data
+        self.twins: dict[int, list[int]] = {}
+        for place in np.flatnonzero(self.token_array[ends] != id_array):
+            self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
+
+        self.skeleton = Skeleton(self)
+        self.heights, sizes = self._measure_subtrees()
+        is_heavy = sizes > max(len(labels) // 8, _MIN_HEAVY)
+        self._heavy = frozenset(is_heavy.nonzero()[0].tolist())
+        self._paths_to: dict[int, dict[int, list[int]]] = {}
+
+    def _measure_subtrees(self) -> tuple[NDArray[np.int32], Indices]:
+        """For each node, how many levels and how many nodes lie below it."""
+        levels = [slice(ROOT, ROOT + 1), *self.levels_below()]
+        heights = np.zeros(len(self), dtype=np.int32)
+        sizes = np.zeros(len(self), dtype=np.intp)
+        for above, level in reversed(list(pairwise(levels))):
+            inner = above.start + self.child_counts[above].nonzero()[0]
+            offsets = self.first_child_array[inner] - level.start
+            heights[inner] = np.maximum.reduceat(heights[level], offsets) + 1
+            sizes[inner] = np.add.reduceat(sizes[level] + 1, offsets)
+        return heights, sizes
+
+    def find(self, text: bytes) -> int:
+        """The node of `text`, or -1."""
+        node = ROOT
+        for byte in text:
+            node = self.labels.find(byte, self.first_child[node], self.first_child[node + 1])
+            if node < 0:
+                break
+        return node
+
+    def is_heavy(self, node: int) -> bool:
+        """Whether a good part of the trie is below `node`, as below the root and a space."""
+        return node in self._heavy
+
+    def heavy_among(self, nodes: Indices) -> list[int]:
+        """`nodes` are sorted, and the heavy ones are near the root."""
+        near = nodes[: nodes.searchsorted(max(self._heavy, default=ROOT), side="right")]
+        return [node for node in near.tolist() if node in self._heavy]
+
+    def children(self, nodes: Indices) -> tuple[Indices, Indices]:
+        """The children of all `nodes`, in order, and the place in `nodes` of each one's parent."""
+        counts = self.child_counts.take(nodes)
+        shifts = self.first_child_array.take(nodes) - counts.cumsum()
+        shifts += counts
+        parents = np.arange(len(nodes)).repeat(counts)
+        children = shifts.take(parents)
+        children += np.arange(len(children))
+        return children, parents
+
+    def at_or_above(self, nodes: Indices) -> NDArray[np.bool_]:
+        """For each node, whether it is one of `nodes` or has one below it."""
+        parent = self.parent
+        marks = bytearray(len(self))
+        marks[ROOT] = True
+        for node in set(nodes.tolist()):
+            while not marks[node]:
+                marks[node] = True
+                node = parent[node]
+        return np.frombuffer(marks, dtype=np.bool_)
+
+    def tokens_at(self, nodes: Indices) -> Indices:
+        tokens = self.token_array[nodes]
+        return tokens[tokens >= 0]
+
+    def tokens_below(self, nodes: Indices) -> list[int]:
+        found: list[int] = []
+        while len(nodes):
+            nodes, _ = self.children(nodes)
+            found += self.tokens_at(nodes).tolist()
+        return found
+
+    def paths_to(self, byte: int) -> dict[int, list[int]]:
+        """For each node, the children that are labelled `byte` or have such a node below."""
+        paths = self._paths_to.get(byte)
+        if paths is None:
+            paths = {}
+            linked = {ROOT}
+            for node in np.flatnonzero(self.label_array == byte).tolist():
+                while node not in linked:
+                    linked.add(node)
+                    parent = self.parent[node]
+                    paths.setdefault(parent, []).append(node)
+                    node = parent
+            self._paths_to[byte] = paths
+        return paths
+
+
+def _build_levels(texts: list[bytes]) -> tuple[NDArray[np.uint8], Indices, Indices]:
+    """Each node's label, the parent of each but the root, and the node where each text ends."""
+    lengths = np.fromiter(map(len, texts), dtype=np.intp, count=len(texts))
+    offsets = lengths.cumsum() - lengths
+    data = np.frombuffer(b"".join(texts), dtype=np.uint8)
+    ends = np.zeros(len(texts), dtype=np.intp)
+    edges = [np.zeros(1, dtype=np.intp)]  # parent * 256 + label; the first is the root's
+    node_count = 1
+    unfinished = np.arange(len(texts))
+    depth = 0
+    while len(unfinished):
+        keys = ends[unfinished] * 256 + data[offsets[unfinished] + depth]
+        # The texts are sorted, so those that share an edge are next to each other.
+        is_new = np.concatenate(([True], keys[1:] != keys[:-1]))
+        ends[unfinished] = node_count - 1 + is_new.cumsum()
+        edges.append(keys[is_new])
+        node_count += len(edges[-1])
+        depth += 1
+        unfinished = unfinished[lengths[unfinished] > depth]
+    joined = np.concatenate(edges)
+    return (joined & 255).astype(np.uint8), joined[1:] >> 8, ends

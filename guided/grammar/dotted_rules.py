@@ -1,0 +1,110 @@
+"""Places within a rule, as the dot of an Earley item marks them. They are made on demand."""
+
+from __future__ import annotations
+
+import math
+from typing import TypeAlias
+
+from guided.fsm.language import UNBOUNDED
+from guided.grammar.nodes import (
+    Chain,
+    Cost,
+    Embedded,
+    Fork,
+    Loop,
+    Node,
+    Nonterminal,
+    Terminal,
+    repeated_cost,
+)
+from guided.regex.terms import EMPTY
+from guided.util.memo import Ledger
+
+Symbol: TypeAlias = Terminal | Embedded | Nonterminal
+# An arc reads a text of its symbol that is not empty. Where it may be, the next arcs count too.
+Arc: TypeAlias = "tuple[Symbol, Place]"
+
+
+class Place:
+    """Before `least` to `most` rounds of `node`, and then `then`; or at the end of `rule`."""
+
+    __slots__ = ("least", "most", "node", "rest", "rule", "then")
+
+    def __init__(
+        self, rule: Nonterminal, node: Node, least: int, most: int, then: Place | None
+    ) -> None:
+        self.rule = rule
+        self.node = node
+        self.least = least
+        self.most = most
+        self.then = then
+        self.rest: Cost = 0 if then is None else repeated_cost(node.cost, least) + then.rest
+
+
+class Places:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._interned: dict[tuple[Node, int, int, Place], Place] = {}
+        self._starts: dict[Nonterminal, Place] = {}
+        self._arcs: dict[Place, tuple[Arc, ...]] = {}
+
+    def start(self, rule: Nonterminal) -> Place:
+        place = self._starts.get(rule)
+        if place is None:
+            end = Place(rule, rule, 0, 0, None)
+            place = self._starts.setdefault(rule, self._before(rule.body, 1, 1, end))
+        return place
+
+    def arcs(self, place: Place) -> tuple[Arc, ...]:
+        arcs = self._arcs.get(place)
+        if arcs is None:
+            arcs = self._find_arcs(place)
+            self._ledger.store(self._arcs, place, arcs, 100 + 70 * len(arcs))
+        return arcs
+
+    def _find_arcs(self, place: Place) -> tuple[Arc, ...]:
+        pending: list[tuple[Node, Place]] = []
+        while place.then is not None:
+            pending.append(
+                (place.node, self._after(place.node, place.least, place.most, place.then))
+            )
+            if place.least and place.node.cost:
+                break
+            place = place.then
+        arcs: dict[Arc, None] = {}
+        for node, then in pending:
+            if node.cost == math.inf:  # this is what prunes the rules that never finish
+                continue
+            if isinstance(node, Chain):
+                afters = [then]
+                for part in node.parts[:0:-1]:
+                    afters.append(self._before(part, 1, 1, afters[-1]))
+                for part in node.parts:
+                    pending.append((part, afters.pop()))
+                    if part.cost:
+                        break
+            elif isinstance(node, Fork):
+                pending += [(option, then) for option in node.options]
+            elif isinstance(node, Loop):
+                if node.most:
+                    pending.append((node.body, self._after(node.body, node.least, node.most, then)))
+            elif isinstance(node, Symbol) and not (
+                isinstance(node, Terminal) and node.term is EMPTY
+            ):
+                arcs[node, then] = None
+        return tuple(arcs)
+
+    def _after(self, node: Node, least: int, most: int, then: Place) -> Place:
+        """The place one round on."""
+        least = least - 1 if least and node.cost else 0
+        return self._before(node, least, most - (most < UNBOUNDED), then)
+
+    def _before(self, node: Node, least: int, most: int, then: Place) -> Place:
+        if isinstance(node, Loop) and least == most == 1:
+            least, most, node = node.least, node.most, node.body
+        if most == 0:
+            return then
+        key = (node, least, most, then)
+        return self._interned.get(key) or self._ledger.store(
+            self._interned, key, Place(then.rule, *key), 250
+        )

@@ -1,0 +1,181 @@
+"""Terms as lexemes: a language over characters, read byte by byte."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from guided.fsm.language import (
+    DONE,
+    MAX_CHARACTER_BYTES,
+    Before,
+    Lexeme,
+    Moves,
+    Plenty,
+    Position,
+    counted,
+)
+from guided.regex import charset, counts, liveness, terms
+from guided.regex.bounds import plenty_of, reach_of
+from guided.regex.derivatives import branches
+from guided.regex.encodings import UTF8, Encoding, Spelling
+from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
+from guided.util.memo import AUTOMATA
+
+# A class this large is worth a scan of its own, which other patterns then share.
+_BROAD_CLASS = 8
+# Past this many options, one walk for them all beats a walk for each.
+_MAX_PARTS = 12
+
+_texts: defaultdict[Encoding, dict[Term, Lexeme]] = defaultdict(dict)
+_partial_characters: dict[tuple[object, ...], Lexeme] = {}
+
+
+class Text(Lexeme):
+    """Between two characters, with `term` still to come."""
+
+    __slots__ = ("encoding", "term")
+
+    def __init__(self, term: Term, encoding: Encoding) -> None:
+        unclosed = encoding.closer is None
+        super().__init__(unclosed and term.nullable, unclosed and term is EMPTY, True)
+        self.term = term
+        self.encoding = encoding
+
+    def find_moves(self) -> Moves:
+        live = [branch for branch in branches(self.term) if liveness.is_live(branch[1])]
+        spelling = self.encoding.spell(tuple(members for members, _ in live))
+        moves = _spell_out(spelling, dict(enumerate(term for _, term in live)), self.encoding)
+        closer = self.encoding.closer
+        if closer is None or not self.term.nullable:
+            return moves
+        table = bytearray(moves.table)
+        table[closer] = len(moves.targets)
+        return Moves(bytes(table), (*moves.targets, DONE))
+
+    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+        options = terms.options(self.term)
+        if not self.term.exact or len(options) > _MAX_PARTS:
+            return ()
+        found: list[tuple[Lexeme | bytes, Lexeme | bytes]] = []
+        others = []
+        for option in options:
+            head, tail = terms.first_factor(option)
+            if not _is_run(head):
+                others.append(option)
+            elif tail is EMPTY:
+                found.append((text_lexeme(head, self.encoding), b""))
+            else:
+                unclosed = Encoding(self.encoding.spell)
+                found.append((text_lexeme(head, unclosed), _text(tail, self.encoding)))
+        if found and others:
+            found.append((_text(terms.either(*others), self.encoding), b""))
+        undivided = len(found) == 1 and isinstance(found[0][0], Text) and found[0][1] == b""
+        return () if undivided else found
+
+    def bracket(self) -> tuple[Lexeme, Lexeme] | None:
+        narrower = counts.narrowed(self.term)
+        if narrower is self.term or not liveness.is_live(narrower):
+            return None
+        return _text(narrower, self.encoding), _text(counts.widened(self.term), self.encoding)
+
+    def shortest(self) -> int:
+        return liveness.shortest_length(self.term)
+
+    def fits(self, least: int, most: int) -> bool:
+        return liveness.fits(self.term, least, most)
+
+    def state_length(self) -> float | None:
+        is_closed = self.encoding.closer is not None
+        return self.term.shortest + is_closed if self.reach() < math.inf else None
+
+    def reach(self) -> float:
+        if not self.term.exact:
+            return math.inf
+        characters, is_ascii, is_bare = reach_of(self.term)
+        # A token may also stop within a character.
+        if self.encoding.spell is UTF8.spell:
+            return characters + 3 if is_ascii else math.inf
+        return characters + MAX_CHARACTER_BYTES if is_bare else math.inf
+
+    def plenty(self) -> Plenty:
+        return plenty_of(self.term)
+
+    def takes_any_text(self) -> bool:
+        return self.term is ANY_TEXT
+
+
+class PartialCharacter(Lexeme):
+    """Within a character, whose class will decide which term comes next."""
+
+    __slots__ = ("_key",)
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        """`key` is a spelling, its encoding, and the term that follows each of its classes."""
+        super().__init__(accepting=False)
+        self._key = key
+
+    def find_moves(self) -> Moves:
+        spelling, encoding, *following = self._key
+        return _spell_out(spelling, dict(zip(spelling.classes, following, strict=True)), encoding)
+
+    def shortest(self) -> int:
+        return 1 + min(map(liveness.shortest_length, self._key[2:]))
+
+    def fits(self, least: int, most: int) -> bool:
+        most = most if most == UNBOUNDED else most - 1
+        return any(liveness.fits(term, least - 1, most) for term in self._key[2:])
+
+
+def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Encoding) -> Moves:
+    targets: list[Lexeme | None] = [None]
+    for target in spelling.targets:
+        if isinstance(target, int):
+            targets.append(_text(following[target], encoding))
+            continue
+        key = (target, encoding, *[following[number] for number in target.classes])
+        targets.append(
+            _partial_characters.get(key)
+            or AUTOMATA.store(_partial_characters, key, PartialCharacter(key), 300)
+        )
+    return Moves(spelling.table, tuple(targets))
+
+
+def _text(term: Term, encoding: Encoding) -> Lexeme:
+    known = _texts[encoding]
+    return known.get(term) or AUTOMATA.store(known, term, Text(term, encoding), 200)
+
+
+def _is_run(term: Term) -> bool:
+    if isinstance(term, Repeat):
+        return isinstance(term.body, Chars) and (term.most > 1 or _is_run(term.body))
+    return isinstance(term, Chars) and charset.size(term.members) >= _BROAD_CLASS
+
+
+def _counts(repeat: Repeat) -> bool:
+    """`?`, `*` and `+` have too few states to be worth a count of their own."""
+    return repeat.least > 1 or 1 < repeat.most < UNBOUNDED
+
+
+def text_lexeme(
+    term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
+) -> Lexeme:
+    """The matches of a closed term that have `least` to `most` characters. One must exist."""
+    operands = list(term.operands) if isinstance(term, Both) else [term]
+    for number, operand in enumerate(operands):
+        if isinstance(operand, Repeat) and isinstance(operand.body, Chars) and _counts(operand):
+            least, most = max(least, operand.least), min(most, operand.most)
+            operands[number] = terms.repeat(operand.body)
+    term = terms.both(*operands)
+    return counted(
+        _text(term, encoding),
+        least if least > term.shortest else 0,
+        most if most < term.longest else UNBOUNDED,
+    )
+
+
+def text_position(term: Term, then: Position) -> Position:
+    """The start of a text that is one match of a closed, live term."""
+    return Before((text_lexeme(term),), term.nullable, then)

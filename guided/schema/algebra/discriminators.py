@@ -1,0 +1,68 @@
+"""Quick, exact ways to tell the options of a long `oneOf` apart, without comparing each pair.
+
+Only what the document states directly is used, since a worked-out result may be narrowed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from guided.schema.algebra.ir import (
+    AllOf,
+    Combination,
+    Constants,
+    Objects,
+    Scalar,
+    Schema,
+    Shape,
+    admits,
+)
+
+
+def one_of_constants(options: Sequence[Schema]) -> Schema | None:
+    """The values that just one option lists, if every option is a list of scalars."""
+    counts: Counter[Scalar] = Counter()
+    for option in options:
+        values = _listed(option)
+        if values is None:
+            return None
+        counts.update(values)
+    once = dict.fromkeys([value for value, count in counts.items() if count == 1])
+    return Schema((Constants(once),) if once else ())
+
+
+def option_tags(options: Sequence[Schema]) -> list[frozenset[Scalar] | None]:
+    """For each option, the values that its objects may have at the key that most of them fix."""
+    tags = [_fixed_keys(option) for option in options]
+    variety = Counter(key for key, _ in dict.fromkeys(i for each in tags for i in each.items()))
+    key = max(variety, key=variety.__getitem__, default="")
+    return [each.get(key) for each in tags]
+
+
+def _fixed_keys(schema: Schema) -> dict[str, frozenset[Scalar]]:
+    found = {}
+    for shapes in _stated(schema):
+        objects = [shape for shape in shapes if isinstance(shape, Objects)]
+        for key in objects[0].required if len(objects) == 1 else ():
+            if key in objects[0].properties and (values := _listed(objects[0].properties[key])):
+                found[key] = frozenset(values)
+    return found
+
+
+def _listed(schema: Schema) -> list[Scalar] | None:
+    stated = _stated(schema)
+    if len(stated) == (len(schema.parts) if isinstance(schema, AllOf) else 1):
+        for shapes in stated:
+            if len(shapes) == 1 and isinstance(shapes[0], Constants):
+                return [
+                    value
+                    for value in shapes[0].values
+                    if all(any(admits(shape, value) for shape in each) for each in stated)
+                ]
+    return None
+
+
+def _stated(schema: Schema) -> list[tuple[Shape, ...]]:
+    parts = schema.parts if isinstance(schema, AllOf) else (schema,)
+    return [part.shapes or () for part in parts if not isinstance(part, Combination)]

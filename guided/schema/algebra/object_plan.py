@@ -1,0 +1,371 @@
+"""Which members an object may have next, given those that it has. It knows nothing of text."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from guided.errors import LimitError
+from guided.fsm.language import Dictionary, bits_of, numbers_in
+from guided.regex import terms
+from guided.regex.finite import count_matches, list_matches
+from guided.regex.liveness import is_live
+from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
+from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
+from guided.schema.algebra.prefix_index import Texts
+from guided.util.work import check_work
+
+MAX_REGIONS = 256
+MAX_DEMANDS = 128
+# A pattern with fewer keys than this has them listed, so that they can run out exactly.
+_FEW_KEYS = 256
+# One with more limits the object's size instead, unless it has this many.
+_COUNTLESS_KEYS = 1_000_000
+_SPARE_KEYS = 16
+_FEW_HOSTS = 8
+# Keys that may come in any order are all offered at each member, which is slow if they are many.
+_FEW_LEADING_KEYS = 64
+# After so many unnamed keys the required ones must come, or a model could put them off for ever.
+_EARLY_OTHER_KEYS = 8
+
+IsInhabited = Callable[[Schema], bool]
+
+
+class Region(NamedTuple):
+    """Unnamed keys that all have the same schema, and can meet the same demands."""
+
+    term: Term
+    schema: Schema
+    demands: int  # a bit for each
+
+
+class Progress(NamedTuple):
+    number: int  # of the first ordered key that may still come
+    seen: int  # a bit for each unordered named key that has come
+    size: int  # members so far, for as long as that matters
+    owed: int  # a bit for each demand not yet met
+
+
+class Member(NamedTuple):
+    schema: Schema
+    progress: Progress
+
+
+def plan_of(shape: Objects) -> ObjectPlan:
+    if shape.plan is None:
+        shape.plan = ObjectPlan(shape)
+    plan: ObjectPlan = shape.plan
+    return plan
+
+
+def _agreed_order(keys: list[str], rivals: tuple[tuple[str, ...], ...]) -> list[int]:
+    """For each key, a bit for those before it that no rival order puts after it."""
+    waits_for = []
+    for number, key in enumerate(keys):
+        later = {each for rival in rivals if key in rival for each in rival[rival.index(key) :]}
+        waits_for.append(bits_of([n for n in range(number) if keys[n] not in later]))
+    return waits_for
+
+
+class ObjectPlan:
+    """Named keys are numbered: first the ordered ones, then those that may come in any order.
+
+    The *leading* keys, which `required` alone names, have no order among themselves. If optional
+    keys are ordered too, the ordered keys come first, then the leading ones, and then all others.
+    """
+
+    def __init__(self, shape: Objects) -> None:
+        self.shape = replace(shape)  # a copy, since a cycle would be left to the garbage collector
+        self.most = shape.most
+        self._others_wait = shape.orders_optional
+        if self._others_wait:
+            names = dict.fromkeys(shape.order)
+        else:
+            names = {key: None for key in shape.order if shape.required.get(key)}
+        declared_count = len(names)
+        names.update({key: None for key, is_ordered in shape.required.items() if is_ordered})
+        leading_count = len(names) - declared_count
+        if leading_count > _FEW_LEADING_KEYS or (leading_count == 1 and self._others_wait):
+            leading_count = 0
+        self._waits_for: list[int] = []  # for each key, a bit for those that must come before it
+        if shape.rival_orders and len(names) <= _FEW_LEADING_KEYS:
+            self._waits_for = _agreed_order(list(names)[:declared_count], shape.rival_orders)
+            leading_count = len(names)
+        self.ordered_count = len(names) - leading_count
+        self._leading = (1 << leading_count) - 1 << self.ordered_count
+        names.update(dict.fromkeys(shape.properties))
+        names.update(dict.fromkeys(shape.required))
+        self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
+        if shape.rules or shape.demands:
+            self._divide_keys(names)
+        self.keys = list(names)
+        self.key_texts = Texts(self.keys)
+        self.numbers = {key: number for number, key in enumerate(self.keys)}
+        required = sorted([self.numbers[key] for key in shape.required])
+        split = bisect_left(required, self.ordered_count)
+        self._ordered_required = required[:split]
+        self._unordered_required = bits_of(required[split:])
+        # Those that only a negation asks for wait, or each way to differ would stay open at once.
+        self._late = (
+            bits_of(
+                [
+                    self.numbers[key]
+                    for key, has_place in shape.required.items()
+                    if not has_place and key not in shape.order
+                ]
+            )
+            if False in shape.required.values()
+            else 0
+        )
+        self._hosts = {
+            number: (meets, shape.value(key), key in shape.required)
+            for number, key in enumerate(self.keys if shape.demands else ())
+            if (meets := self._demands_met(key))
+        }
+        # In a plain object, no choice of member can make the object impossible to finish.
+        self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
+        # These four are kept here by `json/min_lengths.py`.
+        self.required_sizes: list[float] | None = None
+        self.member_sizes: dict[int, float] = {}
+        self.size_ranking: tuple[list[int], Schema] | None = None
+        self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
+        self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `json/objects.py`
+        self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `json/named_keys.py`
+        self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
+        self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
+
+    def _divide_keys(self, names: dict[str, None]) -> None:
+        shape = self.shape
+        # A demand on the value as well as on the key doubles the kinds of member.
+        if sum(1 if each.schema is ANYTHING else 16 for each in shape.demands) > MAX_DEMANDS:
+            raise LimitError(
+                "an object must differ from too many schemas that limit its other keys"
+            )
+        for term, schema in sorted(shape.rules, key=lambda rule: rule[1] is not NEVER):
+            self._split(Region(term, schema, 0))
+        for number, demand in enumerate(shape.demands):
+            names.update(dict.fromkeys(sorted(demand.exempt)))
+            self._split(Region(demand.term, ANYTHING, 1 << number))
+        few = _FEW_KEYS + 2 * len(names)
+        large = []
+        for region in self.regions:
+            count = count_matches(region.term, _COUNTLESS_KEYS)
+            if count < few:
+                names.update(dict.fromkeys(list_matches(region.term, few) or ()))
+                continue
+            large.append(region)
+            if count < _COUNTLESS_KEYS:
+                self.most = min(self.most, count - (few - _FEW_KEYS) // 2 - _SPARE_KEYS)
+        self.regions = large
+
+    def _split(self, by: Region) -> None:
+        regions = []
+        for region in self.regions:
+            inside = terms.both(region.term, by.term)
+            if not is_live(inside):
+                regions.append(region)
+                continue
+            if not is_live(terms.both(by.term, terms.negation(region.term))):
+                inside = by.term  # the same keys, as a term that scans more cheaply
+            if (schema := all_of(region.schema, by.schema)) is not NEVER:
+                regions.append(Region(inside, schema, region.demands | by.demands))
+            if is_live(outside := terms.both(region.term, terms.negation(by.term))):
+                regions.append(region._replace(term=outside))
+        if len(regions) > MAX_REGIONS:
+            raise LimitError(f"patternProperties overlap in more than {MAX_REGIONS} ways")
+        self.regions = regions
+
+    def next_required(self, progress: Progress) -> int | None:
+        """The ordered key that no later one may come before."""
+        place = bisect_left(self._ordered_required, progress.number)
+        return self._ordered_required[place] if place < len(self._ordered_required) else None
+
+    def allows_other_keys(self, progress: Progress, count: int) -> bool:
+        """Whether an unnamed key may come, after `count` of them."""
+        if count < _EARLY_OTHER_KEYS and not self._others_wait:
+            return True
+        return self.next_required(progress) is None and not self._leading & ~progress.seen
+
+    def required_after(self, progress: Progress) -> tuple[list[int], list[int]]:
+        """The required keys that have not come yet: the ordered ones, and the others."""
+        ordered = self._ordered_required
+        return (
+            ordered[bisect_left(ordered, progress.number) :],
+            list(numbers_in(self._unordered_required & ~progress.seen)),
+        )
+
+    def ordered_keys_owed(self, progress: Progress) -> int | None:
+        """How many required keys have not come yet, if all of those have a place in the order."""
+        if self._unordered_required & ~progress.seen:
+            return None
+        return len(self._ordered_required) - bisect_left(self._ordered_required, progress.number)
+
+    def can_close(self, progress: Progress) -> bool:
+        required = self._ordered_required
+        return (
+            (not required or progress.number > required[-1])
+            and not self._unordered_required & ~progress.seen
+            and progress.size >= self.shape.least
+            and not progress.owed
+        )
+
+    def next_keys(self, progress: Progress) -> tuple[int, int]:
+        """A bit for each named key that order allows next: the required ones, and the optional."""
+        number, seen, _, _ = progress
+        ordered = self.next_required(progress)
+        unordered = self._unordered & ~seen
+        if self._others_wait:
+            if ordered is not None:
+                return 1 << ordered, (1 << ordered) - (1 << number)
+            skippable = (1 << self.ordered_count) - (1 << number)
+            unordered = (self._leading & ~seen or unordered) | skippable
+        elif ordered is not None:
+            unordered &= ~self._late
+        required = unordered & self._unordered_required
+        optional = unordered ^ required
+        for key, earlier in enumerate(self._waits_for):
+            if earlier & ~seen:
+                required &= ~(1 << key)
+        if not self.is_plain and self._least_size(progress) >= self.most:
+            optional = 0
+        return required if ordered is None else required | 1 << ordered, optional
+
+    def takes_any_next_key(self, progress: Progress) -> bool:
+        """Whether each of `next_keys` that has a value leaves a way to finish."""
+        if self.is_plain:
+            return True
+        needs_later_keys = progress.owed or progress.size < self.shape.least
+        if self._others_wait and needs_later_keys:
+            return False  # a key rules out those that it skips
+        return self._least_size(progress) + progress.owed.bit_count() < self.most
+
+    def available(self, progress: Progress) -> Iterator[int]:
+        numbers = range(progress.number, len(self.keys))
+        return (number for number in numbers if not progress.seen >> number & 1)
+
+    def named_members(self, progress: Progress, number: int, test: IsInhabited) -> list[Member]:
+        """The ways to go on with the named key `number`, if order allows it."""
+        if number < progress.number or progress.seen >> number & 1:
+            return []
+        key = self.keys[number]
+        meets = self._demands_met(key) if progress.owed else 0
+        return self._members(self.shape.value(key), meets, self.after_named(progress, number), test)
+
+    def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
+        after = progress._replace(number=self.ordered_count) if self._others_wait else progress
+        return self._members(region.schema, region.demands, after, test)
+
+    def after_named(self, progress: Progress, number: int) -> Progress:
+        """Leaves the size and the demands as they are."""
+        first, seen, size, owed = progress
+        if number < self.ordered_count:
+            first = number + 1
+        else:
+            if number > _FEW_KEYS:
+                check_work(number // 8)  # the bits of `seen`
+            first, seen = self.ordered_count if self._others_wait else first, seen | 1 << number
+        # Twice as quick as calling the class, and it runs for every key on offer.
+        return tuple.__new__(Progress, (first, seen, size, owed))
+
+    def _demands_met(self, key: str) -> int:
+        return sum(1 << n for n, demand in enumerate(self.shape.demands) if demand.accepts(key))
+
+    def _members(
+        self, schema: Schema, meets: int, after: Progress, test: IsInhabited
+    ) -> list[Member]:
+        if self.is_plain:
+            return [Member(schema, after)] if schema.inhabited or test(schema) else []
+        size = after.size + 1 if self.most < UNBOUNDED else min(after.size + 1, self.shape.least)
+        members = [Member(schema, after._replace(size=size))]
+        for number, demand in enumerate(self.shape.demands):
+            if (meets & after.owed) >> number & 1:
+                met = [
+                    Member(
+                        all_of(value, demand.schema), each._replace(owed=each.owed ^ 1 << number)
+                    )
+                    for value, each in members
+                ]
+                members = met if demand.schema is ANYTHING else met + members
+        return [
+            each for each in members if test(each.schema) and self.can_finish(each.progress, test)
+        ]
+
+    def _least_size(self, progress: Progress) -> int:
+        # This runs for every key on offer, so it must not go through them all in turn.
+        ordered = self._ordered_required
+        size = progress.size + len(ordered) - bisect_left(ordered, progress.number)
+        return size + (self._unordered_required & ~progress.seen).bit_count()
+
+    def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
+        """Whether the counts and demands can still be met. Required values are not tested."""
+        shape = self.shape
+        size = self._least_size(progress)
+        if max(size, shape.least) > self.most:
+            return False
+        if size < shape.least and not any(test(region.schema) for region in self.regions):
+            keys = (self.keys[number] for number in self.available(progress))
+            optional = (key for key in keys if key not in shape.required and test(shape.value(key)))
+            wanted = min(shape.least - size, len(self.keys) + 1)
+            if len(list(islice(optional, wanted))) < wanted:
+                return False
+        owed = [number for number in range(len(shape.demands)) if progress.owed >> number & 1]
+        if not owed:
+            return True
+        available = (
+            host
+            for number, host in self._hosts.items()
+            if number >= progress.number and not progress.seen >> number & 1
+        )
+        # Mostly the first few will do, which spares going through all the keys of a large object.
+        hosts = list(islice(available, _FEW_HOSTS))
+        if _Placement(self, hosts, test).can_place(owed, self.most - size):
+            return True
+        more = list(available)
+        return bool(more) and _Placement(self, hosts + more, test).can_place(owed, self.most - size)
+
+
+class _Placement:
+    """Looks for a member to meet each demand: a named one, or a new one from a region."""
+
+    _MAX_TRIES = 100_000
+
+    def __init__(
+        self, plan: ObjectPlan, named: list[tuple[int, Schema, bool]], test: IsInhabited
+    ) -> None:
+        self._demands = plan.shape.demands
+        self._regions = plan.regions
+        self._hosts = named  # the demands each can meet, its value, and whether it is present
+        self._test = test
+        self._tries = 0
+
+    def can_place(self, owed: list[int], room: int) -> bool:
+        each_alone = all(any(True for _ in self._hosts_for(number, room)) for number in owed)
+        return each_alone and self._place(owed, room)
+
+    def _place(self, owed: list[int], room: int) -> bool:
+        if not owed:
+            return True
+        for place, host, left in self._hosts_for(owed[0], room):
+            before = self._hosts
+            self._hosts = [*before[:place], host, *before[place + 1 :]]
+            if self._place(owed[1:], left):
+                return True
+            self._hosts = before
+        return False
+
+    def _hosts_for(
+        self, number: int, room: int
+    ) -> Iterator[tuple[int, tuple[int, Schema, bool], int]]:
+        fresh = [(region.demands, region.schema, False) for region in self._regions]
+        count = len(self._hosts)
+        for place, (meets, value, is_present) in enumerate(self._hosts + fresh):
+            if meets >> number & 1 and (is_present or room > 0):
+                self._tries += 1
+                if self._tries > self._MAX_TRIES:
+                    raise LimitError("an object must differ from other schemas in too many ways")
+                value = all_of(value, self._demands[number].schema)
+                if self._test(value):
+                    yield min(place, count), (meets, value, True), room - (not is_present)

@@ -1,0 +1,75 @@
+"""What arrays and objects have in common while they are being written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import ClassVar, Generic, TypeVar, cast
+
+from guided.fsm.language import Position, Shortcuts, Union
+from guided.schema.algebra.ir import Schema
+from guided.schema.json.punctuation import Punctuation
+
+ShapeType = TypeVar("ShapeType")
+
+# Values hold containers and containers values. Handing this down keeps the imports one way.
+MakeValue = Callable[[Schema, Position, Punctuation, int], Position]
+
+
+class Frame(Generic[ShapeType]):
+    """One container of a document. `then` is where its end leads, so no stack is needed."""
+
+    __slots__ = ("depth", "make_value", "punctuation", "shape", "then")
+
+    closer: ClassVar[bytes]
+
+    def __init__(
+        self,
+        shape: ShapeType,
+        then: Position,
+        punctuation: Punctuation,
+        depth: int,
+        make_value: MakeValue,
+    ) -> None:
+        self.shape = shape
+        self.then = then
+        self.punctuation = punctuation
+        self.depth = depth
+        self.make_value = make_value
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up what the kind of container needs besides."""
+
+    def clear(self) -> None:
+        """Forget the positions that are kept here, each of which refers back to this frame."""
+
+    def value(self, schema: Schema, then: Position) -> Position:
+        return self.make_value(schema, then, self.punctuation, self.depth)
+
+    def way_out(self, length: float) -> Shortcuts:
+        """The shortcut over `length` bytes and then the closing bracket."""
+        return ((length + 1 + self.punctuation.doubt, self.then),)
+
+    def leading_to(self, then: Position) -> Frame[ShapeType]:
+        return type(self)(self.shape, then, self.punctuation, self.depth, self.make_value)
+
+
+class InFrame(Position):
+    """A position within a container. Those at the same spot merge, whatever comes after it."""
+
+    __slots__ = ("frame",)
+
+    frame: Frame  # type: ignore[type-arg]
+
+    def unavoidable_bytes(self) -> bytes:
+        return self.frame.closer
+
+    def merged(self, others: Sequence[Position]) -> Position:
+        thens = [cast(InFrame, each).frame.then for each in (self, *others)]
+        if all(then is thens[0] for then in thens):
+            return self
+        merged = copy(self)
+        merged.edges = None
+        merged.frame = self.frame.leading_to(Union(thens))
+        return merged

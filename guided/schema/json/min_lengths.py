@@ -1,0 +1,240 @@
+"""The bytes of the shortest value of a schema, written without white space.
+
+Sizes are sure or in doubt, as in `fsm/language/lengths.py`. They are in doubt wherever one member of a
+container depends on another, and then serve only to steer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from heapq import nsmallest
+from itertools import accumulate
+
+from guided.fsm.language import DOUBT, is_sure, length_of, shortest_text
+from guided.regex.terms import ANY_TEXT
+from guided.schema.algebra import array_plan, object_plan
+from guided.schema.algebra.constants import string_spellings
+from guided.schema.algebra.ir import (
+    ALL_ARRAYS,
+    ALL_OBJECTS,
+    Arrays,
+    Constants,
+    Schema,
+    Strings,
+    all_of,
+)
+from guided.schema.algebra.normal_form import shapes_of
+from guided.schema.algebra.object_plan import ObjectPlan, plan_of
+from guided.schema.json.scalars import openings
+from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.ranges import loaded_value
+from guided.schema.numerals.sets import Numbers
+
+SizeOf = Callable[[Schema], float]
+
+_EMPTY_CONTAINER = 2
+_AROUND_KEY = len(',":')  # the closing quote counts as part of the key
+
+
+def size_of(schema: Schema) -> float:
+    """A least fixed point, since schemas recurse."""
+    if schema.size is not None:
+        return schema.size
+    sizes = {schema: math.inf}
+    users: dict[Schema, dict[Schema, None]] = {schema: {}}
+    pending = {schema: None}  # a stack without repeats
+    unexplored: list[Schema] = []
+
+    def size_so_far(part: Schema) -> float:
+        if part.size is not None:
+            return part.size
+        if part not in sizes:
+            sizes[part], users[part] = math.inf, {}
+            unexplored.append(part)
+        users[part][current] = None
+        return sizes[part]
+
+    while pending:
+        current, _ = pending.popitem()
+        size = _find_size(current, size_so_far)
+        if size < sizes[current]:
+            sizes[current] = size
+            pending.update(users[current])
+        if unexplored:
+            pending[current] = None  # beneath its parts, to be looked at once, after them all
+            pending.update(dict.fromkeys(unexplored))
+            unexplored.clear()
+    for each, size in sizes.items():
+        each.size = size
+    return sizes[schema]
+
+
+def _find_size(schema: Schema, size: SizeOf) -> float:
+    scalars, containers, _ = openings(schema)
+    best = min(map(length_of, scalars), default=math.inf)
+    for shape in containers:
+        if best <= _EMPTY_CONTAINER:
+            break
+        if isinstance(shape, Arrays):
+            members = items_owed(shape, array_plan.start(shape), size)
+        else:
+            plan = plan_of(shape)
+            members = members_owed(plan, plan.start, size)
+        best = min(best, members + 1 if members >= 1 else members + _EMPTY_CONTAINER)
+    return best
+
+
+def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size_of) -> float:
+    """The bytes of the items that must still come, with a comma before each."""
+    done = progress.size
+    if done >= shape.least and not shape.quotas:
+        return 0
+    count = max(shape.least - done, 0)
+    may_collide = shape.unique and done + count > 1
+    if may_collide and (each := distinct_size(shape)) < math.inf:
+        return count * (1 + each)
+    total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
+    fillers = shape.least - max(done, len(shape.prefix))
+    for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
+        if (missing := quota.least - tally) > 0:
+            hosts = (*shape.prefix[max(done, quota.start) :], shape.rest)
+            total += missing * (1 + min(size(all_of(host, quota.schema)) for host in hosts))
+            fillers -= missing
+            count += missing
+    if fillers > 0:
+        total += fillers * (1 + size(shape.rest))
+    if count and shape.unique:
+        total += count * FREE_DETOUR
+    return total + DOUBT if count and (shape.quotas or may_collide) else total
+
+
+def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf = size_of) -> float:
+    """The bytes of the members that must still come, with a comma before each."""
+    if plan.is_plain and (left := plan.ordered_keys_owed(progress)) is not None:
+        if not left:
+            return 0
+        if plan.required_sizes is not None:
+            return plan.required_sizes[left]
+    ordered, unordered = plan.required_after(progress)
+    total: float = 0
+    if ordered:
+        sums = plan.required_sizes
+        if sums is None:
+            every, _ = plan.required_after(plan.start)
+            sums = [0, *accumulate(_member(plan, number, size) for number in reversed(every))]
+            if size is size_of:
+                plan.required_sizes = sums
+        total = sums[len(ordered)]
+    for number in unordered:
+        total += _member(plan, number, size)
+    if plan.is_plain:
+        return total
+    required = {*ordered, *unordered}
+    missing = plan.shape.least - progress.size - len(required)
+    if missing <= 0 and not progress.owed:
+        return total
+    optional = [number for number in plan.available(progress) if number not in required]
+    for number in range(len(plan.shape.demands)):
+        if progress.owed >> number & 1:
+            hosts, other = _hosts(plan, number, size)
+            if required.isdisjoint(hosts):
+                total += min([other, *[hosts[each] for each in hosts.keys() & optional]])
+                missing -= 1
+    if missing > 0:
+        named = nsmallest(missing, (_member(plan, number, size) for number in optional))
+        other = min((_other(each, each.schema, size) for each in plan.regions), default=math.inf)
+        cheaper = [each for each in named if each < other]
+        total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
+    return total + DOUBT
+
+
+def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
+    """The named keys, shortest member first, and the longest value, or one that is in doubt."""
+    if plan.size_ranking is None:
+        values = {n: plan.shape.value(key) for n, key in enumerate(plan.keys)}
+        values = {n: value for n, value in values.items() if size_of(value) < math.inf}
+        plan.size_ranking = (
+            sorted(values, key=lambda number: _member(plan, number, size_of)),
+            max(values.values(), key=lambda each: (not is_sure(size_of(each)), size_of(each))),
+        )
+    return plan.size_ranking
+
+
+def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, float], float]:
+    """The size of each named member that could meet a demand, and the least of any other."""
+    found = plan.host_sizes.get(demanded)
+    if found is None:
+        demand = plan.shape.demands[demanded]
+        named = {
+            number: _key(key) + size(all_of(plan.shape.value(key), demand.schema))
+            for number, key in enumerate(plan.keys)
+            if demand.accepts(key)
+        }
+        others = [
+            _other(region, all_of(region.schema, demand.schema), size)
+            for region in plan.regions
+            if region.demands >> demanded & 1
+        ]
+        hosts = {number: each for number, each in named.items() if each < math.inf}
+        found = (hosts, min(others, default=math.inf))
+        if size is size_of:  # any other is on its way to a fixed point
+            plan.host_sizes[demanded] = found
+    return found
+
+
+def _member(plan: ObjectPlan, number: int, size: SizeOf) -> float:
+    found = plan.member_sizes.get(number)
+    if found is None:
+        key = plan.keys[number]
+        found = _key(key) + size(plan.shape.value(key))
+        if size is size_of:
+            plan.member_sizes[number] = found
+    return found
+
+
+def _key(key: str) -> float:
+    return _AROUND_KEY + min(map(length_of, string_spellings(key)))
+
+
+def _other(region: object_plan.Region, value: Schema, size: SizeOf) -> float:
+    return _AROUND_KEY + region.term.shortest + 1 + FREE_DETOUR + size(value)
+
+
+# Where any text may be read, this many more bytes get past all those that a reader awaits.
+FREE_DETOUR = 4
+_MAX_ITEMS = 256
+
+
+def distinct_size(shape: Arrays) -> float:
+    """Bytes that are sure to do for each item up to the least count, or infinity."""
+    if shape.prefix or shape.quotas or shape.least > _MAX_ITEMS:
+        return math.inf
+    size, detour = math.inf, 0
+    for item in shapes_of(shape.rest):
+        if isinstance(item, Numbers):
+            size = min(size, _longest_of_shortest(item, shape.least))
+        elif isinstance(item, Strings) and item.term is ANY_TEXT and item.most > item.least + 2:
+            size, detour = min(size, item.least + len('""')), FREE_DETOUR
+        elif not isinstance(item, Constants) and item not in (ALL_ARRAYS, ALL_OBJECTS):
+            return math.inf  # it may look short, and turn out long
+    return size + detour
+
+
+@lru_cache(maxsize=256)
+def _longest_of_shortest(numbers: Numbers, count: int) -> float:
+    """Of the `count` shortest numbers one is free, for as long as fewer have been taken."""
+    lexemes = {numbers: number_lexeme(numbers)}
+    longest = 0
+    for _ in range(count):
+        texts = {piece: shortest_text(lexeme) for piece, lexeme in lexemes.items() if lexeme}
+        if not texts:
+            return math.inf
+        piece = min(texts, key=lambda each: len(texts[each]))
+        del lexemes[piece]
+        lexemes |= {
+            rest: number_lexeme(rest) for rest in piece.without([loaded_value(texts[piece])])
+        }
+        longest = max(longest, len(texts[piece]))
+    return longest

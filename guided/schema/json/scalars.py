@@ -1,0 +1,60 @@
+"""How a value can begin: the lexer states of its scalars, and the shapes of its containers."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from guided.fsm.language import Lexeme, prefixed, word_lexemes
+from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, Encoding
+from guided.regex.lexers import text_lexeme
+from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term, negation
+from guided.schema.algebra.closing import written_shapes
+from guided.schema.algebra.constants import spellings
+from guided.schema.algebra.ir import Arrays, Constants, Objects, Schema, Strings
+from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.sets import Numbers
+
+
+def string_encoding(term: Term) -> Encoding:
+    """Any text, or any but a few constants, follows no pattern."""
+    is_free = term is ANY_TEXT or negation(term).longest < UNBOUNDED
+    return JSON_STRING if is_free else PLAIN_JSON_STRING
+
+
+def string_lexeme(term: Term, least: int = 0, most: int = UNBOUNDED) -> Lexeme:
+    """The inside of a string, and its closing quote."""
+    return text_lexeme(term, string_encoding(term), least, most)
+
+
+def scalar_lexemes(shape: Constants | Strings | Numbers) -> tuple[Lexeme | bytes, ...]:
+    if isinstance(shape, Constants):
+        return word_lexemes([text for value in shape.values for text in spellings(value)])
+    if isinstance(shape, Strings):
+        return (prefixed(ord('"'), string_lexeme(shape.term, shape.least, shape.most)),)
+    return tuple(filter(None, [number_lexeme(shape)]))
+
+
+class Openings(NamedTuple):
+    scalars: tuple[Lexeme | bytes, ...]
+    containers: tuple[Arrays | Objects, ...]
+    is_text: bool  # it may be a string, and cannot be a number
+
+
+def openings(schema: Schema) -> Openings:
+    found: Openings | None = schema.openings
+    if found is None:
+        scalars: dict[Lexeme | bytes, None] = {}
+        containers: list[Arrays | Objects] = []
+        kinds: set[type] = set()
+        for shape in written_shapes(schema):
+            if isinstance(shape, (Arrays, Objects)):
+                containers.append(shape)
+            else:
+                scalars.update(dict.fromkeys(scalar_lexemes(shape)))
+                kinds.update(
+                    map(type, shape.values) if isinstance(shape, Constants) else [type(shape)]
+                )
+        is_text = not kinds.isdisjoint([str, Strings]) and kinds.isdisjoint([Decimal, Numbers])
+        found = schema.openings = Openings(tuple(scalars), tuple(containers), is_text)
+    return found

@@ -1,0 +1,83 @@
+"""Objects that are unique items. They are not compared whole, but by the value of one key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from guided.fsm.language import DOUBT, END, Edge, Position, Shortcuts
+from guided.schema.algebra.emptiness import has_value
+from guided.schema.algebra.ir import NEVER, Arrays, Objects, Scalar, Schema
+from guided.schema.algebra.normal_form import shapes_of
+from guided.schema.json.frames import Frame
+from guided.schema.json.objects import AfterMember, ObjectFrame
+from guided.schema.json.seen import Taken, TakenItems
+from guided.schema.json.unique_values import UniqueSlot
+
+_WITHOUT_KEY = b"-"
+
+Kind = TypeVar("Kind", bound=ObjectFrame)
+
+
+def identified_edges(
+    array: Frame[Arrays],
+    shape: Objects,
+    key: str,
+    taken: TakenItems,
+    after: Callable[[TakenItems], Position],
+) -> Iterator[Edge]:
+    """The openings of an object whose `key` has a new value, or of the one object without it."""
+    values = taken.identities
+
+    def after_item(value: Scalar) -> Position:
+        return after(TakenItems(taken.values, Taken(value, values)))
+
+    def opened(shape: Objects, then: Position, kind: type[Kind]) -> Kind:
+        depth = array.depth + 1
+        return kind(shape, then, array.punctuation.at(depth), depth, array.make_value)
+
+    if key not in shape.required and _WITHOUT_KEY not in (values or ()):
+        without = replace(shape, properties={**shape.properties, key: NEVER}, plan=None)
+        yield from opened(without, after_item(_WITHOUT_KEY), ObjectFrame).opening_edges()
+
+    # A schema of its own marks the key's value, so that the frame knows when it has come.
+    marker = Schema(shapes_of(shape.value(key)))
+    properties, required = {**shape.properties, key: marker}, {key: False, **shape.required}
+    with_key = replace(shape, properties=properties, required=required, plan=None)
+    if not has_value(with_key):
+        return
+    later = [each.value(key) for each in shapes_of(array.shape.rest) if isinstance(each, Objects)]
+    frame = opened(with_key, END, _AwaitingKey)
+
+    def value(member: AfterMember | None) -> Position | None:
+        def after_value(value: Scalar) -> Position:
+            if member is None:
+                return END
+            rest = opened(with_key, after_item(value), ObjectFrame)
+            return AfterMember(rest, member.progress, member.taken)
+
+        return UniqueSlot(frame, values, after_value, lambda: later).before(shapes_of(marker))
+
+    frame.marker, frame.marked_value = marker, value
+    frame.likely_then = after_item(b"")
+    if value(None) is not None:
+        yield from frame.opening_edges()
+
+
+class _AwaitingKey(ObjectFrame):
+    """Until the key has come the object cannot close, so where it leads is not needed yet."""
+
+    __slots__ = ("likely_then", "marked_value", "marker")
+
+    likely_then: Position
+    marker: Schema
+    marked_value: Callable[[AfterMember], Position | None]
+
+    def way_out(self, length: float) -> Shortcuts:
+        return ((length + 1 + DOUBT, self.likely_then),)
+
+    def value(self, schema: Schema, then: Position) -> Position:
+        if schema is self.marker and isinstance(then, AfterMember):
+            return cast(Position, self.marked_value(then))
+        return super().value(schema, then)

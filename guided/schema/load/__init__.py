@@ -1,0 +1,1 @@
+"""From text, a wrapper or a Python type to a schema document."""

@@ -1,0 +1,1 @@
+"""Sets of numbers, and the digits that spell them."""

@@ -1,0 +1,1 @@
+"""From a schema document to a set of values."""

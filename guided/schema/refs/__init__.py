@@ -1,0 +1,1 @@
+"""URIs, and the schemas that references lead to."""

@@ -1,0 +1,1 @@
+"""The same for a tool's arguments, written as `<parameter=key>value</parameter>`."""

@@ -1,0 +1,1 @@
+"""Plumbing for every layer: bounded caches, limits on work, snapshots and text."""

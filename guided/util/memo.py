@@ -1,0 +1,163 @@
+"""Keeps memos bounded."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+from weakref import ref
+
+from guided import limits
+from guided.util.work import check_work
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+# A ledger looks at the limits once in this many bytes. One that holds fewer is in no pool.
+INSTALMENT = 1 << 16
+
+
+class Memo(Protocol):
+    def clear(self) -> None: ...
+
+
+class Pool:
+    """The ledgers that draw on one share of `Limits.cache_bytes`."""
+
+    def __init__(self, share: float, dependant: Pool | None = None) -> None:
+        """The memos of a `dependant` keep what these hold alive, and so must go with them."""
+        self._share = share
+        self._dependant = dependant
+        self._ledgers: OrderedDict[ref[Ledger], None] = OrderedDict()  # the last to grow is last
+        self._estimate = 0  # of their sum, which is taken only when this gets too high
+        # They empty caches that no ledger counts, but that keep the same objects alive.
+        self.cleaners: list[Callable[[], None]] = []
+
+    @property
+    def limit(self) -> float:
+        return self._share * limits.current.cache_bytes
+
+    @property
+    def spent(self) -> int:
+        return sum(ledger.spent for ledger in self._living())
+
+    def charge(self, ledger: Ledger, cost: int) -> None:
+        member = ref(ledger)
+        self._ledgers.pop(member, None)
+        self._ledgers[member] = None
+        self._estimate += cost
+        if self._estimate > self.limit:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        spent, target = self.spent, 0.75 * self.limit
+        if spent > 0.9 * self.limit:
+            for ledger in self._living():
+                if spent > target:
+                    spent -= ledger.spent
+                    ledger.evict()
+            self._release()
+        self._estimate = spent
+
+    def evict(self) -> None:
+        for ledger in self._living():
+            ledger.evict()
+        self._release()
+
+    def _release(self) -> None:
+        for clean in self.cleaners:
+            clean()
+        if self._dependant is not None:
+            self._dependant.evict()
+
+    def _living(self) -> list[Ledger]:
+        living = []
+        for member in list(self._ledgers):
+            if (ledger := member()) is None:
+                self._ledgers.pop(member, None)
+            else:
+                living.append(ledger)
+        return living
+
+
+class Ledger:
+    """Counts the bytes that a family of memos holds, and empties them all when room runs out.
+
+    Memos stay plain dictionaries, so a hit costs one look-up. Whatever they hold can be worked
+    out again, and nothing relies on an interned object being the only one of its kind. That makes
+    both eviction and a race between threads harmless.
+    """
+
+    __slots__ = ("__weakref__", "_due", "_limit", "_memos", "_pool", "_reported", "spent")
+
+    def __init__(self, pool: Pool) -> None:
+        self.spent = 0
+        self._pool = pool
+        self._limit = math.inf
+        self._reported = 0
+        self._due: float = INSTALMENT
+        self._memos: list[Memo] = []
+
+    @property
+    def limit(self) -> float:
+        """A limit of its own, besides that of its pool."""
+        return self._limit
+
+    @limit.setter
+    def limit(self, limit: float) -> None:
+        self._limit = limit
+        self._due = min(self._due, limit)
+
+    def store(self, memo: dict[Key, Value], key: Key, value: Value, cost: int) -> Value:
+        """Put `value` in `memo`, or return the one that another thread put there first."""
+        self.spent += cost
+        if self.spent > self._due:
+            self._report()
+        if memo:
+            return memo.setdefault(key, value)
+        memos = self._memos
+        memos.append(memo)
+        value = memo.setdefault(key, value)
+        if memos is not self._memos:  # evicted meanwhile, and never again unless it is listed
+            self._memos.append(memo)
+        return value
+
+    def track(self, memo: Memo, cost: int) -> None:
+        """Count a memo that is not a dictionary."""
+        self.spent += cost
+        if self.spent > self._due:
+            self._report()
+        self._memos.append(memo)
+
+    def _report(self) -> None:
+        spent = self.spent
+        cost, self._reported = max(spent - self._reported, 0), spent
+        self._due = min(spent + INSTALMENT, self._limit)
+        if spent > self._limit:
+            self.evict()
+        else:
+            self._pool.charge(self, cost)
+        check_work(cost)
+
+    def evict(self) -> None:
+        memos = self._memos
+        try:
+            self._memos = []
+            self.spent = self._reported = 0
+            self._due = min(INSTALMENT, self._limit)
+            for memo in memos:
+                memo.clear()
+        except BaseException:  # an interrupt: those that are left must stay listed
+            self._memos += memos
+            raise
+
+
+# The indexes that `compiler.py` keeps have the share that these three leave.
+STATES = Pool(0.25)
+SCANS = Pool(0.45, dependant=STATES)
+TERMS = Pool(0.2, dependant=SCANS)
+KEPT_INDEXES_SHARE = 0.1
+
+# Terms and lexemes know no vocabulary, so the whole process shares them.
+AUTOMATA = Ledger(TERMS)
