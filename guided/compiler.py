@@ -12,7 +12,7 @@ from guided.errors import ConstraintError, VocabularyError
 from guided.fsm.index import Index
 from guided.fsm.language import PlacesTokens
 from guided.fsm.scan.scanner import Scanner
-from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, Ledger
+from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, CacheAccount
 from guided.util.work import COMPILE, metered
 from guided.vocabulary import Vocabulary
 
@@ -40,7 +40,7 @@ def _shared_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     if digest is None:
         return _new_index(constraint, vocabulary)
     shared = vocabulary.memos.get(_SharedIndexes) or vocabulary.memos.setdefault(
-        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.ledger)
+        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.account)
     )
     assert isinstance(shared, _SharedIndexes)
     return shared.index(digest, constraint, vocabulary)
@@ -99,7 +99,7 @@ class _SharedIndexes:
     Each operation on the dictionaries is atomic, and a race costs at most a second index.
     """
 
-    def __init__(self, scans: Ledger) -> None:
+    def __init__(self, scans: CacheAccount) -> None:
         self._scans = scans
         self._seen: OrderedDict[bytes, ref[Index]] = OrderedDict()
         self._kept: OrderedDict[bytes, tuple[Index, int]] = OrderedDict()  # least recent first

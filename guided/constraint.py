@@ -12,10 +12,10 @@ from guided.fsm.language import (
     END,
     Before,
     Fork,
+    ParserState,
     PlacesTokens,
-    Position,
     TokenPlace,
-    word_lexemes,
+    word_lexers,
 )
 from guided.util.snapshots import digest_of
 from guided.util.work import COMPILE, metered, tick
@@ -40,7 +40,7 @@ class Constraint(ABC):
 
     # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
     may_take_whole_tokens: bool = True
-    # About the bytes that it keeps alive, besides what ledgers count.
+    # About the bytes that it keeps alive, besides what accounts count.
     footprint = 1_000
     _digest: bytes | None = b""  # until it is asked for
 
@@ -72,10 +72,10 @@ class Constraint(ABC):
         return ()
 
     @abstractmethod
-    def start(self, then: Position = END) -> Position:
-        """The position before a text of this language, which is followed by `then`.
+    def start(self, then: ParserState = END) -> ParserState:
+        """The parser state before a text of this language, which is followed by `then`.
 
-        `then` is asked for its edges, or whether it can end, no sooner than this position is.
+        `then` is asked for its edges, or whether it can end, no sooner than this parser state is.
         """
 
     def required_tokens(self) -> Iterable[int | str]:
@@ -117,14 +117,14 @@ class Choice(Constraint):
         size = sum(map(len, texts)) + len(texts)
         limits.check_source_size(size, "the list of options")
         self.footprint = 500 + 2 * size + 100 * len(texts)
-        self._lexemes = word_lexemes(texts)
+        self._lexers = word_lexers(texts)
         self._may_be_empty = b"" in texts
 
     def content(self) -> object:
         return self.options
 
-    def start(self, then: Position = END) -> Position:
-        return Before(self._lexemes, self._may_be_empty, then)
+    def start(self, then: ParserState = END) -> ParserState:
+        return Before(self._lexers, self._may_be_empty, then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return single_bytes.issuperset("".join(self.options).encode())
@@ -156,7 +156,7 @@ class Composite(Constraint):
         self._check_depth()
 
     def _check_depth(self) -> None:
-        # Positions look through whatever may be empty, and do so by recursion.
+        # Parser states look through whatever may be empty, and do so by recursion.
         if self.depth > (most := limits.current.nesting):
             raise limits.exceeded(
                 "nesting",
@@ -224,7 +224,7 @@ class Sequence(Composite):
             self.depth = max(self.depth, run)
         self._check_depth()
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         for part in reversed(self.parts):
             then = part.start(then)
         return then
@@ -244,7 +244,7 @@ class Either(Composite):
             raise ConstraintError("Either needs an option, or nothing can match")
         super().__init__(each for option in options for each in _flattened(option, Either))
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         return Fork([option.start(then) for option in self.parts])
 
 

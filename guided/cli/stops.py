@@ -66,7 +66,7 @@ def _describe(progress: _Progress) -> str:
         options = list(dict.fromkeys(option or "some non-ASCII characters" for option in options))
         if blanks:
             options.append("white space")
-    if any(isinstance(lexeme, WholeToken) for lexeme, _ in progress.threads):
+    if any(isinstance(lexer, WholeToken) for lexer, _ in progress.threads):
         options.append("a whole token (which cannot be checked without a tokenizer)")
     if progress.can_end:
         options.append("the end of the text")

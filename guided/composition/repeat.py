@@ -15,11 +15,11 @@ from guided.errors import ConstraintError
 from guided.fsm.language import (
     END,
     UNBOUNDED,
+    DistanceEdges,
     Edges,
     Fork,
     NonEmpty,
-    Position,
-    Shortcuts,
+    ParserState,
     distance_of,
 )
 from guided.util.work import COMPILE, metered, tick
@@ -29,7 +29,7 @@ from guided.util.work import COMPILE, metered, tick
 _LINKED_ROUNDS = 256
 
 
-class Loop(Position):
+class Loop(ParserState):
     """Between two rounds, with `least` to `most` still to come."""
 
     __slots__ = (
@@ -44,7 +44,7 @@ class Loop(Position):
     )
 
     def __init__(
-        self, part: Constraint, part_may_be_empty: bool, least: int, most: int, then: Position
+        self, part: Constraint, part_may_be_empty: bool, least: int, most: int, then: ParserState
     ) -> None:
         self.edges = None
         self.part = part
@@ -82,16 +82,16 @@ class Loop(Position):
             self._after = ref(after)
         return after
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         if self.least == 0:
             return ((0, self.then),)
         others = (self.least - 1) * distance_of(self.part.start()) if self.least > 1 else 0
         return ((others, self.part.start(self.then)),)
 
     def _round_ending_here(self) -> Edges:
-        """Kept, so that the first round of "one or more" has the same positions as the others."""
+        """Kept, so that the first round of "one or more" has the same parser states as the others."""
         if self._round is None:
-            if self.part_may_be_empty:  # then it would look through to this very position
+            if self.part_may_be_empty:  # then it would look through to this very parser state
                 self._round = NonEmpty(self).edges_from(self.part.start())
             else:
                 self._round = self.part.start(self).expand()
@@ -122,7 +122,7 @@ class Repeat(Composite):
         parts = super().content()
         return parts and (parts, self.least, self.most)
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         if self.separator is None or self._limit == 0:
             return self._loop(self.least, self._limit, then)
         most = self._limit - (self._limit < UNBOUNDED)
@@ -132,7 +132,7 @@ class Repeat(Composite):
     def _endings(self) -> Iterator[tuple[Constraint, bool]]:
         return ((part, self.least <= 1 or self._round_may_be_empty) for part in self.parts)
 
-    def _loop(self, least: int, most: int, then: Position) -> Position:
+    def _loop(self, least: int, most: int, then: ParserState) -> ParserState:
         return Loop(self.parts[-1], self._round_may_be_empty, least, most, then)
 
     def __repr__(self) -> str:
@@ -140,23 +140,23 @@ class Repeat(Composite):
 
 
 class Deferred(Composite):
-    """`part`, whose positions are not made until a text reaches it."""
+    """`part`, whose parser states are not made until a text reaches it."""
 
     def __init__(self, part: Constraint) -> None:
         super().__init__([part])
         self._may_be_empty = part.start().can_end
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         part = self.parts[0]
         return part.start(then) if self._may_be_empty else Unstarted(part, then)
 
 
-class Unstarted(Position):
+class Unstarted(ParserState):
     """Before a part that cannot be empty."""
 
     __slots__ = ("part", "then")
 
-    def __init__(self, part: Constraint, then: Position) -> None:
+    def __init__(self, part: Constraint, then: ParserState) -> None:
         self.edges = None
         self.part = part
         self.then = then
@@ -164,5 +164,5 @@ class Unstarted(Position):
     def find_edges(self) -> Edges:
         return self.part.start(self.then).expand()
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((0, self.part.start(self.then)),)

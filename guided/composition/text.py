@@ -9,11 +9,11 @@ from guided import limits
 from guided.composition.tokens import TokenIfAny
 from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Before, Position
+from guided.fsm.language import END, Before, ParserState
 from guided.regex import terms
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.finite import one_of_texts
-from guided.regex.lexers import text_lexeme, text_position
+from guided.regex.lexers import before_text, text_lexer
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 
@@ -36,8 +36,8 @@ class FreeText(Constraint):
     def _find_term(self) -> terms.Term:
         return terms.negation(terms.sequence(ANY_TEXT, one_of_texts(self.excluding), ANY_TEXT))
 
-    def start(self, then: Position = END) -> Position:
-        return text_position(self._term, then)
+    def start(self, then: ParserState = END) -> ParserState:
+        return before_text(self._term, then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self._term, single_bytes)
@@ -87,8 +87,8 @@ class ShortFreeText(FreeText):
         self.most = most
         super().__init__(excluding)
 
-    def start(self, then: Position = END) -> Position:
-        return Before((text_lexeme(self._term, most=self.most),), True, then)
+    def start(self, then: ParserState = END) -> ParserState:
+        return Before((text_lexer(self._term, most=self.most),), True, then)
 
     def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
         return type(self), (self.excluding, self.most)

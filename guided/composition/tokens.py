@@ -7,7 +7,7 @@ from functools import partial
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Before, Position, TokenPlace, WholeToken
+from guided.fsm.language import END, Before, ParserState, TokenPlace, WholeToken
 
 
 class Token(Constraint):
@@ -26,13 +26,13 @@ class Token(Constraint):
         self.tokens = tokens
         self.negate = negate
         self.footprint = 500 + 50 * len(tokens)
-        self._lexeme = WholeToken(tokens, negate)
+        self._lexer = WholeToken(tokens, negate)
 
     def content(self) -> object:
         return self.tokens, self.negate
 
-    def start(self, then: Position = END) -> Position:
-        return Before((self._lexeme,), False, then)
+    def start(self, then: ParserState = END) -> ParserState:
+        return Before((self._lexer,), False, then)
 
     def required_tokens(self) -> Iterable[int | str]:
         return () if self.negate else self.tokens

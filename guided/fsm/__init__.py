@@ -1,1 +1,1 @@
-"""The engine: lexemes, the token trie, scans, states. It knows no syntax and no framework."""
+"""The engine: lexer states, the token trie, scans, states. It knows no syntax and no framework."""

@@ -7,34 +7,34 @@ from collections.abc import Callable
 from typing import Any
 
 from guided.errors import VocabularyError
-from guided.fsm.budget.filter import Judge
+from guided.fsm.budget.filter import BudgetFilter
 from guided.fsm.budget.matcher import BudgetMatcher
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language.lexer import WholeToken
-from guided.fsm.language.parser import Edges, Fixed, Position
+from guided.fsm.language.parser import Edges, Fixed, ParserState
 from guided.fsm.language.threads import feed
 from guided.fsm.mask import forced
 from guided.fsm.matcher import Encode, Matcher, as_integer
 from guided.fsm.scan.token_sets import Mask
-from guided.fsm.state import TOKEN_SHIFT, FirstState, State, TokenTable, find_state_mask
-from guided.util.memo import STATES, Ledger
+from guided.fsm.state import TOKEN_SHIFT, DfaState, FirstState, TokenTable, find_state_mask
+from guided.util.memo import STATES, CacheAccount
 from guided.util.work import METER, STEP, metered, raise_if_limit
 
 _MOVES_PER_CHARGE = 32
 
 
-class _States(dict[Edges, State]):
+class _States(dict[Edges, DfaState]):
     """Interned states, by their threads."""
 
     __slots__ = ()
 
     def clear(self) -> None:
-        # Edges lead forwards, so an early position that is still in use would keep alive all that
-        # came after it. Every such chain runs through the threads of these states.
+        # Edges lead forwards, so an early parser state that is still in use would keep alive all
+        # that came after it. Every such chain runs through the threads of these states.
         for threads in list(self):
-            for _, position in threads:
-                if not isinstance(position, Fixed):
-                    position.edges = None
+            for _, parser in threads:
+                if not isinstance(parser, Fixed):
+                    parser.edges = None
         super().clear()
 
 
@@ -43,7 +43,7 @@ class Index:
 
     def __init__(
         self,
-        find_start: Callable[[], Position],
+        find_start: Callable[[], ParserState],
         table: TokenTable,
         may_get_stuck: bool,
         may_take_whole_tokens: bool,
@@ -54,8 +54,8 @@ class Index:
         `recipe` is the call that makes this index, which is all that a pickle holds.
         """
         self._states = (_States(), _States())  # where the text cannot end, and where it can
-        self.successors: dict[int, State] = {}  # by move, as `state.py` names them
-        self._ledger = Ledger(STATES)
+        self.successors: dict[int, DfaState] = {}  # by move, as `state.py` names them
+        self._account = CacheAccount(STATES)
         self.size = len(table.scanner.tokens)
         self._recipe = recipe
         self._find_start = find_start
@@ -63,11 +63,11 @@ class Index:
         self._may_take_whole_tokens = may_take_whole_tokens
         self._has_only_text = not may_get_stuck and not may_take_whole_tokens
         self._scanner = table.scanner
-        self._pruner = Pruner(table.speller, self._ledger) if may_get_stuck else None
-        # A memo like the others: positions pile up under the start, and must go with it.
-        self._start: dict[None, State] = {}
-        self._judge: Judge | None = None
-        self.finished = State((), True, table.eos_token_ids)
+        self._pruner = Pruner(table.speller, self._account) if may_get_stuck else None
+        # A memo like the others: parser states pile up under the start, and must go with it.
+        self._start: dict[None, DfaState] = {}
+        self._filter: BudgetFilter | None = None
+        self.finished = DfaState((), True, table.eos_token_ids)
         if may_get_stuck or table.first_scanner is not None:
             self._check_spelling(self.start_state())
 
@@ -75,10 +75,10 @@ class Index:
         # Memos are what closes cycles here. Without them all is freed at once, and the garbage
         # collector, which would otherwise take a third of the time, has little to do.
         # `__init__` may have been interrupted, and at exit the modules are gone.
-        if hasattr(self, "_ledger") and sys is not None and not sys.is_finalizing():
+        if hasattr(self, "_account") and sys is not None and not sys.is_finalizing():
             for states in self._states:
                 dict.clear(states)
-            self._ledger.evict()
+            self._account.evict()
 
     def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
         return self._recipe
@@ -94,27 +94,27 @@ class Index:
         """
         if max_tokens is None:
             return Matcher(self, self.start_state())
-        if self._judge is None:
-            self._judge = Judge(self._table, self._ledger, self._pruner)
+        if self._filter is None:
+            self._filter = BudgetFilter(self._table, self._account, self._pruner)
         max_tokens = as_integer(max_tokens, "max_tokens")
-        matcher = BudgetMatcher(self, self.start_state(), self._judge, max_tokens)
+        matcher = BudgetMatcher(self, self.start_state(), self._filter, max_tokens)
         matcher.check_budget()
         return matcher
 
-    def start_state(self) -> State:
+    def start_state(self) -> DfaState:
         return self._start.get(None) or self._find_start_state()
 
     @metered(STEP)
-    def _find_start_state(self) -> State:
-        position = self._find_start()
-        state = self._state(position.expand(), position.can_end)
+    def _find_start_state(self) -> DfaState:
+        parser = self._find_start()
+        state = self._state(parser.expand(), parser.can_end)
         if self._table.first_scanner is not None:
             state = self._first_state(state)
-        self._ledger.store(self._start, None, state, 0)
-        self._ledger.track(position, 0)
+        self._account.store(self._start, None, state, 0)
+        self._account.track(parser, 0)
         return state
 
-    def _first_state(self, start: State) -> FirstState:
+    def _first_state(self, start: DfaState) -> FirstState:
         """A blank token reads no text. At most one may come, or they could go on for ever."""
         after_blank = start
         if self._table.strips_until_text:
@@ -123,11 +123,11 @@ class Index:
             return FirstState(start, after_blank=None)
         return FirstState(start, after_blank)
 
-    def _has_tokens(self, state: State) -> bool:
+    def _has_tokens(self, state: DfaState) -> bool:
         row, extras = state.mask or self.find_mask(state)
         return bool(extras) or row != self._scanner.rows.empty
 
-    def _check_spelling(self, start: State) -> None:
+    def _check_spelling(self, start: DfaState) -> None:
         if not self._has_tokens(start):
             missing = self._table.speller.missing_text(start.threads)
             what = f"{missing!r} (U+{ord(missing):04X})" if missing else "the text"
@@ -136,7 +136,7 @@ class Index:
                 "so no output can be valid"
             )
 
-    def find_mask(self, state: State) -> Mask:
+    def find_mask(self, state: DfaState) -> Mask:
         # Here and in `find_successor`, `metered` is written out to spare a call.
         outer = METER.task
         try:
@@ -149,13 +149,15 @@ class Index:
             raise
         return mask
 
-    def find_successor(self, state: State, token: int) -> State | None:
+    def find_successor(self, state: DfaState, token: int) -> DfaState | None:
         if not 0 <= token < self.size:
             return None
-        if (stay := state.stay) is not None and stay[token >> 3] >> (token & 7) & 1:
+        if (self_loops := state.self_loops) is not None and self_loops[token >> 3] >> (
+            token & 7
+        ) & 1:
             return state
         text = self._scanner.tokens[token]
-        if text and self._has_only_text and type(state) is State:  # all that `step` would do
+        if text and self._has_only_text and type(state) is DfaState:  # all that `step` would do
             outer = METER.task
             try:
                 METER.task = outer or STEP
@@ -171,18 +173,18 @@ class Index:
         if successor is not None:
             successors = self.successors
             if not len(successors) % _MOVES_PER_CHARGE:
-                self._ledger.track(successors, 120 * _MOVES_PER_CHARGE)
+                self._account.track(successors, 120 * _MOVES_PER_CHARGE)
             successors[token << TOKEN_SHIFT | state.number] = successor
         return successor
 
-    def _is_pruned(self, state: State, token: int) -> bool:
+    def _is_pruned(self, state: DfaState, token: int) -> bool:
         if self._pruner is None:
             return False
         row, extras = state.mask or self.find_mask(state)
         return token not in extras and not self._scanner.rows.holds(row, token)
 
     @metered(STEP)
-    def step(self, state: State, token: int) -> State | None:
+    def step(self, state: DfaState, token: int) -> DfaState | None:
         """Where a token leads, whether or not the vocabulary can finish from there."""
         text = self._scanner.tokens[token]
         if type(state) is FirstState:
@@ -193,19 +195,19 @@ class Index:
             return self.finished if token in state.ends else None
         threads, can_end = feed(state.threads, text) if text else ((), False)
         if self._may_take_whole_tokens:
-            for lexeme, position in state.threads:
-                if isinstance(lexeme, WholeToken) and self._scanner.takes(lexeme, token):
-                    threads += position.expand()
-                    can_end |= position.can_end
+            for lexer, parser in state.threads:
+                if isinstance(lexer, WholeToken) and self._scanner.takes(lexer, token):
+                    threads += parser.expand()
+                    can_end |= parser.can_end
             threads = tuple(dict.fromkeys(threads))
         return self._state(threads, can_end) if threads or can_end else None
 
     @metered(STEP)
-    def find_forced_bytes(self, state: State) -> bytes:
+    def find_forced_bytes(self, state: DfaState) -> bytes:
         return forced.forced_text(state.threads, state.can_end)[0]
 
     @metered(STEP)
-    def find_forced_tokens(self, state: State, encode: Encode | None) -> list[int]:
+    def find_forced_tokens(self, state: DfaState, encode: Encode | None) -> list[int]:
         """Tokens for the forced bytes, up to where the next might be merged with what follows."""
         text, threads = forced.forced_text(state.threads, state.can_end)
         left = forced.settled_length(self._scanner, text, threads)
@@ -225,23 +227,23 @@ class Index:
             scanner = self._scanner
         return tokens
 
-    def _state(self, threads: Edges, can_end: bool) -> State:
+    def _state(self, threads: Edges, can_end: bool) -> DfaState:
         states = self._states[can_end]
         if (known := states.get(threads)) is not None:
             return known
         ends = self._table.eos_token_ids if can_end else ()
         if self._may_take_whole_tokens and not can_end:
             ends = self._completing_ends(threads)
-        state = State(threads, can_end, ends)
-        return self._ledger.store(states, threads, state, 800 + 100 * len(threads))
+        state = DfaState(threads, can_end, ends)
+        return self._account.store(states, threads, state, 800 + 100 * len(threads))
 
     def _completing_ends(self, threads: Edges) -> tuple[int, ...]:
         """The end tokens that the constraint names here as the last of its text."""
         ends = {
             token
-            for lexeme, position in threads
-            if isinstance(lexeme, WholeToken)
-            for token in self._scanner.ends_of(lexeme)
-            if position.can_end
+            for lexer, parser in threads
+            if isinstance(lexer, WholeToken)
+            for token in self._scanner.ends_of(lexer)
+            if parser.can_end
         }
         return tuple(ends)

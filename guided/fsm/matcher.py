@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask_view import BitmaskView
-from guided.fsm.state import TOKEN_SHIFT, State
+from guided.fsm.state import TOKEN_SHIFT, DfaState
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index
@@ -35,13 +35,13 @@ class Matcher:
 
     __slots__ = ("_earlier_count", "_index", "_past", "_recent", "_state", "_tokens", "_view")
 
-    def __init__(self, index: Index, state: State) -> None:
+    def __init__(self, index: Index, state: DfaState) -> None:
         self._index = index
         self._state = state
         self._past: Past | None = None
         self._earlier_count = 0  # of the tokens in `_past`
         self._tokens = array("i")  # since `_past`
-        self._recent: deque[State] = deque(maxlen=_KEPT_STATES)  # the state before each token
+        self._recent: deque[DfaState] = deque(maxlen=_KEPT_STATES)  # the state before each token
         self._view: BitmaskView | None = None
 
     @property
@@ -111,7 +111,7 @@ class Matcher:
         """Take a token that is known to be allowed."""
         state = self._state
         known = self._index.successors.get(token << TOKEN_SHIFT | state.number)
-        self._state = known or cast(State, self._index.step(state, token))
+        self._state = known or cast(DfaState, self._index.step(state, token))
         self._recent.append(state)
         self._tokens.append(token)
 

@@ -10,9 +10,9 @@ from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.gaps.search import Speller
 from guided.fsm.language.lengths import COMMON_BYTES
 from guided.fsm.language.parser import Edges
-from guided.fsm.mask.assemble import Trail, find_pieces
+from guided.fsm.mask.assemble import MaskTrace, assemble_mask
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
-from guided.fsm.scan.token_sets import Mask, Patch, Pieces
+from guided.fsm.scan.token_sets import Mask, Patch, TokenSetUnion
 
 # `token << TOKEN_SHIFT | state.number` names a move. A dictionary of moves in each state would
 # give the garbage collector twice as many objects to trace, and cycles among them.
@@ -21,10 +21,19 @@ TOKEN_SHIFT = 60
 _numbers = count()
 
 
-class State:
+class DfaState:
     """The ways in which the text so far may go on, with what has been worked out about them."""
 
-    __slots__ = ("ample_room", "can_end", "ends", "mask", "number", "patch", "stay", "threads")
+    __slots__ = (
+        "ample_room",
+        "can_end",
+        "ends",
+        "mask",
+        "number",
+        "patch",
+        "self_loops",
+        "threads",
+    )
 
     def __init__(self, threads: Edges, can_end: bool, ends: tuple[int, ...]) -> None:
         self.threads = threads
@@ -33,17 +42,17 @@ class State:
         self.ends = ends
         self.mask: Mask | None = None
         self.patch: Patch | None = None  # of the mask, if it has many extra tokens
-        self.stay: bytes | None = None  # if known, a bit for each token that leads back here
+        self.self_loops: bytes | None = None  # if known, a bit for each token that leads back here
         self.ample_room: float | None = None  # kept here by `budget/filter.py`
         self.number = next(_numbers)
 
 
-class FirstState(State):
+class FirstState(DfaState):
     """The start, for a tokenizer that decodes the first token in a way of its own."""
 
     __slots__ = ("after_blank",)
 
-    def __init__(self, start: State, after_blank: State | None) -> None:
+    def __init__(self, start: DfaState, after_blank: DfaState | None) -> None:
         super().__init__(start.threads, start.can_end, start.ends)
         self.after_blank = after_blank
 
@@ -78,7 +87,7 @@ class TokenTable:
         self.has_common_bytes = self.single_bytes.issuperset(COMMON_BYTES)
         self.spells_everything = self.single_bytes >= _TEXT_BYTES
 
-    def scanner_for(self, state: State) -> Scanner:
+    def scanner_for(self, state: DfaState) -> Scanner:
         return (type(state) is FirstState and self.first_scanner) or self.scanner
 
     @cached_property
@@ -91,33 +100,38 @@ class TokenTable:
 
 
 def find_state_mask(
-    table: TokenTable, pruner: Pruner | None, state: State, trail: Trail | None = None
+    table: TokenTable, pruner: Pruner | None, state: DfaState, trace: MaskTrace | None = None
 ) -> Mask:
-    """Find and keep the mask. `trail` collects what it is made of, before any pruning."""
+    """Find and keep the mask. `trace` collects what it is made of, before any pruning."""
     scanner, threads = table.scanner, state.threads
-    pieces: Pieces
+    pieces: TokenSetUnion
     textless = state.ends
     if type(state) is FirstState:
         scanner = table.scanner_for(state)
         textless += table.blanks if state.after_blank else ()
     if pruner is not None:
-        if trail is not None:
-            find_pieces(scanner, threads, trail)
+        if trace is not None:
+            assemble_mask(scanner, threads, trace)
         row, extras = pruner.find_mask(scanner, threads)
         pieces = (row, *extras)
-    elif len(threads) == 1 and not threads[0][1].reads:
-        lexeme, position = threads[0]
-        scan = scanner.root.scans.get(lexeme) or scanner.scan(scanner.root, lexeme)
+    elif len(threads) == 1 and not threads[0][1].captures:
+        lexer, parser = threads[0]
+        scan = scanner.root.scans.get(lexer) or scanner.scan(scanner.root, lexer)
         if scan.exit is None:  # as within a key: the scan is all there is to it
             pieces = scan.pieces
-            if trail is not None and scan is not NO_TOKENS:
-                trail.parts.append((scanner.root, lexeme, position, scan, False))
+            if trace is not None and scan is not NO_TOKENS:
+                trace.terms.append((scanner.root, lexer, parser, scan, False))
         else:
-            pieces = find_pieces(scanner, threads, trail)
-        if scan.stay and scan.stay[0] is lexeme and not textless and scanner is table.scanner:
-            state.stay = scan.stay[1]
+            pieces = assemble_mask(scanner, threads, trace)
+        if (
+            scan.self_loops
+            and scan.self_loops[0] is lexer
+            and not textless
+            and scanner is table.scanner
+        ):
+            state.self_loops = scan.self_loops[1]
     else:
-        pieces = find_pieces(scanner, threads, trail)
+        pieces = assemble_mask(scanner, threads, trace)
     mask, state.patch = scanner.rows.combine(pieces + textless)
     state.mask = mask
     return mask

@@ -1,1 +1,1 @@
-"""Context-free grammars: Lark and GBNF text becomes rules, and rules give positions."""
+"""Context-free grammars: Lark and GBNF text becomes rules, and rules give parser states."""

@@ -11,7 +11,7 @@ from typing import Literal
 from guided import limits
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Position
+from guided.fsm.language import END, ParserState
 from guided.grammar.earley import Earley
 from guided.grammar.gbnf import looks_like_gbnf, read_gbnf
 from guided.grammar.linking import Linked
@@ -90,7 +90,7 @@ class Grammar(Constraint):
     def notes(self) -> tuple[Note, ...]:
         return (*self._reading_notes, *[note for each in self._embedded for note in each.notes])
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         return self._earley.before(then)
 
     def required_tokens(self) -> Iterable[int | str]:

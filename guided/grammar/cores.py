@@ -1,4 +1,4 @@
-"""Cores: sets of places that began at the same point of the text.
+"""Cores: sets of dotted rules that began at the same point of the text.
 
 A core knows nothing of what lies around its rules, so all that is worked out here serves every
 context and every depth of nesting.
@@ -12,14 +12,14 @@ from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
 from guided import limits
-from guided.fsm.language import Lexeme, hole, word_lexemes
-from guided.grammar.dotted_rules import Arc, Place, Places, Symbol
+from guided.fsm.language import LexerState, hole, word_lexers
+from guided.grammar.dotted_rules import Arc, DottedRule, DottedRules, Symbol
 from guided.grammar.folding import literal_text
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
-from guided.regex.lexers import text_lexeme
-from guided.util.memo import Ledger
+from guided.regex.lexers import text_lexer
+from guided.util.memo import CacheAccount
 
-Label: TypeAlias = "Lexeme | bytes | Embedded"
+Label: TypeAlias = "LexerState | bytes | Embedded"
 
 
 def check_work(work: int) -> None:
@@ -32,11 +32,11 @@ def check_work(work: int) -> None:
 
 
 class Core:
-    __slots__ = ("completes", "memo", "places", "steps")
+    __slots__ = ("completes", "dotted_rules", "memo", "steps")
 
-    def __init__(self, places: tuple[Place, ...]) -> None:
-        self.places = places
-        self.completes = tuple({place.rule: None for place in places if place.rest == 0})
+    def __init__(self, dotted_rules: tuple[DottedRule, ...]) -> None:
+        self.dotted_rules = dotted_rules
+        self.completes = tuple({dotted.rule: None for dotted in dotted_rules if dotted.rest == 0})
         self.steps: Steps | None = None
         self.memo: dict[object, object] = {}
 
@@ -53,7 +53,7 @@ class Steps(NamedTuple):
 
 
 def hole_core(number: int) -> Core:
-    """A core of no places, which offers just a hole."""
+    """A core of no dotted rules, which offers just a hole."""
     core = Core(())
     core.steps = Steps(((hole(number), core),), {}, {})
     return core
@@ -67,65 +67,65 @@ class Completion(NamedTuple):
 
 
 class Cores:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._places = Places(ledger)
-        self._interned: dict[frozenset[Place], Core] = {}
+    def __init__(self, account: CacheAccount) -> None:
+        self._account = account
+        self._places = DottedRules(account)
+        self._interned: dict[frozenset[DottedRule], Core] = {}
         self._predictions: dict[tuple[Nonterminal, ...], Core] = {}
         self._corners: dict[Nonterminal, dict[Nonterminal, Cost]] = {}
         self._first_terminals: dict[Nonterminal, Symbol] = {}
-        self._lexemes: dict[object, tuple[Lexeme | bytes, ...]] = {}
+        self._lexers: dict[object, tuple[LexerState | bytes, ...]] = {}
 
     def start(self, rule: Nonterminal) -> Core:
         return self._core([self._places.start(rule)])
 
     def steps(self, core: Core) -> Steps:
         """Hot loops write `core.steps or cores.steps(core)`."""
-        targets: dict[Symbol, list[Place]] = {}
+        targets: dict[Symbol, list[DottedRule]] = {}
         work = 0
-        for place in core.places:
-            arcs = self._places.arcs(place)
+        for dotted in core.dotted_rules:
+            arcs = self._places.arcs(dotted)
             check_work(work := work + len(arcs))
             for symbol, then in arcs:
                 targets.setdefault(symbol, []).append(then)
         calls = {}
         terminals: dict[Core, list[Terminal | Embedded]] = {}
-        for symbol, places in targets.items():
+        for symbol, dotted_rules in targets.items():
             if isinstance(symbol, Nonterminal):
-                calls[symbol] = self._core(places)
+                calls[symbol] = self._core(dotted_rules)
             else:
-                terminals.setdefault(self._core(places), []).append(symbol)
+                terminals.setdefault(self._core(dotted_rules), []).append(symbol)
         labels: dict[Symbol, Label] = {}
         scans = []
         for target, symbols in terminals.items():
             own = self._labels(symbols)
             labels.update(own)
             scans += [(label, target) for label in dict.fromkeys(own.values())]
-        self._ledger.track(core, 400 + 150 * len(targets))
+        self._account.track(core, 400 + 150 * len(targets))
         steps = core.steps = Steps(tuple(scans), calls, labels)
         return steps
 
     def _labels(self, symbols: list[Terminal | Embedded]) -> dict[Symbol, Label]:
-        """Each symbol's label. They all lead to one core, so many words can be one lexeme."""
+        """Each symbol's label. They all lead to one core, so many words can be one lexer state."""
         labels: dict[Symbol, Label] = {
-            symbol: symbol if isinstance(symbol, Embedded) else self._lexeme(symbol)
+            symbol: symbol if isinstance(symbol, Embedded) else self._lexer(symbol)
             for symbol in symbols
         }
         texts = frozenset(label for label in labels.values() if isinstance(label, bytes))
         if len(texts) < 2:
             return labels
-        words = self._lexemes.get(texts) or self._ledger.store(
-            self._lexemes, texts, word_lexemes(texts), 100 * len(texts)
+        words = self._lexers.get(texts) or self._account.store(
+            self._lexers, texts, word_lexers(texts), 100 * len(texts)
         )
         if len(words) > 1:
             return labels
         return {symbol: words[0] if label in texts else label for symbol, label in labels.items()}
 
-    def _lexeme(self, terminal: Terminal) -> Lexeme | bytes:
-        known = self._lexemes.get(terminal)
+    def _lexer(self, terminal: Terminal) -> LexerState | bytes:
+        known = self._lexers.get(terminal)
         if known is None:
-            lexeme = literal_text(terminal.term) or text_lexeme(terminal.term)
-            known = self._ledger.store(self._lexemes, terminal, (lexeme,), 150)
+            lexer = literal_text(terminal.term) or text_lexer(terminal.term)
+            known = self._account.store(self._lexers, terminal, (lexer,), 150)
         return known[0]
 
     def prediction(self, called: tuple[Nonterminal, ...]) -> Core:
@@ -137,7 +137,7 @@ class Cores:
                 if each not in rules:  # or else so are all its corners
                     rules.update(self._left_corners(each))
             core = self._core(map(self._places.start, rules))
-            self._ledger.store(self._predictions, called, core, 150)
+            self._account.store(self._predictions, called, core, 150)
         return core
 
     def completion(self, core: Core, prediction: Core) -> Completion:
@@ -146,19 +146,19 @@ class Cores:
         if isinstance(known, Completion):
             return known
         calls = (prediction.steps or self.steps(prediction)).calls
-        places = list(core.places)
+        dotted_rules = list(core.dotted_rules)
         rules, seen = list(core.completes), set(core.completes)
         for rule in rules:
             if (following := calls.get(rule)) is not None:
-                places += following.places
+                dotted_rules += following.dotted_rules
                 for each in following.completes:
                     if each not in seen:
                         seen.add(each)
                         rules.append(each)
-        # Dropping the places that are at an end is what turns a tail call into a jump.
-        live = [place for place in places if place.then is not None]
+        # Dropping the dotted rules that are at an end is what turns a tail call into a jump.
+        live = [dotted for dotted in dotted_rules if dotted.then is not None]
         found = Completion(self._core(live) if live else None, tuple(rules))
-        self._ledger.store(core.memo, prediction, found, 200 + 8 * len(rules))
+        self._account.store(core.memo, prediction, found, 200 + 8 * len(rules))
         return found
 
     def way_out(self, core: Core, called: Nonterminal) -> tuple[Cost, Arc | None]:
@@ -168,10 +168,10 @@ class Cores:
             return known
         corners = self._left_corners(called)
         best: tuple[Cost, Arc | None] = (math.inf, None)
-        for place in core.places:
-            if place.rest and (cost := place.rest + corners.get(place.rule, math.inf)) < best[0]:
-                best = (cost, self._cheapest_arc(place))
-        self._ledger.store(core.memo, called, best, 200)
+        for dotted in core.dotted_rules:
+            if dotted.rest and (cost := dotted.rest + corners.get(dotted.rule, math.inf)) < best[0]:
+                best = (cost, self._cheapest_arc(dotted))
+        self._account.store(core.memo, called, best, 200)
         return best
 
     def first_terminal(self, symbol: Symbol) -> Symbol:
@@ -186,9 +186,9 @@ class Cores:
         self._first_terminals.update(dict.fromkeys(seen, symbol))
         return symbol
 
-    def _cheapest_arc(self, place: Place) -> Arc:
+    def _cheapest_arc(self, dotted: DottedRule) -> Arc:
         return min(
-            self._places.arcs(place), key=lambda arc: (arc[0].cost or math.inf) + arc[1].rest
+            self._places.arcs(dotted), key=lambda arc: (arc[0].cost or math.inf) + arc[1].rest
         )
 
     def _left_corners(self, called: Nonterminal) -> dict[Nonterminal, Cost]:
@@ -205,12 +205,12 @@ class Cores:
                     for symbol, then in self._places.arcs(self._places.start(rule)):
                         if isinstance(symbol, Nonterminal) and symbol not in corners:
                             heappush(queue, (cost + then.rest, pushed := pushed + 1, symbol))
-            self._ledger.store(self._corners, called, corners, 200 + 80 * len(corners))
+            self._account.store(self._corners, called, corners, 200 + 80 * len(corners))
         return corners
 
-    def _core(self, places: Iterable[Place]) -> Core:
-        ordered = dict.fromkeys(places)
+    def _core(self, dotted_rules: Iterable[DottedRule]) -> Core:
+        ordered = dict.fromkeys(dotted_rules)
         key = frozenset(ordered)
-        return self._interned.get(key) or self._ledger.store(
+        return self._interned.get(key) or self._account.store(
             self._interned, key, Core(tuple(ordered)), 500 + 60 * len(key)
         )

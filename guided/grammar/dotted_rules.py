@@ -1,4 +1,4 @@
-"""Places within a rule, as the dot of an Earley item marks them. They are made on demand."""
+"""Dotted rules within a rule, as the dot of an Earley item marks them. They are made on demand."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ from guided.grammar.nodes import (
     repeated_cost,
 )
 from guided.regex.terms import EMPTY
-from guided.util.memo import Ledger
+from guided.util.memo import CacheAccount
 
 Symbol: TypeAlias = Terminal | Embedded | Nonterminal
 # An arc reads a text of its symbol that is not empty. Where it may be, the next arcs count too.
-Arc: TypeAlias = "tuple[Symbol, Place]"
+Arc: TypeAlias = "tuple[Symbol, DottedRule]"
 
 
-class Place:
+class DottedRule:
     """Before `least` to `most` rounds of `node`, and then `then`; or at the end of `rule`."""
 
     __slots__ = ("least", "most", "node", "rest", "rule", "then")
 
     def __init__(
-        self, rule: Nonterminal, node: Node, least: int, most: int, then: Place | None
+        self, rule: Nonterminal, node: Node, least: int, most: int, then: DottedRule | None
     ) -> None:
         self.rule = rule
         self.node = node
@@ -41,36 +41,36 @@ class Place:
         self.rest: Cost = 0 if then is None else repeated_cost(node.cost, least) + then.rest
 
 
-class Places:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._interned: dict[tuple[Node, int, int, Place], Place] = {}
-        self._starts: dict[Nonterminal, Place] = {}
-        self._arcs: dict[Place, tuple[Arc, ...]] = {}
+class DottedRules:
+    def __init__(self, account: CacheAccount) -> None:
+        self._account = account
+        self._interned: dict[tuple[Node, int, int, DottedRule], DottedRule] = {}
+        self._starts: dict[Nonterminal, DottedRule] = {}
+        self._arcs: dict[DottedRule, tuple[Arc, ...]] = {}
 
-    def start(self, rule: Nonterminal) -> Place:
-        place = self._starts.get(rule)
-        if place is None:
-            end = Place(rule, rule, 0, 0, None)
-            place = self._starts.setdefault(rule, self._before(rule.body, 1, 1, end))
-        return place
+    def start(self, rule: Nonterminal) -> DottedRule:
+        dotted = self._starts.get(rule)
+        if dotted is None:
+            end = DottedRule(rule, rule, 0, 0, None)
+            dotted = self._starts.setdefault(rule, self._before(rule.body, 1, 1, end))
+        return dotted
 
-    def arcs(self, place: Place) -> tuple[Arc, ...]:
-        arcs = self._arcs.get(place)
+    def arcs(self, dotted: DottedRule) -> tuple[Arc, ...]:
+        arcs = self._arcs.get(dotted)
         if arcs is None:
-            arcs = self._find_arcs(place)
-            self._ledger.store(self._arcs, place, arcs, 100 + 70 * len(arcs))
+            arcs = self._find_arcs(dotted)
+            self._account.store(self._arcs, dotted, arcs, 100 + 70 * len(arcs))
         return arcs
 
-    def _find_arcs(self, place: Place) -> tuple[Arc, ...]:
-        pending: list[tuple[Node, Place]] = []
-        while place.then is not None:
+    def _find_arcs(self, dotted: DottedRule) -> tuple[Arc, ...]:
+        pending: list[tuple[Node, DottedRule]] = []
+        while dotted.then is not None:
             pending.append(
-                (place.node, self._after(place.node, place.least, place.most, place.then))
+                (dotted.node, self._after(dotted.node, dotted.least, dotted.most, dotted.then))
             )
-            if place.least and place.node.cost:
+            if dotted.least and dotted.node.cost:
                 break
-            place = place.then
+            dotted = dotted.then
         arcs: dict[Arc, None] = {}
         for node, then in pending:
             if node.cost == math.inf:  # this is what prunes the rules that never finish
@@ -94,17 +94,17 @@ class Places:
                 arcs[node, then] = None
         return tuple(arcs)
 
-    def _after(self, node: Node, least: int, most: int, then: Place) -> Place:
+    def _after(self, node: Node, least: int, most: int, then: DottedRule) -> DottedRule:
         """The place one round on."""
         least = least - 1 if least and node.cost else 0
         return self._before(node, least, most - (most < UNBOUNDED), then)
 
-    def _before(self, node: Node, least: int, most: int, then: Place) -> Place:
+    def _before(self, node: Node, least: int, most: int, then: DottedRule) -> DottedRule:
         if isinstance(node, Loop) and least == most == 1:
             least, most, node = node.least, node.most, node.body
         if most == 0:
             return then
         key = (node, least, most, then)
-        return self._interned.get(key) or self._ledger.store(
-            self._interned, key, Place(then.rule, *key), 250
+        return self._interned.get(key) or self._account.store(
+            self._interned, key, DottedRule(then.rule, *key), 250
         )

@@ -1,8 +1,9 @@
-"""Earley's parser, as positions.
+"""Earley's parser, as parser states.
 
-An item's origin is not an offset into the text but a *frame*: what follows once the rules called
-there end. Frames and sets of items are interned, so a text that comes back to the same context
-comes back to the same position, and no step ever looks further down the stack than one frame.
+An item's origin is not an offset into the text but a *GSS node*: what follows once the rules called
+there end. GSS nodes and sets of items are interned, so a text that comes back to the same context
+comes back to the same parser state, and no step ever looks further down the stack than one GSS
+node.
 """
 
 from __future__ import annotations
@@ -13,43 +14,43 @@ from typing import cast
 
 from guided.fsm.language import (
     END,
+    DistanceEdges,
     Edge,
     Edges,
-    Lexeme,
+    FilledTemplate,
+    LexerState,
     NonEmpty,
-    Outline,
-    Outlined,
-    Position,
-    Shortcuts,
+    ParserState,
+    Template,
 )
 from guided.grammar.cores import Core, Cores, Label, check_work, hole_core
 from guided.grammar.dotted_rules import Symbol
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
-from guided.util.memo import STATES, Ledger
+from guided.util.memo import STATES, CacheAccount
 
 
 class Earley:
     """What all the texts of one grammar share."""
 
     def __init__(self, start: Nonterminal) -> None:
-        self.ledger = Ledger(STATES)
-        self.cores = Cores(self.ledger)
+        self.account = CacheAccount(STATES)
+        self.cores = Cores(self.account)
         self.start = start
-        self.charts: dict[Position, Chart] = {}
+        self.charts: dict[ParserState, Chart] = {}
         self._loose_chart = Chart(self, END)
-        self._loose_frames: dict[tuple[Nonterminal, ...], Frame] = {}
+        self._loose_nodes: dict[tuple[Nonterminal, ...], GssNode] = {}
 
-    def loose_frame(self, called: tuple[Nonterminal, ...]) -> Frame:
-        """A frame in which each of the rules `called` returns into a hole."""
-        frame = self._loose_frames.get(called)
-        if frame is None:
+    def loose_node(self, called: tuple[Nonterminal, ...]) -> GssNode:
+        """A GSS node in which each of the rules `called` returns into a hole."""
+        gss_node = self._loose_nodes.get(called)
+        if gss_node is None:
             chart = self._loose_chart
             returns = {rule: chart.hole(number) for number, rule in enumerate(called)}
-            frame = self.ledger.store(self._loose_frames, called, Frame(chart, returns), 800)
-        return frame
+            gss_node = self.account.store(self._loose_nodes, called, GssNode(chart, returns), 800)
+        return gss_node
 
-    def before(self, then: Position) -> Position:
-        chart = self.charts.get(then) or self.ledger.store(
+    def before(self, then: ParserState) -> ParserState:
+        chart = self.charts.get(then) or self.account.store(
             self.charts, then, Chart(self, then), 900
         )
         return chart.start
@@ -58,33 +59,33 @@ class Earley:
 class Chart:
     """The sets of items on the way to one `then`."""
 
-    def __init__(self, earley: Earley, then: Position) -> None:
+    def __init__(self, earley: Earley, then: ParserState) -> None:
         self.earley = earley
-        self.ledger = earley.ledger
+        self.account = earley.account
         self.cores = earley.cores
         self.then = then
-        self._frames: dict[Hashable, Frame] = {}
+        self._gss_nodes: dict[Hashable, GssNode] = {}
         self._sets: dict[Hashable, ItemSet] = {}
-        self._kernels: dict[Hashable, Kernel] = {}
-        bottom = self.frame({earley.start: self.set_of({}, leaves=True)})
+        self._kernels: dict[Hashable, KernelItems] = {}
+        bottom = self.gss_node({earley.start: self.set_of({}, leaves=True)})
         self.start = bottom.item(self.cores.start(earley.start))
 
-    def frame(self, returns: dict[Nonterminal, ItemSet]) -> Frame:
+    def gss_node(self, returns: dict[Nonterminal, ItemSet]) -> GssNode:
         key = frozenset(returns.items())
-        return self._frames.get(key) or self.ledger.store(
-            self._frames, key, Frame(self, returns), 700 + 100 * len(key)
+        return self._gss_nodes.get(key) or self.account.store(
+            self._gss_nodes, key, GssNode(self, returns), 700 + 100 * len(key)
         )
 
     def hole(self, number: int) -> ItemSet:
         known = self._sets.get(number)
         if known is None:
-            known = ItemSet(self, {Item(hole_core(number), self.frame({})): None}, leaves=False)
-            self.ledger.store(self._sets, number, known, 1000)
+            known = ItemSet(self, {Item(hole_core(number), self.gss_node({})): None}, leaves=False)
+            self.account.store(self._sets, number, known, 1000)
         return known
 
     def set_of(self, items: dict[Item, None], leaves: bool) -> ItemSet:
         key = (frozenset(items), leaves)
-        return self._sets.get(key) or self.ledger.store(
+        return self._sets.get(key) or self.account.store(
             self._sets, key, ItemSet(self, items, leaves), 600 + 100 * len(items)
         )
 
@@ -100,17 +101,17 @@ class Chart:
         check_work(work)
         return self.set_of(items, leaves)
 
-    def kernel(self, items: Iterable[Item]) -> Position:
+    def kernel(self, items: Iterable[Item]) -> ParserState:
         ordered = tuple(dict.fromkeys(items))
         if len(ordered) == 1:
             return ordered[0]
         key = frozenset(ordered)
-        return self._kernels.get(key) or self.ledger.store(
-            self._kernels, key, Kernel(self, ordered), 400 + 60 * len(key)
+        return self._kernels.get(key) or self.account.store(
+            self._kernels, key, KernelItems(self, ordered), 400 + 60 * len(key)
         )
 
 
-class Frame:
+class GssNode:
     """A point where rules were called, with the items that each of them returns to."""
 
     __slots__ = ("chart", "items", "loose", "prediction", "returns")
@@ -120,20 +121,20 @@ class Frame:
         self.returns = returns
         self.prediction = chart.cores.prediction(tuple(returns))
         self.items: dict[Core, Item] = {}
-        self.loose: tuple[Frame, tuple[ItemSet, ...]] | None = None
+        self.loose: tuple[GssNode, tuple[ItemSet, ...]] | None = None
 
     def item(self, core: Core) -> Item:
-        return self.items.get(core) or self.chart.ledger.store(
+        return self.items.get(core) or self.chart.account.store(
             self.items, core, Item(core, self), 200
         )
 
 
-class _AfterTerminal(Position):
+class _AfterTerminal(ParserState):
     """Where an edge leads. Its completions wait until a token gets this far, as few do."""
 
     __slots__ = ("chart", "closure")
 
-    may_have_outlines = True
+    may_have_templates = True
     chart: Chart
     closure: ItemSet | None
 
@@ -149,10 +150,10 @@ class _AfterTerminal(Position):
 
     def find_edges(self) -> Edges:
         closure = self.closure or self.close()
-        self.chart.ledger.track(self, 8)
+        self.chart.account.track(self, 8)
         return closure.edges or closure.expand()
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((length_for((self.closure or self.close()).cost), self.chart.then),)
 
     def clear(self) -> None:
@@ -161,47 +162,47 @@ class _AfterTerminal(Position):
     def merge_key(self) -> Hashable:
         return self.chart
 
-    def merged(self, others: Sequence[Position]) -> Position:
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
         merging = cast("Sequence[_AfterTerminal]", (self, *others))
         return self.chart.kernel(item for each in merging for item in each.members())
 
 
 class Item(_AfterTerminal):
-    """The places of `core`, in rules that began at `frame`."""
+    """The dotted rules of `core`, in rules that began at `gss_node`."""
 
-    __slots__ = ("core", "frame", "outline")
+    __slots__ = ("core", "gss_node", "template")
 
-    def __init__(self, core: Core, frame: Frame) -> None:
+    def __init__(self, core: Core, gss_node: GssNode) -> None:
         self.edges = self.closure = None
-        self.outline: Outline | None = None  # if this item is in a loose frame
-        self.chart = frame.chart
+        self.template: Template | None = None  # if this item is in a loose GSS node
+        self.chart = gss_node.chart
         self.core = core
-        self.frame = frame
+        self.gss_node = gss_node
 
     def members(self) -> Iterable[Item]:
         return (self,)
 
-    def outlines(self) -> Sequence[Outlined]:
-        frame = self.frame
-        if frame.loose is None:
-            returns = frame.returns
-            frame.loose = self.chart.earley.loose_frame(tuple(returns)), tuple(returns.values())
-        loose, beyond = frame.loose
+    def templates(self) -> Sequence[FilledTemplate]:
+        gss_node = self.gss_node
+        if gss_node.loose is None:
+            returns = gss_node.returns
+            gss_node.loose = self.chart.earley.loose_node(tuple(returns)), tuple(returns.values())
+        loose, beyond = gss_node.loose
         twin = loose.items.get(self.core) or loose.item(self.core)
-        if twin.outline is None:
-            twin.outline = Outline(twin, self.chart.ledger)
-        return ((twin.outline, beyond),)
+        if twin.template is None:
+            twin.template = Template(twin, self.chart.account)
+        return ((twin.template, beyond),)
 
     def close(self) -> ItemSet:
-        frame = self.frame
-        core, rules = self.chart.cores.completion(self.core, frame.prediction)
-        below = [frame.returns[rule] for rule in rules if rule in frame.returns]
-        closure = self.closure = self.chart.union(below, frame.item(core) if core else None)
+        gss_node = self.gss_node
+        core, rules = self.chart.cores.completion(self.core, gss_node.prediction)
+        below = [gss_node.returns[rule] for rule in rules if rule in gss_node.returns]
+        closure = self.closure = self.chart.union(below, gss_node.item(core) if core else None)
         return closure
 
 
-class Kernel(_AfterTerminal):
-    """Several items that have read the same lexeme."""
+class KernelItems(_AfterTerminal):
+    """Several items that have read the same lexer state."""
 
     __slots__ = ("items",)
 
@@ -213,7 +214,7 @@ class Kernel(_AfterTerminal):
     def members(self) -> Iterable[Item]:
         return self.items
 
-    def outlines(self) -> Sequence[Position]:
+    def templates(self) -> Sequence[ParserState]:
         return self.items
 
     def close(self) -> ItemSet:
@@ -225,7 +226,7 @@ def _closure(chart: Chart, items: Iterable[Item]) -> ItemSet:
     return chart.union([item.closure or item.close() for item in items])
 
 
-class ItemSet(Position):
+class ItemSet(ParserState):
     """Items with all their completions. If it `leaves`, the grammar's text may end here."""
 
     __slots__ = ("chart", "cost", "items", "leaves", "nearest")
@@ -239,9 +240,9 @@ class ItemSet(Position):
         self.cost: Cost = 0 if leaves else math.inf
         self.nearest: tuple[Item, Symbol] | None = None
         for item in () if leaves else items:
-            if not item.core.places:  # a hole
+            if not item.core.dotted_rules:  # a hole
                 self.cost = 0
-            for called, below in item.frame.returns.items():
+            for called, below in item.gss_node.returns.items():
                 cost, arc = chart.cores.way_out(item.core, called)
                 if arc is not None and cost + below.cost < self.cost:
                     self.cost, self.nearest = cost + below.cost, (item, arc[0])
@@ -249,10 +250,10 @@ class ItemSet(Position):
     def clear(self) -> None:
         self.edges = None
 
-    def outlines(self) -> Sequence[Position]:
+    def templates(self) -> Sequence[ParserState]:
         return (*self.items, self.chart.then) if self.leaves else tuple(self.items)
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((length_for(self.cost), self.chart.then),)
 
     def find_edges(self) -> Edges:
@@ -261,18 +262,20 @@ class ItemSet(Position):
         callers: dict[Nonterminal, list[Item]] = {}
         for item in self.items:
             for rule, core in (item.core.steps or cores.steps(item.core)).calls.items():
-                callers.setdefault(rule, []).append(item.frame.item(core))
-        scanning = [(item.core, item.frame) for item in self.items]
+                callers.setdefault(rule, []).append(item.gss_node.item(core))
+        scanning = [(item.core, item.gss_node) for item in self.items]
         if callers:
-            frame = chart.frame({rule: _closure(chart, each) for rule, each in callers.items()})
-            scanning.append((frame.prediction, frame))
+            gss_node = chart.gss_node(
+                {rule: _closure(chart, each) for rule, each in callers.items()}
+            )
+            scanning.append((gss_node.prediction, gss_node))
 
-        targets: dict[Label, Position] = {}
+        targets: dict[Label, ParserState] = {}
         shared: dict[Label, list[Item]] = {}
-        for core, frame in scanning:
-            known = frame.items
+        for core, gss_node in scanning:
+            known = gss_node.items
             for label, following in (core.steps or cores.steps(core)).scans:
-                item = known.get(following) or frame.item(following)
+                item = known.get(following) or gss_node.item(following)
                 if (other := targets.setdefault(label, item)) is not item:
                     shared.setdefault(label, [cast(Item, other)]).append(item)
         for label, items in shared.items():
@@ -286,15 +289,15 @@ class ItemSet(Position):
                 targets = {first: targets[first], **targets}
         edges: list[Edge] = list(chart.then.expand()) if self.leaves else []
         for label, target in targets.items():
-            if isinstance(label, bytes | Lexeme):
+            if isinstance(label, bytes | LexerState):
                 edges.append((label, target))
             else:
                 edges += _edges_into(label, target)
-        chart.ledger.track(self, 100 + 70 * len(edges))
+        chart.account.track(self, 100 + 70 * len(edges))
         return tuple(edges)
 
 
-def _edges_into(embedded: Embedded, then: Position) -> Edges:
+def _edges_into(embedded: Embedded, then: ParserState) -> Edges:
     if embedded.cost:
         return embedded.constraint.start(then).expand()
     return NonEmpty(then).edges_from(embedded.constraint.start())

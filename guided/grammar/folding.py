@@ -1,7 +1,7 @@
-"""Folds the parts of a grammar that spell out characters into terms, each then one lexeme.
+"""Folds the parts of a grammar that spell out characters into terms, each then one lexer state.
 
-Whole rules are not folded where they are made of words and runs already: those are lexemes that
-other rules and grammars share, and an automaton made of them would need scans of its own.
+Whole rules are not folded where they are made of words and runs already: those are lexer states
+that other rules and grammars share, and an automaton made of them would need scans of its own.
 """
 
 from __future__ import annotations

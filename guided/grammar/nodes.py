@@ -1,4 +1,4 @@
-"""A grammar as the parser runs it: rules that point at each other, over lexemes."""
+"""A grammar as the parser runs it: rules that point at each other, over lexer states."""
 
 from __future__ import annotations
 

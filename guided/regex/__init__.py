@@ -1,1 +1,1 @@
-"""Regular languages: patterns, terms and their lexemes."""
+"""Regular languages: patterns, terms and their lexer states."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, cast
 
-from guided.fsm.language import NO_PLENTY, PLENTY, Plenty
+from guided.fsm.language import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
 from guided.regex import charset
 from guided.regex.derivatives import branches
 from guided.regex.liveness import is_live
@@ -64,29 +64,31 @@ _MAX_CHARACTERS = 48
 _Automaton = dict[Term, list[tuple[int, Term]]]
 
 
-def plenty_of(term: Term) -> Plenty:
+def fresh_texts_of(term: Term) -> FreshTexts:
     """Counted in bare characters, which take one byte each. `term` must be closed and live."""
-    known = term.memo.get(Plenty) or AUTOMATA.store(term.memo, Plenty, _find_plenty(term), 150)
-    return cast(Plenty, known)
+    known = term.memo.get(FreshTexts) or AUTOMATA.store(
+        term.memo, FreshTexts, _find_fresh_texts(term), 150
+    )
+    return cast(FreshTexts, known)
 
 
-def _find_plenty(start: Term) -> Plenty:
+def _find_fresh_texts(start: Term) -> FreshTexts:
     automaton = _explore(start)
     if automaton is None:
-        return NO_PLENTY
+        return NO_FRESH_TEXTS
     lengths: dict[Term, float] = {}
     counts = dict.fromkeys(automaton, 0)  # of the matches shorter than `length`
     for length in range(_MAX_CHARACTERS + 1):
         counts = {
-            term: term.nullable + sum([ways * counts[target] for ways, target in moves])
-            for term, moves in automaton.items()
+            term: term.nullable + sum([ways * counts[target] for ways, target in transitions])
+            for term, transitions in automaton.items()
         }
         for term, count in counts.items():
-            if count >= PLENTY:
+            if count >= MANY_TEXTS:
                 lengths.setdefault(term, length)
         if len(lengths) == len(automaton):
-            return Plenty(lengths[start], length)
-    return Plenty(lengths.get(start, math.inf), math.inf)
+            return FreshTexts(lengths[start], length)
+    return FreshTexts(lengths.get(start, math.inf), math.inf)
 
 
 def _explore(start: Term) -> _Automaton | None:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Position
+from guided.fsm.language import END, ParserState
 from guided.regex.alphabet import always_finishes_with
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
-from guided.regex.lexers import text_position
+from guided.regex.lexers import before_text
 from guided.regex.liveness import is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
@@ -49,8 +49,8 @@ class Regex(Constraint):
             return self.pattern.pattern, self.pattern.flags
         return (self.pattern,) if isinstance(self.pattern, str) else None
 
-    def start(self, then: Position = END) -> Position:
-        return text_position(self.term, then)
+    def start(self, then: ParserState = END) -> ParserState:
+        return before_text(self.term, then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self.term, single_bytes)

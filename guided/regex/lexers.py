@@ -1,4 +1,4 @@
-"""Terms as lexemes: a language over characters, read byte by byte."""
+"""Terms as lexer states: a language over characters, read byte by byte."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from guided.fsm.language import (
     DONE,
     MAX_CHARACTER_BYTES,
     Before,
-    Lexeme,
-    Moves,
-    Plenty,
-    Position,
+    FreshTexts,
+    LexerState,
+    ParserState,
+    Transitions,
     counted,
 )
 from guided.regex import charset, counts, liveness, terms
-from guided.regex.bounds import plenty_of, reach_of
+from guided.regex.bounds import fresh_texts_of, reach_of
 from guided.regex.derivatives import branches
 from guided.regex.encodings import UTF8, Encoding, Spelling
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
@@ -29,11 +29,11 @@ _BROAD_CLASS = 8
 # Past this many options, one walk for them all beats a walk for each.
 _MAX_PARTS = 12
 
-_texts: defaultdict[Encoding, dict[Term, Lexeme]] = defaultdict(dict)
-_partial_characters: dict[tuple[object, ...], Lexeme] = {}
+_texts: defaultdict[Encoding, dict[Term, LexerState]] = defaultdict(dict)
+_partial_characters: dict[tuple[object, ...], LexerState] = {}
 
 
-class Text(Lexeme):
+class Text(LexerState):
     """Between two characters, with `term` still to come."""
 
     __slots__ = ("encoding", "term")
@@ -44,38 +44,38 @@ class Text(Lexeme):
         self.term = term
         self.encoding = encoding
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         live = [branch for branch in branches(self.term) if liveness.is_live(branch[1])]
         spelling = self.encoding.spell(tuple(members for members, _ in live))
-        moves = _spell_out(spelling, dict(enumerate(term for _, term in live)), self.encoding)
+        transitions = _spell_out(spelling, dict(enumerate(term for _, term in live)), self.encoding)
         closer = self.encoding.closer
         if closer is None or not self.term.nullable:
-            return moves
-        table = bytearray(moves.table)
-        table[closer] = len(moves.targets)
-        return Moves(bytes(table), (*moves.targets, DONE))
+            return transitions
+        table = bytearray(transitions.table)
+        table[closer] = len(transitions.targets)
+        return Transitions(bytes(table), (*transitions.targets, DONE))
 
-    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
         options = terms.options(self.term)
         if not self.term.exact or len(options) > _MAX_PARTS:
             return ()
-        found: list[tuple[Lexeme | bytes, Lexeme | bytes]] = []
+        found: list[tuple[LexerState | bytes, LexerState | bytes]] = []
         others = []
         for option in options:
             head, tail = terms.first_factor(option)
             if not _is_run(head):
                 others.append(option)
             elif tail is EMPTY:
-                found.append((text_lexeme(head, self.encoding), b""))
+                found.append((text_lexer(head, self.encoding), b""))
             else:
                 unclosed = Encoding(self.encoding.spell)
-                found.append((text_lexeme(head, unclosed), _text(tail, self.encoding)))
+                found.append((text_lexer(head, unclosed), _text(tail, self.encoding)))
         if found and others:
             found.append((_text(terms.either(*others), self.encoding), b""))
         undivided = len(found) == 1 and isinstance(found[0][0], Text) and found[0][1] == b""
         return () if undivided else found
 
-    def bracket(self) -> tuple[Lexeme, Lexeme] | None:
+    def approximations(self) -> tuple[LexerState, LexerState] | None:
         narrower = counts.narrowed(self.term)
         if narrower is self.term or not liveness.is_live(narrower):
             return None
@@ -87,11 +87,11 @@ class Text(Lexeme):
     def fits(self, least: int, most: int) -> bool:
         return liveness.fits(self.term, least, most)
 
-    def state_length(self) -> float | None:
+    def min_bytes(self) -> float | None:
         is_closed = self.encoding.closer is not None
-        return self.term.shortest + is_closed if self.reach() < math.inf else None
+        return self.term.shortest + is_closed if self.max_min_bytes() < math.inf else None
 
-    def reach(self) -> float:
+    def max_min_bytes(self) -> float:
         if not self.term.exact:
             return math.inf
         characters, is_ascii, is_bare = reach_of(self.term)
@@ -100,14 +100,14 @@ class Text(Lexeme):
             return characters + 3 if is_ascii else math.inf
         return characters + MAX_CHARACTER_BYTES if is_bare else math.inf
 
-    def plenty(self) -> Plenty:
-        return plenty_of(self.term)
+    def fresh_texts(self) -> FreshTexts:
+        return fresh_texts_of(self.term)
 
     def takes_any_text(self) -> bool:
         return self.term is ANY_TEXT
 
 
-class PartialCharacter(Lexeme):
+class PartialCharacter(LexerState):
     """Within a character, whose class will decide which term comes next."""
 
     __slots__ = ("_key",)
@@ -117,7 +117,7 @@ class PartialCharacter(Lexeme):
         super().__init__(accepting=False)
         self._key = key
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         spelling, encoding, *following = self._key
         return _spell_out(spelling, dict(zip(spelling.classes, following, strict=True)), encoding)
 
@@ -129,8 +129,10 @@ class PartialCharacter(Lexeme):
         return any(liveness.fits(term, least - 1, most) for term in self._key[2:])
 
 
-def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Encoding) -> Moves:
-    targets: list[Lexeme | None] = [None]
+def _spell_out(
+    spelling: Spelling, following: Mapping[int, Term], encoding: Encoding
+) -> Transitions:
+    targets: list[LexerState | None] = [None]
     for target in spelling.targets:
         if isinstance(target, int):
             targets.append(_text(following[target], encoding))
@@ -140,10 +142,10 @@ def _spell_out(spelling: Spelling, following: Mapping[int, Term], encoding: Enco
             _partial_characters.get(key)
             or AUTOMATA.store(_partial_characters, key, PartialCharacter(key), 300)
         )
-    return Moves(spelling.table, tuple(targets))
+    return Transitions(spelling.table, tuple(targets))
 
 
-def _text(term: Term, encoding: Encoding) -> Lexeme:
+def _text(term: Term, encoding: Encoding) -> LexerState:
     known = _texts[encoding]
     return known.get(term) or AUTOMATA.store(known, term, Text(term, encoding), 200)
 
@@ -159,9 +161,9 @@ def _counts(repeat: Repeat) -> bool:
     return repeat.least > 1 or 1 < repeat.most < UNBOUNDED
 
 
-def text_lexeme(
+def text_lexer(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
-) -> Lexeme:
+) -> LexerState:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
@@ -176,6 +178,6 @@ def text_lexeme(
     )
 
 
-def text_position(term: Term, then: Position) -> Position:
+def before_text(term: Term, then: ParserState) -> ParserState:
     """The start of a text that is one match of a closed, live term."""
-    return Before((text_lexeme(term),), term.nullable, then)
+    return Before((text_lexer(term),), term.nullable, then)

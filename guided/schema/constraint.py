@@ -7,14 +7,14 @@ from typing import Any
 
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError, brief
-from guided.fsm.language import END, Position
+from guided.fsm.language import END, ParserState
 from guided.schema.algebra.constants import ESSENTIAL_BYTES
 from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
 from guided.schema.json.punctuation import punctuation
 from guided.schema.json.values import Value
 from guided.schema.load.source import is_type, load_document
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
-from guided.schema.read.narrowing_notes import survey
+from guided.schema.read.narrowing_notes import note_narrowing
 from guided.schema.read.precheck import read_within_limits
 from guided.util.snapshots import Snapshot, canonical
 from guided.util.work import COMPILE, metered
@@ -77,7 +77,7 @@ class JsonSchema(Constraint):
     def notes(self) -> tuple[Note, ...]:
         if not self._is_surveyed:
             try:
-                metered(COMPILE)(survey)(self._root, self._notes)
+                metered(COMPILE)(note_narrowing)(self._root, self._notes)
             except LimitError as error:
                 self._notes.add(None, "schema", f"may be narrowed, and was not checked: {error}")
             self._is_surveyed = True
@@ -88,7 +88,7 @@ class JsonSchema(Constraint):
         options = self.whitespace, self.undeclared_keys, self.property_order, bool(self.lenient)
         return None if None in sources else (sources, options)
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         return Value([], self._root, then, self._punctuation, 0)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from guided import limits
 from guided.constraint import Composite
 from guided.errors import ConstraintError, brief
-from guided.fsm.language import END, Position
+from guided.fsm.language import END, ParserState
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.tags.reader import read_structural_tag
 from guided.util.json_text import parse_json
@@ -40,7 +40,7 @@ class StructuralTag(Composite):
         self._source = Snapshot(document, "the structural tag")
         super().__init__([read_structural_tag(document, self._options)])
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         return self.parts[0].start(then)
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from guided.constraint import Constraint, Note
-from guided.fsm.language import END, Position
+from guided.fsm.language import END, ParserState
 from guided.grammar.constraint import Grammar, Syntax
 from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
@@ -40,7 +40,7 @@ class Located(Constraint):
         # A grammar's notes give a line or a rule, which cannot extend a JSON pointer.
         return pointer(self._place) + (inner[1:] if inner.startswith("#") else f" ({inner})")
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         return self.inner.start(then)
 
     def required_tokens(self) -> Iterable[int | str]:

@@ -14,7 +14,7 @@ from guided.util.work import check_work
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-# A ledger looks at the limits once in this many bytes. One that holds fewer is in no pool.
+# An account looks at the limits once in this many bytes. One that holds fewer is in no pool.
 INSTALMENT = 1 << 16
 
 
@@ -23,15 +23,17 @@ class Memo(Protocol):
 
 
 class Pool:
-    """The ledgers that draw on one share of `Limits.cache_bytes`."""
+    """The accounts that draw on one share of `Limits.cache_bytes`."""
 
     def __init__(self, share: float, dependant: Pool | None = None) -> None:
         """The memos of a `dependant` keep what these hold alive, and so must go with them."""
         self._share = share
         self._dependant = dependant
-        self._ledgers: OrderedDict[ref[Ledger], None] = OrderedDict()  # the last to grow is last
+        self._accounts: OrderedDict[ref[CacheAccount], None] = (
+            OrderedDict()
+        )  # the last to grow is last
         self._estimate = 0  # of their sum, which is taken only when this gets too high
-        # They empty caches that no ledger counts, but that keep the same objects alive.
+        # They empty caches that no account counts, but that keep the same objects alive.
         self.cleaners: list[Callable[[], None]] = []
 
     @property
@@ -40,12 +42,12 @@ class Pool:
 
     @property
     def spent(self) -> int:
-        return sum(ledger.spent for ledger in self._living())
+        return sum(account.spent for account in self._living())
 
-    def charge(self, ledger: Ledger, cost: int) -> None:
-        member = ref(ledger)
-        self._ledgers.pop(member, None)
-        self._ledgers[member] = None
+    def charge(self, account: CacheAccount, cost: int) -> None:
+        member = ref(account)
+        self._accounts.pop(member, None)
+        self._accounts[member] = None
         self._estimate += cost
         if self._estimate > self.limit:
             self._make_room()
@@ -53,16 +55,16 @@ class Pool:
     def _make_room(self) -> None:
         spent, target = self.spent, 0.75 * self.limit
         if spent > 0.9 * self.limit:
-            for ledger in self._living():
+            for account in self._living():
                 if spent > target:
-                    spent -= ledger.spent
-                    ledger.evict()
+                    spent -= account.spent
+                    account.evict()
             self._release()
         self._estimate = spent
 
     def evict(self) -> None:
-        for ledger in self._living():
-            ledger.evict()
+        for account in self._living():
+            account.evict()
         self._release()
 
     def _release(self) -> None:
@@ -71,17 +73,17 @@ class Pool:
         if self._dependant is not None:
             self._dependant.evict()
 
-    def _living(self) -> list[Ledger]:
+    def _living(self) -> list[CacheAccount]:
         living = []
-        for member in list(self._ledgers):
-            if (ledger := member()) is None:
-                self._ledgers.pop(member, None)
+        for member in list(self._accounts):
+            if (account := member()) is None:
+                self._accounts.pop(member, None)
             else:
-                living.append(ledger)
+                living.append(account)
         return living
 
 
-class Ledger:
+class CacheAccount:
     """Counts the bytes that a family of memos holds, and empties them all when room runs out.
 
     Memos stay plain dictionaries, so a hit costs one look-up. Whatever they hold can be worked
@@ -159,5 +161,5 @@ SCANS = Pool(0.45, dependant=STATES)
 TERMS = Pool(0.2, dependant=SCANS)
 KEPT_INDEXES_SHARE = 0.1
 
-# Terms and lexemes know no vocabulary, so the whole process shares them.
-AUTOMATA = Ledger(TERMS)
+# Terms and lexer states know no vocabulary, so the whole process shares them.
+AUTOMATA = CacheAccount(TERMS)

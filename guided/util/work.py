@@ -1,6 +1,6 @@
 """Stops a compile or a step that takes too long, or builds too much.
 
-Nearly all work fills a memo, so ledgers call `check_work` every so many bytes, and only the few
+Nearly all work fills a memo, so accounts call `check_work` every so many bytes, and only the few
 loops that fill none have to call `tick`. The clock starts at the first such call. Most steps
 never make one, and so never read it.
 """

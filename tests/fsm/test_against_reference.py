@@ -102,10 +102,10 @@ def test_tokens_that_run_out_of_rules(grammar):
 def test_while_memos_are_dropped(constraint, monkeypatch):
     vocabulary = fresh_vocabulary()
     monkeypatch.setattr(memo.AUTOMATA, "limit", 60_000)
-    vocabulary.table.scanner.ledger.limit = 5_000
+    vocabulary.table.scanner.account.limit = 5_000
     for seed in range(2):
         random_walk(constraint, vocabulary, random.Random(seed), steps=20, against_reference=True)
-    assert vocabulary.table.scanner.ledger.spent <= 5_000
+    assert vocabulary.table.scanner.account.spent <= 5_000
 
 
 @pytest.mark.parametrize(

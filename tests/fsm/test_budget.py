@@ -16,8 +16,8 @@ import guided
 import tag_cases
 from budgets import budgeted_walk, needed
 from driving import allowed, llama3, small_vocabulary
-from guided.fsm.budget.completions import NO_WAY, Routes
-from guided.fsm.budget.filter import Judge
+from guided.fsm.budget.completions import NO_WAY, Completions
+from guided.fsm.budget.filter import BudgetFilter
 from random_patterns import random_pattern
 from random_schemas import random_schema
 
@@ -220,7 +220,7 @@ def test_a_token_is_kept_out_only_if_nothing_fits_after_it():
 )
 def test_with_room_masks_are_unbudgeted_and_nothing_is_written_out(schema, text, monkeypatch):
     encoding, vocabulary = llama3()
-    monkeypatch.delattr(Judge, "_find_verdict")
+    monkeypatch.delattr(BudgetFilter, "_find_budget_mask")
     index = guided.compile(
         guided.JsonSchema({**schema, "title": "roomy"}, undeclared_keys=True), vocabulary
     )
@@ -244,8 +244,10 @@ def test_with_room_masks_are_unbudgeted_and_nothing_is_written_out(schema, text,
 )
 def test_unique_values_get_no_route_each(schema, text, max_tokens, max_routes, monkeypatch):
     encoding, vocabulary = llama3()
-    written, write = set(), Routes.from_position
-    monkeypatch.setattr(Routes, "from_position", lambda *given: written.add(given) or write(*given))
+    written, write = set(), Completions.from_state
+    monkeypatch.setattr(
+        Completions, "from_state", lambda *given: written.add(given) or write(*given)
+    )
     matcher = guided.compile(guided.JsonSchema(schema), vocabulary).matcher(max_tokens)
     assert all(map(matcher.advance, encoding.encode(text)))
     assert allowed(matcher, vocabulary)
@@ -275,20 +277,20 @@ def test_rollback_fork_and_pickle_carry_the_budget():
 
 
 def test_when_no_group_passes_the_promised_completion_is_dictated(monkeypatch):
-    verdict, empty = Judge.verdict, small_vocabulary().table.scanner.rows.empty
+    budget_mask, empty = BudgetFilter.budget_mask, small_vocabulary().table.scanner.rows.empty
 
     def harsh(judge, state, room):
-        found = verdict(judge, state, room)
+        found = budget_mask(judge, state, room)
         return found._replace(mask=(empty, ())) if room < 12 and not state.can_end else found
 
-    monkeypatch.setattr(Judge, "verdict", harsh)
+    monkeypatch.setattr(BudgetFilter, "budget_mask", harsh)
     schema = {**PERSON, "title": "dictated"}
     index, vocabulary = (
         guided.compile(guided.JsonSchema(schema), small_vocabulary()),
         small_vocabulary(),
     )
     # No completion is found afresh either, so that it has to be traced back.
-    monkeypatch.setattr(Judge, "completion", lambda judge, state: NO_WAY)
+    monkeypatch.setattr(BudgetFilter, "completion", lambda judge, state: NO_WAY)
     matcher, tokens = index.matcher(max_tokens=30), []
     while not matcher.is_finished:
         tokens.append(max(allowed(matcher, vocabulary) - {ord('"')} or {ord('"')}))

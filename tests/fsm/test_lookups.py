@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
-from guided.fsm.budget.filter import Judge
+from guided.fsm.budget.filter import BudgetFilter
 from guided.fsm.scan import entries
 from guided.schema.json import named_keys
 from random_schemas import KEYS, random_schema
@@ -89,7 +89,7 @@ def test_a_vocabulary_with_gaps_is_offered_only_the_keys_that_it_can_spell():
 @pytest.mark.parametrize("max_tokens", [None, 10_000])
 def test_threads_do_not_grow_with_the_keys(order, max_tokens, monkeypatch):
     encoding, vocabulary = llama3()
-    monkeypatch.delattr(Judge, "_find_verdict")  # it would weigh each key
+    monkeypatch.delattr(BudgetFilter, "_find_budget_mask")  # it would weigh each key
     keys = [encoding.decode([token]).strip() + "_id" for token in range(1000, 3000)]
     schema = {
         "type": "object",

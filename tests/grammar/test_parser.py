@@ -1,4 +1,4 @@
-"""The Earley positions, whichever syntax the rules come in."""
+"""The Earley parser states, whichever syntax the rules come in."""
 
 import itertools
 import random
@@ -61,11 +61,11 @@ def short_texts(rules):
     return known["root"]
 
 
-def steps_to_end(position):
+def steps_to_end(parser):
     for steps in range(10_000):
-        if position.can_end:
+        if parser.can_end:
             return steps
-        position = position.expand()[0][1]
+        parser = parser.expand()[0][1]
     return None
 
 
@@ -88,11 +88,11 @@ def test_the_language_is_the_least_fixed_point(rules, rng):
     tokens = random_walk(grammar, vocabulary, rng, steps=2, against_reference=True)
     if tokens is not None and len(text := text_of(tokens, vocabulary)) <= LONGEST:
         assert text.decode() in expected
-    position = grammar.start()
+    parser = grammar.start()
     for _ in range(6):
-        assert steps_to_end(position) is not None
-        if position.expand():
-            position = rng.choice(position.expand())[1]
+        assert steps_to_end(parser) is not None
+        if parser.expand():
+            parser = rng.choice(parser.expand())[1]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_ambiguity_is_polynomial_and_fails_only_the_sequence_past_the_limit(monk
 
 def test_eviction_changes_no_mask():
     grammar = guided.Grammar('root ::= "[" (root ("," root)*)? "]" | [0-9]+ | root "a"')
-    grammar._earley.ledger.limit = 3000
+    grammar._earley.account.limit = 3000
     for seed in range(5):
         random_walk(grammar, small_vocabulary(), random.Random(seed), 25, against_reference=True)
 

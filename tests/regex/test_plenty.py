@@ -4,14 +4,14 @@ import math
 
 import pytest
 
-from guided.fsm.language.lexer import PLENTY
-from guided.regex.bounds import plenty_of
+from guided.fsm.language.lexer import MANY_TEXTS
+from guided.regex.bounds import fresh_texts_of
 from guided.regex.ecma import search_term
 
 
 def characters_for(choices):
     """The least length within which so many characters make plenty of texts."""
-    return next(n for n in range(99) if sum(choices**k for k in range(1, n + 1)) >= PLENTY)
+    return next(n for n in range(99) if sum(choices**k for k in range(1, n + 1)) >= MANY_TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,4 @@ def characters_for(choices):
     ],
 )
 def test_lengths_agree_with_counting(pattern, length, reach):
-    assert plenty_of(search_term(pattern)) == (length, reach)
+    assert fresh_texts_of(search_term(pattern)) == (length, reach)

@@ -58,9 +58,9 @@ def test_every_difference_counts():
 
 
 def test_it_does_not_matter_which_equal_parts_are_one_object():
-    part = {"type": "string"}
+    term = {"type": "string"}
     text = '{"anyOf": [{"type": "string"}, {"type": "string"}]}'
-    assert JsonSchema({"anyOf": [part, part]}) == JsonSchema(text)
+    assert JsonSchema({"anyOf": [term, term]}) == JsonSchema(text)
 
 
 def test_a_later_change_to_a_dict_changes_nothing():
@@ -111,10 +111,10 @@ def test_what_has_unknown_content_is_not_shared(tmp_path):
 
 def test_a_part_that_doubles_at_each_level_is_compared_once():
     def doubling():
-        part = guided.Regex("a")
+        term = guided.Regex("a")
         for _ in range(40):
-            part = guided.Repeat(part, 1, 1, ",")
-        return part.parts[0]
+            term = guided.Repeat(term, 1, 1, ",")
+        return term.parts[0]
 
     assert doubling() == doubling()
 

@@ -10,7 +10,7 @@ import pytest
 import guided
 from budgets import needed
 from driving import advances_over, small_vocabulary
-from guided.fsm.language.parser import Position
+from guided.fsm.language.parser import ParserState
 from guided.util import memo, work
 from safety_cases import MAKERS, cold_vocabulary, forget_automata, limited, masks_on_a_walk
 
@@ -106,22 +106,22 @@ def test_an_interrupt_leaves_the_caches_good(make):
 
 def test_an_interrupted_eviction_is_finished_by_the_next():
     for lines in range(1, 14):
-        ledger, memos = memo.Ledger(memo.STATES), [{}, {}, {}]
+        account, memos = memo.CacheAccount(memo.STATES), [{}, {}, {}]
         for each in memos:
-            ledger.store(each, 1, 1, 1)
-        interrupted(ledger.evict, lines)
-        ledger.evict()
+            account.store(each, 1, 1, 1)
+        interrupted(account.evict, lines)
+        account.evict()
         assert memos == [{}, {}, {}]
 
 
-def test_all_ledgers_together_stay_within_their_share():
+def test_all_accounts_together_stay_within_their_share():
     with limited(cache_bytes=8_000_000):
-        ledgers = [(memo.Ledger(memo.STATES), {}) for _ in range(10)]
+        accounts = [(memo.CacheAccount(memo.STATES), {}) for _ in range(10)]
         for key in range(500):
-            for ledger, entries in ledgers:
-                ledger.store(entries, key, key, 10_000)
-        slack = len(ledgers) * memo.INSTALMENT
-        assert 0 < 10_000 * sum(len(each) for _, each in ledgers) <= memo.STATES.limit + slack
+            for account, entries in accounts:
+                account.store(entries, key, key, 10_000)
+        slack = len(accounts) * memo.INSTALMENT
+        assert 0 < 10_000 * sum(len(each) for _, each in accounts) <= memo.STATES.limit + slack
 
 
 LONG_OUTPUTS = {
@@ -132,16 +132,16 @@ LONG_OUTPUTS = {
 
 @pytest.mark.parametrize(("constraint", "start", "piece"), LONG_OUTPUTS.values(), ids=LONG_OUTPUTS)
 def test_a_long_output_lets_go_of_its_past(constraint, start, piece):
-    def positions():
+    def parsers():
         gc.collect()
-        return sum(issubclass(type(each), Position) for each in gc.get_objects())
+        return sum(issubclass(type(each), ParserState) for each in gc.get_objects())
 
     gc.freeze()  # or each count would go through all that other tests have loaded
     try:
         with limited(cache_bytes=1_000_000):
             matcher = guided.compile(constraint, small_vocabulary()).matcher()
             assert all(map(matcher.advance, start + piece * 8000))
-            assert positions() < 8000
+            assert parsers() < 8000
     finally:
         gc.unfreeze()
 

@@ -1,4 +1,4 @@
-"""Sets of numbers and their lexemes, judged by `Fraction`."""
+"""Sets of numbers and their lexer states, judged by `Fraction`."""
 
 import json
 import random
@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guided.errors import ConstraintError, LimitError
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.sets import Numbers
 from guided.util.memo import AUTOMATA
 
@@ -72,26 +72,26 @@ def holds(numbers, number):
 
 
 def after(numbers, text):
-    lexeme = number_lexeme(numbers)
+    lexer = number_lexer(numbers)
     for byte in text.encode():
-        lexeme = lexeme and lexeme.step(byte)
-    return lexeme
+        lexer = lexer and lexer.step(byte)
+    return lexer
 
 
 def accepts(numbers, text):
-    lexeme = after(numbers, text)
-    return lexeme is not None and lexeme.accepting
+    lexer = after(numbers, text)
+    return lexer is not None and lexer.accepting
 
 
-def successors(lexeme):
-    table, targets = lexeme.moves or lexeme.expand()
+def successors(lexer):
+    table, targets = lexer.transitions or lexer.expand()
     return {chr(byte): targets[move] for byte, move in enumerate(table) if move}
 
 
 def states(numbers):
-    found = [number_lexeme(numbers)]
-    for lexeme in found:
-        found.extend(set(successors(lexeme).values()).difference(found))
+    found = [number_lexer(numbers)]
+    for lexer in found:
+        found.extend(set(successors(lexer).values()).difference(found))
     return found
 
 
@@ -162,24 +162,24 @@ def test_a_spelling_is_accepted_exactly_when_its_value_is_a_member(seed):
 
 def check_walk(numbers, rng, wander):
     """Wander and then hurry to the end, holding `shortest` to its definition on the way."""
-    lexeme, text = number_lexeme(numbers), ""
+    lexer, text = number_lexer(numbers), ""
     while True:
-        following = successors(lexeme)
-        assert not (lexeme.spent and following)
+        following = successors(lexer)
+        assert not (lexer.has_no_transitions and following)
         lengths = {target: target.shortest() for target in set(following.values())}
-        if lexeme.accepting:
+        if lexer.accepting:
             assert JSON_NUMBER.fullmatch(text)
             assert holds(numbers, text), (numbers, text)
-            assert lexeme.shortest() == 0
+            assert lexer.shortest() == 0
             if len(text) >= wander or not following:
                 return
         else:
-            assert lexeme.shortest() == 1 + min(lengths.values()), (numbers, text)
+            assert lexer.shortest() == 1 + min(lengths.values()), (numbers, text)
         # Choosing among states, not characters, keeps the walk close to the bounds.
-        lexeme = rng.choice(list(dict.fromkeys(following.values())))
+        lexer = rng.choice(list(dict.fromkeys(following.values())))
         if len(text) >= wander:
-            lexeme = min(following.values(), key=lengths.get)
-        text += rng.choice([char for char, target in following.items() if target is lexeme])
+            lexer = min(following.values(), key=lengths.get)
+        text += rng.choice([char for char, target in following.items() if target is lexer])
 
 
 @SEEDED
@@ -193,7 +193,9 @@ def test_every_walk_ends_in_a_member(seed):
 
 def pitfalls():
     keywords = {"type", "minimum", "maximum", "multipleOf"}
-    for line in (Path(__file__).parents[1] / "pitfalls.jsonl").read_text("utf-8").splitlines():
+    for line in (
+        (Path(__file__).parents[1] / "corpus" / "pitfalls.jsonl").read_text("utf-8").splitlines()
+    ):
         case = json.loads(line, parse_float=Decimal)
         schema = case["constraint"]
         simple = isinstance(schema, dict) and schema.keys() <= keywords
@@ -241,7 +243,7 @@ def test_long_bounds_are_exact():
     assert [value for value in nearby if accepts(numbers, str(value))] == expected
     assert [value for value in nearby if numbers.admits(Decimal(value))] == expected
     assert numbers.count(10) == len(expected)
-    assert number_lexeme(numbers).shortest() == 400
+    assert number_lexer(numbers).shortest() == 400
 
 
 @pytest.mark.parametrize("text", ["1e999999999", "-1e999999999", "1e-999999999", "1e1000"])
@@ -267,8 +269,8 @@ def test_nonsense_is_refused(fields):
         between(2**52, not_steps=[1]),
     ],
 )
-def test_a_set_that_no_reader_could_load_has_no_lexeme(numbers):
-    assert number_lexeme(numbers) is None
+def test_a_set_that_no_reader_could_load_has_no_lexer(numbers):
+    assert number_lexer(numbers) is None
 
 
 def test_counting_is_bounded():
@@ -303,6 +305,6 @@ def test_states_clear_of_the_bounds_are_shared(integral):
 
 
 def test_eviction_changes_nothing():
-    lexeme = after(between(1, "2.55", "0.05"), "2.")
+    lexer = after(between(1, "2.55", "0.05"), "2.")
     AUTOMATA.evict()
-    assert set(successors(lexeme.step(ord("5")))) == {"0", "5"}
+    assert set(successors(lexer.step(ord("5")))) == {"0", "5"}

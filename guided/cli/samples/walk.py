@@ -13,8 +13,8 @@ from typing import NamedTuple, cast
 
 from guided.cli.samples import taste
 from guided.cli.samples.alphabet import Alphabet
-from guided.fsm.language import Edge, Edges, Reader, WholeToken, feed, without_lookups
-from guided.fsm.state import State
+from guided.fsm.language import Capture, Edge, Edges, WholeToken, feed, without_lookups
+from guided.fsm.state import DfaState
 
 # How often an object that has run out of declared keys is closed instead of given a made-up one.
 _CLOSING_CHANCE = 0.85
@@ -24,7 +24,7 @@ class _Place(NamedTuple):
     """Enough to go back to."""
 
     length: int
-    state: State
+    state: DfaState
     threads: Edges
     can_end: bool
 
@@ -73,28 +73,28 @@ class Walk:
         return self._follow(option, allowed)
 
     def _list_ways(self, thread: Edge, allowed: set[int]) -> _Option:
-        lexeme, byte_ids = thread[0], self._alphabet.byte_ids
-        if isinstance(lexeme, WholeToken):
-            return _Option(thread, [], [1.0] if self._whole_tokens(lexeme, allowed) else [])
-        if isinstance(lexeme, bytes):
-            weights = [taste.weigh_literal(lexeme, self._last_byte(), len(self._threads))]
-            return _Option(thread, [], weights if byte_ids[lexeme[0]] in allowed else [])
+        lexer, byte_ids = thread[0], self._alphabet.byte_ids
+        if isinstance(lexer, WholeToken):
+            return _Option(thread, [], [1.0] if self._whole_tokens(lexer, allowed) else [])
+        if isinstance(lexer, bytes):
+            weights = [taste.weigh_literal(lexer, self._last_byte(), len(self._threads))]
+            return _Option(thread, [], weights if byte_ids[lexer[0]] in allowed else [])
         by_target: dict[int, list[int]] = {}
-        for byte, target in enumerate((lexeme.moves or lexeme.expand()).table):
+        for byte, target in enumerate((lexer.transitions or lexer.expand()).table):
             if target and byte_ids[byte] in allowed:
                 by_target.setdefault(target, []).append(byte)
         groups = list(by_target.values())
         return _Option(thread, groups, taste.weigh_groups(groups, self._last_byte()))
 
     def _follow(self, option: _Option, allowed: set[int]) -> bool:
-        thread = lexeme, position = option.thread
-        if isinstance(lexeme, WholeToken):
-            self._take_any(self._whole_tokens(lexeme, allowed))
+        thread = lexer, parser = option.thread
+        if isinstance(lexer, WholeToken):
+            self._take_any(self._whole_tokens(lexer, allowed))
             return True
-        if isinstance(lexeme, bytes):
-            return self._write(thread, lexeme) or self._write(thread, lexeme[:1])
-        is_new = position.reads and not self._last_byte().isalnum()
-        if is_new and self._write_a_name(thread, cast(Reader, position)):
+        if isinstance(lexer, bytes):
+            return self._write(thread, lexer) or self._write(thread, lexer[:1])
+        is_new = parser.captures and not self._last_byte().isalnum()
+        if is_new and self._write_a_name(thread, cast(Capture, parser)):
             return True
         (group,) = self._rng.choices(option.groups, option.weights)
         if taste.spells_words(group):
@@ -104,16 +104,20 @@ class Walk:
                 return True
         return self._write(thread, bytes([taste.pick_byte(group, self._rng)]))
 
-    def _write_a_name(self, thread: Edge, reader: Reader) -> bool:
+    def _write_a_name(self, thread: Edge, capture: Capture) -> bool:
         """Where any key would do, a declared one shows more of the schema."""
-        awaited = reader.awaited()
+        special_cases = capture.special_cases()
         # A set's order changes from run to run, which would defeat the seed.
-        names = sorted(awaited) if isinstance(awaited, (set, frozenset)) else list(awaited)
+        names = (
+            sorted(special_cases)
+            if isinstance(special_cases, (set, frozenset))
+            else list(special_cases)
+        )
         # Roughly in the schema's order, since a late key rules out those before it.
         ranks = {name: place + self._rng.expovariate(0.7) for place, name in enumerate(names)}
         for name in sorted(names, key=ranks.__getitem__):
             spelling = json.dumps(name, ensure_ascii=False)[1:-1].encode(errors="backslashreplace")
-            if self._write(thread, spelling + bytes([reader.delimiter])):
+            if self._write(thread, spelling + bytes([capture.delimiter])):
                 return True
         place, self._other_way = self._other_way, None
         if not names or place is None or self._rng.random() > _CLOSING_CHANCE:
@@ -134,10 +138,10 @@ class Walk:
         self._threads, self._can_end = threads, can_end
         return True
 
-    def _whole_tokens(self, lexeme: WholeToken, allowed: set[int]) -> set[int]:
+    def _whole_tokens(self, lexer: WholeToken, allowed: set[int]) -> set[int]:
         names = self._alphabet.vocabulary.special_tokens
-        listed = {names.get(each, -1) if isinstance(each, str) else each for each in lexeme.tokens}
-        return (allowed - listed if lexeme.negated else allowed & listed) - {self._alphabet.end}
+        listed = {names.get(each, -1) if isinstance(each, str) else each for each in lexer.tokens}
+        return (allowed - listed if lexer.negated else allowed & listed) - {self._alphabet.end}
 
     def _take_any(self, allowed: set[int]) -> None:
         texts, tokens = self._alphabet.vocabulary.tokens, sorted(allowed)
@@ -147,7 +151,7 @@ class Walk:
 
     def _take(self, token: int) -> None:
         self._matcher.advance(token)
-        self._state = cast(State, self._alphabet.index.step(self._state, token))
+        self._state = cast(DfaState, self._alphabet.index.step(self._state, token))
         self._tokens.append(token)
 
     def _last_byte(self) -> bytes:

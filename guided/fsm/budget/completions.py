@@ -17,18 +17,18 @@ from guided.fsm.language.lengths import (
     is_sure,
     length_of,
 )
-from guided.fsm.language.lexer import Lexeme, WholeToken
+from guided.fsm.language.lexer import LexerState, WholeToken
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.parser import Edge, OneOfMany, Position, Reader
+from guided.fsm.language.parser import Capture, Edge, OneOfMany, ParserState
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.trie import ROOT
 from guided.fsm.state import TokenTable
-from guided.util.memo import Ledger
+from guided.util.memo import CacheAccount
 
 _NO_BYTE = -1
 
 
-class Tail:
+class Completion:
     """A byte, and the `rest`. Linked, so that completions that end alike are counted once.
 
     It takes `count` tokens, or infinitely many if none can begin here: `token`, and then `after`.
@@ -36,8 +36,8 @@ class Tail:
 
     __slots__ = ("after", "byte", "count", "rest", "token")
 
-    rest: Tail
-    after: Tail
+    rest: Completion
+    after: Completion
 
     def __init__(self, byte: int, count: float) -> None:
         self.byte = byte
@@ -45,112 +45,120 @@ class Tail:
         self.token = -1
 
 
-NOTHING_LEFT = Tail(_NO_BYTE, 0)
-# An end token that the constraint names is end-of-sequence itself, which no tail counts.
-_ONLY_AN_END = Tail(_NO_BYTE, 0)
-NO_WAY = Tail(_NO_BYTE, math.inf)
+NOTHING_LEFT = Completion(_NO_BYTE, 0)
+# An end token that the constraint names is end-of-sequence itself, which no completion counts.
+_ONLY_AN_END = Completion(_NO_BYTE, 0)
+NO_WAY = Completion(_NO_BYTE, math.inf)
 
 
-def shorter(first: Tail, second: Tail) -> Tail:
+def shorter(first: Completion, second: Completion) -> Completion:
     return second if second.count < first.count else first
 
 
-class Tails:
-    """Builds tails from back to front."""
+class CompletionBuilder:
+    """Builds completions from back to front."""
 
-    def __init__(self, scanner: Scanner, ledger: Ledger) -> None:
+    def __init__(self, scanner: Scanner, account: CacheAccount) -> None:
         self._scanner = scanner
-        self._ledger = ledger
-        self._known: dict[Hashable, Tail] = {}
-        self._texts: dict[Tail, bytes] = {}
+        self._account = account
+        self._known: dict[Hashable, Completion] = {}
+        self._texts: dict[Completion, bytes] = {}
 
-    def text(self, tail: Tail) -> bytes:
+    def text(self, completion: Completion) -> bytes:
         """Its bytes, up to the first token that has none."""
-        known = self._texts.get(tail)
+        known = self._texts.get(completion)
         if known is None:
-            found, cursor = bytearray(), tail
+            found, cursor = bytearray(), completion
             while cursor.byte != _NO_BYTE:
                 found.append(cursor.byte)
                 cursor = cursor.rest
-            known = self._ledger.store(self._texts, tail, bytes(found), 150 + len(found))
+            known = self._account.store(self._texts, completion, bytes(found), 150 + len(found))
         return known
 
-    def before(self, piece: Lexeme | bytes, tail: Tail) -> Tail:
-        """A short text of `piece`, and then `tail`."""
-        if tail is NO_WAY or piece == b"":
-            return tail
-        known = self._known.get((piece, tail))
+    def before(self, piece: LexerState | bytes, completion: Completion) -> Completion:
+        """A short text of `piece`, and then `completion`."""
+        if completion is NO_WAY or piece == b"":
+            return completion
+        known = self._known.get((piece, completion))
         if known is not None:
             return known
         if isinstance(piece, WholeToken):
-            return self._ledger.store(self._known, (piece, tail), self._whole(piece, tail), 250)
+            return self._account.store(
+                self._known, (piece, completion), self._whole(piece, completion), 250
+            )
         if isinstance(piece, bytes):
-            longer = tail
+            longer = completion
             for byte in reversed(piece):
                 longer = self._prepend(byte, longer)
-            return self._ledger.store(self._known, (piece, tail), longer, 150 + 90 * len(piece))
+            return self._account.store(
+                self._known, (piece, completion), longer, 150 + 90 * len(piece)
+            )
         path = []
-        while not piece.accepting and (known := self._known.get((piece, tail))) is None:
+        while not piece.accepting and (known := self._known.get((piece, completion))) is None:
             byte, rest = best_step(piece)
             path.append((piece, byte))
             piece = rest
-        longer = known or tail
+        longer = known or completion
         for piece, byte in reversed(path):
             longer = self._prepend(byte, longer)
-            self._ledger.store(self._known, (piece, tail), longer, 250)
+            self._account.store(self._known, (piece, completion), longer, 250)
         return longer
 
-    def _prepend(self, byte: int, rest: Tail) -> Tail:
+    def _prepend(self, byte: int, rest: Completion) -> Completion:
         trie = self._scanner.trie
         find, first_child, token_at = trie.labels.find, trie.first_child, trie.token
-        tail = Tail(byte, math.inf)
-        tail.rest = rest
-        node, cursor = ROOT, tail
+        completion = Completion(byte, math.inf)
+        completion.rest = rest
+        node, cursor = ROOT, completion
         while cursor.byte != _NO_BYTE:
             node = find(cursor.byte, first_child[node], first_child[node + 1])
             if node < 0:
                 break
             cursor = cursor.rest
-            if token_at[node] >= 0 and cursor.count + 1 <= tail.count:
-                tail.count, tail.token, tail.after = cursor.count + 1, token_at[node], cursor
-        return tail
+            if token_at[node] >= 0 and cursor.count + 1 <= completion.count:
+                completion.count, completion.token, completion.after = (
+                    cursor.count + 1,
+                    token_at[node],
+                    cursor,
+                )
+        return completion
 
-    def _whole(self, lexeme: WholeToken, rest: Tail) -> Tail:
+    def _whole(self, lexer: WholeToken, rest: Completion) -> Completion:
         scanner = self._scanner
-        if rest is NOTHING_LEFT and scanner.ends_of(lexeme):
+        if rest is NOTHING_LEFT and scanner.ends_of(lexer):
             return _ONLY_AN_END
-        scan = scanner.scan(scanner.root, lexeme)
+        scan = scanner.scan(scanner.root, lexer)
         tokens = scanner.rows.tokens(scan.row) if scan.row else scan.few
         if not tokens:
             return NO_WAY
-        tail = Tail(_NO_BYTE, rest.count + 1)
-        tail.token, tail.after = min(tokens), rest
-        return tail
+        completion = Completion(_NO_BYTE, rest.count + 1)
+        completion.token, completion.after = min(tokens), rest
+        return completion
 
 
 _MAX_STEPS = 200_000
 
 
 def distinct_texts(
-    lexeme: Lexeme, reader: Reader, single_bytes: frozenset[int]
+    lexer: LexerState, capture: Capture, single_bytes: frozenset[int]
 ) -> Iterator[tuple[bytes, str]]:
     """One completion for each meaning, and that meaning, shortest first."""
     meanings = set()
-    # An entry holds all the bytes that lead to one lexeme, and gives them up one at a time.
-    queue: list[tuple[float, int, bytes, bytes, Lexeme]] = [(0, 0, b"", b"", lexeme)]
+    # An entry holds all the bytes that lead to one lexer state, and gives them up one at a time.
+    queue: list[tuple[float, int, bytes, bytes, LexerState]] = [(0, 0, b"", b"", lexer)]
     pushed = 0
     while queue and pushed < _MAX_STEPS:
-        total, rank, before, choices, lexeme = heappop(queue)
+        total, rank, before, choices, lexer = heappop(queue)
         if len(choices) > 1:
-            heappush(queue, (total, rank, before, choices[1:], lexeme))
+            heappush(queue, (total, rank, before, choices[1:], lexer))
         text = before + choices[:1]
-        if lexeme.accepting:
-            meaning = reader.decode(reader.pending + text)
+        if lexer.accepting:
+            meaning = capture.decode(capture.pending + text)
             if meaning is not None and meaning not in meanings:
                 meanings.add(meaning)
                 yield text, meaning
             continue
-        table, targets = lexeme.moves or lexeme.expand()
+        table, targets = lexer.transitions or lexer.expand()
         # Of equal totals the newest goes first, so that the search dives rather than spreads.
         for move, leading in reversed(_bytes_by_move(table, single_bytes)):
             if (target := targets[move]) is not None:
@@ -161,7 +169,7 @@ def distinct_texts(
 
 @lru_cache(maxsize=1024)
 def _bytes_by_move(table: bytes, single_bytes: frozenset[int]) -> tuple[tuple[int, bytes], ...]:
-    """The preferred come first. Many lexemes have the same table."""
+    """The preferred come first. Many lexer states have the same table."""
     by_move: dict[int, bytearray] = {}
     for byte in PREFERRED_BYTES:
         if table[byte] and byte in single_bytes:
@@ -172,104 +180,110 @@ def _bytes_by_move(table: bytes, single_bytes: frozenset[int]) -> tuple[tuple[in
 NO_TEXTS: frozenset[str] = frozenset()
 
 
-class Route(NamedTuple):
-    tail: Tail
-    texts: frozenset[str]  # what it gives the readers on its way
+class _Path(NamedTuple):
+    completion: Completion
+    texts: frozenset[str]  # what it gives the captures on its way
 
 
-_ARRIVED = Route(NOTHING_LEFT, NO_TEXTS)
-_LOST = Route(NO_WAY, NO_TEXTS)
+_ARRIVED = _Path(NOTHING_LEFT, NO_TEXTS)
+_LOST = _Path(NO_WAY, NO_TEXTS)
 
 
-class Routes:
-    """Each choice depends on its position alone, so no memo can change a route."""
+class Completions:
+    """Each choice depends on its parser state alone, so no memo can change a completion."""
 
     def __init__(
-        self, table: TokenTable, distances: Distances, pruner: Pruner | None, ledger: Ledger
+        self, table: TokenTable, distances: Distances, pruner: Pruner | None, account: CacheAccount
     ) -> None:
         self._table = table
         self._distances = distances
         self._pruner = pruner
-        self._ledger = ledger
-        self.tails = Tails(table.scanner, ledger)
-        self._known: dict[frozenset[str], dict[Position, Route]] = {}
+        self._account = account
+        self.builder = CompletionBuilder(table.scanner, account)
+        self._known: dict[frozenset[str], dict[ParserState, _Path]] = {}
 
-    def from_position(self, position: Position, avoided: frozenset[str] = NO_TEXTS) -> Route:
-        """Take the edge that looks best, time after time. No reader gets an `avoided` text."""
-        known = self._known.get(avoided) or self._ledger.store(self._known, avoided, {}, 300)
-        path: list[tuple[Position, Lexeme | bytes, str | None]] = []
+    def from_state(self, parser: ParserState, avoided: frozenset[str] = NO_TEXTS) -> _Path:
+        """Take the edge that looks best, time after time. No capture gets an `avoided` text."""
+        known = self._known.get(avoided) or self._account.store(self._known, avoided, {}, 300)
+        path: list[tuple[ParserState, LexerState | bytes, str | None]] = []
         # Distances that are in doubt may lead astray.
-        patience = 100 + 4 * self._distances.of(position)
-        while (route := known.get(position)) is None:
-            if position.can_end:
-                route = _ARRIVED
+        patience = 100 + 4 * self._distances.of(parser)
+        while (way := known.get(parser)) is None:
+            if parser.can_end:
+                way = _ARRIVED
                 break
-            edge = self._best_edge(position) if len(path) < patience else None
+            edge = self._best_edge(parser) if len(path) < patience else None
             step = edge and self._cross(*edge, avoided)
             if step is None:
                 return _LOST
-            path.append((position, *step[:2]))
-            position = step[2]
+            path.append((parser, *step[:2]))
+            parser = step[2]
         for passed, piece, text in reversed(path):
-            texts = route.texts if text is None else route.texts | {text}
-            route = Route(self.tails.before(piece, route.tail), texts)
-            self._ledger.store(known, passed, route, 200 + 40 * len(texts))
-        return route
+            texts = way.texts if text is None else way.texts | {text}
+            way = _Path(self.builder.before(piece, way.completion), texts)
+            self._account.store(known, passed, way, 200 + 40 * len(texts))
+        return way
 
-    def tail_from(self, position: Position, avoided: frozenset[str] = NO_TEXTS) -> Tail:
-        return self.shared_tail(position, avoided) or self.from_position(position, avoided).tail
+    def completion_from(
+        self, parser: ParserState, avoided: frozenset[str] = NO_TEXTS
+    ) -> Completion:
+        return (
+            self.shared_completion(parser, avoided) or self.from_state(parser, avoided).completion
+        )
 
-    def shared_tail(self, position: Position, avoided: frozenset[str] = NO_TEXTS) -> Tail | None:
+    def shared_completion(
+        self, parser: ParserState, avoided: frozenset[str] = NO_TEXTS
+    ) -> Completion | None:
         """For one of many: the way to finish that it has in common with the others, if it holds."""
-        if not isinstance(position, OneOfMany):
+        if not isinstance(parser, OneOfMany):
             return None
-        text, shared = position.way_out()
-        later = self.from_position(shared, avoided).tail
-        tail = self.tails.before(text, later)
-        holds = tail.count < math.inf and position.goes_with(self.tails.text(later))
-        return tail if holds else None
+        text, shared = parser.way_out()
+        later = self.from_state(shared, avoided).completion
+        completion = self.builder.before(text, later)
+        holds = completion.count < math.inf and parser.goes_with(self.builder.text(later))
+        return completion if holds else None
 
-    def from_stand_in(self, position: Position) -> Iterator[Tail]:
-        """Tails of which one is sure to hold, whichever text `position` stands in for.
+    def from_default(self, parser: ParserState) -> Iterator[Completion]:
+        """Completions of which one is sure to hold, whichever text `parser` stands in for.
 
-        That text may be one that a later reader then refuses, but not on both of two routes that
-        have no text in common.
+        That text may be one that a later capture then refuses, but not on both of two completions
+        that have no text in common.
         """
-        route = self.from_position(position)
-        yield route.tail
-        if route.texts:
-            yield self.from_position(position, route.texts).tail
+        way = self.from_state(parser)
+        yield way.completion
+        if way.texts:
+            yield self.from_state(parser, way.texts).completion
 
-    def from_thread(self, thread: Edge, avoided: frozenset[str] = NO_TEXTS) -> Tail:
-        lexeme, position = thread
-        tail = NO_WAY
-        if length_of(lexeme) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
-            tail = self.tails.before(step[0], self.tail_from(step[2], avoided))
-        if tail.count < math.inf or self._distances.of(position.stand_in()) > MAX_LENGTH:
-            return tail
-        is_complete = lexeme == b"" or (isinstance(lexeme, Lexeme) and lexeme.accepting)
-        threads = position.expand() if is_complete else ()
-        if lexeme and length_of(lexeme) <= MAX_LENGTH:
+    def from_thread(self, thread: Edge, avoided: frozenset[str] = NO_TEXTS) -> Completion:
+        lexer, parser = thread
+        completion = NO_WAY
+        if length_of(lexer) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
+            completion = self.builder.before(step[0], self.completion_from(step[2], avoided))
+        if completion.count < math.inf or self._distances.of(parser.default()) > MAX_LENGTH:
+            return completion
+        is_complete = lexer == b"" or (isinstance(lexer, LexerState) and lexer.accepting)
+        threads = parser.expand() if is_complete else ()
+        if lexer and length_of(lexer) <= MAX_LENGTH:
             threads += (thread,)
         return next(filter(None, map(self._searched, threads)), NO_WAY)
 
-    def _searched(self, thread: Edge) -> Tail | None:
+    def _searched(self, thread: Edge) -> Completion | None:
         """The slow way round, for where the vocabulary cannot spell the shortest text."""
         if self._pruner is not None and not self._pruner.can_finish((thread,), False):
             return None
         pieces = self._table.speller.pieces_to_finish(thread)
-        tail = NOTHING_LEFT
+        completion = NOTHING_LEFT
         for piece in reversed(pieces):
-            tail = self.tails.before(piece, tail)
-        return tail if pieces else None
+            completion = self.builder.before(piece, completion)
+        return completion if pieces else None
 
-    def _best_edge(self, position: Position) -> Edge | None:
+    def _best_edge(self, parser: ParserState) -> Edge | None:
         distances = self._distances
-        distance = distances.of(position)
+        distance = distances.of(parser)
         promised = is_sure(distance)
         best: tuple[bool, bool, float] = (True, True, math.inf)
         best_edge = None
-        for edge in without_lookups(position.expand()):
+        for edge in without_lookups(parser.expand()):
             length, then = distances.measure(*edge)
             if length == 0:  # what lies beyond is among the edges too
                 continue
@@ -284,17 +298,19 @@ class Routes:
         return best_edge
 
     def _cross(
-        self, lexeme: Lexeme | bytes, position: Position, avoided: frozenset[str]
-    ) -> tuple[Lexeme | bytes, str | None, Position] | None:
-        """What to write for an edge, what a reader takes that to mean, and where it leads."""
-        if not position.reads:
-            return lexeme, None, position
-        reader = cast(Reader, position)
-        awaited = set(reader.awaited())
+        self, lexer: LexerState | bytes, parser: ParserState, avoided: frozenset[str]
+    ) -> tuple[LexerState | bytes, str | None, ParserState] | None:
+        """What to write for an edge, what a capture takes that to mean, and where it leads."""
+        if not parser.captures:
+            return lexer, None, parser
+        capture = cast(Capture, parser)
+        special_cases = set(capture.special_cases())
         last_resort = None
-        for text, meaning in distinct_texts(cast(Lexeme, lexeme), reader, self._table.single_bytes):
-            if meaning not in avoided and (reached := reader.finish(text)) is not None:
-                if meaning not in awaited:
+        for text, meaning in distinct_texts(
+            cast(LexerState, lexer), capture, self._table.single_bytes
+        ):
+            if meaning not in avoided and (reached := capture.finish(text)) is not None:
+                if meaning not in special_cases:
                     return text, meaning, reached
                 last_resort = last_resort or (text, meaning, reached)
         return last_resort

@@ -1,4 +1,4 @@
-"""How many more tokens an output needs, after each token of a part of a mask."""
+"""How many more tokens an output needs, after each token of a term of a mask."""
 
 from __future__ import annotations
 
@@ -10,156 +10,169 @@ from typing import NamedTuple, cast
 from guided.fsm.budget.completions import (
     NO_WAY,
     NOTHING_LEFT,
-    Routes,
-    Tail,
+    Completion,
+    Completions,
     distinct_texts,
     shorter,
 )
 from guided.fsm.language.counted import Counted
 from guided.fsm.language.lengths import MAX_LENGTH, Distances, is_sure, length_of
-from guided.fsm.language.lexer import MAX_CHARACTER_BYTES, Lexeme, WholeToken
+from guided.fsm.language.lexer import MAX_CHARACTER_BYTES, LexerState, WholeToken
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.parser import Edges, Position, Reader
+from guided.fsm.language.parser import Capture, Edges, ParserState
 from guided.fsm.language.threads import feed
-from guided.fsm.mask.assemble import Part, Trail, find_pieces
+from guided.fsm.mask.assemble import MaskTerm, MaskTrace, assemble_mask
 from guided.fsm.scan.scanner import Scanner
-from guided.fsm.scan.token_groups import Endings, Group, endings_of
+from guided.fsm.scan.token_groups import Group, TokensByState, tokens_by_state
 from guided.fsm.state import TokenTable
 
 # Of the threads that look nearest to the end, this many have their completions written out.
 _TRIED_THREADS = 3
 
 
-class GroupNeeds(NamedTuple):
-    endings: Endings
-    needs: list[float]  # for each of its groups
+class GroupCosts(NamedTuple):
+    grouped: TokensByState
+    costs: list[float]  # for each of its groups
 
 
-class Needs:
+class CompletionCosts:
     """Three answers, each closer and dearer than the last. All rest on a known completion."""
 
-    def __init__(self, table: TokenTable, distances: Distances, routes: Routes) -> None:
+    def __init__(self, table: TokenTable, distances: Distances, routes: Completions) -> None:
         self._table = table
         self._distances = distances
-        self._routes = routes
+        self._completions = routes
 
-    def of_trail(self, scanner: Scanner, trail: Trail) -> float:
+    def of_trace(self, scanner: Scanner, trace: MaskTrace) -> float:
         """A bound in bytes for a whole mask."""
         most = -math.inf
         distances = self._distances.known
-        if trail.parts and not self._table.has_common_bytes:
+        if trace.terms and not self._table.has_common_bytes:
             return math.inf
         # Backwards, since a distance is quickest to find when the next one is known.
-        for part in reversed(trail.parts):
-            _, lexeme, position, scan, _ = part
-            if type(lexeme) is bytes:
-                reach = length_of(lexeme[1:])
-            elif position.reads:
-                reach = self._reach(scanner, Part._make(part))
-                position = position.stand_in()
-            # A scan may serve several lexemes, but nearly always it is the one that it served last.
-            elif (known := scan.reach) is not None and known[0] is lexeme:
+        for term in reversed(trace.terms):
+            _, lexer, parser, scan, _ = term
+            if type(lexer) is bytes:
+                reach = length_of(lexer[1:])
+            elif parser.captures:
+                reach = self._reach(scanner, MaskTerm._make(term))
+                parser = parser.default()
+            # A scan may serve several lexer states, but nearly always it is the one that it served
+            # last.
+            elif (known := scan.reach) is not None and known[0] is lexer:
                 reach = known[1]
             else:
-                reach = self._reach(scanner, Part._make(part))
-                scan.reach = (lexeme, reach)
-            need = reach + (distances.get(position) or self._distances.of(position))
-            if need % 1 != 0:
+                reach = self._reach(scanner, MaskTerm._make(term))
+                scan.reach = (lexer, reach)
+            cost = reach + (distances.get(parser) or self._distances.of(parser))
+            if cost % 1 != 0:
                 return math.inf
-            if need > most:
-                most = need
-        for sketch, (outline, beyond) in trail.sketches:
-            if sketch.need is None:  # as far as the nearest hole
-                inner = Trail(uses_outlines=False)
-                find_pieces(scanner, outline.position.expand(), inner, sketch.spot)
-                sketch.need = self.of_trail(scanner, inner)
-            for position in beyond if sketch.need >= 0 else ():
-                need = sketch.need + self._distances.of(position)
-                if need % 1 != 0:
+            if cost > most:
+                most = cost
+        for template_mask, (template, beyond) in trace.template_masks:
+            if template_mask.cost is None:  # as far as the nearest hole
+                inner = MaskTrace(uses_templates=False)
+                assemble_mask(scanner, template.parser.expand(), inner, template_mask.arrival)
+                template_mask.cost = self.of_trace(scanner, inner)
+            for parser in beyond if template_mask.cost >= 0 else ():
+                cost = template_mask.cost + self._distances.of(parser)
+                if cost % 1 != 0:
                     return math.inf
-                if need > most:
-                    most = need
+                if cost > most:
+                    most = cost
         return most if most <= MAX_LENGTH else math.inf
 
-    def in_bytes(self, scanner: Scanner, part: Part) -> float:
-        """A bound for the whole part that takes a token for each byte, and writes nothing out."""
-        bound = self._reach(scanner, part) + self._distances.of(part.position.stand_in())
+    def in_bytes(self, scanner: Scanner, term: MaskTerm) -> float:
+        """A bound for the whole term that takes a token for each byte, and writes nothing out."""
+        bound = self._reach(scanner, term) + self._distances.of(term.parser.default())
         return bound if is_sure(bound) else math.inf
 
-    def in_tokens(self, scanner: Scanner, part: Part) -> float:
-        """A bound for the whole part that counts the tokens beyond its lexeme."""
-        reach = self._reach(scanner, part)
-        return reach + max(tail.count for tail in self._tails(part)) if is_sure(reach) else math.inf
+    def in_tokens(self, scanner: Scanner, term: MaskTerm) -> float:
+        """A bound for the whole term that counts the tokens beyond its lexer state."""
+        reach = self._reach(scanner, term)
+        return (
+            reach + max(completion.count for completion in self._completions_after(term))
+            if is_sure(reach)
+            else math.inf
+        )
 
-    def _reach(self, scanner: Scanner, part: Part) -> float:
-        """The most bytes that the part's lexeme may need after any of its tokens."""
-        lexeme = part.lexeme
-        if lexeme is None or not self._table.has_common_bytes:
+    def _reach(self, scanner: Scanner, term: MaskTerm) -> float:
+        """The most bytes that the term's lexer state may need after any of its tokens."""
+        lexer = term.lexer
+        if lexer is None or not self._table.has_common_bytes:
             return math.inf
-        if isinstance(lexeme, bytes):
-            return length_of(lexeme[1:])
-        if isinstance(lexeme, WholeToken):
+        if isinstance(lexer, bytes):
+            return length_of(lexer[1:])
+        if isinstance(lexer, WholeToken):
             return 0
-        if part.position.reads and (reach := lexeme.plenty().reach) < math.inf:
+        if term.parser.captures and (reach := lexer.fresh_texts().reach) < math.inf:
             return reach + MAX_CHARACTER_BYTES  # the rest of a character, and the delimiter
-        reach = lexeme.reach()
-        if part.position.reads and (awaited := cast(Reader, part.position).awaited()):
-            return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, awaited)))
+        reach = lexer.max_min_bytes()
+        if term.parser.captures and (special_cases := cast(Capture, term.parser).special_cases()):
+            return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, special_cases)))
         if reach < math.inf:
             return reach
-        key = (Needs, _uncounted(lexeme), part.position.reads and lexeme)
-        known = part.node.memo.get(key)
+        key = (CompletionCosts, _uncounted(lexer), term.parser.captures and lexer)
+        known = term.node.memo.get(key)
         if known is None:
-            lengths = [length_of(rest) for rest, _ in _rests(scanner, part)[1] if rest is not None]
+            lengths = [length_of(rest) for rest, _ in _rests(scanner, term)[1] if rest is not None]
             known = max(lengths, default=0) if all(map(is_sure, lengths)) else math.inf
-            scanner.ledger.store(part.node.memo, key, known, 200)
+            scanner.account.store(term.node.memo, key, known, 200)
         return cast(float, known)
 
-    def by_group(self, scanner: Scanner, part: Part) -> GroupNeeds:
-        endings, rests = _rests(scanner, part)
-        needs = [
-            math.inf if rest is None else self._after_group(scanner, part, rest, group)
+    def by_group(self, scanner: Scanner, term: MaskTerm) -> GroupCosts:
+        grouped, rests = _rests(scanner, term)
+        costs = [
+            math.inf if rest is None else self._after_group(scanner, term, rest, group)
             for rest, group in rests
         ]
-        return GroupNeeds(endings, needs)
+        return GroupCosts(grouped, costs)
 
     def _after_group(
-        self, scanner: Scanner, part: Part, rest: Lexeme | bytes, group: Group
+        self, scanner: Scanner, term: MaskTerm, rest: LexerState | bytes, group: Group
     ) -> float:
-        position, tails = part.position, self._routes.tails
-        if not position.reads and not part.is_assumed:
-            return self._routes.from_thread((rest, position)).count
+        parser, builder = term.parser, self._completions.builder
+        if not parser.captures and not term.is_assumed:
+            return self._completions.from_thread((rest, parser)).count
         if length_of(rest) > MAX_LENGTH:
             return math.inf
         spare: float = 0
-        if position.reads and length_of(rest) and cast(Reader, position).awaited():
-            reader = cast(Reader, position)
-            within = _within(reader, part, scanner.tokens[group.tokens[0]] or b"", group)
-            spare = self._spare_bytes(cast(Lexeme, rest), within, len(reader.awaited()))
-            rest = bytes([reader.delimiter])
-        return spare + max(tails.before(rest, tail).count for tail in self._tails(part))
+        if parser.captures and length_of(rest) and cast(Capture, parser).special_cases():
+            capture = cast(Capture, parser)
+            within = _within(capture, term, scanner.tokens[group.tokens[0]] or b"", group)
+            spare = self._spare_bytes(cast(LexerState, rest), within, len(capture.special_cases()))
+            rest = bytes([capture.delimiter])
+        return spare + max(
+            builder.before(rest, completion).count for completion in self._completions_after(term)
+        )
 
-    def _spare_bytes(self, lexeme: Lexeme, reader: Reader, awaited: int) -> float:
+    def _spare_bytes(self, lexer: LexerState, capture: Capture, special_cases: int) -> float:
         """Enough to get past the awaited texts: of one completion more, not all can be awaited."""
         scanner = self._table.scanner
-        key = (distinct_texts, lexeme, reader.decode, len(reader.pending), awaited.bit_length())
+        key = (
+            distinct_texts,
+            lexer,
+            capture.decode,
+            len(capture.pending),
+            special_cases.bit_length(),
+        )
         known = scanner.root.memo.get(key)
         if known is None:
-            texts = distinct_texts(lexeme, reader, self._table.single_bytes)
-            enough = islice(texts, 1 << awaited.bit_length())
+            texts = distinct_texts(lexer, capture, self._table.single_bytes)
+            enough = islice(texts, 1 << special_cases.bit_length())
             known = max((len(text) - 1 for text, _ in enough), default=math.inf)
-            scanner.ledger.store(scanner.root.memo, key, known, 250)
+            scanner.account.store(scanner.root.memo, key, known, 250)
         return cast(float, known)
 
-    def _tails(self, part: Part) -> Iterator[Tail]:
-        if part.position.reads:
-            return self._routes.from_stand_in(part.position.stand_in())
-        if part.is_assumed:
-            return self._routes.from_stand_in(part.position)
-        return iter([self._routes.tail_from(part.position)])
+    def _completions_after(self, term: MaskTerm) -> Iterator[Completion]:
+        if term.parser.captures:
+            return self._completions.from_default(term.parser.default())
+        if term.is_assumed:
+            return self._completions.from_default(term.parser)
+        return iter([self._completions.completion_from(term.parser)])
 
-    def after_text(self, threads: Edges, text: bytes) -> Tail:
-        """A good way to finish after one very text, which holds even in a reader."""
+    def after_text(self, threads: Edges, text: bytes) -> Completion:
+        """A good way to finish after one very text, which holds even in a capture."""
         threads, can_end = feed(threads, text) if text else (threads, False)
         if can_end:
             return NOTHING_LEFT
@@ -170,62 +183,62 @@ class Needs:
         best = NO_WAY
         for rank, number in enumerate(order):
             if rank < _TRIED_THREADS or number == best_sure or best.count == math.inf:
-                best = shorter(best, self._routes.from_thread(threads[number]))
+                best = shorter(best, self._completions.from_thread(threads[number]))
         return best
 
-    def _estimate(self, lexeme: Lexeme | bytes, position: Position) -> float:
-        length, then = self._distances.measure(lexeme, position)
+    def _estimate(self, lexer: LexerState | bytes, parser: ParserState) -> float:
+        length, then = self._distances.measure(lexer, parser)
         return length + self._distances.of(then)
 
     def promised_after(
-        self, scanner: Scanner, part: Part, threads: Edges, token: int
-    ) -> Iterator[Tail]:
+        self, scanner: Scanner, term: MaskTerm, threads: Edges, token: int
+    ) -> Iterator[Completion]:
         """The completions that the answers for `token` rest on."""
         text = scanner.tokens[token] or b""
-        if part.lexeme is None:
+        if term.lexer is None:
             yield self.after_text(threads, text)
-        elif part.position.reads or part.is_assumed:
-            position = part.position
-            stand_in = position.stand_in()
-            avoided = self._routes.from_position(stand_in).texts
+        elif term.parser.captures or term.is_assumed:
+            parser = term.parser
+            default = parser.default()
+            avoided = self._completions.from_state(default).texts
             for left, can_end in (feed((thread,), text) for thread in threads):
                 left = without_lookups(left)
                 yield from [NOTHING_LEFT] * can_end
-                yield from (self._routes.from_thread(each) for each in left)
-                yield from (self._routes.from_thread(each, avoided) for each in left)
+                yield from (self._completions.from_thread(each) for each in left)
+                yield from (self._completions.from_thread(each, avoided) for each in left)
         else:
-            for rest, group in _rests(scanner, part)[1]:
+            for rest, group in _rests(scanner, term)[1]:
                 if rest is not None and token in group.tokens:
-                    yield self._routes.from_thread((rest, part.position))
+                    yield self._completions.from_thread((rest, term.parser))
 
 
-def _uncounted(lexeme: Lexeme | bytes) -> Lexeme | bytes:
+def _uncounted(lexer: LexerState | bytes) -> LexerState | bytes:
     """An upper bound on the count takes tokens away, but makes no completion longer."""
-    return lexeme.base if isinstance(lexeme, Counted) and lexeme.least == 0 else lexeme
+    return lexer.base if isinstance(lexer, Counted) and lexer.least == 0 else lexer
 
 
 def _rests(
-    scanner: Scanner, part: Part
-) -> tuple[Endings, list[tuple[Lexeme | bytes | None, Group]]]:
-    """Groups that cover the part's tokens, and perhaps more, with what each leaves."""
-    lexeme = part.lexeme
-    if not lexeme or isinstance(lexeme, WholeToken):
-        endings = Endings.of_whole(scanner, part.scan)
-    elif isinstance(lexeme, Counted) and (lexeme.least or part.position.reads):
-        endings = endings_of(scanner, part.node, lexeme.base, counting=True)
-        return endings, [
-            (lexeme.after(cast(Lexeme, group.rest), group.characters), group)
-            for group in endings.groups
+    scanner: Scanner, term: MaskTerm
+) -> tuple[TokensByState, list[tuple[LexerState | bytes | None, Group]]]:
+    """Groups that cover the term's tokens, and perhaps more, with what each leaves."""
+    lexer = term.lexer
+    if not lexer or isinstance(lexer, WholeToken):
+        grouped = TokensByState.of_whole(scanner, term.scan)
+    elif isinstance(lexer, Counted) and (lexer.least or term.parser.captures):
+        grouped = tokens_by_state(scanner, term.node, lexer.base, counting=True)
+        return grouped, [
+            (lexer.after(cast(LexerState, group.rest), group.characters), group)
+            for group in grouped.groups
         ]
     else:
-        endings = endings_of(scanner, part.node, _uncounted(lexeme))
-    return endings, [(group.rest, group) for group in endings.groups]
+        grouped = tokens_by_state(scanner, term.node, _uncounted(lexer))
+    return grouped, [(group.rest, group) for group in grouped.groups]
 
 
-def _within(reader: Reader, part: Part, token: bytes, group: Group) -> Reader:
-    """The reader after a token of the group. All are at the same point of a character."""
-    lexeme = part.lexeme.base if isinstance(part.lexeme, Counted) else cast(Lexeme, part.lexeme)
+def _within(capture: Capture, term: MaskTerm, token: bytes, group: Group) -> Capture:
+    """The capture after a token of the group. All are at the same point of a character."""
+    lexer = term.lexer.base if isinstance(term.lexer, Counted) else cast(LexerState, term.lexer)
     for start in range(len(token)):
-        if lexeme.feed(token[start:], []) is group.rest:
-            return cast(Reader, reader.read(token[start:]))
-    return reader
+        if lexer.feed(token[start:], []) is group.rest:
+            return cast(Capture, capture.read(token[start:]))
+    return capture

@@ -6,12 +6,12 @@ import math
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from guided.errors import BudgetError, GenerationError
-from guided.fsm.budget.completions import Tail
-from guided.fsm.budget.filter import Judge
+from guided.fsm.budget.completions import Completion
+from guided.fsm.budget.filter import BudgetFilter
 from guided.fsm.language.lengths import MAX_LENGTH
 from guided.fsm.matcher import Matcher, as_integer
-from guided.fsm.scan.token_sets import Mask, Rows
-from guided.fsm.state import State
+from guided.fsm.scan.token_sets import Mask, TokenSets
+from guided.fsm.state import DfaState
 
 if TYPE_CHECKING:
     from guided.fsm.index import Index
@@ -20,18 +20,20 @@ if TYPE_CHECKING:
 class BudgetMatcher(Matcher):
     """Allows a token only if a known completion still fits after it."""
 
-    __slots__ = ("_judge", "_max_tokens", "_room")
+    __slots__ = ("_filter", "_max_tokens", "_room")
 
-    def __init__(self, index: Index, state: State, judge: Judge, max_tokens: int) -> None:
+    def __init__(
+        self, index: Index, state: DfaState, budget_filter: BudgetFilter, max_tokens: int
+    ) -> None:
         super().__init__(index, state)
-        self._judge = judge
+        self._filter = budget_filter
         self._max_tokens = max_tokens
         self._room = max_tokens - 2  # at the start: the next token and the last do not count
 
     def check_budget(self) -> None:
-        if self._max_tokens > 0 and not self._is_empty(self._judged_mask()):
+        if self._max_tokens > 0 and not self._is_empty(self._filtered_mask()):
             return
-        needed = 1 + self._judge.fewest_tokens(self._state)
+        needed = 1 + self._filter.fewest_tokens(self._state)
         if needed == math.inf:
             raise BudgetError(
                 f"no output of up to {MAX_LENGTH:,} bytes was found, and no longer one can be "
@@ -50,11 +52,11 @@ class BudgetMatcher(Matcher):
 
     @property
     def is_pressed(self) -> bool:
-        mask = self._judged_mask()
+        mask = self._filtered_mask()
         if mask is None or not self._is_empty(mask):
             return mask is not None
         row, extras = self._state.mask or self._index.find_mask(self._state)
-        return {*Rows.tokens(row), *extras} != {self._plan().token}
+        return {*TokenSets.tokens(row), *extras} != {self._plan().token}
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         # Here and in `advance`, the test for ample room is written out to spare a call.
@@ -62,7 +64,7 @@ class BudgetMatcher(Matcher):
         is_ample = (
             ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
         )
-        if is_ample or (mask := self._judged_mask()) is None:
+        if is_ample or (mask := self._filtered_mask()) is None:
             Matcher.fill_bitmask(self, bitmask, row)
         else:
             self._view_of(bitmask, row).fill(self._never_empty(mask))
@@ -72,54 +74,54 @@ class BudgetMatcher(Matcher):
         is_ample = (
             ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
         )
-        if is_ample or (mask := self._judged_mask()) is None:
+        if is_ample or (mask := self._filtered_mask()) is None:
             return Matcher.advance(self, token_id)
         token = as_integer(token_id, "token_id")
         shared, extras = self._never_empty(mask)
         if token not in extras and not (
-            0 <= token < self._index.size and Rows.holds(shared, token)
+            0 <= token < self._index.size and TokenSets.holds(shared, token)
         ):
             return False
         self._take(token)
         return True
 
-    def _judged_mask(self) -> Mask | None:
+    def _filtered_mask(self) -> Mask | None:
         """None if the budget takes nothing away."""
         state = self._state
         room = self._room - self._earlier_count - len(self._tokens)
         ample = state.ample_room
         if ample is None:
-            ample = self._judge.find_ample_room(state)
-        return None if room >= ample else self._judge.verdict(state, room).mask
+            ample = self._filter.find_ample_room(state)
+        return None if room >= ample else self._filter.budget_mask(state, room).mask
 
     def _is_empty(self, mask: Mask | None) -> bool:
-        return mask is not None and self._judge.is_empty(mask)
+        return mask is not None and self._filter.is_empty(mask)
 
     def _never_empty(self, mask: Mask) -> Mask:
         """Groups of tokens are judged by their worst case, so it can happen that none passes."""
         return (mask[0], (self._plan().token,)) if self._is_empty(mask) else mask
 
-    def _plan(self) -> Tail:
+    def _plan(self) -> Completion:
         """A completion that fits: at worst, the one promised when a token last passed."""
         earlier = self.fork()
         dictated = 0
-        while not earlier._fits(tail := self._judge.completion(earlier._state)):
+        while not earlier._fits(completion := self._filter.completion(earlier._state)):
             if not earlier.token_count:
                 break
             token = earlier._last_token()
             earlier.rollback()
-            if not self._is_empty(earlier._judged_mask()):
-                tail = self._judge.promise(earlier._state, token)
+            if not self._is_empty(earlier._filtered_mask()):
+                completion = self._filter.promise(earlier._state, token)
                 break
             dictated += 1
-        for _ in range(dictated if dictated < tail.count < math.inf else 0):
-            tail = tail.after
-        if not self._fits(tail):
+        for _ in range(dictated if dictated < completion.count < math.inf else 0):
+            completion = completion.after
+        if not self._fits(completion):
             raise GenerationError("no way was found to finish the output within its token budget")
-        return tail
+        return completion
 
-    def _fits(self, tail: Tail) -> bool:
-        return self.token_count + tail.count < self._max_tokens
+    def _fits(self, completion: Completion) -> bool:
+        return self.token_count + completion.count < self._max_tokens
 
     def _unused_twin(self) -> BudgetMatcher:
-        return BudgetMatcher(self._index, self._state, self._judge, self._max_tokens)
+        return BudgetMatcher(self._index, self._state, self._filter, self._max_tokens)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
 
-from guided.fsm.language.lexer import DONE, Lexeme, WholeToken
-from guided.fsm.language.parser import END, Edge, Edges, Position
+from guided.fsm.language.lexer import DONE, LexerState, WholeToken
+from guided.fsm.language.parser import END, Edge, Edges, ParserState
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
 from guided.fsm.scan.trie import ROOT, Trie
 
@@ -17,7 +17,7 @@ MAX_DETOURS = 100
 MAX_STEPS = 100_000
 
 # A thread, and how far into a token it is.
-Place = tuple[Lexeme | bytes, Position, int]
+Place = tuple[LexerState | bytes, ParserState, int]
 
 _FINISHED: Place = (b"", END, ROOT)
 _REFUSED: Place = (DONE, END, ROOT)  # has no moves, so that passing it counts as a detour
@@ -54,7 +54,7 @@ class Speller:
         """The threads between atoms on a way from `thread` to the end: none if there is no way."""
         return [place[:2] for place, _ in self._path(thread, known) if place[2] == ROOT]
 
-    def pieces_to_finish(self, thread: Edge) -> list[Lexeme | bytes]:
+    def pieces_to_finish(self, thread: Edge) -> list[LexerState | bytes]:
         """The bytes and whole tokens on such a way."""
         return [read or place[0] for place, read in self._path(thread, {})]
 
@@ -104,46 +104,46 @@ def _search(
             return path[::-1]
         detours += place != expected
         if verdict is None and all(byte in trie.labels for byte in place[1].unavoidable_bytes()):
-            moves = [*_token_moves(scanner, place), *_moves(trie, place, last_resort)]
-            for rank, (following, read) in reversed(list(enumerate(moves))):
+            transitions = [*_token_moves(scanner, place), *_moves(trie, place, last_resort)]
+            for rank, (following, read) in reversed(list(enumerate(transitions))):
                 if following not in came_from:
                     came_from[following] = (place, read)
                     heappush(queue, (cost + detour_cost * (rank > 0), -len(came_from), following))
-            expected = moves[0][0] if moves else None
+            expected = transitions[0][0] if transitions else None
     return []
 
 
 def _token_moves(scanner: Scanner, place: Place) -> Iterator[tuple[Place, bytes]]:
-    lexeme, position, node = place
-    if not isinstance(lexeme, WholeToken) or node != ROOT:
+    lexer, parser, node = place
+    if not isinstance(lexer, WholeToken) or node != ROOT:
         return
-    may_go_on = scanner.scan(scanner.root, lexeme) is not NO_TOKENS
-    if (may_go_on or scanner.ends_of(lexeme)) and position.can_end:
+    may_go_on = scanner.scan(scanner.root, lexer) is not NO_TOKENS
+    if (may_go_on or scanner.ends_of(lexer)) and parser.can_end:
         yield _FINISHED, b""
     if may_go_on:
-        yield from (((*edge, ROOT), b"") for edge in position.expand())
+        yield from (((*edge, ROOT), b"") for edge in parser.expand())
 
 
 def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tuple[Place, bytes]]:
     """The places one byte on, those nearest to the end first."""
-    lexeme, position, node = place
+    lexer, parser, node = place
     steps = sorted(
-        _steps(trie, lexeme, node),
+        _steps(trie, lexer, node),
         key=lambda step: (*_distance(step[0]), trie.labels[step[1]] in last_resort),
     )
-    tried: Counter[Lexeme | bytes] = Counter()
+    tried: Counter[LexerState | bytes] = Counter()
     for rest, child in steps:
         if trie.first_child[child] == trie.first_child[child + 1]:
-            # Such bytes all lead to the same place, unless a reader tells them apart.
+            # Such bytes all lead to the same place, unless a capture tells them apart.
             tried[rest] += 1
-            if tried[rest] > 1 + position.reads:
+            if tried[rest] > 1 + parser.captures:
                 continue
         read = trie.labels[child : child + 1]
         nodes = [ROOT] if trie.token[child] >= 0 else []
         if trie.first_child[child] < trie.first_child[child + 1]:
             nodes.append(child)
-        if rest == b"" or (isinstance(rest, Lexeme) and rest.accepting):
-            reached = position.finish(read)
+        if rest == b"" or (isinstance(rest, LexerState) and rest.accepting):
+            reached = parser.finish(read)
             if reached is None:
                 yield _REFUSED, read
             else:
@@ -152,28 +152,28 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
                 for edge in reached.expand():
                     for start in nodes:
                         yield (*edge, start), read
-        if rest and not (isinstance(rest, Lexeme) and rest.spent):
-            inside = position.read(read)
+        if rest and not (isinstance(rest, LexerState) and rest.has_no_transitions):
+            inside = parser.read(read)
             for start in nodes:
                 yield (rest, inside, start), read
 
 
-def _steps(trie: Trie, lexeme: Lexeme | bytes, node: int) -> Iterator[tuple[Lexeme | bytes, int]]:
-    """What is left of `lexeme` at each child of `node` that it allows."""
+def _steps(
+    trie: Trie, lexer: LexerState | bytes, node: int
+) -> Iterator[tuple[LexerState | bytes, int]]:
+    """What is left of `lexer` at each child of `node` that it allows."""
     first, stop = trie.first_child[node], trie.first_child[node + 1]
-    if isinstance(lexeme, bytes):
-        if (child := trie.labels.find(lexeme[0], first, stop)) >= 0:
-            yield lexeme[1:], child
+    if isinstance(lexer, bytes):
+        if (child := trie.labels.find(lexer[0], first, stop)) >= 0:
+            yield lexer[1:], child
         return
-    table, targets = lexeme.moves or lexeme.expand()
+    table, targets = lexer.transitions or lexer.expand()
     for child, move in enumerate(trie.labels[first:stop].translate(table), first):
         if (target := targets[move]) is not None:
             yield target, child
 
 
-def _distance(lexeme: Lexeme | bytes) -> tuple[int, bool]:
+def _distance(lexer: LexerState | bytes) -> tuple[int, bool]:
     return (
-        (len(lexeme), True)
-        if isinstance(lexeme, bytes)
-        else (lexeme.shortest(), not lexeme.accepting)
+        (len(lexer), True) if isinstance(lexer, bytes) else (lexer.shortest(), not lexer.accepting)
     )

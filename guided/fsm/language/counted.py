@@ -1,15 +1,15 @@
-"""A lexeme with bounds on its length in characters."""
+"""A lexer state with bounds on its length in characters."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from functools import partial
 
-from guided.fsm.language.lexer import UNBOUNDED, Lexeme, Moves
+from guided.fsm.language.lexer import UNBOUNDED, LexerState, Transitions
 from guided.util.memo import AUTOMATA
 
 
-class Counted(Lexeme):
+class Counted(LexerState):
     """The completions of `base` that have `least` to `most` characters.
 
     The count is kept beside the automaton, not in it, so that every count shares the scan of
@@ -18,33 +18,33 @@ class Counted(Lexeme):
 
     __slots__ = ("base", "least", "most")
 
-    def __init__(self, base: Lexeme, least: int, most: int) -> None:
+    def __init__(self, base: LexerState, least: int, most: int) -> None:
         super().__init__(base.accepting and least == 0, ends_character=base.ends_character)
         self.base = base
         self.least = least
         self.most = most
 
-    def find_moves(self) -> Moves:
-        table, targets = self.base.moves or self.base.expand()
-        return Moves(
+    def find_transitions(self) -> Transitions:
+        table, targets = self.base.transitions or self.base.expand()
+        return Transitions(
             table,
             tuple(target and self.after(target, target.ends_character) for target in targets),
         )
 
-    def feed(self, data: bytes, ends: list[int]) -> Lexeme | None:
-        # Walks the base, so that no lexeme is made for the counts within a token.
-        lexeme = self.base
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | None:
+        # Walks the base, so that no lexer state is made for the counts within a token.
+        lexer = self.base
         count = 0
         for length, byte in enumerate(data, 1):
-            table, targets = lexeme.moves or lexeme.expand()
+            table, targets = lexer.transitions or lexer.expand()
             target = targets[table[byte]]
             if target is None:
                 return None
-            lexeme = target
-            count += lexeme.ends_character
-            if lexeme.accepting and self.least <= count <= self.most:
+            lexer = target
+            count += lexer.ends_character
+            if lexer.accepting and self.least <= count <= self.most:
                 ends.append(length)
-        return None if lexeme.spent else self.after(lexeme, count)
+        return None if lexer.has_no_transitions else self.after(lexer, count)
 
     def shortest(self) -> int:
         base, least = self.base, self.least
@@ -56,17 +56,17 @@ class Counted(Lexeme):
             low, high = high + 1, 2 * high - least + 1
         return low + bisect_left(range(low, high), True, key=partial(base.fits, least))
 
-    def state_length(self) -> float | None:
-        length = self.base.state_length()
+    def min_bytes(self) -> float | None:
+        length = self.base.min_bytes()
         if length is None or self.least == 0:
             return length
-        is_run = self.base in (self.base.moves or self.base.expand()).targets
+        is_run = self.base in (self.base.transitions or self.base.expand()).targets
         return length + self.least if is_run and self.base.shortest() == 0 else None
 
-    def reach(self) -> float:
-        return self.least + self.base.reach()
+    def max_min_bytes(self) -> float:
+        return self.least + self.base.max_min_bytes()
 
-    def after(self, base: Lexeme, count: int) -> Lexeme | None:
+    def after(self, base: LexerState, count: int) -> LexerState | None:
         """What is left once `count` characters have led to `base`."""
         least = self.least - count if self.least > count else 0
         most = self.most if self.most == UNBOUNDED else self.most - count
@@ -76,12 +76,12 @@ class Counted(Lexeme):
         return counted(base, least, most) if base.fits(least, most) else None
 
 
-_interned: dict[tuple[Lexeme, int, int], Lexeme] = {}
+_interned: dict[tuple[LexerState, int, int], LexerState] = {}
 
 
-def counted(base: Lexeme, least: int, most: int) -> Lexeme:
+def counted(base: LexerState, least: int, most: int) -> LexerState:
     """`base`, which must have a completion of `least` to `most` characters, held to those."""
-    if base.spent or (least == 0 and most == UNBOUNDED):
+    if base.has_no_transitions or (least == 0 and most == UNBOUNDED):
         return base
     key = (base, least, most)
     return _interned.get(key) or AUTOMATA.store(_interned, key, Counted(base, least, most), 300)

@@ -1,4 +1,4 @@
-"""How many bytes it takes to finish a lexeme.
+"""How many bytes it takes to finish a lexer state.
 
 A length is *sure* if it is a whole number: a completion that short exists, and has only bytes that
 every byte-level vocabulary holds. Any other has `DOUBT` added, which sums and minima then carry
@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator
 from typing import cast
 
 from guided.errors import LimitError
-from guided.fsm.language.lexer import Hole, Lexeme, WholeToken
-from guided.fsm.language.parser import END, Position, Stretch
-from guided.util.memo import AUTOMATA, STATES, Ledger
+from guided.fsm.language.lexer import Hole, LexerState, WholeToken
+from guided.fsm.language.parser import END, ParserState, Stretch
+from guided.util.memo import AUTOMATA, STATES, CacheAccount
 
 DOUBT = 2.0**-24
 # No longer completion is ever written out, so none counts as known.
 MAX_LENGTH = 1 << 18
-# Where a lexeme cannot say its length outright, it is followed for at most this far.
+# Where a lexer state cannot say its length outright, it is followed for at most this far.
 _MAX_FOLLOWED = 4096
 
 # In the order in which a completion prefers them: runs of the first few make long tokens.
@@ -40,121 +40,122 @@ COMMON_BYTES = bytes(
 _IS_COMMON = bytes(byte in COMMON_BYTES for byte in range(256))
 PREFERRED_BYTES = bytes(dict.fromkeys([*COMMON_BYTES, *range(256)]))
 
-_shortest_texts: dict[Lexeme, bytes] = {}
+_shortest_texts: dict[LexerState, bytes] = {}
 
 
 def is_sure(length: float) -> bool:
     return length % 1 == 0 and length <= MAX_LENGTH
 
 
-def length_of(lexeme: Lexeme | bytes) -> float:
+def length_of(lexer: LexerState | bytes) -> float:
     """The length of the completion that `best_step` leads along."""
-    if isinstance(lexeme, bytes):
-        return len(lexeme) + DOUBT if 0 in lexeme.translate(_IS_COMMON) else len(lexeme)
-    if lexeme.length is not None:
-        return lexeme.length
-    path: list[tuple[Lexeme, float]] = []
+    if isinstance(lexer, bytes):
+        return len(lexer) + DOUBT if 0 in lexer.translate(_IS_COMMON) else len(lexer)
+    if lexer.length is not None:
+        return lexer.length
+    path: list[tuple[LexerState, float]] = []
     length: float | None
-    while (length := lexeme.length) is None:
-        if lexeme.accepting:
-            lexeme.length = 0
-        elif (stated := lexeme.state_length()) is not None:
-            lexeme.length = stated
-        elif lexeme.shortest() > _MAX_FOLLOWED:
-            lexeme.length = lexeme.shortest() + DOUBT
+    while (length := lexer.length) is None:
+        if lexer.accepting:
+            lexer.length = 0
+        elif (stated := lexer.min_bytes()) is not None:
+            lexer.length = stated
+        elif lexer.shortest() > _MAX_FOLLOWED:
+            lexer.length = lexer.shortest() + DOUBT
         else:
-            byte, rest = best_step(lexeme)
-            path.append((lexeme, 1 if byte in COMMON_BYTES else 1 + DOUBT))
-            lexeme = rest
+            byte, rest = best_step(lexer)
+            path.append((lexer, 1 if byte in COMMON_BYTES else 1 + DOUBT))
+            lexer = rest
     for passed, step in reversed(path):
         passed.length = length = length + step
     return length
 
 
-def best_step(lexeme: Lexeme) -> tuple[int, Lexeme]:
-    """The byte that brings a lexeme nearest to its end, and what is then left."""
-    table, targets = lexeme.moves or lexeme.expand()
-    moves = PREFERRED_BYTES.translate(table)
+def best_step(lexer: LexerState) -> tuple[int, LexerState]:
+    """The byte that brings a lexer state nearest to its end, and what is then left."""
+    table, targets = lexer.transitions or lexer.expand()
+    transitions = PREFERRED_BYTES.translate(table)
     *_, rank, rest = min(
         # Within a character, `shortest` still counts it.
         (target.shortest() + target.ends_character, not target.ends_character, rank, target)
         for move, target in enumerate(targets)
-        if target is not None and (rank := moves.find(move)) >= 0
+        if target is not None and (rank := transitions.find(move)) >= 0
     )
     return PREFERRED_BYTES[rank], rest
 
 
-def shortest_text(lexeme: Lexeme) -> bytes:
+def shortest_text(lexer: LexerState) -> bytes:
     """The completion that `best_step` leads along."""
-    text, rest = b"", lexeme
+    text, rest = b"", lexer
     while (known := b"" if rest.accepting else _shortest_texts.get(rest)) is None:
         byte, rest = best_step(rest)
         text += bytes([byte])
     if not text:
         return known
-    return AUTOMATA.store(_shortest_texts, lexeme, text + known, 150 + len(text) + len(known))
+    return AUTOMATA.store(_shortest_texts, lexer, text + known, 150 + len(text) + len(known))
 
 
 _MAX_STEPS = 1_000_000
 
 
 class Distances:
-    """Sums the shortcuts of positions. A distance is sure or in doubt, as in `lengths.py`."""
+    """Sums the distance edges of parser states. A distance is sure or in doubt, as in `lengths.py`."""
 
     def __init__(
-        self, ledger: Ledger, has_token: Callable[[WholeToken, Position], bool] | None
+        self, account: CacheAccount, has_token: Callable[[WholeToken, ParserState], bool] | None
     ) -> None:
-        self._ledger = ledger
+        self._account = account
         self._has_token = has_token
-        self.known: dict[Position, float] = {}
+        self.known: dict[ParserState, float] = {}
 
-    def of(self, position: Position) -> float:
-        """A loop, since what follows a position may be nested any number of levels deep."""
+    def of(self, parser: ParserState) -> float:
+        """A loop, since what follows a parser state may be nested any number of levels deep."""
         known = self.known
-        distance = 0 if position is END else known.get(position)
+        distance = 0 if parser is END else known.get(parser)
         if distance is not None:
             return distance
-        first = position.shortcuts()
+        first = parser.distance_edges()
         if len(first) == 1 and isinstance(stretch := first[0][0], (int, float)):  # the usual case
             then = first[0][1]
             if (beyond := 0 if then is END else known.get(then)) is not None:
-                return self._ledger.store(known, position, stretch + beyond, 300)
-        # A position, its shortcuts yet to be summed, its best sum, and the stretch in hand.
-        waiting: list[tuple[Position, Iterator[tuple[Stretch, Position]], float, float]] = []
-        shortcuts, best = iter(first), math.inf
+                return self._account.store(known, parser, stretch + beyond, 300)
+        # A parser state, its distance edges yet to be summed, its best sum, and the stretch in
+        # hand.
+        waiting: list[tuple[ParserState, Iterator[tuple[Stretch, ParserState]], float, float]] = []
+        distance_edges, best = iter(first), math.inf
         for _ in range(_MAX_STEPS):
-            for stretch, then in shortcuts:
+            for stretch, then in distance_edges:
                 if not isinstance(stretch, (int, float)):
                     stretch, then = self.measure(stretch, then)
                 beyond = 0 if then is END else known.get(then)
                 if beyond is None:
-                    waiting.append((position, shortcuts, best, stretch))
-                    position, shortcuts, best = then, iter(then.shortcuts()), math.inf
+                    waiting.append((parser, distance_edges, best, stretch))
+                    parser, distance_edges, best = then, iter(then.distance_edges()), math.inf
                     break
                 if stretch + beyond < best:
                     best = stretch + beyond
             else:
-                beyond = self._ledger.store(known, position, best, 300)
+                beyond = self._account.store(known, parser, best, 300)
                 if not waiting:
                     return beyond
-                position, shortcuts, best, stretch = waiting.pop()
+                parser, distance_edges, best, stretch = waiting.pop()
                 best = min(best, stretch + beyond)
         raise LimitError(f"measuring the shortest output takes over {_MAX_STEPS:,} steps")
 
-    def measure(self, stretch: Lexeme | bytes, then: Position) -> tuple[float, Position]:
-        """The length of an edge, and a position that tells the rest."""
+    def measure(self, stretch: LexerState | bytes, then: ParserState) -> tuple[float, ParserState]:
+        """The length of an edge, and a parser state that tells the rest."""
         if isinstance(stretch, Hole):
             return 0, END
         if isinstance(stretch, WholeToken):
             if self._has_token is None:
                 return 1 + DOUBT, then
             return 1 if self._has_token(stretch, then) else math.inf, then
-        if not then.reads:
+        if not then.captures:
             return length_of(stretch), then
-        length = cast(Lexeme, stretch).plenty().length + 1
-        return length if length < math.inf else length_of(stretch) + DOUBT, then.stand_in()
+        length = cast(LexerState, stretch).fresh_texts().length + 1
+        return length if length < math.inf else length_of(stretch) + DOUBT, then.default()
 
 
-def distance_of(position: Position) -> float:
+def distance_of(parser: ParserState) -> float:
     """The distance to the end, with no vocabulary in view."""
-    return Distances(Ledger(STATES), None).of(position)
+    return Distances(CacheAccount(STATES), None).of(parser)

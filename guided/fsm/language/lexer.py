@@ -1,4 +1,4 @@
-"""Lexemes: states of byte-level automata that are built as they are visited."""
+"""Lexer states: states of byte-level automata that are built as they are visited."""
 
 from __future__ import annotations
 
@@ -11,122 +11,124 @@ from guided.util.memo import AUTOMATA
 
 UNBOUNDED = 1 << 62
 MAX_CHARACTER_BYTES = 12  # as two escaped surrogates
-PLENTY = 1 << 24  # more texts than a reader ever awaits
+MANY_TEXTS = 1 << 24  # more texts than a capture ever awaits
 
 
-class Moves(NamedTuple):
+class Transitions(NamedTuple):
     """Where each byte leads: `targets[table[byte]]`. Target 0 is None, for a byte not allowed."""
 
     table: bytes
-    targets: tuple[Lexeme | None, ...]
+    targets: tuple[LexerState | None, ...]
 
 
-NO_MOVES = Moves(bytes(256), (None,))
+NO_TRANSITIONS = Transitions(bytes(256), (None,))
 
 
-class Plenty(NamedTuple):
-    """Within how many common bytes, its delimiter aside, a lexeme has `PLENTY` distinct texts."""
+class FreshTexts(NamedTuple):
+    """Within how many common bytes, its delimiter aside, a lexer state has `MANY_TEXTS` distinct texts."""
 
     length: float
     reach: float  # the same, after whatever whole characters
 
 
-NO_PLENTY = Plenty(math.inf, math.inf)
+NO_FRESH_TEXTS = FreshTexts(math.inf, math.inf)
 
 
-class Lexeme:
+class LexerState:
     """One state of an automaton over bytes. Every state can still reach an accepting one.
 
-    Where a lexeme is expected, `bytes` stand for a literal: the text that is left of it.
+    Where a lexer state is expected, `bytes` stand for a literal: the text that is left of it.
     """
 
-    __slots__ = ("accepting", "ends_character", "length", "moves", "spent")
+    __slots__ = ("accepting", "ends_character", "has_no_transitions", "length", "transitions")
 
-    def __init__(self, accepting: bool, spent: bool = False, ends_character: bool = False) -> None:
+    def __init__(
+        self, accepting: bool, has_no_transitions: bool = False, ends_character: bool = False
+    ) -> None:
         self.accepting = accepting
-        self.spent = spent  # known to have no moves
+        self.has_no_transitions = has_no_transitions  # known to have no moves
         self.ends_character = ends_character  # arriving here adds one to a `Counted` length
-        self.moves: Moves | None = None
+        self.transitions: Transitions | None = None
         self.length: float | None = None  # kept here by `lengths.py`
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         raise NotImplementedError
 
-    def expand(self) -> Moves:
-        """Find and keep the moves. Hot loops write `lexeme.moves or lexeme.expand()`."""
-        moves = self.find_moves()
-        AUTOMATA.track(self, 200 + 8 * len(moves.targets))
-        self.moves = moves
-        return moves
+    def expand(self) -> Transitions:
+        """Find and keep the moves. Hot loops write `lexer.transitions or lexer.expand()`."""
+        transitions = self.find_transitions()
+        AUTOMATA.track(self, 200 + 8 * len(transitions.targets))
+        self.transitions = transitions
+        return transitions
 
     def clear(self) -> None:
-        self.moves = None
+        self.transitions = None
 
-    def step(self, byte: int) -> Lexeme | None:
-        table, targets = self.moves or self.expand()
+    def step(self, byte: int) -> LexerState | None:
+        table, targets = self.transitions or self.expand()
         return targets[table[byte]]
 
-    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
-        """Read `data`, and return what is left of the lexeme if more may follow.
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
+        """Read `data`, and return what is left of the lexer state if more may follow.
 
-        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexeme.
+        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexer state.
         """
-        lexeme = self
-        table, targets = self.moves or self.expand()
+        lexer = self
+        table, targets = self.transitions or self.expand()
         length = 0
         for byte in data:
             length += 1  # noqa: SIM113 - quicker than `enumerate` over so few
             target = targets[table[byte]]
-            if target is not lexeme:
+            if target is not lexer:
                 if target is None:
                     return None
-                lexeme = target
+                lexer = target
                 if length < len(data):
-                    table, targets = lexeme.moves or lexeme.expand()
-            if lexeme.accepting:
+                    table, targets = lexer.transitions or lexer.expand()
+            if lexer.accepting:
                 ends.append(length)
-        return None if lexeme.spent else lexeme
+        return None if lexer.has_no_transitions else lexer
 
-    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
         """The same language as a union of (head, tail) pairs, if those scan more cheaply.
 
         A head such as `[a-z]*` recurs in many patterns, so its scan is usually known already.
         """
         return ()
 
-    def bracket(self) -> tuple[Lexeme, Lexeme] | None:
-        """A subset and a superset that other lexemes share. If they scan alike, so does this."""
+    def approximations(self) -> tuple[LexerState, LexerState] | None:
+        """A subset and a superset that other lexer states share. If they scan alike, so does this."""
         return None
 
     def shortest(self) -> int:
-        """The fewest characters that complete this lexeme: exact, if it can be `Counted`."""
+        """The fewest characters that complete this lexer state: exact, if it can be `Counted`."""
         raise NotImplementedError
 
     def fits(self, least: int, most: int) -> bool:
         """Whether some completion has `least` to `most` characters. Only `Counted` asks."""
         raise NotImplementedError
 
-    def state_length(self) -> float | None:
+    def min_bytes(self) -> float | None:
         """The bytes of the shortest completion, if they are known without following it."""
         return None
 
-    def reach(self) -> float:
+    def max_min_bytes(self) -> float:
         """A sure bound on the length of the shortest completion, after whatever bytes."""
         return math.inf
 
-    def plenty(self) -> Plenty:
-        """Asked of a reader's lexeme, whose shortest texts may all be refused."""
-        return NO_PLENTY
+    def fresh_texts(self) -> FreshTexts:
+        """Asked of a capture's lexer state, whose shortest texts may all be refused."""
+        return NO_FRESH_TEXTS
 
     def takes_any_text(self) -> bool:
         return False
 
 
-class _Done(Lexeme):
+class _Done(LexerState):
     __slots__ = ()
 
-    def find_moves(self) -> Moves:
-        return NO_MOVES
+    def find_transitions(self) -> Transitions:
+        return NO_TRANSITIONS
 
     def shortest(self) -> int:
         return 0
@@ -135,23 +137,23 @@ class _Done(Lexeme):
         return least <= 0 <= most
 
 
-DONE: Lexeme = _Done(accepting=True, spent=True)
+DONE: LexerState = _Done(accepting=True, has_no_transitions=True)
 
 
-class Prefixed(Lexeme):
-    """One byte, such as an opening quote, and then another lexeme."""
+class Prefixed(LexerState):
+    """One byte, such as an opening quote, and then another lexer state."""
 
     __slots__ = ("byte", "rest")
 
-    def __init__(self, byte: int, rest: Lexeme) -> None:
+    def __init__(self, byte: int, rest: LexerState) -> None:
         super().__init__(accepting=False)
         self.byte = byte
         self.rest = rest
 
-    def find_moves(self) -> Moves:
-        return Moves(bytes(self.byte) + b"\1" + bytes(255 - self.byte), (None, self.rest))
+    def find_transitions(self) -> Transitions:
+        return Transitions(bytes(self.byte) + b"\1" + bytes(255 - self.byte), (None, self.rest))
 
-    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
         if data[0] != self.byte:
             return None
         rest_ends = [0] if self.rest.accepting else []
@@ -160,29 +162,29 @@ class Prefixed(Lexeme):
             ends.append(length + 1)
         return left
 
-    def parts(self) -> Sequence[tuple[Lexeme | bytes, Lexeme | bytes]]:
+    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
         return ((bytes([self.byte]), self.rest),)
 
     def shortest(self) -> int:
         return self.rest.shortest()
 
-    def state_length(self) -> float | None:
-        length = self.rest.state_length()
+    def min_bytes(self) -> float | None:
+        length = self.rest.min_bytes()
         return None if length is None else length + 1
 
-    def reach(self) -> float:
-        return self.rest.reach() + 1
+    def max_min_bytes(self) -> float:
+        return self.rest.max_min_bytes() + 1
 
 
-_prefixed: dict[tuple[int, Lexeme], Lexeme] = {}
+_prefixed: dict[tuple[int, LexerState], LexerState] = {}
 
 
-def prefixed(byte: int, rest: Lexeme) -> Lexeme:
+def prefixed(byte: int, rest: LexerState) -> LexerState:
     key = (byte, rest)
     return _prefixed.get(key) or AUTOMATA.store(_prefixed, key, Prefixed(byte, rest), 200)
 
 
-class WholeToken(Lexeme):
+class WholeToken(LexerState):
     """Any one of `tokens`, given by id or by name; or, if `negated`, any other.
 
     It reads no bytes, so it can only be taken from a state's own threads, between two tokens.
@@ -196,13 +198,13 @@ class WholeToken(Lexeme):
         self.tokens = frozenset(tokens)
         self.negated = negated
 
-    def find_moves(self) -> Moves:
-        return NO_MOVES
+    def find_transitions(self) -> Transitions:
+        return NO_TRANSITIONS
 
     def shortest(self) -> int:
         return 1
 
-    def state_length(self) -> float:
+    def min_bytes(self) -> float:
         return 1
 
 
@@ -220,8 +222,8 @@ class PlacesTokens(Protocol):
     def token_places(self) -> Iterable[TokenPlace]: ...
 
 
-class Hole(Lexeme):
-    """Stands on an edge of an outline for whatever lies beyond, which no `barred` byte begins."""
+class Hole(LexerState):
+    """Stands on an edge of a template for whatever lies beyond, which no `barred` byte begins."""
 
     __slots__ = ("barred", "number")
 
@@ -230,8 +232,8 @@ class Hole(Lexeme):
         self.number = number
         self.barred = barred
 
-    def find_moves(self) -> Moves:
-        return NO_MOVES
+    def find_transitions(self) -> Transitions:
+        return NO_TRANSITIONS
 
 
 hole = cache(Hole)

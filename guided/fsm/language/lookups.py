@@ -12,8 +12,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from typing import cast
 
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of
-from guided.fsm.language.lexer import Lexeme, Moves
-from guided.fsm.language.parser import END, Edge, Edges, Position, Reader, Shortcuts
+from guided.fsm.language.lexer import LexerState, Transitions
+from guided.fsm.language.parser import END, Capture, DistanceEdges, Edge, Edges, ParserState
 from guided.fsm.language.words import NOT_UTF8, branches
 from guided.util.memo import AUTOMATA
 
@@ -46,7 +46,7 @@ class Dictionary:
         is_common = is_sure(length_of(b"".join(self.texts)) % 1)
         self.reach = max(map(len, self.texts), default=0) if is_common else math.inf
         self._bits: dict[tuple[int, int], int] = {}
-        self._lexemes: dict[tuple[int, int, int], Entries] = {}
+        self._lexers: dict[tuple[int, int, int], Entries] = {}
 
     def bits(self, start: int, stop: int) -> int:
         """A bit for each word that `texts[start:stop]` spell."""
@@ -64,19 +64,19 @@ class Dictionary:
         if not words:
             return None
         key = (start, depth, words)
-        return self._lexemes.get(key) or AUTOMATA.store(
-            self._lexemes, key, Entries(self, start, stop, depth, words), 300 + len(self.texts) // 8
+        return self._lexers.get(key) or AUTOMATA.store(
+            self._lexers, key, Entries(self, start, stop, depth, words), 300 + len(self.texts) // 8
         )
 
 
-class Entries(Lexeme):
+class Entries(LexerState):
     """Those of `texts[start:stop]` that spell one of `words`, after their first `depth` bytes."""
 
     __slots__ = ("depth", "dictionary", "only", "start", "stop", "words")
 
     def __init__(self, dictionary: Dictionary, start: int, stop: int, depth: int, words: int):
         is_whole = len(dictionary.texts[start]) == depth
-        super().__init__(accepting=is_whole, spent=is_whole)
+        super().__init__(accepting=is_whole, has_no_transitions=is_whole)
         self.dictionary = dictionary
         self.start = start
         self.stop = stop
@@ -103,7 +103,7 @@ class Entries(Lexeme):
         stop = bisect_left(texts, read + NOT_UTF8, start, self.stop)
         return self.dictionary.entries(start, stop, len(read), self.words) if start < stop else None
 
-    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
         rest = self.after(data)
         if rest is None:  # but `data` may run past the end of the text that sorts just before it
             texts, depth = self.dictionary.texts, self.depth
@@ -118,47 +118,47 @@ class Entries(Lexeme):
             return None
         return rest if rest.only is None else rest.only[0]
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         table = bytearray(256)
-        targets: list[Lexeme | None] = [None]
+        targets: list[LexerState | None] = [None]
         for byte, start, stop in branches(self.dictionary.texts, self.start, self.stop, self.depth):
             if target := self.dictionary.entries(start, stop, self.depth + 1, self.words):
                 table[byte] = len(targets)
                 targets.append(target)
-        return Moves(bytes(table), tuple(targets))
+        return Transitions(bytes(table), tuple(targets))
 
     def shortest(self) -> int:
         return min(len(rest) for rest, _ in self.rests(numbers_in(self.words)))
 
-    def reach(self) -> float:
+    def max_min_bytes(self) -> float:
         return self.dictionary.reach
 
 
-class Destinations(Position):
+class Destinations(ParserState):
     """Where each word leads."""
 
     __slots__ = ()
 
-    def after_word(self, number: int) -> Position:
+    def after_word(self, number: int) -> ParserState:
         raise NotImplementedError
 
-    def farthest(self) -> Position:
-        """A position at least as far from the end as any word's. Only its distance is asked."""
+    def farthest(self) -> ParserState:
+        """A parser state at least as far from the end as any word's. Only its distance is asked."""
         return _UNKNOWN
 
 
-class _Unknown(Position):
+class _Unknown(ParserState):
     __slots__ = ()
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((DOUBT, END),)
 
 
 _UNKNOWN = _Unknown()
 
 
-class Lookup(Reader):
-    """The far end of an edge whose lexeme is `entries`."""
+class Lookup(Capture):
+    """The far end of an edge whose lexer state is `entries`."""
 
     __slots__ = ("destinations", "entries")
 
@@ -170,26 +170,26 @@ class Lookup(Reader):
         after_word = self.destinations.after_word
         return tuple([(rest, after_word(number)) for rest, number in self.entries.rests(numbers)])
 
-    def read(self, data: bytes) -> Position:
+    def read(self, data: bytes) -> ParserState:
         entries = self.entries.after(data)
         assert entries is not None
         if entries.only is None:
             return Lookup(entries, self.destinations)
         return self.destinations.after_word(entries.only[1])
 
-    def finish(self, data: bytes) -> Position:
+    def finish(self, data: bytes) -> ParserState:
         return self.read(data)
 
-    def awaited(self) -> Collection[str]:
+    def special_cases(self) -> Collection[str]:
         return ()
 
-    def stand_in(self) -> Position:
+    def default(self) -> ParserState:
         return self.destinations.farthest()
 
     def merge_key(self) -> Hashable:
         return self.destinations.merge_key()
 
-    def merged(self, others: Sequence[Position]) -> Position:
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
         merged = self.destinations.merged([cast(Lookup, each).destinations for each in others])
         return Lookup(self.entries, cast(Destinations, merged))
 

@@ -5,89 +5,87 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from guided.fsm.language.lookups import Destinations, Lookup
-from guided.fsm.language.parser import END, Edges, Position, Reader, Shortcuts
+from guided.fsm.language.parser import END, Capture, DistanceEdges, Edges, ParserState
 from guided.util.work import tick
 
-# A long text may pass through any number of positions.
+# A long text may pass through any number of parser states.
 _MAX_KNOWN = 4096
 
 
 class NonEmpty:
-    """Walks a part's own positions, and adds `then` wherever it may end after some text."""
+    """Walks a part's own parser states, and adds `then` wherever it may end after some text."""
 
-    def __init__(self, then: Position) -> None:
+    def __init__(self, then: ParserState) -> None:
         self.then = then
-        self._known: dict[Position, Position] = {}
+        self._known: dict[ParserState, ParserState] = {}
 
-    def wrap(self, position: Position) -> Position:
-        if isinstance(position, Lookup):
-            return Lookup(position.entries, _DestinationsWithin(position.destinations, self))
-        if isinstance(position, Reader):
-            return _ReaderWithin(position, self)
+    def wrap(self, parser: ParserState) -> ParserState:
+        if isinstance(parser, Lookup):
+            return Lookup(parser.entries, _DestinationsWithin(parser.destinations, self))
+        if isinstance(parser, Capture):
+            return _CaptureWithin(parser, self)
         if len(self._known) > _MAX_KNOWN:
             self._known.clear()
-        return self._known.get(position) or self._known.setdefault(
-            position, _Within(position, self)
-        )
+        return self._known.get(parser) or self._known.setdefault(parser, _Within(parser, self))
 
-    def edges_from(self, position: Position) -> Edges:
+    def edges_from(self, parser: ParserState) -> Edges:
         tick()
-        return tuple([(lexeme, self.wrap(target)) for lexeme, target in position.expand()])
+        return tuple([(lexer, self.wrap(target)) for lexer, target in parser.expand()])
 
 
-class _Within(Position):
-    __slots__ = ("inner", "part")
+class _Within(ParserState):
+    __slots__ = ("inner", "term")
 
-    def __init__(self, inner: Position, part: NonEmpty) -> None:
+    def __init__(self, inner: ParserState, term: NonEmpty) -> None:
         self.edges = None
         self.inner = inner
-        self.part = part
+        self.term = term
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
-        return self.inner.can_end and self.part.then.can_end
+        return self.inner.can_end and self.term.then.can_end
 
     def find_edges(self) -> Edges:
-        leaving = self.part.then.expand() if self.inner.can_end else ()
-        return leaving + self.part.edges_from(self.inner)
+        leaving = self.term.then.expand() if self.inner.can_end else ()
+        return leaving + self.term.edges_from(self.inner)
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         if self.inner is END:
-            return ((0, self.part.then),)
-        return [(stretch, self.part.wrap(then)) for stretch, then in self.inner.shortcuts()]
+            return ((0, self.term.then),)
+        return [(stretch, self.term.wrap(then)) for stretch, then in self.inner.distance_edges()]
 
 
 class _DestinationsWithin(Destinations):
-    __slots__ = ("inner", "part")
+    __slots__ = ("inner", "term")
 
-    def __init__(self, inner: Destinations, part: NonEmpty) -> None:
+    def __init__(self, inner: Destinations, term: NonEmpty) -> None:
         self.inner = inner
-        self.part = part
+        self.term = term
 
-    def after_word(self, number: int) -> Position:
-        return self.part.wrap(self.inner.after_word(number))
+    def after_word(self, number: int) -> ParserState:
+        return self.term.wrap(self.inner.after_word(number))
 
-    def farthest(self) -> Position:
-        return self.part.wrap(self.inner.farthest())
+    def farthest(self) -> ParserState:
+        return self.term.wrap(self.inner.farthest())
 
 
-class _ReaderWithin(Reader):
-    __slots__ = ("decode", "delimiter", "inner", "part", "pending")
+class _CaptureWithin(Capture):
+    __slots__ = ("decode", "delimiter", "inner", "pending", "term")
 
-    def __init__(self, inner: Reader, part: NonEmpty) -> None:
+    def __init__(self, inner: Capture, term: NonEmpty) -> None:
         self.inner = inner
-        self.part = part
+        self.term = term
         self.delimiter, self.decode, self.pending = inner.delimiter, inner.decode, inner.pending
 
-    def awaited(self) -> Collection[str]:
-        return self.inner.awaited()
+    def special_cases(self) -> Collection[str]:
+        return self.inner.special_cases()
 
-    def read(self, data: bytes) -> Position:
-        return self.part.wrap(self.inner.read(data))
+    def read(self, data: bytes) -> ParserState:
+        return self.term.wrap(self.inner.read(data))
 
-    def finish(self, data: bytes) -> Position | None:
+    def finish(self, data: bytes) -> ParserState | None:
         reached = self.inner.finish(data)
-        return reached and self.part.wrap(reached)
+        return reached and self.term.wrap(reached)
 
-    def stand_in(self) -> Position:
-        return self.part.wrap(self.inner.stand_in())
+    def default(self) -> ParserState:
+        return self.term.wrap(self.inner.default())

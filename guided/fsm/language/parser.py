@@ -1,37 +1,37 @@
-"""Positions: the places between lexemes. They are all that a front end gives the engine."""
+"""Parser states: the places between lexer states. They are all that a front end gives the engine."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
-from guided.fsm.language.lexer import Lexeme, hole
-from guided.util.memo import Ledger
+from guided.fsm.language.lexer import LexerState, hole
+from guided.util.memo import CacheAccount
 from guided.util.work import check_work
 
-Edge: TypeAlias = "tuple[Lexeme | bytes, Position]"
+Edge: TypeAlias = "tuple[LexerState | bytes, ParserState]"
 Edges: TypeAlias = "tuple[Edge, ...]"
-# A shortcut passes over a lexeme, as an edge does, or over any text of so many bytes.
-Stretch: TypeAlias = "Lexeme | bytes | float"
-Shortcuts: TypeAlias = "Sequence[tuple[Stretch, Position]]"
+# A distance edge passes over a lexer state, as an edge does, or over any text of so many bytes.
+Stretch: TypeAlias = "LexerState | bytes | float"
+DistanceEdges: TypeAlias = "Sequence[tuple[Stretch, ParserState]]"
 
 # Where there are more, one step may take long enough to need watching.
 _MANY_EDGES = 64
 
 
-class Position:
+class ParserState:
     """A place from which the text can be completed.
 
-    An edge always reads at least one byte. If its lexeme also matches the empty text, the front
-    end adds what lies beyond to this position itself. The first edge is on a short way to finish:
-    always taking it must lead to the end.
+    An edge always reads at least one byte. If its lexer state also matches the empty text, the
+    front end adds what lies beyond to this parser state itself. The first edge is on a short way to
+    finish: always taking it must lead to the end.
     """
 
     __slots__ = ("edges",)
 
     can_end = False
-    reads: ClassVar[bool] = False
-    may_have_outlines = False
+    captures: ClassVar[bool] = False
+    may_have_templates = False
     edges: Edges | None
 
     def __init__(self) -> None:
@@ -41,52 +41,52 @@ class Position:
         raise NotImplementedError
 
     def expand(self) -> Edges:
-        """Find and keep the edges. Hot loops write `position.edges or position.expand()`."""
+        """Find and keep the edges. Hot loops write `parser.edges or parser.expand()`."""
         edges = self.edges
         if edges is None:
             edges = self.edges = self.find_edges()
         return edges
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         """Ways towards the end, the shortest among them. They must never lead in a circle.
 
         A budget asks for them at every step, so they should skip as much as is cheaply known.
         """
         return ((0, END),) if self.can_end else self.expand()[:1]
 
-    def read(self, data: bytes) -> Position:
-        """Where an edge leads after more of its lexeme. Only a `Reader` cares."""
+    def read(self, data: bytes) -> ParserState:
+        """Where an edge leads after more of its lexer state. Only a `Capture` cares."""
         return self
 
-    def finish(self, data: bytes) -> Position | None:
-        """Where an edge leads if `data` is the last of its lexeme."""
+    def finish(self, data: bytes) -> ParserState | None:
+        """Where an edge leads if `data` is the last of its lexer state."""
         return self
 
-    def stand_in(self) -> Position:
+    def default(self) -> ParserState:
         return self
 
-    def outlines(self) -> Sequence[Outlined | Position] | None:
-        """Pieces that together allow what this position does. A reader speaks for its stand-in."""
+    def templates(self) -> Sequence[FilledTemplate | ParserState] | None:
+        """Pieces that together allow what this parser state does. A capture speaks for its default."""
         return None
 
     def clear(self) -> None:
-        """Called on a start position when its index drops it. It must stay usable."""
+        """Called on a start parser state when its index drops it. It must stay usable."""
 
     def unavoidable_bytes(self) -> bytes:
         """Some bytes that every way to finish has. Without them a search can stop at once."""
         return b""
 
     def merge_key(self) -> Hashable:
-        """Positions with equal keys differ only in what comes later, and can be `merged`."""
+        """Parser states with equal keys differ only in what comes later, and can be `merged`."""
         return self
 
-    def merged(self, others: Sequence[Position]) -> Position:
-        """One position that allows whatever this one or any of `others` allows."""
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
+        """One parser state that allows whatever this one or any of `others` allows."""
         return self
 
 
-class Fixed(Position):
-    """A position whose edges are known in advance."""
+class Fixed(ParserState):
+    """A parser state whose edges are known in advance."""
 
     __slots__ = ("can_end",)
 
@@ -94,22 +94,24 @@ class Fixed(Position):
         self.edges = edges
         self.can_end = can_end
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((0, END),) if self.can_end else self.expand()
 
 
-END: Position = Fixed((), can_end=True)
-BEFORE_HOLE: Position = Fixed(((hole(0), END),))  # where an outline with one hole leads
+END: ParserState = Fixed((), can_end=True)
+BEFORE_HOLE: ParserState = Fixed(((hole(0), END),))  # where a template with one hole leads
 
 
-class Before(Position):
-    """Before any one of `lexemes`, or if `optional` none, on the way to `then`."""
+class Before(ParserState):
+    """Before any one of `lexers`, or if `optional` none, on the way to `then`."""
 
-    __slots__ = ("lexemes", "optional", "then")
+    __slots__ = ("lexers", "optional", "then")
 
-    def __init__(self, lexemes: Sequence[Lexeme | bytes], optional: bool, then: Position) -> None:
+    def __init__(
+        self, lexers: Sequence[LexerState | bytes], optional: bool, then: ParserState
+    ) -> None:
         self.edges = None
-        self.lexemes = lexemes
+        self.lexers = lexers
         self.optional = optional
         self.then = then
 
@@ -118,21 +120,21 @@ class Before(Position):
         return self.optional and self.then.can_end
 
     def find_edges(self) -> Edges:
-        own = tuple([(lexeme, self.then) for lexeme in self.lexemes])
+        own = tuple([(lexer, self.then) for lexer in self.lexers])
         return self.then.expand() + own if self.optional else own
 
-    def shortcuts(self) -> Shortcuts:
-        return [(stretch, self.then) for stretch in ((0,) if self.optional else self.lexemes)]
+    def distance_edges(self) -> DistanceEdges:
+        return [(stretch, self.then) for stretch in ((0,) if self.optional else self.lexers)]
 
 
-class Union(Position):
-    """Any of several positions."""
+class Union(ParserState):
+    """Any of several parser states."""
 
     __slots__ = ("members",)
 
-    def __init__(self, members: Sequence[Position]) -> None:
+    def __init__(self, members: Sequence[ParserState]) -> None:
         self.edges = None
-        self.members: dict[Position, None] = {}
+        self.members: dict[ParserState, None] = {}
         for member in members:
             self.members.update(member.members if isinstance(member, Union) else {member: None})
 
@@ -143,93 +145,96 @@ class Union(Position):
     def find_edges(self) -> Edges:
         return merge_edges([edge for member in self.members for edge in member.expand()])
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return [(0, member) for member in self.members]
 
 
-def any_position(positions: Sequence[Position]) -> Position | None:
-    return Union(positions) if len(positions) > 1 else positions[0] if positions else None
+def any_parser_state(parsers: Sequence[ParserState]) -> ParserState | None:
+    return Union(parsers) if len(parsers) > 1 else parsers[0] if parsers else None
 
 
 def merge_edges(edges: Sequence[Edge]) -> Edges:
-    """Merge edges that share a lexeme, or else nested ambiguity multiplies them without end."""
+    """Merge edges that share a lexer state, or else nested ambiguity multiplies them without end."""
     if len(edges) > _MANY_EDGES:
         check_work()
     groups: dict[Hashable, list[Edge]] = {}
     for edge in edges:
         groups.setdefault((edge[0], edge[1].merge_key()), []).append(edge)
     return tuple(
-        (first[0], first[1].merged([position for _, position in others])) if others else first
+        (first[0], first[1].merged([parser for _, parser in others])) if others else first
         for first, *others in groups.values()
     )
 
 
-class OneOfMany(Position):
-    """In a value that has a position for each token, since what may follow depends on the value.
+class OneOfMany(ParserState):
+    """In a value that has a parser state for each token, since what may follow depends on the value.
 
-    Nearly all of them can finish the way that one position, which they share, does.
+    Nearly all of them can finish the way that one parser state, which they share, does.
     """
 
     __slots__ = ()
 
-    def way_out(self) -> tuple[bytes, Position]:
-        """A short end for the value, and the shared position after it."""
+    def way_out(self) -> tuple[bytes, ParserState]:
+        """A short end for the value, and the shared parser state after it."""
         raise NotImplementedError
 
     def goes_with(self, later: bytes) -> bool:
-        """Whether `later`, which finishes from the shared position, does so after `way_out` too."""
+        """Whether `later`, which finishes from the shared parser state, does so after `way_out` too."""
         raise NotImplementedError
 
 
-class Reader(Position):
-    """The far end of an edge that depends on the very text of its lexeme, such as an object key.
+class Capture(ParserState):
+    """The far end of an edge that depends on the very text of its lexer state, such as an object key.
 
-    The lexeme ends with `delimiter`. The few texts in `awaited` each lead somewhere of their own,
-    or nowhere. All others lead to positions that allow just what `stand_in` allows, up to the
-    next reader. So one shared scan serves them all, and only the awaited texts cost any work.
+    The lexer state ends with `delimiter`. The few texts in `special_cases` each lead somewhere of
+    their own, or nowhere. All others lead to parser states that allow just what `default` allows,
+    up to the next capture. So one shared scan serves them all, and only the awaited texts cost any
+    work.
 
-    The front end sees to it that the lexeme can always be completed to a text that leads on, and
-    that the text before it splits into lexemes in one way only.
+    The front end sees to it that the lexer state can always be completed to a text that leads on,
+    and that the text before it splits into lexer states in one way only.
     """
 
     __slots__ = ()
 
-    reads = True
+    captures = True
     delimiter: int
-    # What the rest of a lexeme means, its delimiter included; None if it is malformed.
+    # What the rest of a lexer state means, its delimiter included; None if it is malformed.
     decode: Callable[[bytes], str | None]
     pending: bytes  # read, but not yet a whole character
 
-    def awaited(self) -> Collection[str]:
+    def special_cases(self) -> Collection[str]:
         """The rest of each text that needs its own answer."""
         raise NotImplementedError
 
-    def read(self, data: bytes) -> Position:
+    def read(self, data: bytes) -> ParserState:
         raise NotImplementedError
 
-    def finish(self, data: bytes) -> Position | None:
+    def finish(self, data: bytes) -> ParserState | None:
         raise NotImplementedError
 
-    def stand_in(self) -> Position:
+    def default(self) -> ParserState:
         raise NotImplementedError
 
 
-class Outline:
+class Template:
     """Without exact holes, what fills them tells only distances, and no token may go on there."""
 
-    __slots__ = ("has_exact_holes", "ledger", "position", "sketches")
+    __slots__ = ("account", "has_exact_holes", "parser", "template_masks")
 
-    def __init__(self, position: Position, ledger: Ledger, has_exact_holes: bool = True) -> None:
-        self.position = position
-        self.ledger = ledger
+    def __init__(
+        self, parser: ParserState, account: CacheAccount, has_exact_holes: bool = True
+    ) -> None:
+        self.parser = parser
+        self.account = account
         self.has_exact_holes = has_exact_holes
-        self.sketches: dict[
+        self.template_masks: dict[
             object, object
         ] = {}  # kept here by `mask/assemble.py`, for each exit trie
 
 
-# An outline, and the position that fills each of its holes.
-Outlined: TypeAlias = "tuple[Outline, Sequence[Position]]"
+# A template, and the parser state that fills each of its holes.
+FilledTemplate: TypeAlias = "tuple[Template, Sequence[ParserState]]"
 
 
 class Fork(Union):
@@ -240,7 +245,7 @@ class Fork(Union):
 
     __slots__ = ("_can_end",)
 
-    def __init__(self, members: Sequence[Position]) -> None:
+    def __init__(self, members: Sequence[ParserState]) -> None:
         super().__init__(members)
         self._can_end: bool | None = None
 

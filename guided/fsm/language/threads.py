@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from itertools import chain
 from typing import TypeVar
 
-from guided.fsm.language.lexer import Lexeme
+from guided.fsm.language.lexer import LexerState
 from guided.fsm.language.parser import Edge, Edges, merge_edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
@@ -20,32 +20,32 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     ends: list[int] = []
     # Most of the time there is one way on, which needs none of the books kept further down.
     while len(threads) == 1:
-        lexeme, position = threads[0]
-        rest: Lexeme | bytes | None
-        if isinstance(lexeme, bytes):
-            length = len(lexeme)
-            if not data.startswith(lexeme):
-                rest = lexeme[len(data) :]
-                return ((rest, position),) if lexeme.startswith(data) else (), False
+        lexer, parser = threads[0]
+        rest: LexerState | bytes | None
+        if isinstance(lexer, bytes):
+            length = len(lexer)
+            if not data.startswith(lexer):
+                rest = lexer[len(data) :]
+                return ((rest, parser),) if lexer.startswith(data) else (), False
         else:
-            rest = lexeme.feed(data, ends)
+            rest = lexer.feed(data, ends)
             if not ends:
                 if rest is None:
                     return (), False
-                return ((rest, position.read(data) if position.reads else position),), False
+                return ((rest, parser.read(data) if parser.captures else parser),), False
             length = ends.pop()
-            if ends or (rest is not None and (position.reads or length < len(data))):
+            if ends or (rest is not None and (parser.captures or length < len(data))):
                 ends.clear()
                 break
             if rest is not None:
-                return ((rest, position), *(position.edges or position.expand())), position.can_end
-            if position.reads:
-                if (reached := position.finish(data[:length])) is None:
+                return ((rest, parser), *(parser.edges or parser.expand())), parser.can_end
+            if parser.captures:
+                if (reached := parser.finish(data[:length])) is None:
                     return (), False
-                position = reached
-        threads = position.edges or position.expand()
+                parser = reached
+        threads = parser.edges or parser.expand()
         if length == len(data):
-            return threads, position.can_end
+            return threads, parser.can_end
         data = data[length:]
     left: list[Edge] = []
     can_end = False
@@ -53,22 +53,22 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     crowd = MERGE_ABOVE
     while True:
         first = data[0]
-        for lexeme, position in threads:
-            if isinstance(lexeme, bytes):
-                if lexeme[0] != first:
+        for lexer, parser in threads:
+            if isinstance(lexer, bytes):
+                if lexer[0] != first:
                     continue
-                if not data.startswith(lexeme):
-                    if lexeme.startswith(data):
-                        left.append((lexeme[len(data) :], position))
+                if not data.startswith(lexer):
+                    if lexer.startswith(data):
+                        left.append((lexer[len(data) :], parser))
                     continue
-                ends.append(len(lexeme))
-            elif (moves := lexeme.moves) is not None and not moves[0][first]:
+                ends.append(len(lexer))
+            elif (transitions := lexer.transitions) is not None and not transitions[0][first]:
                 continue
-            elif (rest := lexeme.feed(data, ends)) is not None:
-                left.append((rest, position.read(data) if position.reads else position))
+            elif (rest := lexer.feed(data, ends)) is not None:
+                left.append((rest, parser.read(data) if parser.captures else parser))
             while ends:
                 length = ends.pop()
-                reached = position.finish(data[:length]) if position.reads else position
+                reached = parser.finish(data[:length]) if parser.captures else parser
                 if reached is None:
                     continue
                 edges = reached.edges or reached.expand()
@@ -83,7 +83,7 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
             pending = coalesce(pending)
             crowd = max(MERGE_ABOVE, 2 * len(pending))
         data, threads = pending.pop(0)
-    if len(left) > MERGE_ABOVE and len({lexeme for lexeme, _ in left}) < len(left):
+    if len(left) > MERGE_ABOVE and len({lexer for lexer, _ in left}) < len(left):
         return merge_edges(left), can_end
     return tuple(left), can_end
 

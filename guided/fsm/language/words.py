@@ -1,4 +1,4 @@
-"""A lexeme for a finite set of texts, however large."""
+"""A lexer state for a finite set of texts, however large."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from guided.fsm.language.lengths import is_sure, length_of
-from guided.fsm.language.lexer import Lexeme, Moves
+from guided.fsm.language.lexer import LexerState, Transitions
 from guided.util.memo import AUTOMATA
 
 # Up to this many texts are cheaper as literals, whose scans every constraint shares.
 _MAX_LITERALS = 16
 
 
-class Words(Lexeme):
+class Words(LexerState):
     """The texts `words[start:stop]`, after the `depth` bytes that they have in common.
 
     The sorted list serves as the trie, so building one costs no more than a sort.
@@ -31,22 +31,22 @@ class Words(Lexeme):
         interned: dict[tuple[int, int], Words],
     ) -> None:
         accepting = len(words[start]) == depth
-        super().__init__(accepting, spent=accepting and stop - start == 1)
+        super().__init__(accepting, has_no_transitions=accepting and stop - start == 1)
         self.words = words
         self.start = start
         self.stop = stop
         self.depth = depth
         self._interned = interned
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         table = bytearray(256)
-        targets: list[Lexeme | None] = [None]
+        targets: list[LexerState | None] = [None]
         for byte, start, stop in branches(self.words, self.start, self.stop, self.depth):
             table[byte] = len(targets)
             targets.append(self._narrowed(start, stop, self.depth + 1))
-        return Moves(bytes(table), tuple(targets))
+        return Transitions(bytes(table), tuple(targets))
 
-    def feed(self, data: bytes, ends: list[int]) -> Lexeme | bytes | None:
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
         words, start = self.words, self.start
         text = words[start][: self.depth] + data
         for length in range(self.depth + 1, len(text) + 1):
@@ -64,7 +64,7 @@ class Words(Lexeme):
     def shortest(self) -> int:
         return min(map(len, self.words[self.start : self.stop])) - self.depth
 
-    def reach(self) -> float:
+    def max_min_bytes(self) -> float:
         words = self.words[self.start : self.stop]
         return max(map(len, words)) if is_sure(length_of(b"".join(words)) % 1) else math.inf
 
@@ -91,8 +91,8 @@ def branches(
         start = following
 
 
-def word_lexemes(texts: Iterable[bytes]) -> tuple[Lexeme | bytes, ...]:
-    """Lexemes that between them match just the non-empty `texts`, which are UTF-8."""
+def word_lexers(texts: Iterable[bytes]) -> tuple[LexerState | bytes, ...]:
+    """Lexer states that between them match just the non-empty `texts`, which are UTF-8."""
     words = sorted(set(texts) - {b""})
     if len(words) <= _MAX_LITERALS:
         return tuple(words)

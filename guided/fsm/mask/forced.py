@@ -7,7 +7,7 @@ import re
 from guided.fsm.language.lexer import WholeToken
 from guided.fsm.language.parser import Edges
 from guided.fsm.language.threads import feed
-from guided.fsm.mask.assemble import find_pieces
+from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.trie import ROOT, Trie
 
@@ -30,16 +30,16 @@ def _forced_step(threads: Edges) -> bytes:
     if len(threads) == 1 and isinstance(literal := threads[0][0], bytes):
         return literal
     choices: set[int] = set()
-    for lexeme, position in threads:
-        if isinstance(lexeme, WholeToken):
+    for lexer, parser in threads:
+        if isinstance(lexer, WholeToken):
             return b""
-        if isinstance(lexeme, bytes):
-            choices.add(lexeme[0])
+        if isinstance(lexer, bytes):
+            choices.add(lexer[0])
             continue
-        table, targets = lexeme.moves or lexeme.expand()
+        table, targets = lexer.transitions or lexer.expand()
         own = [byte for byte, move in enumerate(table) if move and targets[move] is not None]
-        if position.reads and len(own) == 2:  # one may be a delimiter that the reader refuses
-            own = [byte for byte in own if any(feed(((lexeme, position),), bytes([byte])))]
+        if parser.captures and len(own) == 2:  # one may be a delimiter that the capture refuses
+            own = [byte for byte in own if any(feed(((lexer, parser),), bytes([byte])))]
         choices.update(own)
         if len(choices) > 1:
             break
@@ -51,7 +51,7 @@ def settled_length(scanner: Scanner, text: bytes, threads: Edges) -> int:
     trie = scanner.trie
     for start in range(max(len(text) - int(trie.heights[ROOT]), 0), len(text)):
         if (node := trie.find(text[start:])) >= 0 and trie.heights[node]:
-            pieces = find_pieces(scanner, threads, None, (scanner.node_of([node]), False))
+            pieces = assemble_mask(scanner, threads, None, (scanner.node_of([node]), False))
             (row, extras), _ = scanner.rows.combine(pieces)
             if extras or row != scanner.rows.empty:
                 return start

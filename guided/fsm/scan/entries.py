@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from guided.fsm.language.lookups import Entries, numbers_in
 from guided.fsm.language.words import branches
-from guided.fsm.scan.token_sets import Rows
+from guided.fsm.scan.token_sets import TokenSets
 from guided.fsm.scan.trie import Trie
 
 # Up to this many tokens are quicker to go through than to keep in a row.
@@ -37,7 +37,7 @@ class EntryTokens:
                     continue
                 if (token := token_at[child]) >= 0:
                     self._spans += [
-                        (each, start, stop) for each in (token, *trie.twins.get(token, ()))
+                        (each, start, stop) for each in (token, *trie.duplicate_ids.get(token, ()))
                     ]
                 if first_child[child] == first_child[child + 1]:
                     continue
@@ -54,7 +54,7 @@ class EntryTokens:
         self._latest: tuple[int, bytes] | None = None  # some words, and their row
         self.cost = 500 + 200 * len(self._spans) + 150 * len(self._by_word)
 
-    def allowed(self, words: int, rows: Rows) -> tuple[bytes | None, tuple[int, ...]]:
+    def allowed(self, words: int, rows: TokenSets) -> tuple[bytes | None, tuple[int, ...]]:
         """A row and some more tokens: those that begin one of `words`."""
         bits = self._dictionary.bits
         if not self._by_word:

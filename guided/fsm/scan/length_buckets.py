@@ -1,4 +1,4 @@
-"""One sweep of a lexeme, cut to any bounds on its length."""
+"""One sweep of a lexer state, cut to any bounds on its length."""
 
 from __future__ import annotations
 
@@ -12,32 +12,32 @@ from guided.fsm.scan.sweep import FIRST_LIVE, Sweep
 from guided.fsm.scan.trie import Indices
 
 
-class Cuts:
+class LengthBuckets:
     """Tokens are grouped by the state that they end in and the characters that they use up."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self.lexemes = lexemes = sweep.automaton.lexemes
+        self.lexers = lexers = sweep.automaton.lexers
         counts = sweep.character_counts()
         self.tokens, entries = sweep.token_entries()
-        keys = (counts * len(lexemes) + sweep.states).take(entries)
+        keys = (counts * len(lexers) + sweep.states).take(entries)
         sizes = np.bincount(keys)
         self._keys = keys.astype(np.min_scalar_type(len(sizes)))
         self._key_count = len(sizes)
         (used,) = sizes.nonzero()
-        self._groups = used[used % len(lexemes) >= FIRST_LIVE]
-        group_counts, group_states = np.divmod(self._groups, len(lexemes))
+        self._groups = used[used % len(lexers) >= FIRST_LIVE]
+        group_counts, group_states = np.divmod(self._groups, len(lexers))
         self._group_counts = group_counts.tolist()
         self._group_states = group_states.tolist()
-        shortest = np.zeros(len(lexemes), dtype=np.intp)
+        shortest = np.zeros(len(lexers), dtype=np.intp)
         for state in set(self._group_states):
-            shortest[state] = lexemes[state].shortest()
+            shortest[state] = lexers[state].shortest()
         self._group_needs = group_counts + shortest.take(group_states)
         # No upper bound from here up cuts anything.
         self._ceiling = int(self._group_needs.max(initial=0))
 
         self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
-        # With an upper bound of at least this, every token below an exit is inside the lexeme.
+        # With an upper bound of at least this, every token below an exit is inside the lexer state.
         needs = self._exit_counts + sweep.trie.heights.take(self._exits) + shortest.max()
         self._exit_needs = np.where(
             sweep.leaks(self._exits), UNBOUNDED, np.minimum(needs, self._ceiling)
@@ -54,7 +54,7 @@ class Cuts:
         return fitting, min(least, self._ceiling + 1), min(most, self._ceiling)
 
     def cut(self, least: int, most: int) -> tuple[NDArray[np.bool_], Indices]:
-        """Which of `tokens` stay inside the bounded lexeme, and the nodes where others leave it."""
+        """Which of `tokens` stay inside the bounded lexer state, and the nodes where others leave it."""
         is_fitting = np.zeros(self._key_count, dtype=np.bool_)
         is_fitting[self._groups] = self._fitting_groups(least, most)
         most = min(most, self._ceiling)
@@ -66,5 +66,5 @@ class Cuts:
         for group in (self._group_needs < least).nonzero()[0].tolist():
             count = self._group_counts[group]
             left = most if most == UNBOUNDED else most - count
-            fitting[group] = self.lexemes[self._group_states[group]].fits(least - count, left)
+            fitting[group] = self.lexers[self._group_states[group]].fits(least - count, left)
         return fitting

@@ -1,4 +1,4 @@
-"""Scans: which tokens a lexeme allows below a trie node. Every constraint shares them."""
+"""Scans: which tokens a lexer state allows below a trie node. Every constraint shares them."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guided.fsm.language.counted import Counted
-from guided.fsm.language.lexer import Hole, Lexeme, WholeToken
+from guided.fsm.language.lexer import Hole, LexerState, WholeToken
 from guided.fsm.language.lookups import Entries
 from guided.fsm.language.words import Words
 from guided.fsm.scan import walk
 from guided.fsm.scan.entries import EntryTokens
-from guided.fsm.scan.length_buckets import Cuts
+from guided.fsm.scan.length_buckets import LengthBuckets
 from guided.fsm.scan.sweep import FIRST_LIVE, sweep
-from guided.fsm.scan.token_sets import Pieces, Rows
+from guided.fsm.scan.token_sets import TokenSets, TokenSetUnion
 from guided.fsm.scan.trie import ROOT, Indices, Trie
-from guided.util.memo import SCANS, Ledger
+from guided.util.memo import SCANS, CacheAccount
 
 # More tokens than this are quicker to copy as a row than to set bit by bit.
 _MAX_FEW = 12
@@ -28,15 +28,15 @@ _MAX_PYTHON_MEMBERS = 48
 _MAX_DEPTH = 16
 
 
-class Node:
-    """Several trie nodes as one: the root, or an *exit trie*, where tokens ran past a lexeme."""
+class Frontier:
+    """Several trie nodes as one: the root, or an *exit trie*, where tokens ran past a lexer state."""
 
     __slots__ = ("branches", "members", "memo", "scans")
 
     def __init__(self, members: tuple[int, ...] | Indices) -> None:
         self.members = members
         self.branches: walk.Branches | None = None
-        self.scans: dict[Lexeme | bytes, Scan] = {}
+        self.scans: dict[LexerState | bytes, Scan] = {}
         self.memo: dict[Hashable, Any] = {}  # what the scans are worked out from
 
     def clear(self) -> None:
@@ -47,18 +47,19 @@ class Node:
 
 
 class Scan:
-    """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end."""
+    """The tokens that stay inside a lexer state (`row` and `few`), and where others run past its end."""
 
-    __slots__ = ("exit", "few", "pieces", "reach", "row", "stay")
+    __slots__ = ("exit", "few", "pieces", "reach", "row", "self_loops")
 
-    def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Node | None) -> None:
+    def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Frontier | None) -> None:
         self.row = row
         self.few = few
-        self.pieces: Pieces = few if row is None else (row, *few)
+        self.pieces: TokenSetUnion = few if row is None else (row, *few)
         self.exit = exit_
         self.reach: tuple[object, float] | None = None  # kept here by `budget/costs.py`
-        # If known, a lexeme that has this scan, and a bit for each token that leaves it as it is.
-        self.stay: tuple[Lexeme, bytes] | None = None
+        # If known, a lexer state that has this scan, and a bit for each token that leaves it as it
+        # is.
+        self.self_loops: tuple[LexerState, bytes] | None = None
 
 
 NO_TOKENS = Scan(None, (), None)
@@ -78,58 +79,56 @@ class Scanner:
         self.ends = ends  # the end-of-sequence tokens, by id and by name
         self.tokens = tokens
         self.trie = Trie(tokens)
-        self.ledger = Ledger(SCANS)
-        self.rows = Rows(len(tokens), self.ledger)
-        self.root = Node((ROOT,))
-        self._nodes: dict[Hashable, Node] = {}
+        self.account = CacheAccount(SCANS)
+        self.rows = TokenSets(len(tokens), self.account)
+        self.root = Frontier((ROOT,))
+        self._nodes: dict[Hashable, Frontier] = {}
         self._small_scans: dict[tuple[int, ...], Scan] = {}
 
-    def scan(self, node: Node, lexeme: Lexeme | bytes, depth: int = 0) -> Scan:
-        """Hot loops write `node.scans.get(lexeme) or scanner.scan(node, lexeme)`."""
-        scan = node.scans.get(lexeme)
+    def scan(self, node: Frontier, lexer: LexerState | bytes, depth: int = 0) -> Scan:
+        """Hot loops write `node.scans.get(lexer) or scanner.scan(node, lexer)`."""
+        scan = node.scans.get(lexer)
         if scan is not None:
             return scan
         cost = 300
-        if isinstance(lexeme, bytes):
-            scan = self.pack(*walk.follow(self.trie, node.branches or self.branches(node), lexeme))
-            cost += len(lexeme)
-        elif isinstance(lexeme, Hole):
-            is_shut = lexeme.barred and not bytes(self.branches(node)).translate(
-                None, lexeme.barred
-            )
+        if isinstance(lexer, bytes):
+            scan = self.pack(*walk.follow(self.trie, node.branches or self.branches(node), lexer))
+            cost += len(lexer)
+        elif isinstance(lexer, Hole):
+            is_shut = lexer.barred and not bytes(self.branches(node)).translate(None, lexer.barred)
             scan = NO_TOKENS if is_shut else AT_HOLE
-        elif isinstance(lexeme, Words):
-            scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexeme))
-            cost += 60 * (lexeme.stop - lexeme.start)  # the memo keeps the words alive
-        elif isinstance(lexeme, Entries):
-            # It has no exit, since what follows depends on the word: `find_pieces` sees to that.
-            tokens = self.entry_tokens(node, lexeme)
-            row, few = tokens.allowed(lexeme.words, self.rows)
+        elif isinstance(lexer, Words):
+            scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexer))
+            cost += 60 * (lexer.stop - lexer.start)  # the memo keeps the words alive
+        elif isinstance(lexer, Entries):
+            # It has no exit, since what follows depends on the word: `assemble_mask` sees to that.
+            tokens = self.entry_tokens(node, lexer)
+            row, few = tokens.allowed(lexer.words, self.rows)
             scan = Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
-        elif isinstance(lexeme, WholeToken):
-            scan = self._scan_whole_token(lexeme) if node is self.root else NO_TOKENS
-        elif lexeme.moves is not None and not self._may_enter(node, lexeme):
+        elif isinstance(lexer, WholeToken):
+            scan = self._scan_whole_token(lexer) if node is self.root else NO_TOKENS
+        elif lexer.transitions is not None and not self._may_enter(node, lexer):
             scan = NO_TOKENS
-        elif isinstance(lexeme, Counted):
-            scan = self._scan_counted(node, lexeme)
+        elif isinstance(lexer, Counted):
+            scan = self._scan_counted(node, lexer)
         elif (
             node is not self.root
-            and lexeme.moves is not None
-            and (found := self._walk(node, lexeme))
+            and lexer.transitions is not None
+            and (found := self._walk(node, lexer))
         ):
             scan = found
-        elif depth < _MAX_DEPTH and (parts := lexeme.parts()):
+        elif depth < _MAX_DEPTH and (parts := lexer.parts()):
             scan = self._scan_parts(node, parts, depth + 1)
         else:
-            scan = self._scan_automaton(node, lexeme, depth + 1)
-        return self.ledger.store(node.scans, lexeme, scan, cost)
+            scan = self._scan_automaton(node, lexer, depth + 1)
+        return self.account.store(node.scans, lexer, scan, cost)
 
-    def entry_tokens(self, node: Node, entries: Entries) -> EntryTokens:
+    def entry_tokens(self, node: Frontier, entries: Entries) -> EntryTokens:
         key = (entries.dictionary, entries.start, entries.depth)
         tokens: EntryTokens | None = node.memo.get(key)
         if tokens is None:
             tokens = EntryTokens(self.trie, node.array().tolist(), entries)
-            self.ledger.store(node.memo, key, tokens, tokens.cost)
+            self.account.store(node.memo, key, tokens, tokens.cost)
         return tokens
 
     def ids_of(self, token: int | str) -> list[int]:
@@ -142,67 +141,67 @@ class Scanner:
         text = token.encode(errors="surrogatepass")
         node = self.trie.find(text)
         is_token = node >= 0 and self.trie.token[node] >= 0
-        return list(self.with_twins([self.trie.token[node]])) if is_token else []
+        return list(self.with_duplicates([self.trie.token[node]])) if is_token else []
 
     def row_of(self, scan: Scan) -> bytes:
         rows = [self.rows.of(scan.few)] if scan.few else []
         return self.rows.union([*rows, scan.row] if scan.row else rows)
 
-    def takes(self, lexeme: WholeToken, token: int) -> bool:
-        scan = self.scan(self.root, lexeme)
+    def takes(self, lexer: WholeToken, token: int) -> bool:
+        scan = self.scan(self.root, lexer)
         return token in scan.few or (scan.row is not None and self.rows.holds(scan.row, token))
 
-    def ends_of(self, lexeme: WholeToken) -> tuple[int, ...]:
-        """The end tokens that a lexeme names. They can be taken only as the last of a text."""
-        if lexeme.negated:
+    def ends_of(self, lexer: WholeToken) -> tuple[int, ...]:
+        """The end tokens that a lexer state names. They can be taken only as the last of a text."""
+        if lexer.negated:
             return ()
-        return tuple(token for name, token in self.ends.items() if name in lexeme.tokens)
+        return tuple(token for name, token in self.ends.items() if name in lexer.tokens)
 
-    def _scan_whole_token(self, lexeme: WholeToken) -> Scan:
-        ids = {number for token in lexeme.tokens for number in self.ids_of(token)}
-        if lexeme.negated:
+    def _scan_whole_token(self, lexer: WholeToken) -> Scan:
+        ids = {number for token in lexer.tokens for number in self.ids_of(token)}
+        if lexer.negated:
             real = {number for number, text in enumerate(self.tokens) if text}
             ids = real.union(self._special.values()) - ids
         if len(ids) > _MAX_FEW:
             return Scan(self.rows.of(list(ids)), (), None)
         return Scan(None, tuple(ids), None) if ids else NO_TOKENS
 
-    def branches(self, node: Node) -> walk.Branches:
+    def branches(self, node: Frontier) -> walk.Branches:
         """Hot loops write `node.branches or scanner.branches(node)`."""
         if (known := node.branches) is not None:
             return known
         branches = node.branches = walk.branches_of(self.trie, node.members)
-        self.ledger.track(node, sum(250 + 16 * len(each) for each in branches.values()))
+        self.account.track(node, sum(250 + 16 * len(each) for each in branches.values()))
         return branches
 
-    def _may_enter(self, node: Node, lexeme: Lexeme) -> bool:
-        table, _ = lexeme.moves or lexeme.expand()
+    def _may_enter(self, node: Frontier, lexer: LexerState) -> bool:
+        table, _ = lexer.transitions or lexer.expand()
         return any(bytes(node.branches or self.branches(node)).translate(table))
 
-    def _walk(self, node: Node, lexeme: Lexeme) -> Scan | None:
-        found = walk.walk_narrow(self.trie, node.branches or self.branches(node), lexeme)
+    def _walk(self, node: Frontier, lexer: LexerState) -> Scan | None:
+        found = walk.walk_narrow(self.trie, node.branches or self.branches(node), lexer)
         return None if found is None else self.pack(*found)
 
-    def _scan_automaton(self, node: Node, lexeme: Lexeme, depth: int) -> Scan:
-        if (found := self._walk(node, lexeme)) is not None:
+    def _scan_automaton(self, node: Frontier, lexer: LexerState, depth: int) -> Scan:
+        if (found := self._walk(node, lexer)) is not None:
             return found
-        if depth < _MAX_DEPTH and (bracket := lexeme.bracket()):
-            lower, upper = (self.scan(node, each, depth) for each in bracket)
+        if depth < _MAX_DEPTH and (approximations := lexer.approximations()):
+            lower, upper = (self.scan(node, each, depth) for each in approximations)
             if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
                 return upper
         if pieces := self._pieces(node):
-            return self._union([], [self.scan(piece, lexeme) for piece in pieces])
-        swept = sweep(self.trie, node.array(), lexeme)
+            return self._union([], [self.scan(piece, lexer) for piece in pieces])
+        swept = sweep(self.trie, node.array(), lexer)
         tokens, entries = swept.token_entries()
         states = swept.states.take(entries)
         scan = self._pack_chosen(tokens, states >= FIRST_LIVE, swept.exits())
         may_stay = tokens is None and node is self.root and swept.always_stops_when_complete()
         if may_stay and (stays := states == FIRST_LIVE).any():
-            scan.stay = (lexeme, np.packbits(stays, bitorder="little").tobytes())
-            self.ledger.spent += len(stays) // 8
+            scan.self_loops = (lexer, np.packbits(stays, bitorder="little").tobytes())
+            self.account.spent += len(stays) // 8
         return scan
 
-    def _pieces(self, node: Node) -> list[Node]:
+    def _pieces(self, node: Frontier) -> list[Frontier]:
         """A node's heavy members, each by itself, and the others. None, if that is all it is."""
         members = node.array()
         heavy = self.trie.heavy_among(members) if len(members) > 1 else []
@@ -222,22 +221,25 @@ class Scanner:
         exit_ = self.node_of(exits) if len(exits) else None
         return Scan(None if row == self.rows.empty else row, (), exit_)
 
-    def _scan_counted(self, node: Node, lexeme: Counted) -> Scan:
-        cuts = node.memo.get(lexeme.base)
-        if not isinstance(cuts, Cuts):
+    def _scan_counted(self, node: Frontier, lexer: Counted) -> Scan:
+        buckets = node.memo.get(lexer.base)
+        if not isinstance(buckets, LengthBuckets):
             if pieces := self._pieces(node):
-                return self._union([], [self.scan(piece, lexeme) for piece in pieces])
-            cuts = Cuts(sweep(self.trie, node.array(), lexeme.base))
-            self.ledger.store(node.memo, lexeme.base, cuts, cuts.cost)
-        key = (cuts, cuts.key(lexeme.least, lexeme.most))
+                return self._union([], [self.scan(piece, lexer) for piece in pieces])
+            buckets = LengthBuckets(sweep(self.trie, node.array(), lexer.base))
+            self.account.store(node.memo, lexer.base, buckets, buckets.cost)
+        key = (buckets, buckets.key(lexer.least, lexer.most))
         scan = node.memo.get(key)
         if not isinstance(scan, Scan):
-            scan = self._pack_chosen(cuts.tokens, *cuts.cut(lexeme.least, lexeme.most))
-            self.ledger.store(node.memo, key, scan, 500)
+            scan = self._pack_chosen(buckets.tokens, *buckets.cut(lexer.least, lexer.most))
+            self.account.store(node.memo, key, scan, 500)
         return scan
 
     def _scan_parts(
-        self, node: Node, parts: Sequence[tuple[Lexeme | bytes, Lexeme | bytes]], depth: int
+        self,
+        node: Frontier,
+        parts: Sequence[tuple[LexerState | bytes, LexerState | bytes]],
+        depth: int,
     ) -> Scan:
         inner, last = [], []
         for head, tail in parts:
@@ -246,9 +248,9 @@ class Scanner:
                 last.append(scan)
                 continue
             inner.append(scan)
-            if isinstance(tail, Lexeme) and tail.accepting:
+            if isinstance(tail, LexerState) and tail.accepting:
                 last.append(scan)
-            if isinstance(head, Lexeme) and head.accepting:
+            if isinstance(head, LexerState) and head.accepting:
                 last.append(self.scan(node, tail, depth))
             if scan.exit is not None:
                 last.append(self.scan(scan.exit, tail, depth))
@@ -269,15 +271,15 @@ class Scanner:
             return NO_TOKENS
         return Scan(self.rows.union(rows) if rows else None, few, exit_)
 
-    def _joined(self, nodes: tuple[Node, ...]) -> Node:
-        return self._nodes.get(nodes) or self.ledger.store(
+    def _joined(self, nodes: tuple[Frontier, ...]) -> Frontier:
+        return self._nodes.get(nodes) or self.account.store(
             self._nodes, nodes, self.node_of(np.concatenate([each.array() for each in nodes])), 200
         )
 
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
         """A scan of tokens as the trie holds them, and of exits in any order."""
         exit_ = self.node_of(exits) if len(exits) else None
-        tokens = self.with_twins(tokens)
+        tokens = self.with_duplicates(tokens)
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
         few = tuple(tokens if isinstance(tokens, list) else tokens.tolist())
@@ -286,22 +288,22 @@ class Scanner:
         if not few:
             return NO_TOKENS
         # Most literals allow what some other does, and each scan is work for the collector.
-        return self._small_scans.get(few) or self.ledger.store(
+        return self._small_scans.get(few) or self.account.store(
             self._small_scans, few, Scan(None, few, None), 100
         )
 
-    def with_twins(self, tokens: list[int] | Indices) -> list[int] | Indices:
-        twins = self.trie.twins
-        if not twins:
+    def with_duplicates(self, tokens: list[int] | Indices) -> list[int] | Indices:
+        duplicate_ids = self.trie.duplicate_ids
+        if not duplicate_ids:
             return tokens
         if isinstance(tokens, list):
-            return tokens + [twin for token in tokens for twin in twins.get(token, ())]
-        twinned = tokens[np.isin(tokens, list(twins), kind="table")].tolist()
-        others = [twin for token in twinned for twin in twins[token]]
+            return tokens + [twin for token in tokens for twin in duplicate_ids.get(token, ())]
+        twinned = tokens[np.isin(tokens, list(duplicate_ids), kind="table")].tolist()
+        others = [twin for token in twinned for twin in duplicate_ids[token]]
         return np.concatenate((tokens, np.array(others, dtype=np.intp)))
 
-    def node_of(self, exits: list[int] | Indices) -> Node:
-        """Interned, so that lexemes that end in the same places share all that comes after."""
+    def node_of(self, exits: list[int] | Indices) -> Frontier:
+        """Interned, so that lexer states that end in the same places share all that comes after."""
         members: tuple[int, ...] | Indices
         key: Hashable
         if len(exits) <= _MAX_PYTHON_MEMBERS:
@@ -310,12 +312,12 @@ class Scanner:
             ordered = np.sort(np.asarray(exits, dtype=np.intp))
             key = ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))].tobytes()
             members = np.frombuffer(key, dtype=np.intp)
-        return self._nodes.get(key) or self.ledger.store(
-            self._nodes, key, Node(members), 400 + 8 * len(members)
+        return self._nodes.get(key) or self.account.store(
+            self._nodes, key, Frontier(members), 400 + 8 * len(members)
         )
 
     def reached(self, members: list[int]) -> Scan:
-        """The scan of a lexeme that ends at the trie nodes `members`."""
+        """The scan of a lexer state that ends at the trie nodes `members`."""
         return self._arrive(np.array(members, dtype=np.intp))
 
     def _arrive(self, nodes: Indices) -> Scan:
@@ -323,7 +325,7 @@ class Scanner:
 
     def without(self, scan: Scan, members: list[int]) -> Scan:
         """`scan`, less the tokens that end at or run through the trie nodes `members`."""
-        tokens = list(self.with_twins(self.trie.tokens_at(np.array(members)).tolist()))
+        tokens = list(self.with_duplicates(self.trie.tokens_at(np.array(members)).tolist()))
         exit_ = scan.exit
         if exit_ is not None:
             exits = np.setdiff1d(exit_.array(), members)

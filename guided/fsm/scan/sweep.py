@@ -1,4 +1,4 @@
-"""Walks the trie in NumPy, a level at a time, for lexemes that allow many tokens."""
+"""Walks the trie in NumPy, a level at a time, for lexer states that allow many tokens."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language.lexer import Lexeme
-from guided.fsm.scan.trie import FOLDS, Indices, Levels, Trie
+from guided.fsm.language.lexer import LexerState
+from guided.fsm.scan.trie import BYTE_CLASSES, FlatTrie, Indices, Trie
 
 Numbers: TypeAlias = NDArray[np.integer[Any]]
 
@@ -26,11 +26,11 @@ _MAX_MENDS = 8
 
 
 class Automaton:
-    """A lexeme's moves as a table, filled only as far as the trie leads into it."""
+    """A lexer state's moves as a table, filled only as far as the trie leads into it."""
 
-    def __init__(self, lexeme: Lexeme) -> None:
-        self.lexemes = [lexeme] * (FIRST_LIVE + 1)  # by number
-        self._codes: dict[Lexeme | None, int] = {None: _JUST_DIED, lexeme: FIRST_LIVE << 8}
+    def __init__(self, lexer: LexerState) -> None:
+        self.lexers = [lexer] * (FIRST_LIVE + 1)  # by number
+        self._codes: dict[LexerState | None, int] = {None: _JUST_DIED, lexer: FIRST_LIVE << 8}
         self._table = np.full(32 * 256, _UNKNOWN, dtype=np.int32)
         self._table[: FIRST_LIVE << 8] = _DEAD
         self._untabulated = 1
@@ -45,28 +45,28 @@ class Automaton:
         return codes
 
     def _tabulate(self, state: int) -> None:
-        lexeme = self.lexemes[state]
-        table, targets = lexeme.moves or lexeme.expand()
+        lexer = self.lexers[state]
+        table, targets = lexer.transitions or lexer.expand()
         for target in targets:
             if target not in self._codes and target is not None:
-                self._codes[target] = len(self.lexemes) << 8
-                self.lexemes.append(target)
+                self._codes[target] = len(self.lexers) << 8
+                self.lexers.append(target)
                 self._untabulated += 1
-        while 256 * len(self.lexemes) > len(self._table):
+        while 256 * len(self.lexers) > len(self._table):
             self._table = np.concatenate((self._table, np.full_like(self._table, _UNKNOWN)))
         codes = np.array([self._codes[target] for target in targets], dtype=np.int32)
         self._table[state << 8 : (state + 1) << 8] = codes.take(np.frombuffer(table, np.uint8))
         self._untabulated -= 1
 
     def flags(self, attribute: str) -> NDArray[np.bool_]:
-        """For each state number, an attribute of its lexeme."""
-        flags = np.array([getattr(lexeme, attribute) for lexeme in self.lexemes])
+        """For each state number, an attribute of its lexer state."""
+        flags = np.array([getattr(lexer, attribute) for lexer in self.lexers])
         flags[:FIRST_LIVE] = False
         return flags
 
 
 class Sweep(ABC):
-    """The state that a lexeme is in at each *entry*: a trie node below one of the starts.
+    """The state that a lexer state is in at each *entry*: a trie node below one of the starts.
 
     States under `FIRST_LIVE` are dead.
     """
@@ -94,7 +94,7 @@ class Sweep(ABC):
         """For each entry, the characters completed on the way to it."""
 
     def completions(self) -> tuple[Indices, Indices]:
-        """The nodes where the lexeme is complete, and the entry of each."""
+        """The nodes where the lexer state is complete, and the entry of each."""
         accepting = self.automaton.flags("accepting")
         (numbers,) = accepting.nonzero()
         if len(numbers) == 1:
@@ -108,10 +108,10 @@ class Sweep(ABC):
         return nodes[is_inner], entries[is_inner]
 
     def always_stops_when_complete(self) -> bool:
-        return all(each.spent for each in self.automaton.lexemes if each.accepting)
+        return all(each.has_no_transitions for each in self.automaton.lexers if each.accepting)
 
     def leaks(self, nodes: Indices) -> NDArray[np.bool_]:
-        """Of some nodes where the lexeme is complete, those above a token that is not inside it."""
+        """Of some nodes where the lexer state is complete, those above a token that is not inside it."""
         if self.always_stops_when_complete():
             return np.ones(len(nodes), dtype=np.bool_)
         return self.trie.at_or_above(self.stops()).take(nodes)
@@ -174,7 +174,7 @@ class _Sparse(Sweep):
 class _Dense(Sweep):
     """Visits every node below one start. Each level of those is a run of numbers."""
 
-    def __init__(self, trie: Trie, automaton: Automaton, tree: Levels, start: int) -> None:
+    def __init__(self, trie: Trie, automaton: Automaton, tree: FlatTrie, start: int) -> None:
         super().__init__(trie, automaton)
         self._tree = tree
         self._start = start
@@ -230,41 +230,45 @@ class _Dense(Sweep):
         return counts
 
 
-class _Folded(_Dense):
-    """Visits the skeleton instead. Each entry stands for any number of trie nodes."""
+class _ByClass(_Dense):
+    """Visits the class trie instead. Each entry stands for any number of trie nodes."""
 
     def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-        node_of = self.trie.skeleton.node_of
+        node_of = self.trie.class_trie.node_of
         (nodes,) = chosen.take(node_of).nonzero()
         return nodes, node_of.take(nodes)
 
     def is_exact(self) -> bool:
         """Whether each range of bytes was met only in states that treat all of it alike."""
-        skeleton, lexemes = self.trie.skeleton, self.automaton.lexemes
+        class_trie, lexers = self.trie.class_trie, self.automaton.lexers
         states = self.states.copy()
         states[self._start] = FIRST_LIVE
-        met = np.bincount(states.take(skeleton.fold_parents) * len(FOLDS) + skeleton.fold_numbers)
-        pairs = (divmod(pair, len(FOLDS)) for pair in met.nonzero()[0].tolist())
+        met = np.bincount(
+            states.take(class_trie.class_parents) * len(BYTE_CLASSES) + class_trie.class_numbers
+        )
+        pairs = (divmod(pair, len(BYTE_CLASSES)) for pair in met.nonzero()[0].tolist())
         return all(
-            state < FIRST_LIVE or _treats_alike(lexemes[state], FOLDS[fold])
-            for state, fold in pairs
+            state < FIRST_LIVE or _treats_alike(lexers[state], BYTE_CLASSES[byte_class])
+            for state, byte_class in pairs
         )
 
 
-def _treats_alike(lexeme: Lexeme, fold: range) -> bool:
-    table, _ = lexeme.moves or lexeme.expand()
-    return table.count(table[fold.start], fold.start, fold.stop) == len(fold)
+def _treats_alike(lexer: LexerState, byte_class: range) -> bool:
+    table, _ = lexer.transitions or lexer.expand()
+    return table.count(table[byte_class.start], byte_class.start, byte_class.stop) == len(
+        byte_class
+    )
 
 
-def sweep(trie: Trie, starts: Indices, lexeme: Lexeme) -> Sweep:
-    automaton = Automaton(lexeme)
+def sweep(trie: Trie, starts: Indices, lexer: LexerState) -> Sweep:
+    automaton = Automaton(lexer)
     may_be_dense = len(starts) == 1 and trie.is_heavy(starts[0])
     sparse = _Sparse(trie, automaton, starts, _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8)
     if sparse.is_whole:
         return sparse
-    start = trie.skeleton.node_for(int(starts[0]))
-    if start is not None and all(_treats_alike(lexeme, fold) for fold in FOLDS):
-        folded = _Folded(trie, automaton, trie.skeleton, start)
-        if folded.is_exact():
-            return folded
+    start = trie.class_trie.node_for(int(starts[0]))
+    if start is not None and all(_treats_alike(lexer, byte_class) for byte_class in BYTE_CLASSES):
+        by_class = _ByClass(trie, automaton, trie.class_trie, start)
+        if by_class.is_exact():
+            return by_class
     return _Dense(trie, automaton, trie, int(starts[0]))

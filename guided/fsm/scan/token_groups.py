@@ -1,4 +1,4 @@
-"""The tokens that stay inside a lexeme, grouped by what they leave of it."""
+"""The tokens that stay inside a lexer state, grouped by what they leave of it."""
 
 from __future__ import annotations
 
@@ -7,29 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from guided.fsm.language.lexer import Lexeme
-from guided.fsm.scan.scanner import Node, Scan, Scanner
+from guided.fsm.language.lexer import LexerState
+from guided.fsm.scan.scanner import Frontier, Scan, Scanner
 from guided.fsm.scan.sweep import FIRST_LIVE, sweep
 from guided.fsm.scan.trie import Indices
 
 
 class Group(NamedTuple):
-    rest: Lexeme | bytes
+    rest: LexerState | bytes
     characters: int  # read on the way, if they were counted
     tokens: Indices
 
 
-class Endings:
+class TokensByState:
     __slots__ = ("_rows", "_scanner", "crossing", "groups")
 
     def __init__(self, scanner: Scanner, groups: list[Group], crossing: Indices) -> None:
         self._scanner = scanner
         self.groups = groups
-        self.crossing = crossing  # the trie nodes where the lexeme is complete
+        self.crossing = crossing  # the trie nodes where the lexer state is complete
         self._rows: dict[tuple[bool, ...], bytes] = {}
 
     @classmethod
-    def of_whole(cls, scanner: Scanner, scan: Scan) -> Endings:
+    def of_whole(cls, scanner: Scanner, scan: Scan) -> TokensByState:
         """For tokens that leave nothing."""
         tokens = np.array(scanner.rows.tokens(scanner.row_of(scan)), dtype=np.intp)
         return cls(scanner, [Group(b"", 0, tokens)], tokens[:0])
@@ -42,26 +42,26 @@ class Endings:
             scanner = self._scanner
             tokens = [group.tokens for group, is_in in zip(self.groups, key, strict=True) if is_in]
             row = scanner.rows.of(np.concatenate(tokens)) if tokens else scanner.rows.empty
-            scanner.ledger.store(self._rows, key, row, 100 + 8 * len(key))
+            scanner.account.store(self._rows, key, row, 100 + 8 * len(key))
         return row
 
 
-def endings_of(
-    scanner: Scanner, node: Node, lexeme: Lexeme | bytes, counting: bool = False
-) -> Endings:
-    key = (Endings, lexeme, counting)
-    endings = node.memo.get(key)
-    if not isinstance(endings, Endings):
-        if isinstance(lexeme, bytes):
-            endings = _followed(scanner, node, lexeme)
+def tokens_by_state(
+    scanner: Scanner, node: Frontier, lexer: LexerState | bytes, counting: bool = False
+) -> TokensByState:
+    key = (TokensByState, lexer, counting)
+    grouped = node.memo.get(key)
+    if not isinstance(grouped, TokensByState):
+        if isinstance(lexer, bytes):
+            grouped = _followed(scanner, node, lexer)
         else:
-            endings = _swept(scanner, node, lexeme, counting)
-        cost = sum(300 + group.tokens.nbytes for group in endings.groups) + endings.crossing.nbytes
-        scanner.ledger.store(node.memo, key, endings, 500 + cost)
-    return endings
+            grouped = _swept(scanner, node, lexer, counting)
+        cost = sum(300 + group.tokens.nbytes for group in grouped.groups) + grouped.crossing.nbytes
+        scanner.account.store(node.memo, key, grouped, 500 + cost)
+    return grouped
 
 
-def _followed(scanner: Scanner, node: Node, literal: bytes) -> Endings:
+def _followed(scanner: Scanner, node: Frontier, literal: bytes) -> TokensByState:
     trie = scanner.trie
     find, first_child, token_at = trie.labels.find, trie.first_child, trie.token
     nodes: list[int] = node.array().tolist()
@@ -72,18 +72,18 @@ def _followed(scanner: Scanner, node: Node, literal: bytes) -> Endings:
         if not nodes:
             break
         if tokens := [token_at[each] for each in nodes if token_at[each] >= 0]:
-            groups.append(Group(literal[length:], 0, np.array(scanner.with_twins(tokens))))
-    return Endings(scanner, groups, np.array(nodes, dtype=np.intp))
+            groups.append(Group(literal[length:], 0, np.array(scanner.with_duplicates(tokens))))
+    return TokensByState(scanner, groups, np.array(nodes, dtype=np.intp))
 
 
-def _swept(scanner: Scanner, node: Node, lexeme: Lexeme, counting: bool) -> Endings:
-    swept = sweep(scanner.trie, node.array(), lexeme)
-    lexemes = swept.automaton.lexemes
+def _swept(scanner: Scanner, node: Frontier, lexer: LexerState, counting: bool) -> TokensByState:
+    swept = sweep(scanner.trie, node.array(), lexer)
+    lexers = swept.automaton.lexers
     tokens, entries = swept.token_entries()
     keys = swept.states.take(entries)
     (live,) = (keys >= FIRST_LIVE).nonzero()
     if counting:
-        keys += len(lexemes) * swept.character_counts().take(entries)
+        keys += len(lexers) * swept.character_counts().take(entries)
     keys = keys.take(live)
     sizes = np.bincount(keys)
     order = live.take(keys.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
@@ -92,7 +92,7 @@ def _swept(scanner: Scanner, node: Node, lexeme: Lexeme, counting: bool) -> Endi
     for key in sizes.nonzero()[0].tolist():
         members = ordered[start : start + sizes[key]]
         start += len(members)
-        characters, state = divmod(key, len(lexemes))
-        twinned = members if tokens is None else np.asarray(scanner.with_twins(members))
-        groups.append(Group(lexemes[state], characters, twinned))
-    return Endings(scanner, groups, swept.completions()[0])
+        characters, state = divmod(key, len(lexers))
+        twinned = members if tokens is None else np.asarray(scanner.with_duplicates(members))
+        groups.append(Group(lexers[state], characters, twinned))
+    return TokensByState(scanner, groups, swept.completions()[0])

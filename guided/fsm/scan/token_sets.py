@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guided.fsm.scan.trie import Indices
-from guided.util.memo import Ledger
+from guided.util.memo import CacheAccount
 
-Pieces: TypeAlias = tuple[bytes | int, ...]  # rows and token ids
+TokenSetUnion: TypeAlias = tuple[bytes | int, ...]  # rows and token ids
 Mask: TypeAlias = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
 # A mask as a row, some places in it, and new words for them. One NumPy call sets them all.
 Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32]]
@@ -22,15 +22,15 @@ _MAX_UNPATCHED = 4
 _MAX_EXTRAS = 64
 
 
-class Rows:
+class TokenSets:
     """Makes rows as interned `bytes`: they hash once, copy at memory speed, and are not traced."""
 
-    def __init__(self, size: int, ledger: Ledger) -> None:
+    def __init__(self, size: int, account: CacheAccount) -> None:
         self._words = (size + 31) // 32
-        self._ledger = ledger
+        self._account = account
         self._interned: dict[bytes, bytes] = {}
         self._unions: dict[frozenset[bytes], bytes] = {}
-        self._masks: dict[Pieces, tuple[Mask, Patch | None]] = {}
+        self._masks: dict[TokenSetUnion, tuple[Mask, Patch | None]] = {}
         self.empty = bytes(4 * self._words)
 
     def of(self, tokens: Sequence[int] | Indices) -> bytes:
@@ -54,10 +54,10 @@ class Rows:
             for other in others:
                 words |= np.frombuffer(other, dtype=np.uint32)
             row = self._intern(words.tobytes())
-            self._ledger.store(self._unions, key, row, 300 + 40 * len(key))
+            self._account.store(self._unions, key, row, 300 + 40 * len(key))
         return row
 
-    def combine(self, pieces: Pieces) -> tuple[Mask, Patch | None]:
+    def combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
         """One mask for all the pieces, with a patch if that pays. Most recur."""
         known = self._masks.get(pieces)
         if known is None:
@@ -69,7 +69,7 @@ class Rows:
             row = self.union(rows)
             known = (row, tokens), _patch(row, tokens) if len(tokens) > _MAX_UNPATCHED else None
             cost = (700 if known[1] else 300) + 30 * len(tokens) + 8 * len(pieces)
-            self._ledger.store(self._masks, pieces, known, cost)
+            self._account.store(self._masks, pieces, known, cost)
         return known
 
     def common(self, first: bytes, second: bytes) -> bytes:
@@ -97,7 +97,7 @@ class Rows:
         return tokens
 
     def _intern(self, row: bytes) -> bytes:
-        return self._interned.get(row) or self._ledger.store(self._interned, row, row, len(row))
+        return self._interned.get(row) or self._account.store(self._interned, row, row, len(row))
 
 
 def _patch(row: bytes, tokens: Sequence[int]) -> Patch:

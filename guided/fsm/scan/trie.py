@@ -14,7 +14,7 @@ Indices: TypeAlias = NDArray[np.intp]
 ROOT = 0
 
 
-class Levels:
+class FlatTrie:
     """Nodes are numbered level by level, so the children of a node are a run of numbers.
 
     Some arrays also come in a form that Python indexes quickly. Neither gives the garbage
@@ -61,7 +61,7 @@ class Levels:
 
 
 # Each range of bytes is folded into its first. The last three are parts of UTF-8 characters.
-FOLDS = (
+BYTE_CLASSES = (
     range(ord("a"), ord("z") + 1),
     range(ord("A"), ord("Z") + 1),
     range(0x80, 0xC0),
@@ -73,38 +73,38 @@ FOLDS = (
 _LEADS_TO_DETAIL = b"\\%\xc2\xe0\xe1\xe2\xe3\xed\xef\xf0\xf4"
 
 
-class Skeleton(Levels):
-    def __init__(self, trie: Levels) -> None:
-        folded_label = np.arange(256)
-        fold_number = np.full(256, -1)
-        for number, fold in enumerate(FOLDS):
-            folded_label[fold], fold_number[fold] = fold.start, number
+class ClassTrie(FlatTrie):
+    def __init__(self, trie: FlatTrie) -> None:
+        class_label = np.arange(256)
+        class_number = np.full(256, -1)
+        for number, byte_class in enumerate(BYTE_CLASSES):
+            class_label[byte_class], class_number[byte_class] = byte_class.start, number
         leads_to_detail = np.isin(np.arange(256), list(_LEADS_TO_DETAIL))
 
         self.node_of: Indices = np.zeros(len(trie), dtype=np.intp)  # for each node of the trie
         edges = [np.zeros(1, dtype=np.intp)]  # parent * 256 + label; the first is the root's
-        folds = [np.full(1, -1)]
+        classes = [np.full(1, -1)]
         is_detailed = np.zeros(len(trie), dtype=np.bool_)  # whether its children stay apart
         count = 1
         for level in trie.levels_below():
             parents = self.node_of.take(trie.parent_array[level])
             labels = trie.label_array[level]
-            labels = np.where(is_detailed.take(parents), labels, folded_label.take(labels))
+            labels = np.where(is_detailed.take(parents), labels, class_label.take(labels))
             keys, places = np.unique(parents * 256 + labels, return_inverse=True)
             self.node_of[level] = count + places
             kept_apart = is_detailed.take(keys >> 8)
             is_detailed[count : count + len(keys)] = kept_apart | leads_to_detail.take(keys & 255)
-            folds.append(np.where(kept_apart, -1, fold_number.take(keys & 255)))
+            classes.append(np.where(kept_apart, -1, class_number.take(keys & 255)))
             edges.append(keys)
             count += len(keys)
-        joined, fold_numbers = np.concatenate(edges), np.concatenate(folds)
+        joined, class_numbers = np.concatenate(edges), np.concatenate(classes)
         labels = (joined & 255).astype(np.uint8)
         super().__init__(labels, joined[1:] >> 8, self.node_of.take(trie.node_array))
 
         # For each node that stands for a range of bytes: its parent, and which range.
-        (folded,) = (fold_numbers >= 0).nonzero()
-        self.fold_parents: Indices = self.parent_array.take(folded)
-        self.fold_numbers: Indices = fold_numbers.take(folded)
+        (by_class,) = (class_numbers >= 0).nonzero()
+        self.class_parents: Indices = self.parent_array.take(by_class)
+        self.class_numbers: Indices = class_numbers.take(by_class)
         self._sizes = np.bincount(self.node_of)
 
     def node_for(self, trie_node: int) -> int | None:
@@ -117,7 +117,7 @@ class Skeleton(Levels):
 _MIN_HEAVY = 5000
 
 
-class Trie(Levels):
+class Trie(FlatTrie):
     def __init__(self, tokens: Sequence[bytes | None]) -> None:
         ids = sorted(
             (id_ for id_, text in enumerate(tokens) if text), key=lambda id_: tokens[id_] or b""
@@ -129,15 +129,15 @@ class Trie(Levels):
         token_nodes[id_array] = ends
         super().__init__(labels, parents, token_nodes)
 
-        # Where several ids have the same bytes, the node holds one and `twins` the others.
+        # Where several ids have the same bytes, the node holds one and `duplicate_ids` the others.
         self.token_array: Indices = np.full(len(labels), -1, dtype=np.intp)
         self.token_array[ends] = id_array
         self.token = self.token_array.data
-        self.twins: dict[int, list[int]] = {}
+        self.duplicate_ids: dict[int, list[int]] = {}
         for place in np.flatnonzero(self.token_array[ends] != id_array):
-            self.twins.setdefault(self.token[ends[place]], []).append(ids[place])
+            self.duplicate_ids.setdefault(self.token[ends[place]], []).append(ids[place])
 
-        self.skeleton = Skeleton(self)
+        self.class_trie = ClassTrie(self)
         self.heights, sizes = self._measure_subtrees()
         is_heavy = sizes > max(len(labels) // 8, _MIN_HEAVY)
         self._heavy = frozenset(is_heavy.nonzero()[0].tolist())

@@ -1,7 +1,8 @@
-"""Walks the trie in Python, which is quickest while a lexeme allows few tokens.
+"""Walks the trie in Python, which is quickest while a lexer state allows few tokens.
 
 Each walk starts from the `branches` of some trie nodes: their children, by label. It gives the
-tokens that stay inside the lexeme, and the nodes where it is complete and longer tokens run on.
+tokens that stay inside the lexer state, and the nodes where it is complete and longer tokens run
+on.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from guided.fsm.language.lexer import Lexeme
+from guided.fsm.language.lexer import LexerState
 from guided.fsm.language.words import Words
 from guided.fsm.language.words import branches as word_branches
 from guided.fsm.scan.trie import ROOT, Indices, Trie
@@ -65,11 +66,11 @@ def follow(trie: Trie, branches: Branches, literal: bytes) -> Walk:
     return tokens, exits
 
 
-def walk_words(trie: Trie, starts: Iterable[int], lexeme: Words) -> Walk:
+def walk_words(trie: Trie, starts: Iterable[int], lexer: Words) -> Walk:
     find, first_child, token_at = trie.labels.find, trie.first_child, trie.token
-    words = lexeme.words
+    words = lexer.words
     tokens, exits = [], []
-    pending = [(node, lexeme.start, lexeme.stop, lexeme.depth) for node in starts]
+    pending = [(node, lexer.start, lexer.stop, lexer.depth) for node in starts]
     while pending:
         node, start, stop, depth = pending.pop()
         for byte, start_below, stop_below in word_branches(words, start, stop, depth):
@@ -85,11 +86,11 @@ def walk_words(trie: Trie, starts: Iterable[int], lexeme: Words) -> Walk:
     return tokens, exits
 
 
-def walk_narrow(trie: Trie, branches: Branches, lexeme: Lexeme) -> Walk | None:
-    """None if the lexeme turns out to be wide."""
+def walk_narrow(trie: Trie, branches: Branches, lexer: LexerState) -> Walk | None:
+    """None if the lexer state turns out to be wide."""
     labels, first_child, token_at = trie.labels, trie.first_child, trie.token
-    table, targets = lexeme.moves or lexeme.expand()
-    pending: list[tuple[int, Lexeme]] = []
+    table, targets = lexer.transitions or lexer.expand()
+    pending: list[tuple[int, LexerState]] = []
     for label, children in branches.items():
         if (target := targets[table[label]]) is not None:
             if len(pending) + len(children) > 4 * _MAX_FRONT:
@@ -97,26 +98,26 @@ def walk_narrow(trie: Trie, branches: Branches, lexeme: Lexeme) -> Walk | None:
             pending += [(child, target) for child in children]
     front = max(len(pending) + _MAX_FRONT // 2, _MAX_FRONT)
     tokens, exits, complete, stops = [], [], [], []
-    for done, (node, lexeme) in enumerate(pending):
+    for done, (node, lexer) in enumerate(pending):
         if (token := token_at[node]) >= 0:
             tokens.append(token)
         first, stop = first_child[node], first_child[node + 1]
         if first == stop:
             continue
-        if lexeme.spent:
+        if lexer.has_no_transitions:
             exits.append(node)
             stops.append(node)
             continue
-        if lexeme.accepting:
+        if lexer.accepting:
             complete.append(node)
         if len(pending) - done > front or done > _MAX_NODES:
             return None
-        table, targets = lexeme.moves or lexeme.expand()
+        table, targets = lexer.transitions or lexer.expand()
         # The live children are found by searching bytes, which skips the dead ones at C speed.
-        moves = labels[first:stop].translate(table)
+        transitions = labels[first:stop].translate(table)
         offset, grown = -1, len(pending)
-        for move in moves.translate(None, b"\0"):
-            offset = moves.find(move, offset + 1)
+        for move in transitions.translate(None, b"\0"):
+            offset = transitions.find(move, offset + 1)
             if (target := targets[move]) is not None:
                 pending.append((first + offset, target))
         if len(pending) - grown < stop - first:

@@ -18,16 +18,16 @@ class TooLargeError(Exception):
     pass
 
 
-class State(NamedTuple):
+class DfaState(NamedTuple):
     """What is left of the term, and the history that answers its lookbehinds."""
 
     term: Term
     history: tuple[tuple[Term, Term], ...]
 
-    def after(self, char: int) -> State:
+    def after(self, char: int) -> DfaState:
         before = dict(self.history)
         history = tuple((body, derive(left, char, before)) for body, left in self.history)
-        return State(derive(self.term, char, before), history)
+        return DfaState(derive(self.term, char, before), history)
 
     def ends_with_the_text(self) -> bool:
         return close(self.term, dict(self.history)).nullable
@@ -38,9 +38,9 @@ class State(NamedTuple):
 
     def endings_before(self, char: int) -> Term:
         """What may follow `char` for a match to end here, just before it."""
-        beyond = State(terms.sequence(self.term, ANY_CHAR), self.history).after(char)
+        beyond = DfaState(terms.sequence(self.term, ANY_CHAR), self.history).after(char)
         ended = [option for option in terms.options(beyond.term) if option.longest == 0]
-        return State(terms.either(*ended), beyond.history).matched_texts()
+        return DfaState(terms.either(*ended), beyond.history).matched_texts()
 
 
 def is_everything(term: Term) -> bool:
@@ -55,8 +55,8 @@ class Machine:
         sets = [character_sets(each, first_only=False) for each in (term, plain, *term.behinds)]
         self.classes = charset.partition(frozenset().union(*sets))
         history = tuple((body, terms.sequence(ANY_TEXT, body)) for body in term.behinds)
-        dead = State(NOTHING, history)
-        self.states = [State(term, history), dead]
+        dead = DfaState(NOTHING, history)
+        self.states = [DfaState(term, history), dead]
         self._moves: list[list[int]] = []  # by state, then by class
         numbers = {state: number for number, state in enumerate(self.states)}
         for state in self.states:
@@ -70,7 +70,7 @@ class Machine:
                     self.states.append(target)
             self._moves.append([numbers[target] for target in targets])
 
-    def term(self, accepted: Collection[State]) -> Term:
+    def term(self, accepted: Collection[DfaState]) -> Term:
         """The texts that lead to those states, as a term with no lookarounds."""
         accepting = [state in accepted for state in self.states]
         if not any(accepting[1:]) and not any(0 in row for row in self._moves):
@@ -101,11 +101,13 @@ class Machine:
                 numbers.setdefault((block, *[blocks[target] for target in row]), len(numbers))
                 for block, row in zip(blocks, self._moves, strict=True)
             ]
-        moves: list[list[tuple[CharSet, int]]] = [[] for _ in range(count)]
+        transitions: list[list[tuple[CharSet, int]]] = [[] for _ in range(count)]
         for block, row in dict(zip(blocks, self._moves, strict=True)).items():
             by_target: dict[int, list[CharSet]] = {}
             for members, target in zip(self.classes, row, strict=True):
                 by_target.setdefault(blocks[target], []).append(members)
-            moves[block] = [(charset.union(*sets), target) for target, sets in by_target.items()]
+            transitions[block] = [
+                (charset.union(*sets), target) for target, sets in by_target.items()
+            ]
         ends = {block for block, accepts in zip(blocks, accepting, strict=True) if accepts}
-        return terms.automaton(moves, ends, blocks[0])
+        return terms.automaton(transitions, ends, blocks[0])

@@ -14,8 +14,8 @@ from guided.schema.algebra.ir import (
     BY_TYPE,
     Arrays,
     Constants,
+    Contains,
     Objects,
-    Quota,
     Schema,
     Strings,
     all_of,
@@ -24,11 +24,11 @@ from guided.schema.algebra.ir import (
 )
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import plan_of
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
 
-MAX_QUOTAS = 8
+MAX_CONTAINS = 8
 MAX_TRIES = 200_000
 _MANY_VALUES = 16
 
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
     """Each count stops rising once it no longer matters, so that the array's states repeat."""
 
     size: int
-    tallies: tuple[int, ...]  # per quota
+    tallies: tuple[int, ...]  # per `contains` condition
 
 
 class Item(NamedTuple):
@@ -51,23 +51,25 @@ _NO_ITEMS = Progress(0, ())
 
 
 def start(shape: Arrays) -> Progress:
-    if len(shape.quotas) > MAX_QUOTAS:
-        raise LimitError(f"more than {MAX_QUOTAS} 'contains' conditions apply to one array")
-    return Progress(0, (0,) * len(shape.quotas)) if shape.quotas else _NO_ITEMS
+    if len(shape.contains) > MAX_CONTAINS:
+        raise LimitError(f"more than {MAX_CONTAINS} 'contains' conditions apply to one array")
+    return Progress(0, (0,) * len(shape.contains)) if shape.contains else _NO_ITEMS
 
 
 def can_close(shape: Arrays, progress: Progress) -> bool:
     if progress.size < shape.least:
         return False
-    if not shape.quotas:
+    if not shape.contains:
         return True
-    return all(n >= quota.least for n, quota in zip(progress.tallies, shape.quotas, strict=True))
+    return all(
+        n >= condition.least for n, condition in zip(progress.tallies, shape.contains, strict=True)
+    )
 
 
 def next_items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     """The kinds of item after which the array can still be finished."""
     items = _items(shape, progress, test)
-    if not shape.quotas:
+    if not shape.contains:
         return items
     if shape.plan is None:
         shape.plan = set()
@@ -76,29 +78,29 @@ def next_items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Ite
 
 
 def _settled_size(shape: Arrays) -> int:
-    return max(shape.least, len(shape.prefix), *[quota.start for quota in shape.quotas])
+    return max(shape.least, len(shape.prefix), *[condition.start for condition in shape.contains])
 
 
 def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     size = progress.size
     if size >= shape.most:
         return []
-    if not shape.quotas:
+    if not shape.contains:
         schema = shape.item(size)
         size += shape.most < UNBOUNDED or size < shape.least or size < len(shape.prefix)
         after = progress if size == progress.size else Progress(size, ())
         return [Item(schema, after)] if schema.inhabited or test(schema) else []
     options: list[tuple[Schema, tuple[int, ...]]] = [(shape.item(size), ())]
-    for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
+    for tally, condition in zip(progress.tallies, shape.contains, strict=True):
         choices: list[tuple[tuple[Schema, ...], int]] = [((), tally)]
-        if size >= quota.start and shape.unique and tally < quota.least:
-            choices = [((quota.schema,), tally + 1)] * (tally < quota.most)
-            choices.append(((_filler(quota),), tally))
-        elif size >= quota.start and quota.most < UNBOUNDED:
-            choices = [((quota.schema,), tally + 1)] * (tally < quota.most)
-            choices.append(((negation(quota.schema),), tally))
-        elif size >= quota.start and tally < quota.least:
-            choices.insert(0, ((quota.schema,), tally + 1))
+        if size >= condition.start and shape.unique and tally < condition.least:
+            choices = [((condition.schema,), tally + 1)] * (tally < condition.most)
+            choices.append(((_filler(condition),), tally))
+        elif size >= condition.start and condition.most < UNBOUNDED:
+            choices = [((condition.schema,), tally + 1)] * (tally < condition.most)
+            choices.append(((negation(condition.schema),), tally))
+        elif size >= condition.start and tally < condition.least:
+            choices.insert(0, ((condition.schema,), tally + 1))
         options = [
             (all_of(schema, *more), (*tallies, count))
             for schema, tallies in options
@@ -108,15 +110,15 @@ def _items(shape: Arrays, progress: Progress, test: IsInhabited) -> list[Item]:
     return [Item(schema, Progress(size, tallies)) for schema, tallies in options if test(schema)]
 
 
-def _filler(quota: Quota) -> Schema:
-    """The unique items that do not count towards `quota`, and use up no value that would."""
-    kinds = {type(shape) for shape in shapes_of(quota.schema)}
+def _filler(condition: Contains) -> Schema:
+    """The unique items that do not count towards `condition`, and use up no value that would."""
+    kinds = {type(shape) for shape in shapes_of(condition.schema)}
     names = [name for kind, name in ((Arrays, "array"), (Objects, "object")) if kind in kinds]
-    return all_of(*[negation(BY_TYPE[name]) for name in names], negation(quota.schema))
+    return all_of(*[negation(BY_TYPE[name]) for name in names], negation(condition.schema))
 
 
 def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[Progress]) -> bool:
-    """A search for items that meet the quotas. `known` collects the states that can finish."""
+    """A search for items that meet the `contains` conditions. `known` collects the states that can finish."""
     came_from: dict[Progress, Progress | None] = {progress: None}
     pending = [progress]
     tries = 0
@@ -133,7 +135,7 @@ def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[
             if after not in came_from and not (is_settled and after.tallies == current.tallies):
                 came_from[after] = current
                 pending.append(after)
-        tries += 1 << len(shape.quotas)
+        tries += 1 << len(shape.contains)
         if tries > MAX_TRIES:
             raise LimitError(f"meeting an array's 'contains' counts takes over {MAX_TRIES:,} tries")
     return False
@@ -142,7 +144,12 @@ def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[
 def identifying_key(shape: Arrays) -> str | None:
     """The key by whose value unique objects are told apart: a required one with many, if any."""
     objects = [each for each in shapes_of(shape.rest) if isinstance(each, Objects)]
-    if shape.prefix or shape.quotas or not objects or not all(plan_of(o).is_plain for o in objects):
+    if (
+        shape.prefix
+        or shape.contains
+        or not objects
+        or not all(plan_of(o).is_plain for o in objects)
+    ):
         return None
 
     def merit(key: str) -> tuple[int, int, bool]:
@@ -181,20 +188,20 @@ def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
         rivals = [each for each in shape.prefix if _may_collide(each, shape.rest)]
         if not offers(shape.rest, shape.least - len(shape.prefix) + len(rivals)):
             return False
-    if not shape.quotas:
+    if not shape.contains:
         return True
-    if len(shape.quotas) == 1 and not shape.prefix and shape.quotas[0].start == 0:
-        quota = shape.quotas[0]
-        filler = all_of(shape.rest, _filler(quota))
-        return offers(all_of(shape.rest, quota.schema), quota.least) and (
-            quota.most == UNBOUNDED or offers(filler, shape.least - quota.least)
+    if len(shape.contains) == 1 and not shape.prefix and shape.contains[0].start == 0:
+        condition = shape.contains[0]
+        filler = all_of(shape.rest, _filler(condition))
+        return offers(all_of(shape.rest, condition.schema), condition.least) and (
+            condition.most == UNBOUNDED or offers(filler, shape.least - condition.least)
         )
-    # Quotas may force any kind of item at any place, so no kind may run out. Containers do not
-    # count, since an item of another kind may have been the one array or object.
-    wanted = _settled_size(shape) + sum(quota.least for quota in shape.quotas)
+    # `contains` conditions may force any kind of item at any place, so no kind may run out.
+    # Containers do not count, since an item of another kind may have been the one array or object.
+    wanted = _settled_size(shape) + sum(condition.least for condition in shape.contains)
     kinds = [*shape.prefix, shape.rest]
-    for quota in shape.quotas:
-        sides = (quota.schema, negation(quota.schema))
+    for condition in shape.contains:
+        sides = (condition.schema, negation(condition.schema))
         kinds += [all_of(kind, side) for kind in kinds for side in sides]
     return all(
         not shapes_of(kind) or _count_values(kind, wanted, lambda _: False) >= wanted
@@ -219,7 +226,7 @@ def _count_values(schema: Schema, limit: int, test: IsInhabited) -> int:
             counts |= Counter({str: count_matches(shape.as_term(), limit)})
         elif isinstance(shape, Numbers):
             counts |= Counter(
-                {Decimal: count_written(shape, limit) or int(bool(number_lexeme(shape)))}
+                {Decimal: count_written(shape, limit) or int(bool(number_lexer(shape)))}
             )
         elif test(all_of(schema, BY_TYPE["array" if isinstance(shape, Arrays) else "object"])):
             counts[type(shape)] = 1

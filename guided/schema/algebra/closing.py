@@ -62,7 +62,7 @@ def _needs_stray_key(shape: Objects, closed: Objects | None) -> bool:
     """
     names = shape.names
     if closed is None:
-        return bool(shape.demands)
+        return bool(shape.exists_keys)
     return names.closes and any(
         key not in names.keys and not any(matches(term, key) for term in names.patterns)
         for key in shape.required
@@ -98,7 +98,7 @@ class _Search:
     def closed(self, shape: Objects) -> Objects | None:
         """None if it has to stay open."""
         closed = _closed(shape)
-        needs_more = shape.demands or shape.least > len(shape.required)
+        needs_more = shape.exists_keys or shape.least > len(shape.required)
         return None if needs_more and closed is not shape and not self.ends(closed) else closed
 
     def ends(self, shape: Shape | None, depth: int = _MAX_DEPTH) -> bool:

@@ -21,7 +21,7 @@ from guided.schema.algebra.ir import (
 from guided.schema.algebra.normal_form import Expansion, shapes_of
 from guided.schema.algebra.object_plan import plan_of
 from guided.schema.algebra.operations import intersect
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
 
@@ -77,18 +77,20 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if isinstance(shape, Strings):
         return liveness.fits(shape.term, shape.least, shape.most)
     if isinstance(shape, Numbers):
-        return bool(count_written(shape, 1) or number_lexeme(shape))
+        return bool(count_written(shape, 1) or number_lexer(shape))
     if shape.least > shape.most:
         return False
     # No short cut: every part that is still unknown must be heard of at once.
     if False in [part.inhabited or inhabited(part) for _, part in needed_parts(shape)]:
         return False
     if isinstance(shape, Objects):
-        if shape.least == 0 and shape.most == UNBOUNDED and not shape.demands:
+        if shape.least == 0 and shape.most == UNBOUNDED and not shape.exists_keys:
             return True
         plan = plan_of(shape)
         return plan.can_finish(plan.start, inhabited)
-    if shape.quotas and not array_plan.can_finish(shape, array_plan.start(shape), inhabited, set()):
+    if shape.contains and not array_plan.can_finish(
+        shape, array_plan.start(shape), inhabited, set()
+    ):
         return False
     return not shape.unique or array_plan.has_enough_values(shape, inhabited)
 

@@ -168,7 +168,7 @@ class Strings:
         return terms.both(self.term, terms.repeat(ANY_CHAR, self.least, self.most))
 
 
-class Quota(NamedTuple):
+class Contains(NamedTuple):
     """Of the items from number `start` on, `least` to `most` are in `schema`."""
 
     schema: Schema
@@ -183,7 +183,7 @@ class Arrays:
     prefix: tuple[Schema, ...] = ()
     least: int = 0
     most: int = UNBOUNDED
-    quotas: tuple[Quota, ...] = ()
+    contains: tuple[Contains, ...] = ()
     unique: tuple[Place, ...] = ()  # where the items are asked to differ, if anywhere
     plan: object = None  # kept here by `array_plan.py`
 
@@ -191,7 +191,7 @@ class Arrays:
         return self.prefix[number] if number < len(self.prefix) else self.rest
 
 
-class Demand(NamedTuple):
+class ExistsKey(NamedTuple):
     """Some key that matches `term`, and is not `exempt`, has a value in `schema`."""
 
     term: Term
@@ -255,7 +255,7 @@ class Objects:
     ] = ()  # keys that these put otherwise may come either way
     least: int = 0
     most: int = UNBOUNDED
-    demands: tuple[Demand, ...] = ()
+    exists_keys: tuple[ExistsKey, ...] = ()
     names: Names = NO_NAMES
     plan: Any = None  # kept here by `object_plan.py`
 

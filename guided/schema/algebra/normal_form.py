@@ -23,7 +23,7 @@ from guided.schema.algebra.ir import (
     Between,
     Combination,
     Constants,
-    Demand,
+    ExistsKey,
     KeyNames,
     Not,
     Objects,
@@ -154,7 +154,9 @@ class Expansion:
             return self.shapes(any_of([all_of(*opposites), *overlaps]))
         if isinstance(schema, Between):
             return self.shapes(opposites[1])
-        return (Objects(demands=(Demand(self._key_term(opposites[0]), frozenset(), ANYTHING),)),)
+        return (
+            Objects(exists_keys=(ExistsKey(self._key_term(opposites[0]), frozenset(), ANYTHING),)),
+        )
 
     def _key_term(self, schema: Schema) -> Term:
         options = []
@@ -291,5 +293,5 @@ def _check_count(count: int) -> None:
 def _obligations(shape: Shape) -> int:
     """Of many ways to differ from another option, those that ask least are the likeliest."""
     if isinstance(shape, Objects):
-        return len(shape.required) + len(shape.demands)
-    return len(shape.quotas) + shape.least if isinstance(shape, Arrays) else 0
+        return len(shape.required) + len(shape.exists_keys)
+    return len(shape.contains) + shape.least if isinstance(shape, Arrays) else 0

@@ -18,8 +18,8 @@ from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
 from guided.schema.algebra.prefix_index import Texts
 from guided.util.work import check_work
 
-MAX_REGIONS = 256
-MAX_DEMANDS = 128
+MAX_KEY_CLASSES = 256
+MAX_EXISTS_KEYS = 128
 # A pattern with fewer keys than this has them listed, so that they can run out exactly.
 _FEW_KEYS = 256
 # One with more limits the object's size instead, unless it has this many.
@@ -34,19 +34,19 @@ _EARLY_OTHER_KEYS = 8
 IsInhabited = Callable[[Schema], bool]
 
 
-class Region(NamedTuple):
-    """Unnamed keys that all have the same schema, and can meet the same demands."""
+class KeyClass(NamedTuple):
+    """Unnamed keys that all have the same schema, and can meet the same `ExistsKey` conditions."""
 
     term: Term
     schema: Schema
-    demands: int  # a bit for each
+    exists_keys: int  # a bit for each
 
 
 class Progress(NamedTuple):
     number: int  # of the first ordered key that may still come
-    seen: int  # a bit for each unordered named key that has come
+    used: int  # a bit for each unordered named key that has come
     size: int  # members so far, for as long as that matters
-    owed: int  # a bit for each demand not yet met
+    owed: int  # a bit for each `ExistsKey` condition not yet met
 
 
 class Member(NamedTuple):
@@ -98,8 +98,8 @@ class ObjectPlan:
         self._leading = (1 << leading_count) - 1 << self.ordered_count
         names.update(dict.fromkeys(shape.properties))
         names.update(dict.fromkeys(shape.required))
-        self.regions = [] if shape.rest is NEVER else [Region(ANY_TEXT, shape.rest, 0)]
-        if shape.rules or shape.demands:
+        self.key_classes = [] if shape.rest is NEVER else [KeyClass(ANY_TEXT, shape.rest, 0)]
+        if shape.rules or shape.exists_keys:
             self._divide_keys(names)
         self.keys = list(names)
         self.key_texts = Texts(self.keys)
@@ -122,11 +122,11 @@ class ObjectPlan:
         )
         self._hosts = {
             number: (meets, shape.value(key), key in shape.required)
-            for number, key in enumerate(self.keys if shape.demands else ())
-            if (meets := self._demands_met(key))
+            for number, key in enumerate(self.keys if shape.exists_keys else ())
+            if (meets := self._exists_met(key))
         }
         # In a plain object, no choice of member can make the object impossible to finish.
-        self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.demands
+        self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.exists_keys
         # These four are kept here by `json/min_lengths.py`.
         self.required_sizes: list[float] | None = None
         self.member_sizes: dict[int, float] = {}
@@ -135,48 +135,51 @@ class ObjectPlan:
         self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `json/objects.py`
         self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `json/named_keys.py`
         self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
-        self.start = Progress(0, 0, 0, (1 << len(shape.demands)) - 1)
+        self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1)
 
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
-        # A demand on the value as well as on the key doubles the kinds of member.
-        if sum(1 if each.schema is ANYTHING else 16 for each in shape.demands) > MAX_DEMANDS:
+        # An `ExistsKey` on the value as well as on the key doubles the kinds of member.
+        if (
+            sum(1 if each.schema is ANYTHING else 16 for each in shape.exists_keys)
+            > MAX_EXISTS_KEYS
+        ):
             raise LimitError(
                 "an object must differ from too many schemas that limit its other keys"
             )
         for term, schema in sorted(shape.rules, key=lambda rule: rule[1] is not NEVER):
-            self._split(Region(term, schema, 0))
-        for number, demand in enumerate(shape.demands):
-            names.update(dict.fromkeys(sorted(demand.exempt)))
-            self._split(Region(demand.term, ANYTHING, 1 << number))
+            self._split(KeyClass(term, schema, 0))
+        for number, exists in enumerate(shape.exists_keys):
+            names.update(dict.fromkeys(sorted(exists.exempt)))
+            self._split(KeyClass(exists.term, ANYTHING, 1 << number))
         few = _FEW_KEYS + 2 * len(names)
         large = []
-        for region in self.regions:
-            count = count_matches(region.term, _COUNTLESS_KEYS)
+        for key_class in self.key_classes:
+            count = count_matches(key_class.term, _COUNTLESS_KEYS)
             if count < few:
-                names.update(dict.fromkeys(list_matches(region.term, few) or ()))
+                names.update(dict.fromkeys(list_matches(key_class.term, few) or ()))
                 continue
-            large.append(region)
+            large.append(key_class)
             if count < _COUNTLESS_KEYS:
                 self.most = min(self.most, count - (few - _FEW_KEYS) // 2 - _SPARE_KEYS)
-        self.regions = large
+        self.key_classes = large
 
-    def _split(self, by: Region) -> None:
-        regions = []
-        for region in self.regions:
-            inside = terms.both(region.term, by.term)
+    def _split(self, by: KeyClass) -> None:
+        key_classes = []
+        for key_class in self.key_classes:
+            inside = terms.both(key_class.term, by.term)
             if not is_live(inside):
-                regions.append(region)
+                key_classes.append(key_class)
                 continue
-            if not is_live(terms.both(by.term, terms.negation(region.term))):
+            if not is_live(terms.both(by.term, terms.negation(key_class.term))):
                 inside = by.term  # the same keys, as a term that scans more cheaply
-            if (schema := all_of(region.schema, by.schema)) is not NEVER:
-                regions.append(Region(inside, schema, region.demands | by.demands))
-            if is_live(outside := terms.both(region.term, terms.negation(by.term))):
-                regions.append(region._replace(term=outside))
-        if len(regions) > MAX_REGIONS:
-            raise LimitError(f"patternProperties overlap in more than {MAX_REGIONS} ways")
-        self.regions = regions
+            if (schema := all_of(key_class.schema, by.schema)) is not NEVER:
+                key_classes.append(KeyClass(inside, schema, key_class.exists_keys | by.exists_keys))
+            if is_live(outside := terms.both(key_class.term, terms.negation(by.term))):
+                key_classes.append(key_class._replace(term=outside))
+        if len(key_classes) > MAX_KEY_CLASSES:
+            raise LimitError(f"patternProperties overlap in more than {MAX_KEY_CLASSES} ways")
+        self.key_classes = key_classes
 
     def next_required(self, progress: Progress) -> int | None:
         """The ordered key that no later one may come before."""
@@ -187,19 +190,19 @@ class ObjectPlan:
         """Whether an unnamed key may come, after `count` of them."""
         if count < _EARLY_OTHER_KEYS and not self._others_wait:
             return True
-        return self.next_required(progress) is None and not self._leading & ~progress.seen
+        return self.next_required(progress) is None and not self._leading & ~progress.used
 
     def required_after(self, progress: Progress) -> tuple[list[int], list[int]]:
         """The required keys that have not come yet: the ordered ones, and the others."""
         ordered = self._ordered_required
         return (
             ordered[bisect_left(ordered, progress.number) :],
-            list(numbers_in(self._unordered_required & ~progress.seen)),
+            list(numbers_in(self._unordered_required & ~progress.used)),
         )
 
     def ordered_keys_owed(self, progress: Progress) -> int | None:
         """How many required keys have not come yet, if all of those have a place in the order."""
-        if self._unordered_required & ~progress.seen:
+        if self._unordered_required & ~progress.used:
             return None
         return len(self._ordered_required) - bisect_left(self._ordered_required, progress.number)
 
@@ -207,27 +210,27 @@ class ObjectPlan:
         required = self._ordered_required
         return (
             (not required or progress.number > required[-1])
-            and not self._unordered_required & ~progress.seen
+            and not self._unordered_required & ~progress.used
             and progress.size >= self.shape.least
             and not progress.owed
         )
 
     def next_keys(self, progress: Progress) -> tuple[int, int]:
         """A bit for each named key that order allows next: the required ones, and the optional."""
-        number, seen, _, _ = progress
+        number, used, _, _ = progress
         ordered = self.next_required(progress)
-        unordered = self._unordered & ~seen
+        unordered = self._unordered & ~used
         if self._others_wait:
             if ordered is not None:
                 return 1 << ordered, (1 << ordered) - (1 << number)
             skippable = (1 << self.ordered_count) - (1 << number)
-            unordered = (self._leading & ~seen or unordered) | skippable
+            unordered = (self._leading & ~used or unordered) | skippable
         elif ordered is not None:
             unordered &= ~self._late
         required = unordered & self._unordered_required
         optional = unordered ^ required
         for key, earlier in enumerate(self._waits_for):
-            if earlier & ~seen:
+            if earlier & ~used:
                 required &= ~(1 << key)
         if not self.is_plain and self._least_size(progress) >= self.most:
             optional = 0
@@ -244,34 +247,36 @@ class ObjectPlan:
 
     def available(self, progress: Progress) -> Iterator[int]:
         numbers = range(progress.number, len(self.keys))
-        return (number for number in numbers if not progress.seen >> number & 1)
+        return (number for number in numbers if not progress.used >> number & 1)
 
     def named_members(self, progress: Progress, number: int, test: IsInhabited) -> list[Member]:
         """The ways to go on with the named key `number`, if order allows it."""
-        if number < progress.number or progress.seen >> number & 1:
+        if number < progress.number or progress.used >> number & 1:
             return []
         key = self.keys[number]
-        meets = self._demands_met(key) if progress.owed else 0
+        meets = self._exists_met(key) if progress.owed else 0
         return self._members(self.shape.value(key), meets, self.after_named(progress, number), test)
 
-    def other_members(self, progress: Progress, region: Region, test: IsInhabited) -> list[Member]:
+    def other_members(
+        self, progress: Progress, key_class: KeyClass, test: IsInhabited
+    ) -> list[Member]:
         after = progress._replace(number=self.ordered_count) if self._others_wait else progress
-        return self._members(region.schema, region.demands, after, test)
+        return self._members(key_class.schema, key_class.exists_keys, after, test)
 
     def after_named(self, progress: Progress, number: int) -> Progress:
-        """Leaves the size and the demands as they are."""
-        first, seen, size, owed = progress
+        """Leaves the size and the `ExistsKey` conditions as they are."""
+        first, used, size, owed = progress
         if number < self.ordered_count:
             first = number + 1
         else:
             if number > _FEW_KEYS:
-                check_work(number // 8)  # the bits of `seen`
-            first, seen = self.ordered_count if self._others_wait else first, seen | 1 << number
+                check_work(number // 8)  # the bits of `used`
+            first, used = self.ordered_count if self._others_wait else first, used | 1 << number
         # Twice as quick as calling the class, and it runs for every key on offer.
-        return tuple.__new__(Progress, (first, seen, size, owed))
+        return tuple.__new__(Progress, (first, used, size, owed))
 
-    def _demands_met(self, key: str) -> int:
-        return sum(1 << n for n, demand in enumerate(self.shape.demands) if demand.accepts(key))
+    def _exists_met(self, key: str) -> int:
+        return sum(1 << n for n, exists in enumerate(self.shape.exists_keys) if exists.accepts(key))
 
     def _members(
         self, schema: Schema, meets: int, after: Progress, test: IsInhabited
@@ -280,15 +285,15 @@ class ObjectPlan:
             return [Member(schema, after)] if schema.inhabited or test(schema) else []
         size = after.size + 1 if self.most < UNBOUNDED else min(after.size + 1, self.shape.least)
         members = [Member(schema, after._replace(size=size))]
-        for number, demand in enumerate(self.shape.demands):
+        for number, exists in enumerate(self.shape.exists_keys):
             if (meets & after.owed) >> number & 1:
                 met = [
                     Member(
-                        all_of(value, demand.schema), each._replace(owed=each.owed ^ 1 << number)
+                        all_of(value, exists.schema), each._replace(owed=each.owed ^ 1 << number)
                     )
                     for value, each in members
                 ]
-                members = met if demand.schema is ANYTHING else met + members
+                members = met if exists.schema is ANYTHING else met + members
         return [
             each for each in members if test(each.schema) and self.can_finish(each.progress, test)
         ]
@@ -297,27 +302,27 @@ class ObjectPlan:
         # This runs for every key on offer, so it must not go through them all in turn.
         ordered = self._ordered_required
         size = progress.size + len(ordered) - bisect_left(ordered, progress.number)
-        return size + (self._unordered_required & ~progress.seen).bit_count()
+        return size + (self._unordered_required & ~progress.used).bit_count()
 
     def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
-        """Whether the counts and demands can still be met. Required values are not tested."""
+        """Whether the counts and `ExistsKey` conditions can still be met. Required values are not tested."""
         shape = self.shape
         size = self._least_size(progress)
         if max(size, shape.least) > self.most:
             return False
-        if size < shape.least and not any(test(region.schema) for region in self.regions):
+        if size < shape.least and not any(test(key_class.schema) for key_class in self.key_classes):
             keys = (self.keys[number] for number in self.available(progress))
             optional = (key for key in keys if key not in shape.required and test(shape.value(key)))
             wanted = min(shape.least - size, len(self.keys) + 1)
             if len(list(islice(optional, wanted))) < wanted:
                 return False
-        owed = [number for number in range(len(shape.demands)) if progress.owed >> number & 1]
+        owed = [number for number in range(len(shape.exists_keys)) if progress.owed >> number & 1]
         if not owed:
             return True
         available = (
             host
             for number, host in self._hosts.items()
-            if number >= progress.number and not progress.seen >> number & 1
+            if number >= progress.number and not progress.used >> number & 1
         )
         # Mostly the first few will do, which spares going through all the keys of a large object.
         hosts = list(islice(available, _FEW_HOSTS))
@@ -328,16 +333,18 @@ class ObjectPlan:
 
 
 class _Placement:
-    """Looks for a member to meet each demand: a named one, or a new one from a region."""
+    """Looks for a member to meet each `ExistsKey` condition: a named one, or a new one from a key class."""
 
     _MAX_TRIES = 100_000
 
     def __init__(
         self, plan: ObjectPlan, named: list[tuple[int, Schema, bool]], test: IsInhabited
     ) -> None:
-        self._demands = plan.shape.demands
-        self._regions = plan.regions
-        self._hosts = named  # the demands each can meet, its value, and whether it is present
+        self._exists_keys = plan.shape.exists_keys
+        self._key_classes = plan.key_classes
+        self._hosts = (
+            named  # the `ExistsKey` conditions each can meet, its value, and whether it is present
+        )
         self._test = test
         self._tries = 0
 
@@ -359,13 +366,15 @@ class _Placement:
     def _hosts_for(
         self, number: int, room: int
     ) -> Iterator[tuple[int, tuple[int, Schema, bool], int]]:
-        fresh = [(region.demands, region.schema, False) for region in self._regions]
+        fresh = [
+            (key_class.exists_keys, key_class.schema, False) for key_class in self._key_classes
+        ]
         count = len(self._hosts)
         for place, (meets, value, is_present) in enumerate(self._hosts + fresh):
             if meets >> number & 1 and (is_present or room > 0):
                 self._tries += 1
                 if self._tries > self._MAX_TRIES:
                     raise LimitError("an object must differ from other schemas in too many ways")
-                value = all_of(value, self._demands[number].schema)
+                value = all_of(value, self._exists_keys[number].schema)
                 if self._test(value):
                     yield min(place, count), (meets, value, True), room - (not is_present)

@@ -17,9 +17,9 @@ from guided.schema.algebra.ir import (
     AllOf,
     Arrays,
     Constants,
-    Demand,
+    Contains,
+    ExistsKey,
     Objects,
-    Quota,
     Schema,
     Shape,
     Strings,
@@ -62,7 +62,7 @@ def _intersect_arrays(first: Arrays, second: Arrays) -> Arrays:
         prefix=tuple(all_of(first.item(number), second.item(number)) for number in range(length)),
         least=max(first.least, second.least),
         most=min(first.most, second.most),
-        quotas=tuple(dict.fromkeys(first.quotas + second.quotas)),
+        contains=tuple(dict.fromkeys(first.contains + second.contains)),
         unique=tuple(dict.fromkeys(first.unique + second.unique)),
     )
 
@@ -87,7 +87,7 @@ def _intersect_objects(first: Objects, second: Objects) -> Objects:
         rival_orders=tuple(dict.fromkeys(first.rival_orders + second.rival_orders)),
         least=max(first.least, second.least),
         most=min(first.most, second.most),
-        demands=tuple(dict.fromkeys(first.demands + second.demands)),
+        exists_keys=tuple(dict.fromkeys(first.exists_keys + second.exists_keys)),
         names=first.names.joined(second.names),
     )
 
@@ -137,10 +137,10 @@ def _outside_arrays(shape: Arrays) -> Iterator[Shape]:
     if shape.rest is NEVER:
         yield Arrays(least=len(shape.prefix) + 1)
     elif shape.rest is not ANYTHING:
-        yield Arrays(quotas=(Quota(negation(shape.rest), len(shape.prefix), 1, UNBOUNDED),))
-    for quota in shape.quotas:
-        for least, most in _outside_counts(quota.least, quota.most):
-            yield Arrays(quotas=(quota._replace(least=least, most=most),))
+        yield Arrays(contains=(Contains(negation(shape.rest), len(shape.prefix), 1, UNBOUNDED),))
+    for condition in shape.contains:
+        for least, most in _outside_counts(condition.least, condition.most):
+            yield Arrays(contains=(condition._replace(least=least, most=most),))
 
 
 def _outside_objects(shape: Objects) -> Iterator[Shape]:
@@ -150,8 +150,8 @@ def _outside_objects(shape: Objects) -> Iterator[Shape]:
         yield Objects(least=least, most=most)
     for term, schema in ((ANY_TEXT, shape.rest), *shape.rules):
         if schema is not ANYTHING:
-            demand = Demand(term, frozenset(shape.properties), negation(schema))
-            yield Objects(demands=(demand,))
+            exists = ExistsKey(term, frozenset(shape.properties), negation(schema))
+            yield Objects(exists_keys=(exists,))
     for key, schema in shape.properties.items():
         if schema is not ANYTHING:
             yield Objects(properties={key: negation(schema)}, required={key: False})
@@ -177,10 +177,10 @@ class Comparison:
             return True
         return shape.rest is NEVER and any(
             all(
-                not demand.accepts(key) or self._is_never(all_of(value, demand.schema))
+                not exists.accepts(key) or self._is_never(all_of(value, exists.schema))
                 for key, value in shape.properties.items()
             )
-            for demand in shape.demands
+            for exists in shape.exists_keys
         )
 
     def _is_never(self, schema: Schema) -> bool:
@@ -218,10 +218,10 @@ class Comparison:
             )
             and all(
                 any(
-                    demand.accepts(key) and self._holds(demand.schema, inner.value(key), depth)
+                    exists.accepts(key) and self._holds(exists.schema, inner.value(key), depth)
                     for key in inner.required
                 )
-                for demand in outer.demands
+                for exists in outer.exists_keys
             )
         )
 

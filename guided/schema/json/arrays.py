@@ -1,11 +1,11 @@
-"""Positions within an array."""
+"""Parser states within an array."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import partial
 
-from guided.fsm.language import Edge, Edges, Fixed, Position, Shortcuts, any_position
+from guided.fsm.language import DistanceEdges, Edge, Edges, Fixed, ParserState, any_parser_state
 from guided.schema.algebra import array_plan
 from guided.schema.algebra.array_plan import Progress
 from guided.schema.algebra.closing import written_shapes
@@ -14,12 +14,12 @@ from guided.schema.algebra.ir import Arrays, Objects, Schema
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.json.frames import Frame, InFrame
 from guided.schema.json.min_lengths import items_owed
-from guided.schema.json.seen import Taken, TakenItems
+from guided.schema.json.seen import Seen, SeenItems
 from guided.schema.json.unique_objects import identified_edges
 from guided.schema.json.unique_values import UniqueSlot
 
-# Under a large `maxItems`, every item has a position of its own.
-_MAX_KEPT_POSITIONS = 256
+# Under a large `maxItems`, every item has a parser state of its own.
+_MAX_KEPT_PARSERS = 256
 
 
 class ArrayFrame(Frame[Arrays]):
@@ -28,12 +28,12 @@ class ArrayFrame(Frame[Arrays]):
     closer = b"]"
 
     def prepare(self) -> None:
-        self._afters: dict[Progress, Position] = {}
+        self._afters: dict[Progress, ParserState] = {}
         self._key = array_plan.identifying_key(self.shape) if self.shape.unique else None
 
     def clear(self) -> None:
-        for position in list(self._afters.values()):
-            position.edges = None
+        for parser in list(self._afters.values()):
+            parser.edges = None
         self._afters.clear()
 
     def opening_edges(self) -> list[Edge]:
@@ -45,21 +45,21 @@ class ArrayFrame(Frame[Arrays]):
             edges.append((self.punctuation.open_array, item))
         return edges
 
-    def before_item(self, progress: Progress, taken: TakenItems | None) -> Position | None:
-        positions = []
+    def before_item(self, progress: Progress, seen: SeenItems | None) -> ParserState | None:
+        parsers = []
         for schema, after in array_plan.next_items(self.shape, progress, is_inhabited):
             if not self.shape.unique:
-                positions.append(self.value(schema, self.after_item(after, None)))
-            elif position := self._unique_item(schema, after, taken or TakenItems()):
-                positions.append(position)
-        return any_position(positions)
+                parsers.append(self.value(schema, self.after_item(after, None)))
+            elif parser := self._unique_item(schema, after, seen or SeenItems()):
+                parsers.append(parser)
+        return any_parser_state(parsers)
 
-    def _unique_item(self, schema: Schema, after: Progress, taken: TakenItems) -> Position | None:
+    def _unique_item(self, schema: Schema, after: Progress, seen: SeenItems) -> ParserState | None:
         slot = UniqueSlot(
             self,
-            taken.values,
+            seen.values,
             lambda value: self.after_item(
-                after, TakenItems(Taken(value, taken.values), taken.identities)
+                after, SeenItems(Seen(value, seen.values), seen.identities)
             ),
             lambda: [
                 item.schema for item in array_plan.next_items(self.shape, after, is_inhabited)
@@ -73,15 +73,15 @@ class ArrayFrame(Frame[Arrays]):
         edges = [
             edge
             for shape in objects
-            for edge in identified_edges(self, shape, key, taken, partial(self.after_item, after))
+            for edge in identified_edges(self, shape, key, seen, partial(self.after_item, after))
         ]
         identified = Fixed(tuple(edges)) if edges else None
-        return any_position([each for each in (others, identified) if each is not None])
+        return any_parser_state([each for each in (others, identified) if each is not None])
 
-    def after_item(self, progress: Progress, taken: TakenItems | None) -> Position:
-        if taken is not None:
-            return AfterItem(self, progress, taken)
-        if len(self._afters) > _MAX_KEPT_POSITIONS:
+    def after_item(self, progress: Progress, seen: SeenItems | None) -> ParserState:
+        if seen is not None:
+            return AfterItem(self, progress, seen)
+        if len(self._afters) > _MAX_KEPT_PARSERS:
             self._afters.clear()
         # Shared, so that the array loops once its progress stops changing.
         return self._afters.get(progress) or self._afters.setdefault(
@@ -90,27 +90,27 @@ class ArrayFrame(Frame[Arrays]):
 
 
 class AfterItem(InFrame):
-    __slots__ = ("progress", "taken")
+    __slots__ = ("progress", "seen")
 
     frame: ArrayFrame
 
-    def __init__(self, frame: ArrayFrame, progress: Progress, taken: TakenItems | None) -> None:
+    def __init__(self, frame: ArrayFrame, progress: Progress, seen: SeenItems | None) -> None:
         self.edges = None
         self.frame = frame
         self.progress = progress
-        self.taken = taken  # the items so far, if they must be unique
+        self.seen = seen  # the items so far, if they must be unique
 
     def find_edges(self) -> Edges:
         frame = self.frame
         edges: list[Edge] = []
         if array_plan.can_close(frame.shape, self.progress):
             edges.append((frame.punctuation.close_array, frame.then))
-        if (item := frame.before_item(self.progress, self.taken)) is not None:
+        if (item := frame.before_item(self.progress, self.seen)) is not None:
             edges.append((frame.punctuation.next_item, item))
         return tuple(edges)
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return self.frame.way_out(items_owed(self.frame.shape, self.progress))
 
     def merge_key(self) -> Hashable:
-        return self.frame.shape, self.progress, self.taken
+        return self.frame.shape, self.progress, self.seen

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import ClassVar, Generic, TypeVar, cast
 
-from guided.fsm.language import Position, Shortcuts, Union
+from guided.fsm.language import DistanceEdges, ParserState, Union
 from guided.schema.algebra.ir import Schema
 from guided.schema.json.punctuation import Punctuation
 
 ShapeType = TypeVar("ShapeType")
 
 # Values hold containers and containers values. Handing this down keeps the imports one way.
-MakeValue = Callable[[Schema, Position, Punctuation, int], Position]
+MakeValue = Callable[[Schema, ParserState, Punctuation, int], ParserState]
 
 
 class Frame(Generic[ShapeType]):
@@ -26,7 +26,7 @@ class Frame(Generic[ShapeType]):
     def __init__(
         self,
         shape: ShapeType,
-        then: Position,
+        then: ParserState,
         punctuation: Punctuation,
         depth: int,
         make_value: MakeValue,
@@ -42,21 +42,21 @@ class Frame(Generic[ShapeType]):
         """Set up what the kind of container needs besides."""
 
     def clear(self) -> None:
-        """Forget the positions that are kept here, each of which refers back to this frame."""
+        """Forget the parser states that are kept here, each of which refers back to this frame."""
 
-    def value(self, schema: Schema, then: Position) -> Position:
+    def value(self, schema: Schema, then: ParserState) -> ParserState:
         return self.make_value(schema, then, self.punctuation, self.depth)
 
-    def way_out(self, length: float) -> Shortcuts:
-        """The shortcut over `length` bytes and then the closing bracket."""
+    def way_out(self, length: float) -> DistanceEdges:
+        """The distance edge over `length` bytes and then the closing bracket."""
         return ((length + 1 + self.punctuation.doubt, self.then),)
 
-    def leading_to(self, then: Position) -> Frame[ShapeType]:
+    def leading_to(self, then: ParserState) -> Frame[ShapeType]:
         return type(self)(self.shape, then, self.punctuation, self.depth, self.make_value)
 
 
-class InFrame(Position):
-    """A position within a container. Those at the same spot merge, whatever comes after it."""
+class InFrame(ParserState):
+    """A parser state within a container. Those at the same spot merge, whatever comes after it."""
 
     __slots__ = ("frame",)
 
@@ -65,7 +65,7 @@ class InFrame(Position):
     def unavoidable_bytes(self) -> bytes:
         return self.frame.closer
 
-    def merged(self, others: Sequence[Position]) -> Position:
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
         thens = [cast(InFrame, each).frame.then for each in (self, *others)]
         if all(then is thens[0] for then in thens):
             return self

@@ -1,7 +1,7 @@
 """The bytes of the shortest value of a schema, written without white space.
 
-Sizes are sure or in doubt, as in `fsm/language/lengths.py`. They are in doubt wherever one member of a
-container depends on another, and then serve only to steer.
+Sizes are sure or in doubt, as in `fsm/language/lengths.py`. They are in doubt wherever one member
+of a container depends on another, and then serve only to steer.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from guided.schema.algebra.ir import (
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import ObjectPlan, plan_of
 from guided.schema.json.scalars import openings
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
 from guided.schema.numerals.sets import Numbers
 
@@ -89,7 +89,7 @@ def _find_size(schema: Schema, size: SizeOf) -> float:
 def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size_of) -> float:
     """The bytes of the items that must still come, with a comma before each."""
     done = progress.size
-    if done >= shape.least and not shape.quotas:
+    if done >= shape.least and not shape.contains:
         return 0
     count = max(shape.least - done, 0)
     may_collide = shape.unique and done + count > 1
@@ -97,17 +97,17 @@ def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size
         return count * (1 + each)
     total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
     fillers = shape.least - max(done, len(shape.prefix))
-    for tally, quota in zip(progress.tallies, shape.quotas, strict=True):
-        if (missing := quota.least - tally) > 0:
-            hosts = (*shape.prefix[max(done, quota.start) :], shape.rest)
-            total += missing * (1 + min(size(all_of(host, quota.schema)) for host in hosts))
+    for tally, condition in zip(progress.tallies, shape.contains, strict=True):
+        if (missing := condition.least - tally) > 0:
+            hosts = (*shape.prefix[max(done, condition.start) :], shape.rest)
+            total += missing * (1 + min(size(all_of(host, condition.schema)) for host in hosts))
             fillers -= missing
             count += missing
     if fillers > 0:
         total += fillers * (1 + size(shape.rest))
     if count and shape.unique:
         total += count * FREE_DETOUR
-    return total + DOUBT if count and (shape.quotas or may_collide) else total
+    return total + DOUBT if count and (shape.contains or may_collide) else total
 
 
 def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf = size_of) -> float:
@@ -136,7 +136,7 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
     if missing <= 0 and not progress.owed:
         return total
     optional = [number for number in plan.available(progress) if number not in required]
-    for number in range(len(plan.shape.demands)):
+    for number in range(len(plan.shape.exists_keys)):
         if progress.owed >> number & 1:
             hosts, other = _hosts(plan, number, size)
             if required.isdisjoint(hosts):
@@ -144,7 +144,9 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
                 missing -= 1
     if missing > 0:
         named = nsmallest(missing, (_member(plan, number, size) for number in optional))
-        other = min((_other(each, each.schema, size) for each in plan.regions), default=math.inf)
+        other = min(
+            (_other(each, each.schema, size) for each in plan.key_classes), default=math.inf
+        )
         cheaper = [each for each in named if each < other]
         total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
     return total + DOUBT
@@ -163,19 +165,19 @@ def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
 
 
 def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, float], float]:
-    """The size of each named member that could meet a demand, and the least of any other."""
+    """The size of each named member that could meet an `ExistsKey`, and the least of any other."""
     found = plan.host_sizes.get(demanded)
     if found is None:
-        demand = plan.shape.demands[demanded]
+        exists = plan.shape.exists_keys[demanded]
         named = {
-            number: _key(key) + size(all_of(plan.shape.value(key), demand.schema))
+            number: _key(key) + size(all_of(plan.shape.value(key), exists.schema))
             for number, key in enumerate(plan.keys)
-            if demand.accepts(key)
+            if exists.accepts(key)
         }
         others = [
-            _other(region, all_of(region.schema, demand.schema), size)
-            for region in plan.regions
-            if region.demands >> demanded & 1
+            _other(key_class, all_of(key_class.schema, exists.schema), size)
+            for key_class in plan.key_classes
+            if key_class.exists_keys >> demanded & 1
         ]
         hosts = {number: each for number, each in named.items() if each < math.inf}
         found = (hosts, min(others, default=math.inf))
@@ -198,18 +200,18 @@ def _key(key: str) -> float:
     return _AROUND_KEY + min(map(length_of, string_spellings(key)))
 
 
-def _other(region: object_plan.Region, value: Schema, size: SizeOf) -> float:
-    return _AROUND_KEY + region.term.shortest + 1 + FREE_DETOUR + size(value)
+def _other(key_class: object_plan.KeyClass, value: Schema, size: SizeOf) -> float:
+    return _AROUND_KEY + key_class.term.shortest + 1 + FREE_DETOUR + size(value)
 
 
-# Where any text may be read, this many more bytes get past all those that a reader awaits.
+# Where any text may be read, this many more bytes get past all those that a capture awaits.
 FREE_DETOUR = 4
 _MAX_ITEMS = 256
 
 
 def distinct_size(shape: Arrays) -> float:
     """Bytes that are sure to do for each item up to the least count, or infinity."""
-    if shape.prefix or shape.quotas or shape.least > _MAX_ITEMS:
+    if shape.prefix or shape.contains or shape.least > _MAX_ITEMS:
         return math.inf
     size, detour = math.inf, 0
     for item in shapes_of(shape.rest):
@@ -225,16 +227,14 @@ def distinct_size(shape: Arrays) -> float:
 @lru_cache(maxsize=256)
 def _longest_of_shortest(numbers: Numbers, count: int) -> float:
     """Of the `count` shortest numbers one is free, for as long as fewer have been taken."""
-    lexemes = {numbers: number_lexeme(numbers)}
+    lexers = {numbers: number_lexer(numbers)}
     longest = 0
     for _ in range(count):
-        texts = {piece: shortest_text(lexeme) for piece, lexeme in lexemes.items() if lexeme}
+        texts = {piece: shortest_text(lexer) for piece, lexer in lexers.items() if lexer}
         if not texts:
             return math.inf
         piece = min(texts, key=lambda each: len(texts[each]))
-        del lexemes[piece]
-        lexemes |= {
-            rest: number_lexeme(rest) for rest in piece.without([loaded_value(texts[piece])])
-        }
+        del lexers[piece]
+        lexers |= {rest: number_lexer(rest) for rest in piece.without([loaded_value(texts[piece])])}
         longest = max(longest, len(texts[piece]))
     return longest

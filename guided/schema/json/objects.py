@@ -1,7 +1,7 @@
-"""Positions within an object.
+"""Parser states within an object.
 
 A named key is a literal, or one of a lookup's words if there are many. Where other keys may come, a
-key is a string that a reader sorts out: it may be named, or have been used, or be new.
+key is a string that a capture sorts out: it may be named, or have been used, or be new.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from itertools import islice
 
 from guided.fsm.language import (
     Destinations,
+    DistanceEdges,
     Edge,
     Edges,
+    FilledTemplate,
     Lookup,
-    Outlined,
-    Position,
-    Shortcuts,
+    ParserState,
     Union,
     is_sure,
     numbers_in,
@@ -27,15 +27,15 @@ from guided.regex.terms import ANY_TEXT
 from guided.schema.algebra.constants import string_spellings
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import Objects, Schema
-from guided.schema.algebra.object_plan import Member, ObjectPlan, Progress, Region, plan_of
+from guided.schema.algebra.object_plan import KeyClass, Member, ObjectPlan, Progress, plan_of
 from guided.schema.json.frames import Frame, InFrame
 from guided.schema.json.min_lengths import members_owed, size_of, size_ranking
 from guided.schema.json.named_keys import lookup_edges, split_keys
-from guided.schema.json.scalars import openings, string_lexeme
-from guided.schema.json.seen import Taken, count_of
-from guided.schema.json.string_capture import StringReader, StringSlot
+from guided.schema.json.scalars import openings, string_lexer
+from guided.schema.json.seen import Seen, count_of
+from guided.schema.json.string_capture import StringCapture, StringSlot
 
-_ANY_KEY = string_lexeme(ANY_TEXT)
+_ANY_KEY = string_lexer(ANY_TEXT)
 
 
 class ObjectFrame(Frame[Objects]):
@@ -47,7 +47,7 @@ class ObjectFrame(Frame[Objects]):
         self.plan = plan_of(self.shape)
         self._ordered_edges: dict[int, Edges] = {}
         # If any key may come with any value: what follows one.
-        self.after_free_key: tuple[Outlined] | None = None
+        self.after_free_key: tuple[FilledTemplate] | None = None
 
     def clear(self) -> None:
         self._ordered_edges.clear()
@@ -65,25 +65,27 @@ class ObjectFrame(Frame[Objects]):
         plan = self.plan
         if (self.after_free_key is not None and plan.is_plain) or not plan.can_close(progress):
             return True
-        if any(plan.other_members(progress, region, is_inhabited) for region in plan.regions):
+        if any(
+            plan.other_members(progress, key_class, is_inhabited) for key_class in plan.key_classes
+        ):
             return True
         _, optional = plan.next_keys(progress)
         return any(plan.named_members(progress, n, is_inhabited) for n in numbers_in(optional))
 
-    def key_edges(self, progress: Progress, number: int, taken: Taken | None) -> Edges:
+    def key_edges(self, progress: Progress, number: int, seen: Seen | None) -> Edges:
         """The spellings of a named key that order allows: none, if it cannot come."""
         plan = self.plan
         if not plan.is_plain:
             members = plan.named_members(progress, number, is_inhabited)
             spellings = string_spellings(plan.keys[number]) if members else ()
-            after = self.after_key(members, taken)
+            after = self.after_key(members, seen)
             return tuple([(text, after) for text in spellings])
         # Until an unordered key has come, what follows a key is the same wherever it comes.
-        is_shared = number < plan.ordered_count and not progress.seen and taken is None
+        is_shared = number < plan.ordered_count and not progress.used and seen is None
         if is_shared and (edges := self._ordered_edges.get(number)) is not None:
             return edges
         spellings, schema = plan.spelt_keys.get(number) or _spelt_key(plan, number)
-        after = AfterKey(self, plan.after_named(progress, number), taken, schema)
+        after = AfterKey(self, plan.after_named(progress, number), seen, schema)
         edges = (
             ((spellings[0], after),)
             if len(spellings) == 1
@@ -93,27 +95,27 @@ class ObjectFrame(Frame[Objects]):
             self._ordered_edges[number] = edges
         return edges
 
-    def after_key(self, members: list[Member], taken: Taken | None) -> Position:
+    def after_key(self, members: list[Member], seen: Seen | None) -> ParserState:
         if len(members) == 1:
             schema, progress = members[0]
-            return AfterKey(self, progress, taken, schema)
-        return Union([AfterKey(self, progress, taken, schema) for schema, progress in members])
+            return AfterKey(self, progress, seen, schema)
+        return Union([AfterKey(self, progress, seen, schema) for schema, progress in members])
 
 
 class InObject(InFrame):
-    __slots__ = ("progress", "taken")
+    __slots__ = ("progress", "seen")
 
     frame: ObjectFrame
 
-    def __init__(self, frame: ObjectFrame, progress: Progress, taken: Taken | None) -> None:
+    def __init__(self, frame: ObjectFrame, progress: Progress, seen: Seen | None) -> None:
         self.edges = None
         self.frame = frame
         self.progress = progress
-        self.taken = taken  # the unnamed keys so far
+        self.seen = seen  # the unnamed keys so far
 
     def merge_key(self) -> Hashable:
         # Threads have read the same text, so equally many keys are the same keys.
-        return type(self).__name__, self.frame.shape, self.progress, count_of(self.taken)
+        return type(self).__name__, self.frame.shape, self.progress, count_of(self.seen)
 
 
 def _spelt_key(plan: ObjectPlan, number: int) -> tuple[tuple[bytes, ...], Schema]:
@@ -130,36 +132,36 @@ class BeforeKey(InObject):
     __slots__ = ()
 
     def find_edges(self) -> Edges:
-        frame, plan, progress, taken = self.frame, self.frame.plan, self.progress, self.taken
+        frame, plan, progress, seen = self.frame, self.frame.plan, self.progress, self.seen
         others: list[Edge] = []
-        if plan.regions and plan.allows_other_keys(progress, count_of(taken)):
-            for region in plan.regions:
-                if members := plan.other_members(progress, region, is_inhabited):
-                    slot = OtherKey(self, region, members)
-                    if region.term is ANY_TEXT and plan.is_plain:
+        if plan.key_classes and plan.allows_other_keys(progress, count_of(seen)):
+            for key_class in plan.key_classes:
+                if members := plan.other_members(progress, key_class, is_inhabited):
+                    slot = OtherKey(self, key_class, members)
+                    if key_class.term is ANY_TEXT and plan.is_plain:
                         return self._any_key_edges(slot)
-                    term = without_dead_ends(region.term, slot.special_texts(""))
-                    others.append((string_lexeme(term), StringReader(slot)))
+                    term = without_dead_ends(key_class.term, slot.special_texts(""))
+                    others.append((string_lexer(term), StringCapture(slot)))
         numbers, many = split_keys(plan, progress)
         edges: list[Edge] = []
         for number in numbers:
-            edges += frame.key_edges(progress, number, taken)
+            edges += frame.key_edges(progress, number, seen)
         if many:
-            edges += lookup_edges(plan, many, string_spellings, NamedKey(frame, progress, taken))
+            edges += lookup_edges(plan, many, string_spellings, NamedKey(frame, progress, seen))
         return (*edges, *others)
 
     def _any_key_edges(self, slot: OtherKey) -> Edges:
-        """The reader takes named keys too. One required key keeps an edge, to lead to the end."""
+        """The capture takes named keys too. One required key keeps an edge, to lead to the end."""
         required, optional = self.frame.plan.next_keys(self.progress)
         first = required & -required
         slot.named_keys = (required | optional) ^ first
         slot.may_be_last = not first
         edges = (
-            self.frame.key_edges(self.progress, first.bit_length() - 1, self.taken) if first else ()
+            self.frame.key_edges(self.progress, first.bit_length() - 1, self.seen) if first else ()
         )
-        return (*edges, (_ANY_KEY, StringReader(slot)))
+        return (*edges, (_ANY_KEY, StringCapture(slot)))
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         plan = self.frame.plan
         owed = members_owed(plan, self.progress)
         if owed and is_sure(owed):
@@ -181,72 +183,72 @@ class NamedKey(InObject, Destinations):
 
     __slots__ = ()
 
-    def after_word(self, number: int) -> Position:
-        return self.frame.key_edges(self.progress, number, self.taken)[0][1]
+    def after_word(self, number: int) -> ParserState:
+        return self.frame.key_edges(self.progress, number, self.seen)[0][1]
 
-    def farthest(self) -> Position:
+    def farthest(self) -> ParserState:
         if not self.frame.plan.is_plain:
             return super().farthest()
-        return AfterKey(self.frame, self.progress, self.taken, size_ranking(self.frame.plan)[1])
+        return AfterKey(self.frame, self.progress, self.seen, size_ranking(self.frame.plan)[1])
 
 
 class OtherKey(InObject, StringSlot):
-    """A key from one region, unless it turns out to be named or taken."""
+    """A key from one key class, unless it turns out to be named or taken."""
 
-    __slots__ = ("may_be_last", "members", "named_keys", "region")
+    __slots__ = ("key_class", "may_be_last", "members", "named_keys")
 
-    def __init__(self, before: BeforeKey, region: Region, members: list[Member]) -> None:
-        super().__init__(before.frame, before.progress, before.taken)
-        self.region = region
+    def __init__(self, before: BeforeKey, key_class: KeyClass, members: list[Member]) -> None:
+        super().__init__(before.frame, before.progress, before.seen)
+        self.key_class = key_class
         self.members = members
         self.named_keys = 0  # a bit for each that it takes too
         self.may_be_last = False  # any key may come, and the object may close after it
 
     def special_texts(self, prefix: str) -> Collection[str]:
         named = self.frame.plan.key_texts.after(prefix)
-        return [*named, *self.taken.texts_after(prefix)] if self.taken else named
+        return [*named, *self.seen.texts_after(prefix)] if self.seen else named
 
-    def after_text(self, text: str) -> Position | None:
+    def after_text(self, text: str) -> ParserState | None:
         frame = self.frame
         number = frame.plan.numbers.get(text)
         if number is None:
-            if self.taken and text in self.taken:
+            if self.seen and text in self.seen:
                 return None
-            return frame.after_key(self.members, Taken(text, self.taken))
+            return frame.after_key(self.members, Seen(text, self.seen))
         is_offered = self.named_keys >> number & 1
-        edges = frame.key_edges(self.progress, number, self.taken) if is_offered else ()
+        edges = frame.key_edges(self.progress, number, self.seen) if is_offered else ()
         return edges[0][1] if edges else None
 
-    def after_other_text(self) -> Position:
-        return self.frame.after_key(self.members, Taken(b"", self.taken))  # one more, of no text
+    def after_other_text(self) -> ParserState:
+        return self.frame.after_key(self.members, Seen(b"", self.seen))  # one more, of no text
 
-    def outlines(self) -> Sequence[Outlined] | None:
+    def templates(self) -> Sequence[FilledTemplate] | None:
         return self.frame.after_free_key if self.may_be_last else None
 
     def merge_key(self) -> Hashable:
-        return super().merge_key(), self.region
+        return super().merge_key(), self.key_class
 
 
 class AfterKey(InObject):
     __slots__ = ("schema",)
 
     def __init__(
-        self, frame: ObjectFrame, progress: Progress, taken: Taken | None, schema: Schema
+        self, frame: ObjectFrame, progress: Progress, seen: Seen | None, schema: Schema
     ) -> None:
         self.edges = None
         self.frame = frame
         self.progress = progress
-        self.taken = taken
+        self.seen = seen
         self.schema = schema
 
     def find_edges(self) -> Edges:
         frame = self.frame
-        value = frame.value(self.schema, AfterMember(frame, self.progress, self.taken))
+        value = frame.value(self.schema, AfterMember(frame, self.progress, self.seen))
         marks, schema = frame.punctuation, self.schema
         is_text = (schema.openings or openings(schema)).is_text
         return ((marks.colon_before_text if is_text else marks.colon, value),)
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         frame = self.frame
         return frame.way_out(1 + size_of(self.schema) + members_owed(frame.plan, self.progress))
 
@@ -262,8 +264,8 @@ class AfterMember(InObject):
         can_close = frame.plan.can_close(progress)
         edges: Edges = ((frame.punctuation.close_object, frame.then),) if can_close else ()
         if not can_close or frame.has_room(progress):
-            edges += ((frame.punctuation.next_key, BeforeKey(frame, progress, self.taken)),)
+            edges += ((frame.punctuation.next_key, BeforeKey(frame, progress, self.seen)),)
         return edges
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return self.frame.way_out(members_owed(self.frame.plan, self.progress))

@@ -5,39 +5,37 @@ from __future__ import annotations
 from functools import lru_cache
 
 from guided.errors import ConstraintError
-from guided.fsm.language import DOUBT, Lexeme
+from guided.fsm.language import DOUBT, LexerState
 from guided.regex import charset, liveness, terms
-from guided.regex.lexers import text_lexeme
+from guided.regex.lexers import text_lexer
 from guided.regex.lowering import pattern_term
 from guided.regex.terms import EMPTY, Term
 
 # The default indent allows this much per level. It doubles as documents get deeper, rather than
-# growing level by level, so that nearly all of them share one set of lexemes.
+# growing level by level, so that nearly all of them share one set of lexer states.
 _INDENT_PER_LEVEL = 8
 _FIRST_INDENT_LIMIT = 64
 
 
 class Punctuation:
-    """The lexemes for containers down to `max_depth`."""
+    """The lexer states for containers down to `max_depth`."""
 
     def __init__(self, gap: Term, after_colon: Term, before: Term, max_depth: int | None) -> None:
         self.max_depth = max_depth
         self.doubt = 0 if gap.nullable else DOUBT  # sizes count no white space
-        self.open_object = _lexeme("{", gap, '"')
-        self.empty_object = _lexeme("{", gap, "}")
-        self.colon = _lexeme(before, ":", after_colon)
+        self.open_object = _lexer("{", gap, '"')
+        self.empty_object = _lexer("{", gap, "}")
+        self.colon = _lexer(before, ":", after_colon)
         # A model that wants 25 where "25" must stand starts with a lone space. It has hardly ever
         # seen a bare quote follow that, and would write "". A second space lets it take ` "`.
         is_default = max_depth is not None
-        self.colon_before_text = (
-            _lexeme(":", after_colon, after_colon) if is_default else self.colon
-        )
-        self.next_key = _lexeme(before, ",", gap, '"')
-        self.close_object = _lexeme(gap, "}")
-        self.open_array = _lexeme("[", gap)
-        self.empty_array = _lexeme("[", gap, "]")
-        self.next_item = _lexeme(before, ",", gap)
-        self.close_array = _lexeme(gap, "]")
+        self.colon_before_text = _lexer(":", after_colon, after_colon) if is_default else self.colon
+        self.next_key = _lexer(before, ",", gap, '"')
+        self.close_object = _lexer(gap, "}")
+        self.open_array = _lexer("[", gap)
+        self.empty_array = _lexer("[", gap, "]")
+        self.next_item = _lexer(before, ",", gap)
+        self.close_array = _lexer(gap, "]")
 
     def at(self, depth: int) -> Punctuation:
         if self.max_depth is None or depth <= self.max_depth:
@@ -73,8 +71,8 @@ def _from_pattern(pattern: str) -> Punctuation:
     return Punctuation(gap, gap, gap, None)
 
 
-def _lexeme(*parts: str | Term) -> Lexeme | bytes:
+def _lexer(*parts: str | Term) -> LexerState | bytes:
     if all(isinstance(part, str) or part is EMPTY for part in parts):
         return "".join(part for part in parts if isinstance(part, str)).encode()
     pieces = [terms.literal(part) if isinstance(part, str) else part for part in parts]
-    return text_lexeme(terms.sequence(*pieces))
+    return text_lexer(terms.sequence(*pieces))

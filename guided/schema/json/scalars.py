@@ -5,14 +5,14 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import NamedTuple
 
-from guided.fsm.language import Lexeme, prefixed, word_lexemes
+from guided.fsm.language import LexerState, prefixed, word_lexers
 from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, Encoding
-from guided.regex.lexers import text_lexeme
+from guided.regex.lexers import text_lexer
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term, negation
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.constants import spellings
 from guided.schema.algebra.ir import Arrays, Constants, Objects, Schema, Strings
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.sets import Numbers
 
 
@@ -22,21 +22,21 @@ def string_encoding(term: Term) -> Encoding:
     return JSON_STRING if is_free else PLAIN_JSON_STRING
 
 
-def string_lexeme(term: Term, least: int = 0, most: int = UNBOUNDED) -> Lexeme:
+def string_lexer(term: Term, least: int = 0, most: int = UNBOUNDED) -> LexerState:
     """The inside of a string, and its closing quote."""
-    return text_lexeme(term, string_encoding(term), least, most)
+    return text_lexer(term, string_encoding(term), least, most)
 
 
-def scalar_lexemes(shape: Constants | Strings | Numbers) -> tuple[Lexeme | bytes, ...]:
+def scalar_lexers(shape: Constants | Strings | Numbers) -> tuple[LexerState | bytes, ...]:
     if isinstance(shape, Constants):
-        return word_lexemes([text for value in shape.values for text in spellings(value)])
+        return word_lexers([text for value in shape.values for text in spellings(value)])
     if isinstance(shape, Strings):
-        return (prefixed(ord('"'), string_lexeme(shape.term, shape.least, shape.most)),)
-    return tuple(filter(None, [number_lexeme(shape)]))
+        return (prefixed(ord('"'), string_lexer(shape.term, shape.least, shape.most)),)
+    return tuple(filter(None, [number_lexer(shape)]))
 
 
 class Openings(NamedTuple):
-    scalars: tuple[Lexeme | bytes, ...]
+    scalars: tuple[LexerState | bytes, ...]
     containers: tuple[Arrays | Objects, ...]
     is_text: bool  # it may be a string, and cannot be a number
 
@@ -44,14 +44,14 @@ class Openings(NamedTuple):
 def openings(schema: Schema) -> Openings:
     found: Openings | None = schema.openings
     if found is None:
-        scalars: dict[Lexeme | bytes, None] = {}
+        scalars: dict[LexerState | bytes, None] = {}
         containers: list[Arrays | Objects] = []
         kinds: set[type] = set()
         for shape in written_shapes(schema):
             if isinstance(shape, (Arrays, Objects)):
                 containers.append(shape)
             else:
-                scalars.update(dict.fromkeys(scalar_lexemes(shape)))
+                scalars.update(dict.fromkeys(scalar_lexers(shape)))
                 kinds.update(
                     map(type, shape.values) if isinstance(shape, Constants) else [type(shape)]
                 )

@@ -19,10 +19,10 @@ class _Block(NamedTuple):
 
     values: dict[Scalar, None]
     texts: Texts
-    earlier: Taken | None
+    earlier: Seen | None
 
 
-class Taken:
+class Seen:
     """Linked, so that each value adds one object and any number of sequences share their past.
 
     A search passes a few links and then a few blocks: as in a Fenwick tree, a link's block covers
@@ -31,7 +31,7 @@ class Taken:
 
     __slots__ = ("_block", "count", "earlier", "value")
 
-    def __init__(self, value: Scalar, earlier: Taken | None) -> None:
+    def __init__(self, value: Scalar, earlier: Seen | None) -> None:
         self.value = value
         self.earlier = earlier
         self.count: int = earlier.count + 1 if earlier else 1
@@ -55,7 +55,7 @@ class Taken:
 
     def _parts(self) -> tuple[list[Scalar], list[_Block]]:
         loose: list[Scalar] = []
-        link: Taken | None = self
+        link: Seen | None = self
         while link is not None and (link.count % _LEAST_BLOCK or len(loose) < _LOOSE_LINKS):
             loose.append(link.value)
             link = link.earlier
@@ -68,7 +68,7 @@ class Taken:
     def _make_block(self) -> _Block:
         values: dict[Scalar, None] = {}
         stop = self.count & self.count - 1
-        link: Taken | None = self
+        link: Seen | None = self
         while link is not None and link.count > stop:
             values[link.value] = None
             link._block = None  # this one replaces it, so that memory stays linear
@@ -78,12 +78,12 @@ class Taken:
         return block
 
 
-def count_of(taken: Taken | None) -> int:
-    return taken.count if taken else 0
+def count_of(seen: Seen | None) -> int:
+    return seen.count if seen else 0
 
 
-class TakenItems(NamedTuple):
+class SeenItems(NamedTuple):
     """The unique items of an array. Objects are known by the value of one key instead."""
 
-    values: Taken | None = None
-    identities: Taken | None = None
+    values: Seen | None = None
+    identities: Seen | None = None

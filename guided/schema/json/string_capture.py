@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, cast
 
-from guided.fsm.language import Outlined, Position, Reader
+from guided.fsm.language import Capture, FilledTemplate, ParserState
 from guided.schema.algebra.prefix_index import rests_after
 from guided.schema.json.frames import InFrame
 
@@ -16,7 +16,7 @@ _MAX_KEPT = 64
 # A longer text is set aside, or the states within one long key would each hold a copy of it.
 _MAX_COPIED = 256
 
-# The whole characters at the start of a string's inside. The lexeme has checked all else.
+# The whole characters at the start of a string's inside. The lexer state has checked all else.
 _WHOLE_CHARACTERS = re.compile(
     rb"""(?: [^\\\xc0-\xff]
            | [\xc0-\xdf]. | [\xe0-\xef].. | [\xf0-\xff]...
@@ -36,7 +36,7 @@ class _Piece(NamedTuple):
 class StringSlot(InFrame):
     """Where a string that is read stands. It decides where each text leads.
 
-    Its `outlines` are those of the position after any other text.
+    Its `templates` are those of the parser state after any other text.
     """
 
     __slots__ = ()
@@ -45,15 +45,15 @@ class StringSlot(InFrame):
         """What is left after `prefix` of each text that needs its own answer."""
         raise NotImplementedError
 
-    def after_text(self, text: str) -> Position | None:
+    def after_text(self, text: str) -> ParserState | None:
         raise NotImplementedError
 
-    def after_other_text(self) -> Position:
+    def after_other_text(self) -> ParserState:
         raise NotImplementedError
 
 
-class StringReader(Reader):
-    __slots__ = ("_awaited", "_stand_in", "earlier", "pending", "slot", "text")
+class StringCapture(Capture):
+    __slots__ = ("_default", "_special_cases", "earlier", "pending", "slot", "text")
 
     delimiter = ord('"')
 
@@ -62,24 +62,24 @@ class StringReader(Reader):
         slot: StringSlot,
         text: str = "",
         pending: bytes = b"",
-        awaited: Collection[str] | None = None,
-        stand_in: Position | None = None,
+        special_cases: Collection[str] | None = None,
+        default: ParserState | None = None,
         earlier: _Piece | None = None,
     ) -> None:
         self.slot = slot
         self.earlier = earlier  # the pieces that came before `text`
         self.text = text
         self.pending = pending
-        self._awaited = awaited
-        self._stand_in = stand_in
+        self._special_cases = special_cases
+        self._default = default
 
-    def awaited(self) -> Collection[str]:
-        awaited = self._awaited
-        if awaited is None:
-            awaited = self.slot.special_texts(self._whole_text())
-            if len(awaited) <= _MAX_KEPT:
-                self._awaited = awaited
-        return awaited
+    def special_cases(self) -> Collection[str]:
+        special_cases = self._special_cases
+        if special_cases is None:
+            special_cases = self.slot.special_texts(self._whole_text())
+            if len(special_cases) <= _MAX_KEPT:
+                self._special_cases = special_cases
+        return special_cases
 
     @staticmethod
     def decode(text: bytes) -> str | None:
@@ -88,18 +88,18 @@ class StringReader(Reader):
         except ValueError:
             return None
 
-    def read(self, data: bytes) -> StringReader:
+    def read(self, data: bytes) -> StringCapture:
         data, pending = self.pending + data, b""
         if data.isascii() and b"\\" not in data:
             more = data.decode()
         else:
             length = cast("re.Match[bytes]", _WHOLE_CHARACTERS.match(data)).end()
             more, pending = self.decode(data[:length] + b'"') or "", data[length:]
-        awaited = self._awaited and rests_after(more, self._awaited)
+        special_cases = self._special_cases and rests_after(more, self._special_cases)
         text, earlier = self.text + more, self.earlier
         if len(text) > _MAX_COPIED:
             text, earlier = "", _Piece(text, earlier)
-        return StringReader(self.slot, text, pending, awaited, self._stand_in, earlier)
+        return StringCapture(self.slot, text, pending, special_cases, self._default, earlier)
 
     def _whole_text(self) -> str:
         if (piece := self.earlier) is None:
@@ -110,25 +110,25 @@ class StringReader(Reader):
             texts.append(text)
         return "".join(reversed(texts))
 
-    def finish(self, data: bytes) -> Position | None:
+    def finish(self, data: bytes) -> ParserState | None:
         text = self._whole_text()
         if data == b'"':
             return self.slot.after_text(text)
         return self.slot.after_text(text + (self.decode(self.pending + data) or ""))
 
-    def stand_in(self) -> Position:
-        if self._stand_in is None:
-            self._stand_in = self.slot.after_other_text()
-        return self._stand_in
+    def default(self) -> ParserState:
+        if self._default is None:
+            self._default = self.slot.after_other_text()
+        return self._default
 
-    def outlines(self) -> Sequence[Outlined | Position] | None:
-        return self.slot.outlines()
+    def templates(self) -> Sequence[FilledTemplate | ParserState] | None:
+        return self.slot.templates()
 
     def merge_key(self) -> Hashable:
         return self.slot.merge_key(), self._whole_text(), self.pending
 
-    def merged(self, others: Sequence[Position]) -> Position:
-        slot = self.slot.merged([cast(StringReader, each).slot for each in others])
-        return StringReader(
-            cast(StringSlot, slot), self.text, self.pending, self._awaited, None, self.earlier
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
+        slot = self.slot.merged([cast(StringCapture, each).slot for each in others])
+        return StringCapture(
+            cast(StringSlot, slot), self.text, self.pending, self._special_cases, None, self.earlier
         )

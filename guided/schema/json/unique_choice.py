@@ -14,52 +14,52 @@ from typing import NamedTuple
 
 from guided.fsm.language import (
     BEFORE_HOLE,
+    DistanceEdges,
     Edge,
     Edges,
+    FilledTemplate,
     Fixed,
     OneOfMany,
-    Outline,
-    Outlined,
-    Position,
-    Shortcuts,
+    ParserState,
+    Template,
     length_of,
 )
 from guided.schema.algebra.constants import spellings
 from guided.schema.algebra.ir import Constants, Scalar
-from guided.schema.json.string_capture import StringReader
+from guided.schema.json.string_capture import StringCapture
 from guided.schema.numerals.ranges import loaded_value
-from guided.util.memo import STATES, Ledger
+from guided.util.memo import STATES, CacheAccount
 
 _SCALAR = re.compile(
     rb'"((?:[^"\\]|\\.)*")|(-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,9})?)|(true|false|null)'
 )
 
-_OUTLINES = Ledger(STATES)
-_outlines: dict[Hashable, Outline] = {}
+_TEMPLATES = CacheAccount(STATES)
+_templates: dict[Hashable, Template] = {}
 
 
-class Offer(NamedTuple):
-    """Any value but those `taken`. It leads to `after_value`, which is as long as `stand_in`."""
+class UniqueChoice(NamedTuple):
+    """Any value but those `seen`. It leads to `after_value`, which is as long as `default`."""
 
-    taken: Collection[Scalar]
-    after_value: Callable[[Scalar], Position]
-    stand_in: Callable[[], Position]
+    seen: Collection[Scalar]
+    after_value: Callable[[Scalar], ParserState]
+    default: Callable[[], ParserState]
 
-    def outlined(
-        self, key: Hashable, make: Callable[[], Position], cost: int
-    ) -> Sequence[Outlined]:
-        """The rest of the value, as an outline that all offers share by `key`."""
-        outline = _outlines.get(key) or _OUTLINES.store(
-            _outlines, key, Outline(make(), _OUTLINES, has_exact_holes=False), cost
+    def templated(
+        self, key: Hashable, make: Callable[[], ParserState], cost: int
+    ) -> Sequence[FilledTemplate]:
+        """The rest of the value, as a template that all offers share by `key`."""
+        template = _templates.get(key) or _TEMPLATES.store(
+            _templates, key, Template(make(), _TEMPLATES, has_exact_holes=False), cost
         )
-        return ((outline, (self.stand_in(),)),)
+        return ((template, (self.default(),)),)
 
 
 @lru_cache(maxsize=8)
 def scalars_in(text: bytes) -> frozenset[Scalar | None]:
     """All that the rest of a document holds, keys included. `text` starts right after a value."""
     return frozenset(
-        StringReader.decode(string) if string else loaded_value(number) if number else word
+        StringCapture.decode(string) if string else loaded_value(number) if number else word
         for string, number, word in _SCALAR.findall(text)
     )
 
@@ -73,14 +73,14 @@ _Words = list[tuple[bytes, Scalar]]
 _Groups = dict[bytes, _Words]
 
 
-def listed_edges(shape: Constants, offer: Offer) -> Iterator[Edge]:
+def listed_edges(shape: Constants, choice: UniqueChoice) -> Iterator[Edge]:
     if shape.groups is None:
         shape.groups = _grouped(shape.values)
     for head, words in shape.groups.items():
         if not head:
-            yield from _edges(words, offer)
-        elif free := tuple([text for text, value in words if value not in offer.taken]):
-            yield head, _InGroup(words, free, offer)
+            yield from _edges(words, choice)
+        elif free := tuple([text for text, value in words if value not in choice.seen]):
+            yield head, _InGroup(words, free, choice)
 
 
 def _grouped(values: Iterable[Scalar]) -> _Groups:
@@ -94,67 +94,67 @@ def _grouped(values: Iterable[Scalar]) -> _Groups:
     return groups
 
 
-def _edges(words: _Words, offer: Offer) -> list[Edge]:
-    taken = offer.taken
-    return [(text, _AfterValue(value, offer)) for text, value in words if value not in taken]
+def _edges(words: _Words, choice: UniqueChoice) -> list[Edge]:
+    seen = choice.seen
+    return [(text, _AfterValue(value, choice)) for text, value in words if value not in seen]
 
 
 class _InGroup(OneOfMany):
-    __slots__ = ("free", "offer", "words")
+    __slots__ = ("choice", "free", "words")
 
-    may_have_outlines = True
+    may_have_templates = True
 
-    def __init__(self, words: _Words, free: tuple[bytes, ...], offer: Offer) -> None:
+    def __init__(self, words: _Words, free: tuple[bytes, ...], choice: UniqueChoice) -> None:
         self.edges = None
         self.words = words
         self.free = free  # the shortest first
-        self.offer = offer
+        self.choice = choice
 
     def find_edges(self) -> Edges:
-        return tuple(_edges(self.words, self.offer))
+        return tuple(_edges(self.words, self.choice))
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return (self.way_out(),)
 
-    def way_out(self) -> tuple[bytes, Position]:
-        return self.free[0], self.offer.stand_in()
+    def way_out(self) -> tuple[bytes, ParserState]:
+        return self.free[0], self.choice.default()
 
     def goes_with(self, later: bytes) -> bool:
         value = next(value for text, value in self.words if text == self.free[0])
         return value not in scalars_in(later)
 
-    def outlines(self) -> Sequence[Outlined]:
-        return self.offer.outlined(
+    def templates(self) -> Sequence[FilledTemplate]:
+        return self.choice.templated(
             self.free,
             lambda: Fixed(tuple([(text, BEFORE_HOLE) for text in self.free])),
             500 + 120 * len(self.free),
         )
 
     def unavoidable_bytes(self) -> bytes:
-        return self.offer.stand_in().unavoidable_bytes()
+        return self.choice.default().unavoidable_bytes()
 
 
 class _AfterValue(OneOfMany):
-    """Few are ever reached, so it puts off making the real position."""
+    """Few are ever reached, so it puts off making the real parser state."""
 
-    __slots__ = ("offer", "value")
+    __slots__ = ("choice", "value")
 
-    def __init__(self, value: Scalar, offer: Offer) -> None:
+    def __init__(self, value: Scalar, choice: UniqueChoice) -> None:
         self.edges = None
         self.value = value
-        self.offer = offer
+        self.choice = choice
 
     def find_edges(self) -> Edges:
-        return self.offer.after_value(self.value).expand()
+        return self.choice.after_value(self.value).expand()
 
-    def shortcuts(self) -> Shortcuts:
-        return ((0, self.offer.stand_in()),)
+    def distance_edges(self) -> DistanceEdges:
+        return ((0, self.choice.default()),)
 
-    def way_out(self) -> tuple[bytes, Position]:
-        return b"", self.offer.stand_in()
+    def way_out(self) -> tuple[bytes, ParserState]:
+        return b"", self.choice.default()
 
     def goes_with(self, later: bytes) -> bool:
         return self.value not in scalars_in(later)
 
     def unavoidable_bytes(self) -> bytes:
-        return self.offer.stand_in().unavoidable_bytes()
+        return self.choice.default().unavoidable_bytes()

@@ -1,7 +1,7 @@
-"""Positions within a number that must differ from those before it.
+"""Parser states within a number that must differ from those before it.
 
-A number has no closing delimiter for a reader, so each byte is a position. Few tokens run on past a
-number's end, so the tokens that it allows nearly always come from an outline.
+A number has no closing delimiter for a capture, so each byte is a parser state. Few tokens run on
+past a number's end, so the tokens that it allows nearly always come from a template.
 """
 
 from __future__ import annotations
@@ -11,19 +11,19 @@ from decimal import Decimal
 
 from guided.fsm.language import (
     END,
+    DistanceEdges,
     Edge,
     Edges,
+    FilledTemplate,
     Fixed,
-    Lexeme,
+    LexerState,
     OneOfMany,
-    Outlined,
-    Position,
-    Shortcuts,
+    ParserState,
     hole,
     shortest_text,
 )
-from guided.schema.json.unique_choice import Offer, scalars_in
-from guided.schema.numerals.lexers import number_lexeme
+from guided.schema.json.unique_choice import UniqueChoice, scalars_in
+from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
 from guided.schema.numerals.sets import Numbers
 from guided.util.memo import AUTOMATA
@@ -31,71 +31,71 @@ from guided.util.memo import AUTOMATA
 _NUMBER_BYTES = b"0123456789.-+eE"
 
 _AFTER_NUMBER = Fixed(((hole(0, barred=_NUMBER_BYTES), END),))
-_TO_HOLE = Offer((), lambda _: _AFTER_NUMBER, lambda: _AFTER_NUMBER)
+_TO_HOLE = UniqueChoice((), lambda _: _AFTER_NUMBER, lambda: _AFTER_NUMBER)
 
-_known_steps: dict[Lexeme, list[tuple[bytes, Lexeme]]] = {}
+_known_steps: dict[LexerState, list[tuple[bytes, LexerState]]] = {}
 
 
-def number_edges(shape: Numbers, offer: Offer) -> list[Edge]:
+def number_edges(shape: Numbers, choice: UniqueChoice) -> list[Edge]:
     edges: list[Edge] = []
-    for piece in shape.without(value for value in offer.taken if isinstance(value, Decimal)):
-        if (lexeme := number_lexeme(piece)) is not None:
-            edges += _Digits(offer, lexeme, b"").find_edges()
+    for piece in shape.without(value for value in choice.seen if isinstance(value, Decimal)):
+        if (lexer := number_lexer(piece)) is not None:
+            edges += _Digits(choice, lexer, b"").find_edges()
     return edges
 
 
-def _steps(lexeme: Lexeme) -> list[tuple[bytes, Lexeme]]:
+def _steps(lexer: LexerState) -> list[tuple[bytes, LexerState]]:
     """Each next byte of a number and what it leaves, those nearest to the end first."""
-    steps = _known_steps.get(lexeme)
+    steps = _known_steps.get(lexer)
     if steps is None:
         steps = [
             (bytes([byte]), rest)
             for byte in _NUMBER_BYTES
-            if (rest := lexeme.step(byte)) is not None
+            if (rest := lexer.step(byte)) is not None
         ]
         steps.sort(key=lambda step: step[1].shortest())
-        AUTOMATA.store(_known_steps, lexeme, steps, 200 + 70 * len(steps))
+        AUTOMATA.store(_known_steps, lexer, steps, 200 + 70 * len(steps))
     return steps
 
 
 class _Digits(OneOfMany):
-    __slots__ = ("lexeme", "offer", "text")
+    __slots__ = ("choice", "lexer", "text")
 
-    may_have_outlines = True
+    may_have_templates = True
 
-    def __init__(self, offer: Offer, lexeme: Lexeme, text: bytes) -> None:
+    def __init__(self, choice: UniqueChoice, lexer: LexerState, text: bytes) -> None:
         self.edges = None
-        self.offer = offer
-        self.lexeme = lexeme
+        self.choice = choice
+        self.lexer = lexer
         self.text = text
 
     def find_edges(self) -> Edges:
         edges: list[Edge] = []
-        if self.lexeme.accepting:
-            edges += self.offer.after_value(loaded_value(self.text)).expand()
-        for text, rest in _steps(self.lexeme):
-            edges.append((text, type(self)(self.offer, rest, self.text + text)))
+        if self.lexer.accepting:
+            edges += self.choice.after_value(loaded_value(self.text)).expand()
+        for text, rest in _steps(self.lexer):
+            edges.append((text, type(self)(self.choice, rest, self.text + text)))
         return tuple(edges)
 
-    def shortcuts(self) -> Shortcuts:
-        return ((self.lexeme, self.offer.stand_in()),)
+    def distance_edges(self) -> DistanceEdges:
+        return ((self.lexer, self.choice.default()),)
 
-    def way_out(self) -> tuple[bytes, Position]:
-        return shortest_text(self.lexeme), self.offer.stand_in()
+    def way_out(self) -> tuple[bytes, ParserState]:
+        return shortest_text(self.lexer), self.choice.default()
 
     def goes_with(self, later: bytes) -> bool:
-        return loaded_value(self.text + shortest_text(self.lexeme)) not in scalars_in(later)
+        return loaded_value(self.text + shortest_text(self.lexer)) not in scalars_in(later)
 
-    def outlines(self) -> Sequence[Outlined]:
-        return self.offer.outlined(
-            self.lexeme,
-            lambda: _LooseDigits(_TO_HOLE, self.lexeme, self.text),
+    def templates(self) -> Sequence[FilledTemplate]:
+        return self.choice.templated(
+            self.lexer,
+            lambda: _LooseDigits(_TO_HOLE, self.lexer, self.text),
             500 + len(self.text),
         )
 
 
 class _LooseDigits(_Digits):
-    """In an outline. It keeps no edges, or the outline would hold a position for every token."""
+    """In a template. It keeps no edges, or the template would hold a parser state for every token."""
 
     __slots__ = ()
 

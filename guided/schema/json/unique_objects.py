@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from guided.fsm.language import DOUBT, END, Edge, Position, Shortcuts
+from guided.fsm.language import DOUBT, END, DistanceEdges, Edge, ParserState
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import NEVER, Arrays, Objects, Scalar, Schema
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.json.frames import Frame
 from guided.schema.json.objects import AfterMember, ObjectFrame
-from guided.schema.json.seen import Taken, TakenItems
+from guided.schema.json.seen import Seen, SeenItems
 from guided.schema.json.unique_values import UniqueSlot
 
 _WITHOUT_KEY = b"-"
@@ -24,16 +24,16 @@ def identified_edges(
     array: Frame[Arrays],
     shape: Objects,
     key: str,
-    taken: TakenItems,
-    after: Callable[[TakenItems], Position],
+    seen: SeenItems,
+    after: Callable[[SeenItems], ParserState],
 ) -> Iterator[Edge]:
     """The openings of an object whose `key` has a new value, or of the one object without it."""
-    values = taken.identities
+    values = seen.identities
 
-    def after_item(value: Scalar) -> Position:
-        return after(TakenItems(taken.values, Taken(value, values)))
+    def after_item(value: Scalar) -> ParserState:
+        return after(SeenItems(seen.values, Seen(value, values)))
 
-    def opened(shape: Objects, then: Position, kind: type[Kind]) -> Kind:
+    def opened(shape: Objects, then: ParserState, kind: type[Kind]) -> Kind:
         depth = array.depth + 1
         return kind(shape, then, array.punctuation.at(depth), depth, array.make_value)
 
@@ -50,12 +50,12 @@ def identified_edges(
     later = [each.value(key) for each in shapes_of(array.shape.rest) if isinstance(each, Objects)]
     frame = opened(with_key, END, _AwaitingKey)
 
-    def value(member: AfterMember | None) -> Position | None:
-        def after_value(value: Scalar) -> Position:
+    def value(member: AfterMember | None) -> ParserState | None:
+        def after_value(value: Scalar) -> ParserState:
             if member is None:
                 return END
             rest = opened(with_key, after_item(value), ObjectFrame)
-            return AfterMember(rest, member.progress, member.taken)
+            return AfterMember(rest, member.progress, member.seen)
 
         return UniqueSlot(frame, values, after_value, lambda: later).before(shapes_of(marker))
 
@@ -70,14 +70,14 @@ class _AwaitingKey(ObjectFrame):
 
     __slots__ = ("likely_then", "marked_value", "marker")
 
-    likely_then: Position
+    likely_then: ParserState
     marker: Schema
-    marked_value: Callable[[AfterMember], Position | None]
+    marked_value: Callable[[AfterMember], ParserState | None]
 
-    def way_out(self, length: float) -> Shortcuts:
+    def way_out(self, length: float) -> DistanceEdges:
         return ((length + 1 + DOUBT, self.likely_then),)
 
-    def value(self, schema: Schema, then: Position) -> Position:
+    def value(self, schema: Schema, then: ParserState) -> ParserState:
         if schema is self.marker and isinstance(then, AfterMember):
-            return cast(Position, self.marked_value(then))
+            return cast(ParserState, self.marked_value(then))
         return super().value(schema, then)

@@ -1,4 +1,4 @@
-"""Positions for a value that must differ from those before it.
+"""Parser states for a value that must differ from those before it.
 
 Scalars are compared exactly. Arrays and objects are not compared, so at most one of each may come.
 """
@@ -8,18 +8,18 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from guided.fsm.language import Edge, Edges, Fixed, Position, Shortcuts, any_position
+from guided.fsm.language import DistanceEdges, Edge, Edges, Fixed, ParserState, any_parser_state
 from guided.regex.finite import list_matches, without_dead_ends
-from guided.regex.lexers import text_lexeme
+from guided.regex.lexers import text_lexer
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import Arrays, Constants, Objects, Scalar, Schema, Shape, Strings
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.prefix_index import rests_after
 from guided.schema.json.frames import Frame
 from guided.schema.json.scalars import string_encoding
-from guided.schema.json.seen import Taken, count_of
-from guided.schema.json.string_capture import StringReader, StringSlot
-from guided.schema.json.unique_choice import Offer, listed_edges
+from guided.schema.json.seen import Seen, count_of
+from guided.schema.json.string_capture import StringCapture, StringSlot
+from guided.schema.json.unique_choice import UniqueChoice, listed_edges
 from guided.schema.json.unique_numbers import number_edges
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
@@ -31,77 +31,77 @@ _FEW_STRINGS = 256
 class UniqueSlot(StringSlot):
     """`after_value` tells where each value leads, and `later` what the next such value may be."""
 
-    __slots__ = ("_stand_in", "after_value", "later", "taken")
+    __slots__ = ("_default", "after_value", "later", "seen")
 
     def __init__(
         self,
         frame: Frame[Any],
-        taken: Taken | None,
-        after_value: Callable[[Scalar], Position],
+        seen: Seen | None,
+        after_value: Callable[[Scalar], ParserState],
         later: Callable[[], Iterable[Schema]],
     ) -> None:
         self.edges = None
         self.frame = frame
-        self.taken = taken
+        self.seen = seen
         self.after_value = after_value
         self.later = later
-        self._stand_in: Position | None = None
+        self._default: ParserState | None = None
 
-    def before(self, shapes: Iterable[Shape]) -> Position | None:
+    def before(self, shapes: Iterable[Shape]) -> ParserState | None:
         """None if every value of `shapes` is taken."""
         scalars = []
         containers = []
         for shape in filter(has_value, shapes):
             if not isinstance(shape, (Arrays, Objects)):
                 scalars.append(shape)
-            elif not self._is_taken(mark := b"[" if isinstance(shape, Arrays) else b"{"):
+            elif not self._is_seen(mark := b"[" if isinstance(shape, Arrays) else b"{"):
                 containers.append(self.frame.value(Schema((shape,)), self.after_value(mark)))
         # A mask tries many values, and most often needs to know only that another may follow.
         scalar = _BeforeScalar(self, scalars)
         has_scalar = any(_outnumbers(shape, self._count) for shape in scalars) or scalar.expand()
-        return any_position([scalar, *containers] if has_scalar else containers)
+        return any_parser_state([scalar, *containers] if has_scalar else containers)
 
     @property
     def _count(self) -> int:
-        return count_of(self.taken)
+        return count_of(self.seen)
 
-    def _is_taken(self, value: Scalar) -> bool:
-        return self.taken is not None and value in self.taken
+    def _is_seen(self, value: Scalar) -> bool:
+        return self.seen is not None and value in self.seen
 
-    def _offer(self) -> Offer:
-        return Offer(set(self.taken or ()), self.after_value, self.after_other_text)
+    def _choice(self) -> UniqueChoice:
+        return UniqueChoice(set(self.seen or ()), self.after_value, self.after_other_text)
 
     def scalar_edges(self, shape: Constants | Strings | Numbers) -> Iterator[Edge]:
         if isinstance(shape, Numbers):
-            yield from number_edges(shape, self._offer())
+            yield from number_edges(shape, self._choice())
         elif (values := _listed(shape, self._count)) is not None:
             listed = shape if isinstance(shape, Constants) else Constants(values)
-            yield from listed_edges(listed, self._offer())
+            yield from listed_edges(listed, self._choice())
         elif isinstance(shape, Strings):
-            term = without_dead_ends(shape.as_term(), _strings(self.taken or ()))
+            term = without_dead_ends(shape.as_term(), _strings(self.seen or ()))
             encoding = string_encoding(shape.term)
-            yield b'"', Fixed(((text_lexeme(term, encoding), StringReader(self)),))
+            yield b'"', Fixed(((text_lexer(term, encoding), StringCapture(self)),))
 
     def special_texts(self, prefix: str) -> Collection[str]:
         """Those taken, and those that the next value may be left without."""
-        rests = self.taken.texts_after(prefix) if self.taken else []
+        rests = self.seen.texts_after(prefix) if self.seen else []
         for schema in self.later():
             for shape in shapes_of(schema):
                 rests += rests_after(prefix, _strings(_listed(shape, self._count) or ()))
         return rests
 
-    def after_text(self, text: str) -> Position | None:
-        return None if self._is_taken(text) else self.after_value(text)
+    def after_text(self, text: str) -> ParserState | None:
+        return None if self._is_seen(text) else self.after_value(text)
 
-    def after_other_text(self) -> Position:
-        if self._stand_in is None:
-            self._stand_in = self.after_value(b"")
-        return self._stand_in
+    def after_other_text(self) -> ParserState:
+        if self._default is None:
+            self._default = self.after_value(b"")
+        return self._default
 
 
-def _listed(shape: Shape, taken_count: int) -> Collection[Scalar] | None:
+def _listed(shape: Shape, seen_count: int) -> Collection[Scalar] | None:
     if isinstance(shape, Strings):
-        return list_matches(shape.as_term(), _FEW_STRINGS + taken_count)
+        return list_matches(shape.as_term(), _FEW_STRINGS + seen_count)
     return shape.values if isinstance(shape, Constants) else None
 
 
@@ -118,7 +118,7 @@ def _strings(values: Iterable[Scalar]) -> Iterator[str]:
     yield from (value for value in values if isinstance(value, str))
 
 
-class _BeforeScalar(Position):
+class _BeforeScalar(ParserState):
     __slots__ = ("shapes", "slot")
 
     def __init__(self, slot: UniqueSlot, shapes: list[Constants | Strings | Numbers]) -> None:
@@ -129,5 +129,5 @@ class _BeforeScalar(Position):
     def find_edges(self) -> Edges:
         return tuple([edge for shape in self.shapes for edge in self.slot.scalar_edges(shape)])
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return self.expand()

@@ -1,4 +1,4 @@
-"""The position before a value."""
+"""The parser state before a value."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any, cast
 
 from guided.fsm.language import (
     BEFORE_HOLE,
+    DistanceEdges,
     Edge,
     Edges,
-    Outline,
-    Outlined,
-    Position,
-    Shortcuts,
+    FilledTemplate,
+    ParserState,
+    Template,
     Union,
 )
 from guided.schema.algebra.ir import ALL_OBJECTS, ANYTHING, Objects, Schema
@@ -23,24 +23,24 @@ from guided.schema.json.min_lengths import size_of
 from guided.schema.json.objects import AfterKey, ObjectFrame
 from guided.schema.json.punctuation import Punctuation
 from guided.schema.json.scalars import openings
-from guided.util.memo import STATES, Ledger
+from guided.util.memo import STATES, CacheAccount
 
 # Frames are listed only so that they can be freed without the garbage collector. Past this many
 # they are left to it, or one long output would keep them all alive.
 _MAX_LISTED_FRAMES = 1024
-_MAX_OUTLINED_DEPTH = 32
+_MAX_TEMPLATE_DEPTH = 32
 
 
-class Value(Position):
+class Value(ParserState):
     """Before a value that lies `depth` containers deep. `frames` lists those of its document."""
 
-    __slots__ = ("depth", "frames", "may_have_outlines", "punctuation", "schema", "then")
+    __slots__ = ("depth", "frames", "may_have_templates", "punctuation", "schema", "then")
 
     def __init__(
         self,
         frames: list[Frame[Any]],
         schema: Schema,
-        then: Position,
+        then: ParserState,
         punctuation: Punctuation,
         depth: int,
     ) -> None:
@@ -50,23 +50,23 @@ class Value(Position):
         self.then = then
         self.punctuation = punctuation
         self.depth = depth
-        self.may_have_outlines = schema is ANYTHING
+        self.may_have_templates = schema is ANYTHING
 
     def find_edges(self) -> Edges:
         scalars, containers, _ = self.schema.openings or openings(self.schema)
         then = self.then
         if len(scalars) == 1 and not containers:
             return ((scalars[0], then),)
-        edges: list[Edge] = [(lexeme, then) for lexeme in scalars]
+        edges: list[Edge] = [(lexer, then) for lexer in scalars]
         for shape in containers:
             depth = self.depth + 1
             setting = (then, self.punctuation.at(depth), depth, partial(Value, self.frames))
             frame: ObjectFrame | ArrayFrame
             if isinstance(shape, Objects):
                 frame = ObjectFrame(shape, *setting)
-                if shape.rest is ANYTHING and not shape.rules and depth <= _MAX_OUTLINED_DEPTH:
-                    outline = _shared_outline(_after_free_key, frame.punctuation, depth)
-                    frame.after_free_key = ((outline, (then,)),)
+                if shape.rest is ANYTHING and not shape.rules and depth <= _MAX_TEMPLATE_DEPTH:
+                    template = _shared_template(_after_free_key, frame.punctuation, depth)
+                    frame.after_free_key = ((template, (then,)),)
             else:
                 frame = ArrayFrame(shape, *setting)
             if len(self.frames) >= _MAX_LISTED_FRAMES:
@@ -75,13 +75,13 @@ class Value(Position):
             edges += frame.opening_edges()
         return tuple(edges)
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((size_of(self.schema) + self.punctuation.doubt, self.then),)
 
-    def outlines(self) -> Sequence[Outlined] | None:
-        if not self.may_have_outlines or self.depth > _MAX_OUTLINED_DEPTH:
+    def templates(self) -> Sequence[FilledTemplate] | None:
+        if not self.may_have_templates or self.depth > _MAX_TEMPLATE_DEPTH:
             return None
-        return ((_shared_outline(_any_value, self.punctuation, self.depth), (self.then,)),)
+        return ((_shared_template(_any_value, self.punctuation, self.depth), (self.then,)),)
 
     def clear(self) -> None:
         frames = self.frames.copy()  # another thread may be clearing them too
@@ -95,29 +95,29 @@ class Value(Position):
     def merge_key(self) -> Hashable:
         return self.schema
 
-    def merged(self, others: Sequence[Position]) -> Position:
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
         then = Union([cast(Value, each).then for each in (self, *others)])
         return Value(self.frames, self.schema, then, self.punctuation, self.depth)
 
 
-_OUTLINES = Ledger(STATES)
-_shared_outlines: dict[Hashable, Outline] = {}
+_TEMPLATES = CacheAccount(STATES)
+_shared_templates: dict[Hashable, Template] = {}
 
 
-def _shared_outline(
-    make: Callable[[Punctuation, int], Position], punctuation: Punctuation, depth: int
-) -> Outline:
-    """The outline of a position that is the same in every schema."""
+def _shared_template(
+    make: Callable[[Punctuation, int], ParserState], punctuation: Punctuation, depth: int
+) -> Template:
+    """The template of a parser state that is the same in every schema."""
     key = (make, punctuation, depth)
-    return _shared_outlines.get(key) or _OUTLINES.store(
-        _shared_outlines, key, Outline(make(punctuation, depth), _OUTLINES), 20_000
+    return _shared_templates.get(key) or _TEMPLATES.store(
+        _shared_templates, key, Template(make(punctuation, depth), _TEMPLATES), 20_000
     )
 
 
-def _any_value(punctuation: Punctuation, depth: int) -> Position:
+def _any_value(punctuation: Punctuation, depth: int) -> ParserState:
     return Value([], ANYTHING, BEFORE_HOLE, punctuation, depth)
 
 
-def _after_free_key(punctuation: Punctuation, depth: int) -> Position:
+def _after_free_key(punctuation: Punctuation, depth: int) -> ParserState:
     frame = ObjectFrame(ALL_OBJECTS, BEFORE_HOLE, punctuation, depth, partial(Value, []))
     return AfterKey(frame, frame.plan.start, None, ANYTHING)

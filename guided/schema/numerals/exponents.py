@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from guided.fsm.language import DONE, Lexeme, Moves
+from guided.fsm.language import DONE, LexerState, Transitions
 from guided.util.memo import AUTOMATA
 
 MAX_EXPONENT = 324
@@ -15,7 +15,7 @@ Exponents = int
 # Per count of digits still to come, a bit for each value that they may spell.
 _Endings = tuple[int, ...]
 
-_interned: dict[Exponents | _Endings, Lexeme] = {}
+_interned: dict[Exponents | _Endings, LexerState] = {}
 
 
 def exponents(least: int, most: int) -> Exponents:
@@ -24,21 +24,21 @@ def exponents(least: int, most: int) -> Exponents:
     return ((1 << (most - least + 1)) - 1) << (least + MAX_EXPONENT) if least <= most else 0
 
 
-def exponent_lexeme(allowed: Exponents) -> Lexeme:
+def exponent_lexer(allowed: Exponents) -> LexerState:
     """What follows the `e`, for a set that is not empty."""
     return _interned.get(allowed) or AUTOMATA.store(_interned, allowed, _Sign(allowed), 700)
 
 
-def moves_to(targets: Mapping[str, Lexeme | None]) -> Moves:
+def transitions_to(targets: Mapping[str, LexerState | None]) -> Transitions:
     """The moves on some ASCII characters."""
     table = bytearray(256)
-    numbers: dict[Lexeme | None, int] = {None: 0}
+    numbers: dict[LexerState | None, int] = {None: 0}
     for char, target in targets.items():
         table[ord(char)] = numbers.setdefault(target, len(numbers))
-    return Moves(bytes(table), tuple(numbers))
+    return Transitions(bytes(table), tuple(numbers))
 
 
-class _Sign(Lexeme):
+class _Sign(LexerState):
     __slots__ = ("negative", "positive")
 
     def __init__(self, allowed: Exponents) -> None:
@@ -47,35 +47,35 @@ class _Sign(Lexeme):
         self.positive = _all_lengths(allowed >> MAX_EXPONENT)
         self.negative = _all_lengths(int(bits[MAX_EXPONENT:][::-1], 2))
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         signs = {"+": _digits(self.positive), "-": _digits(self.negative)}
-        return moves_to(signs | _after_digits(self.positive))
+        return transitions_to(signs | _after_digits(self.positive))
 
     def shortest(self) -> int:
         return min(_fewest(self.positive), 1 + _fewest(self.negative))
 
 
-class _Digits(Lexeme):
+class _Digits(LexerState):
     __slots__ = ("endings",)
 
     def __init__(self, endings: _Endings) -> None:
         super().__init__(accepting=bool(endings[0]))
         self.endings = endings
 
-    def find_moves(self) -> Moves:
-        return moves_to(_after_digits(self.endings))
+    def find_transitions(self) -> Transitions:
+        return transitions_to(_after_digits(self.endings))
 
     def shortest(self) -> int:
         return _fewest(self.endings)
 
 
-def _digits(endings: _Endings) -> Lexeme | None:
+def _digits(endings: _Endings) -> LexerState | None:
     if not any(endings[1:]):
         return DONE if endings[0] else None
     return _interned.get(endings) or AUTOMATA.store(_interned, endings, _Digits(endings), 500)
 
 
-def _after_digits(endings: _Endings) -> dict[str, Lexeme | None]:
+def _after_digits(endings: _Endings) -> dict[str, LexerState | None]:
     targets = {}
     for digit in range(10):
         left = [

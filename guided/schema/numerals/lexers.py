@@ -1,4 +1,4 @@
-"""The lexemes that spell a set of numbers.
+"""The lexer states that spell a set of numbers.
 
 A text such as `2` may be an integer, the start of `2.5`, or the mantissa of `2e-7`. A state follows
 every reading: a `Rest` for each plain one, and one for each group of exponents that ask the same of
@@ -11,15 +11,15 @@ import sys
 from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 
-from guided.fsm.language import UNBOUNDED, Lexeme, Moves
+from guided.fsm.language import UNBOUNDED, LexerState, Transitions
 from guided.schema.numerals import ranges
 from guided.schema.numerals.digits import Bound, Multiple, Rest, Stage, live
 from guided.schema.numerals.exponents import (
     MAX_EXPONENT,
     Exponents,
-    exponent_lexeme,
+    exponent_lexer,
     exponents,
-    moves_to,
+    transitions_to,
 )
 from guided.schema.numerals.ranges import MAX_PLACES, MAX_WHOLE_DIGITS, ZERO
 from guided.schema.numerals.sets import Numbers, significand
@@ -36,10 +36,10 @@ _SAFE_EXPONENTS = exponents(-MAX_EXPONENT, sys.float_info.max_10_exp - MAX_WHOLE
 _Plains = tuple[Rest, ...]
 _Mantissas = tuple[tuple[Rest, Exponents], ...]
 
-_interned: dict[Hashable, Lexeme] = {}
+_interned: dict[Hashable, LexerState] = {}
 
 
-def number_lexeme(numbers: Numbers) -> Lexeme | None:
+def number_lexer(numbers: Numbers) -> LexerState | None:
     """The JSON spellings of a set that are still in it once loaded, if there are any."""
     known = _interned.get(numbers)
     if known is not None:
@@ -50,7 +50,7 @@ def number_lexeme(numbers: Numbers) -> Lexeme | None:
     return AUTOMATA.store(_interned, numbers, _Start(positive, negative), 1500)
 
 
-class _Start(Lexeme):
+class _Start(LexerState):
     """Before the sign."""
 
     __slots__ = ("negative", "positive")
@@ -60,15 +60,15 @@ class _Start(Lexeme):
         self.positive = positive
         self.negative = negative
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         digits = self.positive.after_digits() if self.positive else {}
-        return moves_to({"-": self.negative, **digits})
+        return transitions_to({"-": self.negative, **digits})
 
     def shortest(self) -> int:
-        return _shortest_by_moves(self)
+        return _shortest_by_steps(self)
 
 
-class _FirstDigit(Lexeme):
+class _FirstDigit(LexerState):
     """After the sign."""
 
     __slots__ = ("mantissas", "plains")
@@ -78,16 +78,16 @@ class _FirstDigit(Lexeme):
         self.plains = plains
         self.mantissas = mantissas
 
-    def after_digits(self) -> dict[str, Lexeme | None]:
+    def after_digits(self) -> dict[str, LexerState | None]:
         plains = _alive(map(_after_leading_zero, self.plains))
         mantissas = _merged((_after_leading_zero(rest), each) for rest, each in self.mantissas)
         return _after_digits(self.plains, self.mantissas) | {"0": _digits(plains, mantissas)}
 
-    def find_moves(self) -> Moves:
-        return moves_to(self.after_digits())
+    def find_transitions(self) -> Transitions:
+        return transitions_to(self.after_digits())
 
     def shortest(self) -> int:
-        return _shortest_by_moves(self)
+        return _shortest_by_steps(self)
 
 
 def _after_leading_zero(rest: Rest) -> Rest | None:
@@ -96,20 +96,20 @@ def _after_leading_zero(rest: Rest) -> Rest | None:
     return live(zero._replace(high=Bound(0))) if zero and zero.high.length else zero
 
 
-class _Digits(Lexeme):
+class _Digits(LexerState):
     """After the first digit, and before any exponent."""
 
     __slots__ = ("mantissas", "plains")
 
     def __init__(self, plains: _Plains, mantissas: _Mantissas) -> None:
-        spent = not mantissas and all(
+        has_no_transitions = not mantissas and all(
             rest.high.length == 0 if rest.stage is Stage.WHOLE else not rest.room for rest in plains
         )
-        super().__init__(any(rest.can_end() for rest in plains), spent)
+        super().__init__(any(rest.can_end() for rest in plains), has_no_transitions)
         self.plains = plains
         self.mantissas = mantissas
 
-    def find_moves(self) -> Moves:
+    def find_transitions(self) -> Transitions:
         targets = _after_digits(self.plains, self.mantissas)
         targets["."] = _digits(
             _alive(rest.after_point() for rest in self.plains),
@@ -119,19 +119,19 @@ class _Digits(Lexeme):
         for rest, allowed in self.mantissas:
             ready |= allowed if rest.can_end() else 0
         if ready:
-            targets["e"] = targets["E"] = exponent_lexeme(ready)
-        return moves_to(targets)
+            targets["e"] = targets["E"] = exponent_lexer(ready)
+        return transitions_to(targets)
 
     def shortest(self) -> int:
         if self.accepting:
             return 0
         best = min((rest.shortest() for rest in self.plains), default=UNBOUNDED)
         for rest, allowed in self.mantissas:
-            best = min(best, rest.shortest() + 1 + exponent_lexeme(allowed).shortest())
+            best = min(best, rest.shortest() + 1 + exponent_lexer(allowed).shortest())
         return best
 
 
-def _digits(plains: _Plains, mantissas: _Mantissas) -> Lexeme | None:
+def _digits(plains: _Plains, mantissas: _Mantissas) -> LexerState | None:
     if not plains and not mantissas:
         return None
     key = (plains, mantissas)
@@ -140,10 +140,10 @@ def _digits(plains: _Plains, mantissas: _Mantissas) -> Lexeme | None:
     )
 
 
-def _after_digits(plains: _Plains, mantissas: _Mantissas) -> dict[str, Lexeme | None]:
+def _after_digits(plains: _Plains, mantissas: _Mantissas) -> dict[str, LexerState | None]:
     rows = [rest.after_digits() for rest in (*plains, *[rest for rest, _ in mantissas])]
     exponent_sets = [allowed for _, allowed in mantissas]
-    targets: dict[str, Lexeme | None] = {}
+    targets: dict[str, LexerState | None] = {}
     before, target = None, None
     for char, column in zip("0123456789", zip(*rows, strict=True), strict=True):
         if column != before:  # most digits lead where the last one did
@@ -166,13 +166,13 @@ def _merged(mantissas: Iterable[tuple[Rest | None, Exponents]]) -> _Mantissas:
     return tuple(found.items())
 
 
-def _shortest_by_moves(lexeme: Lexeme) -> int:
-    targets = (lexeme.moves or lexeme.expand()).targets
+def _shortest_by_steps(lexer: LexerState) -> int:
+    targets = (lexer.transitions or lexer.expand()).targets
     return 1 + min(target.shortest() for target in targets if target)
 
 
 def _first_digit(numbers: Numbers | None) -> _FirstDigit | None:
-    """The lexeme of some magnitudes, if any can be written."""
+    """The lexer state of some magnitudes, if any can be written."""
     if numbers is None:
         return None
     whole = ranges.integers(numbers)
@@ -190,11 +190,11 @@ def _first_digit(numbers: Numbers | None) -> _FirstDigit | None:
     key = (_FirstDigit, _alive(plains), _merged(readings))
     if not any(key[1:]):
         return None
-    lexeme = _interned.get(key) or AUTOMATA.store(
+    lexer = _interned.get(key) or AUTOMATA.store(
         _interned, key, _FirstDigit(*key[1:]), 300 + 800 * len(key[2])
     )
-    assert isinstance(lexeme, _FirstDigit)
-    return lexeme
+    assert isinstance(lexer, _FirstDigit)
+    return lexer
 
 
 def _with_point(piece: Numbers) -> Rest:

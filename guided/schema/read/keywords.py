@@ -17,9 +17,9 @@ from guided.schema.algebra.constants import as_decimal, as_loaded
 from guided.schema.algebra.ir import (
     ANYTHING,
     Arrays,
+    Contains,
     Names,
     Objects,
-    Quota,
     Schema,
     Strings,
     all_of,
@@ -211,7 +211,7 @@ def fill_array(shape: Arrays, source: Source, read: Read) -> None:
     if "contains" in keywords:
         least, most = source.size("minContains", 1), source.size("maxContains", UNBOUNDED)
         schema = read(keywords["contains"], scope, (place, "contains"))
-        shape.quotas = (Quota(schema, 0, least, most),) if least or most < UNBOUNDED else ()
+        shape.contains = (Contains(schema, 0, least, most),) if least or most < UNBOUNDED else ()
 
 
 def _was_sorted(source: Source) -> bool:

@@ -30,7 +30,7 @@ from guided.schema.pointers import Notes, Place
 MAX_STEPS = 300_000
 
 
-def survey(root: Schema, notes: Notes) -> None:
+def note_narrowing(root: Schema, notes: Notes) -> None:
     for shape in _negated_shapes(root):
         for place in shape.unique if isinstance(shape, Arrays) else ():
             loss = "where it must fail, a repeated item is not the reason"
@@ -70,7 +70,7 @@ def _note_losses(shape: Arrays | Objects, place: Place, notes: Notes) -> None:
         for loss in _unique_losses(shape) if shape.unique else ():
             for asker in shape.unique:
                 notes.add(asker, "uniqueItems", f"narrowed: {loss}")
-    elif (shape.rules or shape.demands) and (most := plan_of(shape).most) < shape.most:
+    elif (shape.rules or shape.exists_keys) and (most := plan_of(shape).most) < shape.most:
         loss = f"an object has at most {most:,} members, so that its keys cannot run out"
         notes.add(place, "patternProperties or propertyNames", f"narrowed: {loss}")
 
@@ -85,13 +85,13 @@ def _unique_losses(shape: Arrays) -> Iterator[str]:
         yield f"objects must differ in the value of one key, here {key!r}"
     elif any(isinstance(each, Objects) for each in items):
         yield "at most one item is an object"
-    if any(quota.least for quota in shape.quotas) and any(
+    if any(condition.least for condition in shape.contains) and any(
         isinstance(each, (Arrays, Objects)) for each in items
     ):
         yield "until 'contains' is met, an array or object that does not meet it may be left out"
-    if shape.quotas or shape.prefix or shape.least > 1:
+    if shape.contains or shape.prefix or shape.least > 1:
         # Scalars of one kind are counted exactly, unless their shapes may overlap.
-        is_exact = len(items) < 2 and not shape.quotas and not shape.prefix
+        is_exact = len(items) < 2 and not shape.contains and not shape.prefix
         if not is_exact and not has_enough_values(shape, is_inhabited):
             yield "an array is left out, since its required items could run out of values"
 
@@ -101,16 +101,16 @@ def _values(shape: Arrays | Objects) -> Iterator[Schema]:
     if isinstance(shape, Arrays):
         for item in (*shape.prefix, shape.rest):
             yield item
-            for quota in shape.quotas:
-                yield all_of(item, quota.schema)
-                if quota.most < UNBOUNDED or shape.unique:
-                    yield all_of(item, negation(quota.schema))
+            for condition in shape.contains:
+                yield all_of(item, condition.schema)
+                if condition.most < UNBOUNDED or shape.unique:
+                    yield all_of(item, negation(condition.schema))
         return
-    others = [region.schema for region in plan_of(shape).regions] if shape.rules else []
+    others = [key_class.schema for key_class in plan_of(shape).key_classes] if shape.rules else []
     values = [*shape.properties.values(), shape.rest, *others]
     values += [all_of(shape.rest, schema) for _, schema in shape.rules]
     yield from values
-    yield from (all_of(value, demand.schema) for demand in shape.demands for value in values)
+    yield from (all_of(value, exists.schema) for exists in shape.exists_keys for value in values)
 
 
 def _negated_shapes(root: Schema) -> Iterable[Shape]:
@@ -137,7 +137,7 @@ def _parts(shape: Shape) -> Iterable[tuple[Schema, bool]]:
     """Each with whether it is counted, which may test items for failing it too."""
     if isinstance(shape, Arrays):
         yield from ((part, False) for part in (*shape.prefix, shape.rest))
-        yield from ((quota.schema, True) for quota in shape.quotas)
+        yield from ((condition.schema, True) for condition in shape.contains)
     elif isinstance(shape, Objects):
         rules = [schema for _, schema in shape.rules]
         yield from ((part, False) for part in (*shape.properties.values(), *rules, shape.rest))

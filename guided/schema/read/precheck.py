@@ -11,7 +11,7 @@ from guided.errors import ConstraintError, LimitError
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import AllOf, Arrays, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import Expansion
-from guided.schema.algebra.object_plan import MAX_REGIONS, plan_of
+from guided.schema.algebra.object_plan import MAX_KEY_CLASSES, plan_of
 from guided.schema.pointers import Notes, Place, TooCostly, pointer, too_costly
 from guided.schema.read.keywords import KeyOptions
 from guided.schema.read.reader import DocumentReader
@@ -89,9 +89,9 @@ def _is_costly(schema: Schema) -> bool:
 
 def _check_shape(shape: Shape) -> None:
     if isinstance(shape, Objects):
-        if 2 ** (len(shape.rules) + len(shape.demands)) > MAX_REGIONS:
+        if 2 ** (len(shape.rules) + len(shape.exists_keys)) > MAX_KEY_CLASSES:
             plan_of(shape)
-    elif isinstance(shape, Arrays) and shape.quotas:
-        needed = shape.least + sum(quota.least for quota in shape.quotas)
-        if len(shape.quotas) > 2 or needed > _FEW_ITEMS:
+    elif isinstance(shape, Arrays) and shape.contains:
+        needed = shape.least + sum(condition.least for condition in shape.contains)
+        if len(shape.contains) > 2 or needed > _FEW_ITEMS:
             has_value(shape)

@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Position, Union
+from guided.fsm.language import END, ParserState, Union
 from guided.regex import terms
 from guided.regex.lowering import pattern_term
 from guided.schema.algebra.closing import written_shapes
@@ -75,7 +75,7 @@ class XmlParameters(JsonSchema):
         assert isinstance(narrowed, Objects)
         return narrowed
 
-    def start(self, then: Position = END) -> Position:
+    def start(self, then: ParserState = END) -> ParserState:
         lists = [ParameterList(plan, self._layout, then) for plan in self._plans]
         return Union([BetweenParameters(each, each.plan.start, None) for each in lists])
 
@@ -92,7 +92,7 @@ class XmlParameters(JsonSchema):
 
 def _refuse_surrogates(shape: Objects) -> None:
     values: list[Schema] = [shape.rest, *shape.properties.values()]
-    values += [schema for _, schema in shape.rules] + [each.schema for each in shape.demands]
+    values += [schema for _, schema in shape.rules] + [each.schema for each in shape.exists_keys]
     for kind in (kind for value in values for kind in shapes_of(value)):
         for text in kind.values if isinstance(kind, Constants) else ():
             if isinstance(text, str) and _SURROGATE.search(text):

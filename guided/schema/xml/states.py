@@ -1,4 +1,4 @@
-"""Positions within a list of `<parameter=key>value</parameter>`."""
+"""Parser states within a list of `<parameter=key>value</parameter>`."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from guided.fsm.language import (
     Before,
+    Capture,
     Destinations,
+    DistanceEdges,
     Edge,
     Edges,
     Fixed,
-    Position,
-    Reader,
-    Shortcuts,
+    ParserState,
     Union,
     without_lookups,
-    word_lexemes,
+    word_lexers,
 )
 from guided.regex import liveness, terms
 from guided.regex.encodings import UTF8, Encoding
 from guided.regex.finite import without_dead_ends
-from guided.regex.lexers import text_lexeme, text_position
+from guided.regex.lexers import before_text, text_lexer
 from guided.regex.terms import ANY_TEXT, Term
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import is_inhabited
@@ -30,7 +30,7 @@ from guided.schema.algebra.ir import Constants, Schema, Shape, Strings
 from guided.schema.algebra.object_plan import Member, ObjectPlan, Progress
 from guided.schema.json.named_keys import lookup_edges, split_keys
 from guided.schema.json.punctuation import Punctuation
-from guided.schema.json.seen import Taken, count_of
+from guided.schema.json.seen import Seen, count_of
 from guided.schema.json.values import Value
 
 OPEN, CLOSE = "<parameter=", "</parameter>"
@@ -49,13 +49,13 @@ class Layout:
 
     def __init__(self, gap: Term, punctuation: Punctuation) -> None:
         self.gap = gap
-        self.opening = text_lexeme(terms.sequence(gap, terms.literal(OPEN)))
-        self._closing = text_lexeme(terms.sequence(gap, terms.literal(CLOSE)))
+        self.opening = text_lexer(terms.sequence(gap, terms.literal(OPEN)))
+        self._closing = text_lexer(terms.sequence(gap, terms.literal(CLOSE)))
         self._punctuation = punctuation
 
-    def value(self, schema: Schema, then: Position) -> Position:
+    def value(self, schema: Schema, then: ParserState) -> ParserState:
         """Before a value and its closing tag."""
-        ways: list[Position] = []
+        ways: list[ParserState] = []
         as_json: list[Shape] = []
         for shape in written_shapes(schema):
             if isinstance(shape, Strings):
@@ -71,69 +71,69 @@ class Layout:
             rest = Schema(tuple(as_json))
             rest.written = rest.shapes
             closing = Fixed(((self._closing, then),))
-            ways.append(text_position(self.gap, Value([], rest, closing, self._punctuation, 1)))
+            ways.append(before_text(self.gap, Value([], rest, closing, self._punctuation, 1)))
         return Union(ways)
 
 
-def _strings(shape: Strings, then: Position) -> Iterator[Position]:
+def _strings(shape: Strings, then: ParserState) -> Iterator[ParserState]:
     if shape == Strings(RAW_TEXT):  # valid however it is padded
-        yield text_position(RAW_TEXT, Fixed(((CLOSE.encode(), then),)))
+        yield before_text(RAW_TEXT, Fixed(((CLOSE.encode(), then),)))
         return
     for before, after in product(_STARTS, _ENDS):
         term = terms.both(shape.term, _STARTS[before], _ENDS[after])
         if liveness.fits(term, shape.least, shape.most):
-            lexeme = text_lexeme(term, UTF8, shape.least, shape.most)
+            lexer = text_lexer(term, UTF8, shape.least, shape.most)
             closing = Fixed((((after + CLOSE).encode(), then),))
-            string = Before((lexeme,), term.nullable and shape.least == 0, closing)
+            string = Before((lexer,), term.nullable and shape.least == 0, closing)
             yield Fixed(((before.encode(), string),)) if before else string
 
 
-def _constants(texts: list[str], then: Position) -> Position:
+def _constants(texts: list[str], then: ParserState) -> ParserState:
     spellings = [
         (before + text + after + CLOSE).encode()
         for text, before, after in product(texts, _STARTS, _ENDS)
         if (before or not text.startswith("\n")) and (after or not text.endswith("\n"))
     ]
-    return Before(word_lexemes(spellings), False, then)
+    return Before(word_lexers(spellings), False, then)
 
 
 class ParameterList(NamedTuple):
     plan: ObjectPlan
     layout: Layout
-    then: Position
+    then: ParserState
 
-    def after_name(self, members: list[Member], taken: Taken | None) -> Position:
-        return Union([_AfterName(self, member, taken) for member in members])
+    def after_name(self, members: list[Member], seen: Seen | None) -> ParserState:
+        return Union([_AfterName(self, member, seen) for member in members])
 
 
-class _AfterName(Position):
-    __slots__ = ("member", "parameters", "taken")
+class _AfterName(ParserState):
+    __slots__ = ("member", "parameters", "seen")
 
-    def __init__(self, parameters: ParameterList, member: Member, taken: Taken | None) -> None:
+    def __init__(self, parameters: ParameterList, member: Member, seen: Seen | None) -> None:
         self.edges = None
         self.parameters = parameters
         self.member = member
-        self.taken = taken
+        self.seen = seen
 
     def find_edges(self) -> Edges:
         return self._value().expand()
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         return ((0, self._value()),)
 
-    def _value(self) -> Position:
-        after = BetweenParameters(self.parameters, self.member.progress, self.taken)
+    def _value(self) -> ParserState:
+        after = BetweenParameters(self.parameters, self.member.progress, self.seen)
         return self.parameters.layout.value(self.member.schema, after)
 
 
-class BetweenParameters(Position):
-    __slots__ = ("parameters", "progress", "taken")
+class BetweenParameters(ParserState):
+    __slots__ = ("parameters", "progress", "seen")
 
-    def __init__(self, parameters: ParameterList, progress: Progress, taken: Taken | None) -> None:
+    def __init__(self, parameters: ParameterList, progress: Progress, seen: Seen | None) -> None:
         self.edges = None
         self.parameters = parameters
         self.progress = progress
-        self.taken = taken  # the undeclared names so far
+        self.seen = seen  # the undeclared names so far
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
@@ -141,14 +141,14 @@ class BetweenParameters(Position):
 
     def find_edges(self) -> Edges:
         plan, layout, then = self.parameters
-        edges = text_position(layout.gap, then).expand() if plan.can_close(self.progress) else ()
+        edges = before_text(layout.gap, then).expand() if plan.can_close(self.progress) else ()
         names = (*self._declared_names(), *self._other_names())
         return (*edges, (layout.opening, Fixed(names))) if names else edges
 
-    def shortcuts(self) -> Shortcuts:
+    def distance_edges(self) -> DistanceEdges:
         plan, layout, then = self.parameters
         if plan.can_close(self.progress):
-            return ((0, text_position(layout.gap, then)),)
+            return ((0, before_text(layout.gap, then)),)
         nearest = next(chain(self._declared_names(), self._other_names(only_onward=True)))
         return ((layout.opening, Fixed(without_lookups([nearest])[:1])),)
 
@@ -157,26 +157,26 @@ class BetweenParameters(Position):
         numbers, many = split_keys(plan, self.progress)
         for number in numbers:
             if members := plan.named_members(self.progress, number, is_inhabited):
-                after = self.parameters.after_name(members, self.taken)
+                after = self.parameters.after_name(members, self.seen)
                 yield _spell_name(plan.keys[number])[0], after
         if many:
-            leads = _DeclaredName(self.parameters, self.progress, self.taken)
+            leads = _DeclaredName(self.parameters, self.progress, self.seen)
             yield from lookup_edges(plan, many, _spell_name, leads)
 
     def _other_names(self, only_onward: bool = False) -> Iterator[Edge]:
-        """`only_onward` leaves out members that lead back here, as a shortcut must not."""
+        """`only_onward` leaves out members that lead back here, as a distance edge must not."""
         plan = self.parameters.plan
-        if not plan.allows_other_keys(self.progress, count_of(self.taken)):
+        if not plan.allows_other_keys(self.progress, count_of(self.seen)):
             return
-        for region in plan.regions:
-            members = plan.other_members(self.progress, region, is_inhabited)
+        for key_class in plan.key_classes:
+            members = plan.other_members(self.progress, key_class, is_inhabited)
             if only_onward:
                 members = [member for member in members if member.progress != self.progress]
             if members:
-                refused = [*plan.keys, *(self.taken.texts_after("") if self.taken else ())]
-                lexeme = text_lexeme(without_dead_ends(region.term, refused), _NAME)
-                stand_in = self.parameters.after_name(members, Taken(b"", self.taken))
-                yield lexeme, _NameReader(self, members, stand_in, "", refused)
+                refused = [*plan.keys, *(self.seen.texts_after("") if self.seen else ())]
+                lexer = text_lexer(without_dead_ends(key_class.term, refused), _NAME)
+                default = self.parameters.after_name(members, Seen(b"", self.seen))
+                yield lexer, _NameCapture(self, members, default, "", refused)
 
 
 def _spell_name(key: str) -> tuple[bytes]:
@@ -186,15 +186,15 @@ def _spell_name(key: str) -> tuple[bytes]:
 class _DeclaredName(BetweenParameters, Destinations):
     __slots__ = ()
 
-    def after_word(self, number: int) -> Position:
+    def after_word(self, number: int) -> ParserState:
         members = self.parameters.plan.named_members(self.progress, number, is_inhabited)
-        return self.parameters.after_name(members, self.taken)
+        return self.parameters.after_name(members, self.seen)
 
 
-class _NameReader(Reader):
+class _NameCapture(Capture):
     """An undeclared name, which is ASCII. It may be neither a declared one nor a used one."""
 
-    __slots__ = ("_before", "_members", "_refused", "_stand_in", "_text")
+    __slots__ = ("_before", "_default", "_members", "_refused", "_text")
 
     delimiter = ord(">")
     pending = b""
@@ -203,13 +203,13 @@ class _NameReader(Reader):
         self,
         before: BetweenParameters,
         members: list[Member],
-        stand_in: Position,
+        default: ParserState,
         text: str,
         refused: list[str],
     ) -> None:
         self._before = before
         self._members = members
-        self._stand_in = stand_in
+        self._default = default
         self._text = text
         self._refused = refused  # what is left of each after `text`
 
@@ -217,20 +217,20 @@ class _NameReader(Reader):
     def decode(text: bytes) -> str | None:
         return text[:-1].decode() if text.isascii() else None
 
-    def awaited(self) -> Collection[str]:
+    def special_cases(self) -> Collection[str]:
         return self._refused
 
-    def read(self, data: bytes) -> Reader:
+    def read(self, data: bytes) -> Capture:
         more = data.decode()
         refused = [each[len(more) :] for each in self._refused if each.startswith(more)]
-        return _NameReader(self._before, self._members, self._stand_in, self._text + more, refused)
+        return _NameCapture(self._before, self._members, self._default, self._text + more, refused)
 
-    def finish(self, data: bytes) -> Position | None:
+    def finish(self, data: bytes) -> ParserState | None:
         last = data[:-1].decode()
         if last in self._refused:
             return None
-        taken = Taken(self._text + last, self._before.taken)
-        return self._before.parameters.after_name(self._members, taken)
+        seen = Seen(self._text + last, self._before.seen)
+        return self._before.parameters.after_name(self._members, seen)
 
-    def stand_in(self) -> Position:
-        return self._stand_in
+    def default(self) -> ParserState:
+        return self._default

@@ -9,23 +9,23 @@ import pytest
 from driving import advances_over
 from guided import JsonSchema
 from guided.schema.algebra.prefix_index import Texts, rests_after
-from guided.schema.json.seen import Taken
+from guided.schema.json.seen import Seen
 
 
 def test_every_fork_answers_as_a_list_would():
     rng = random.Random(0)
     forks = [(None, [])]
     for number in range(600):
-        taken, values = rng.choice(forks) if number % 150 == 149 else forks[-1]
+        seen, values = rng.choice(forks) if number % 150 == 149 else forks[-1]
         value = Decimal(number) if number % 7 == 0 else f"{rng.choice('aé😀')}{number}"
-        forks.append((Taken(value, taken), [value, *values]))
-        for taken, values in (forks[-1], rng.choice(forks[1:])):
-            assert list(taken) == values
-            assert (value in taken) == (value in values)
-            assert values[-1] in taken
+        forks.append((Seen(value, seen), [value, *values]))
+        for seen, values in (forks[-1], rng.choice(forks[1:])):
+            assert list(seen) == values
+            assert (value in seen) == (value in values)
+            assert values[-1] in seen
             texts = [each for each in values if isinstance(each, str)]
             for prefix in ("", "a", "é1", str(value)):
-                assert sorted(taken.texts_after(prefix)) == sorted(rests_after(prefix, texts))
+                assert sorted(seen.texts_after(prefix)) == sorted(rests_after(prefix, texts))
 
 
 def test_many_texts_are_found_by_prefix():

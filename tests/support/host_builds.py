@@ -7,7 +7,7 @@ from pathlib import Path
 from guided.kernels import cuda
 from required_tools import tool_is_missing, toolchain_with
 
-SOURCES = Path(__file__).parent / "kernels" / "native"
+SOURCES = Path(__file__).parents[1] / "kernels" / "native"
 
 
 def compile_for_host(name: str, product: Path, *options: str) -> Path:

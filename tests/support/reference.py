@@ -1,4 +1,4 @@
-"""The slow, obvious matcher: each token's bytes go to the positions one by one.
+"""The slow, obvious matcher: each token's bytes go to the parser states one by one.
 
 It has no trie, no scans and no memo. The tests hold the engine's masks equal to its masks.
 """
@@ -31,21 +31,21 @@ def feed(threads, text):
 
 def step(threads, byte):
     following, can_end = [], False
-    for lexeme, position in threads:
-        if isinstance(lexeme, bytes):
-            if lexeme[0] != byte:
+    for lexer, parser in threads:
+        if isinstance(lexer, bytes):
+            if lexer[0] != byte:
                 continue
-            rest = lexeme[1:]
+            rest = lexer[1:]
             complete, goes_on = not rest, bool(rest)
         else:
-            rest = lexeme.step(byte)
+            rest = lexer.step(byte)
             if rest is None:
                 continue
-            complete, goes_on = rest.accepting, not rest.spent
+            complete, goes_on = rest.accepting, not rest.has_no_transitions
         if goes_on:
-            following.append((rest, position.read(bytes([byte])) if position.reads else position))
+            following.append((rest, parser.read(bytes([byte])) if parser.captures else parser))
         if complete:
-            reached = position.finish(bytes([byte])) if position.reads else position
+            reached = parser.finish(bytes([byte])) if parser.captures else parser
             if reached is not None:
                 following += reached.expand()
                 can_end |= reached.can_end

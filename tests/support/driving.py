@@ -9,7 +9,7 @@ import guided
 from mask_benchmark import corpus
 from reference import Reference
 
-# Tokens that run across lexemes and through characters, as few real ones do but any may.
+# Tokens that run across lexer states and through characters, as few real ones do but any may.
 AWKWARD_TOKENS = [
     *rb"""{" {"a {"a" {"a": {"": {} [] [[ ]] }} }] ]} [{ [{" },{" "} "] "," ",\n ": ":" ":{" ":[
     "" """.split(),
