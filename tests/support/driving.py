@@ -4,9 +4,9 @@ import functools
 import random
 
 import numpy as np
+from llama_models.llama3.tokenizer import Tokenizer
 
 import guided
-from mask_benchmark import corpus
 from reference import Reference
 
 # Tokens that run across lexer states and through characters, as few real ones do but any may.
@@ -32,8 +32,12 @@ def small_vocabulary():
 @functools.cache
 def llama3():
     """The encoding and its vocabulary."""
-    encoding = corpus.load_encoding()
-    return encoding, guided.Vocabulary(corpus.token_bytes(encoding), [corpus.EOS_TOKEN_ID])
+    encoding = Tokenizer.get_instance().model
+    tokens = [
+        None if encoding.is_special_token(token) else encoding.decode_single_token_bytes(token)
+        for token in range(encoding.n_vocab)
+    ]
+    return encoding, guided.Vocabulary(tokens, [encoding.encode_single_token("<|eot_id|>")])
 
 
 def allowed_array(matcher, vocabulary):
