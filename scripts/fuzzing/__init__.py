@@ -1,1 +1,1 @@
-"""Generates constraints, sound and faulty, and tries them. `scripts/fuzz.py` drives it."""
+"""Generates constraints, sound and faulty, and tries them. `scripts/fuzz` drives it."""

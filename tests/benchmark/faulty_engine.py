@@ -3,8 +3,8 @@
 import os
 import threading
 
-from mask_benchmark.corpus import EOS_TOKEN_ID
-from mask_benchmark.engines import Cursor, Engine, Refused
+from benchmarks.common.corpus import EOS_TOKEN_ID
+from benchmarks.common.engines import Cursor, Engine, Refused
 
 
 class FaultyEngine(Engine):

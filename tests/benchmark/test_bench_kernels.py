@@ -4,9 +4,9 @@ import math
 
 import torch
 
-import bench_kernels
 import guided
-from bench_kernels import Cell, drop_broken, judge, least_traffic
+from benchmarks import kernels as bench_kernels
+from benchmarks.kernels import Cell, drop_broken, judge, least_traffic
 
 
 def test_the_cpu_targets():

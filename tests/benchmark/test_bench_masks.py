@@ -2,13 +2,11 @@
 
 import importlib.util
 import json
-import subprocess
-import sys
 
 import pytest
 
-import bench_masks
-from mask_benchmark.results import EngineResult, Outcome
+from benchmark.bench_command import run_bench
+from benchmarks.common.results import EngineResult, Outcome
 
 PERSON = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 CORPUS = {
@@ -30,8 +28,7 @@ def corpus(tmp_path):
 
 
 def run(*arguments):
-    command = [sys.executable, bench_masks.__file__, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    return run_bench("masks", *arguments)
 
 
 @pytest.mark.parametrize("engine", ["guided", "llguidance", "xgrammar"])

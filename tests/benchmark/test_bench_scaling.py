@@ -5,9 +5,9 @@ import json
 import jsonschema
 import pytest
 
-from mask_benchmark.corpus import load_encoding
-from mask_benchmark.results import Outcome, SchemaResult
-from scaling_benchmark.sizes import SHAPES, format_growth, sized_case
+from benchmarks.common.corpus import load_encoding
+from benchmarks.common.results import Outcome, SchemaResult
+from benchmarks.scaling.sizes import SHAPES, format_growth, sized_case
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -1,10 +1,10 @@
-"""The judge of `scripts/bench_answers.py`."""
+"""The judge of `scripts/bench answers`."""
 
 import json
 
 import pytest
 
-from bfcl import find_fault, read_requests, to_json_schema
+from benchmarks.answers.bfcl import find_fault, read_requests, to_json_schema
 
 PARAMETERS = {
     "type": "dict",

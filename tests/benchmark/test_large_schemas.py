@@ -1,6 +1,6 @@
-from mask_benchmark.corpus import Case
-from mask_benchmark.large_schemas import format_large
-from mask_benchmark.results import EngineResult, Outcome, SchemaResult
+from benchmarks.common.corpus import Case
+from benchmarks.common.results import EngineResult, Outcome, SchemaResult
+from benchmarks.masks.large_schemas import format_large
 
 
 def test_a_time_is_shown_only_for_a_schema_that_passes():

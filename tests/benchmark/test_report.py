@@ -2,8 +2,8 @@
 
 import pytest
 
-from mask_benchmark.report import format_failures, format_report, summarise_times
-from mask_benchmark.results import EngineResult, Outcome, SchemaResult
+from benchmarks.common.report import format_failures, format_report, summarise_times
+from benchmarks.common.results import EngineResult, Outcome, SchemaResult
 
 
 def passed(first_mask_ns, *step_ns):
@@ -55,7 +55,7 @@ def test_the_floor_and_peak_memory_are_reported():
 
 def test_the_chart_is_small_and_repeatable(tmp_path):
     pytest.importorskip("matplotlib", reason="it comes with the bench extra")
-    from mask_benchmark.chart import draw_chart
+    from benchmarks.masks.chart import draw_chart
 
     for name in ("a.svg", "b.svg"):
         draw_chart(results(peer_run="tuesday"), tmp_path / name)

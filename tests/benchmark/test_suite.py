@@ -1,7 +1,7 @@
 import json
 
-from mask_benchmark.results import EngineResult, Outcome, SchemaResult
-from mask_benchmark.suite import format_suite, load_suite, scored_failures
+from benchmarks.common.results import EngineResult, Outcome, SchemaResult
+from benchmarks.masks.suite import format_suite, load_suite, scored_failures
 
 
 def group(schema, *verdicts):

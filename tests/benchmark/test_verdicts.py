@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 
 from benchmark.faulty_engine import FaultyEngine, UninstalledEngine
-from mask_benchmark.corpus import EOS_TOKEN_ID, Case, Text, load_encoding
-from mask_benchmark.replay import replay
-from mask_benchmark.results import Outcome, SchemaResult
-from mask_benchmark.worker import SetUpError, Worker
+from benchmarks.common.corpus import EOS_TOKEN_ID, Case, Text, load_encoding
+from benchmarks.common.replay import replay
+from benchmarks.common.results import Outcome, SchemaResult
+from benchmarks.common.worker import SetUpError, Worker
 
 
 def make_case(fault, valid=True):

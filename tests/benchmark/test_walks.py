@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from mask_benchmark.corpus import load_encoding, make_case
-from mask_benchmark.engines import Cursor, Guided
-from mask_benchmark.oracle import UndecidedError, find_fault
-from mask_benchmark.walks import Ending, Walker, format_failed_walks
+from benchmarks.common.corpus import load_encoding, make_case
+from benchmarks.common.engines import Cursor, Guided
+from benchmarks.common.oracle import UndecidedError, find_fault
+from benchmarks.common.walks import Ending, Walker, format_failed_walks
 
 RECURSIVE = {"$schema": "http://json-schema.org/draft-07/schema#", "items": {"$ref": "#"}}
 

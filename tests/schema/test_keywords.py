@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 
 import guided
+from benchmarks.common.oracle import find_fault
 from driving import accepts, advances_over, random_walk, small_vocabulary, text_of
-from mask_benchmark.oracle import find_fault
 
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 DRAFT_6 = {"$schema": "http://json-schema.org/draft-06/schema#"}

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import guided
+from benchmarks.masks.large_schemas import LARGE_SCHEMAS
 from driving import accepts, advances_over
 from guided.schema.read.precheck import MAX_DROPPED
-from mask_benchmark.large_schemas import LARGE_SCHEMAS
 
 ALTERNATIVES = "more than 1,024 alternatives for one value"
 

@@ -1,0 +1,37 @@
+"""Run one benchmark. `scripts/bench COMMAND --help` gives its method and its options."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+# Each module has `main(argv)`. Only the chosen one is imported, since some load torch or a model.
+COMMANDS = {
+    "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
+    "grammars": ("grammars", "speed on the example grammars"),
+    "scaling": ("scaling.command", "larger vocabularies, schemas and batches"),
+    "budgets": ("budgets.command", "whether token budgets hold, and what they cost"),
+    "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
+    "answers": ("answers.command", "a model's right answers to function-calling requests"),
+    "kernels": ("kernels", "applying a bitmask to logits"),
+    "memory": ("memory", "resident memory under a long load"),
+    "vllm": ("vllm", "a step of a full batch inside vLLM"),
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:<16}{summary}" for name, (_, summary) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        usage="%(prog)s COMMAND [ARGUMENTS]",
+        description=f"{__doc__}\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
+    module, _ = COMMANDS[parser.parse_args(sys.argv[1:2] or ["--help"]).command]
+    sys.exit(importlib.import_module(f"benchmarks.{module}").main(sys.argv[2:]))
+
+
+if __name__ == "__main__":
+    main()

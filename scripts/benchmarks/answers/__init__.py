@@ -1,0 +1,1 @@
+"""`scripts/bench answers`: a real model's right answers to function-calling requests."""

@@ -1,0 +1,1 @@
+"""`scripts/bench budget-outputs`: a real model's valid outputs under a token limit."""

@@ -1,0 +1,1 @@
+"""`scripts/bench budgets`: whether token budgets hold, and what they cost."""

@@ -1,0 +1,1 @@
+"""What the benchmarks share: corpus -> worker (engine, replay) -> results -> report."""

@@ -1,0 +1,1 @@
+"""`scripts/bench masks`: coverage and speed on JSON Schema."""

@@ -1,0 +1,1 @@
+"""`scripts/bench scaling`: how costs grow, with one module for each table."""

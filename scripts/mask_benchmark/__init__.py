@@ -1,1 +1,0 @@
-"""The parts of scripts/bench_masks.py: corpus -> worker (engine, replay) -> results -> report."""

@@ -1,1 +1,0 @@
-"""The parts of scripts/bench_scaling.py, one for each table."""
