@@ -3,10 +3,41 @@
 from __future__ import annotations
 
 import reprlib
+from typing import TypeVar
+
+Error = TypeVar("Error", bound="GuidedError")
 
 
 class GuidedError(Exception):
-    """The root of every error that guided raises."""
+    """The root of every error that guided raises.
+
+    `pointer` is the place of the fault in a schema or a structural tag, such as "#/properties/a".
+    `line` and `column` count from 1 in the faulty text. Each is None where it does not apply.
+    """
+
+    # Set on the instance, whose attributes an exception pickles whatever its constructor takes.
+    pointer: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    def at(
+        self: Error, pointer: str | None = None, line: int | None = None, column: int | None = None
+    ) -> Error:
+        self.pointer, self.line, self.column = pointer, line, column
+        return self
+
+    def wrapping(self: Error, cause: GuidedError) -> Error:
+        """Add the place of `cause`, a fault within the part that this error points to.
+
+        "#/format/json_schema" and "#/items" give "#/format/json_schema/items".
+        """
+        if self.pointer is None:
+            self.pointer = cause.pointer
+        elif cause.pointer is not None and cause.pointer.startswith("#"):
+            self.pointer += cause.pointer[1:]
+        if self.line is None:
+            self.line, self.column = cause.line, cause.column
+        return self
 
 
 class ConstraintError(GuidedError):

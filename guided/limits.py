@@ -71,6 +71,7 @@ def check_source_size(size: int, what: str) -> None:
         raise exceeded("source_size", f"{what} is larger than {current.source_size:,} bytes")
 
 
-def check_count(count: int, where: object) -> None:
+def check_count(count: int, where: str, line: int | None = None, column: int | None = None) -> None:
     if count > current.repeat_count:
-        raise exceeded("repeat_count", f"{where}: a count is over {current.repeat_count:,}")
+        problem = f"{where}: a count is over {current.repeat_count:,}"
+        raise exceeded("repeat_count", problem).at(line=line, column=column)

@@ -19,7 +19,7 @@ from guided.cli.constraints import (
 from guided.cli.stops import Stop, find_stop
 from guided.cli.terminal import escape_controls, write_result
 from guided.errors import GuidedError
-from guided.util.text import LINE_BREAK, TextError, decode, line_and_column
+from guided.util.text import LINE_BREAK, decode, line_and_column
 
 _CONTEXT_LENGTH = 40
 _ANY_WHITESPACE = r"[ \t\n\r]*"
@@ -74,7 +74,7 @@ def _check(constraint: guided.Constraint, path: str, arguments: argparse.Namespa
     try:
         text = _read_text(path)
         stop = find_stop(constraint, text)
-    except (GuidedError, TextError) as error:
+    except GuidedError as error:
         _report(f"{path}: not checked: {error}")
         return False
     if stop is None:

@@ -89,7 +89,7 @@ def _read_grammar(path: str) -> guided.Grammar:
         try:
             text = LINE_BREAK.sub("\n", decode(read_file(path)))
         except TextError as error:
-            raise ConstraintError(str(error)) from error
+            raise ConstraintError(str(error)).wrapping(error) from error
         # The file is the user's own, so it may import the grammars beside it.
         return guided.Grammar(text, grammar_syntax(path), import_paths=[Path(path).parent])
 
@@ -120,7 +120,7 @@ def _blaming(source: str) -> Iterator[None]:
         yield
     except (ConstraintError, LimitError) as error:
         message = str(error).replace("in `documents`", "as --document URI=FILE")
-        raise type(error)(f"{source}: {message}") from error
+        raise type(error)(f"{source}: {message}").wrapping(error) from error
 
 
 def _uri_and_path(text: str) -> tuple[str, str]:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from guided import limits
 from guided.composition import Token
 from guided.errors import ConstraintError, LimitError
 from guided.grammar.gbnf_words import Word, class_members, split_words, string_value
@@ -143,7 +142,7 @@ def _count(word: Word) -> tuple[int, int]:
         raise word.location.error(f"a count must be below {UNBOUNDED:,}")
     if high and int(high) < int(low):
         raise word.location.error(f"the count {{{low},{high}}} runs backwards")
-    limits.check_count(int(high or low), word.location)
+    word.location.check_count(int(high or low))
     return int(low), int(high) if high else UNBOUNDED
 
 
@@ -216,7 +215,8 @@ def _macro(macro: Word, arguments: list[Word]) -> Expression:
     try:
         return pattern_term(pattern)
     except LimitError as error:
-        raise LimitError(f"{arguments[0].location}: {error}") from None
+        located = arguments[0].location.error(str(error))
+        raise LimitError(str(located)).wrapping(located) from None
     except ConstraintError as error:
         raise arguments[0].location.error(str(error)) from error
 

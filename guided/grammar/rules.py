@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.regex.terms import Term
@@ -18,7 +19,10 @@ class Location(NamedTuple):
         return f"grammar, line {self.line}, column {self.column}"
 
     def error(self, problem: str) -> ConstraintError:
-        return ConstraintError(f"{self}: {problem}")
+        return ConstraintError(f"{self}: {problem}").at(line=self.line, column=self.column)
+
+    def check_count(self, count: int) -> None:
+        limits.check_count(count, str(self), self.line, self.column)
 
 
 @dataclass(frozen=True, slots=True)

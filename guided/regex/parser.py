@@ -91,7 +91,8 @@ class Parser:
         return error_at(self.pattern, offset, cause)
 
     def _past(self, limit: str, offset: int, cause: str) -> LimitError:
-        return LimitError(str(self._error(offset, f"{cause} (Limits.{limit})")))
+        error = self._error(offset, f"{cause} (Limits.{limit})")
+        return LimitError(str(error)).wrapping(error)
 
     def _take(self, text: str) -> bool:
         found = self.pattern.startswith(text, self.offset)

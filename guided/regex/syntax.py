@@ -119,17 +119,16 @@ def error_at(pattern: str, offset: int, cause: str) -> ConstraintError:
     line_start = pattern.rfind("\n", 0, offset) + 1
     before = pattern[line_start:offset]
     after = pattern[offset:].partition("\n")[0]
-    place = f"position {offset}"
-    if "\n" in pattern:
-        line = pattern.count("\n", 0, offset) + 1
-        place += f" (line {line}, column {len(before) + 1})"
+    line, column = pattern.count("\n", 0, offset) + 1, len(before) + 1
+    place = f"position {offset}" + (f" (line {line}, column {column})" if "\n" in pattern else "")
     if len(before) > _CONTEXT:
         before = "..." + before[-_CONTEXT:]
     if len(after) > _CONTEXT:
         after = after[:_CONTEXT] + "..."
     before, after = _printable(before), _printable(after)
     indent = " " * sum(map(_columns, before))
-    return ConstraintError(f"regex, {place}: {cause}\n    {before}{after}\n    {indent}^")
+    message = f"regex, {place}: {cause}\n    {before}{after}\n    {indent}^"
+    return ConstraintError(message).at(line=line, column=column)
 
 
 def _printable(text: str) -> str:

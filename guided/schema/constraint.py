@@ -13,6 +13,7 @@ from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
 from guided.schema.json.punctuation import punctuation
 from guided.schema.json.values import Value
 from guided.schema.load.source import is_type, load_document
+from guided.schema.pointers import pointer
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.schema.read.narrowing_notes import note_narrowing
 from guided.schema.read.precheck import read_within_limits
@@ -67,11 +68,12 @@ class JsonSchema(Constraint):
         try:
             has_document = is_inhabited(self._root)
         except LimitError as error:
-            raise LimitError(f"schema at #, or a value that it requires: {error}") from None
+            raise LimitError(f"schema at #, or a value that it requires: {error}").at("#") from None
         if not has_document:
             losses = [f"; {note}" for note in self.notes if note.message.startswith("narrowed")]
-            cause = explain_emptiness(self._root) + "".join(losses[:3])
-            raise ConstraintError(f"no document satisfies the schema: {cause}")
+            cause, place = explain_emptiness(self._root)
+            message = f"no document satisfies the schema: {cause}{''.join(losses[:3])}"
+            raise ConstraintError(message).at(pointer(place))
 
     @property
     def notes(self) -> tuple[Note, ...]:

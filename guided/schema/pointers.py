@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from guided.constraint import Note
-from guided.errors import ConstraintError, GuidedError, LimitError
+from guided.errors import ConstraintError, Error, GuidedError, LimitError
 
 # The parent's place and the steps from it. Linked, since few places are ever spelt out.
 # None is the root of the schema itself, and a URI the root of another document.
@@ -21,12 +21,25 @@ def pointer(place: Place) -> str:
     return f"{place or ''}#{path}"
 
 
+def error_at(place: Place, problem: str, kind: type[Error]) -> Error:
+    here = pointer(place)
+    return kind(f"schema at {here}: {problem}").at(here)
+
+
 class Refusal(ConstraintError):
     """A keyword is malformed or cannot be enforced. Lenient mode drops it instead."""
 
     place: Place
     keyword: str
     problem: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The links of a deep place would overflow the stack, and `pointer` says the same.
+        return type(self), self.args, {**vars(self), "place": None}
+
+
+class _RefusalAtLimit(Refusal, LimitError):
+    pass
 
 
 class TooCostly(LimitError):
@@ -37,24 +50,20 @@ class TooCostly(LimitError):
     problem: str
 
 
-def too_costly(place: Place, keyword: str, problem: str) -> TooCostly:
-    error = TooCostly(f"schema at {pointer(place)}: {keyword!r}: {problem}")
-    error.pointer, error.keyword, error.problem = pointer(place), keyword, problem
+def refusal(place: Place, keyword: str, problem: str, kind: type[Refusal] = Refusal) -> Refusal:
+    error = error_at(place, f"{keyword!r} {problem}", kind)
+    error.place, error.keyword, error.problem = place, keyword, problem
     return error
-
-
-class _RefusalAtLimit(Refusal, LimitError):
-    pass
 
 
 def unenforceable(place: Place, keyword: str, cause: GuidedError) -> Refusal:
     kind = _RefusalAtLimit if isinstance(cause, LimitError) else Refusal
-    return refusal(place, keyword, f"cannot be enforced: {cause}", kind)
+    return refusal(place, keyword, f"cannot be enforced: {cause}", kind).wrapping(cause)
 
 
-def refusal(place: Place, keyword: str, problem: str, kind: type[Refusal] = Refusal) -> Refusal:
-    error = kind(f"schema at {pointer(place)}: {keyword!r} {problem}")
-    error.place, error.keyword, error.problem = place, keyword, problem
+def too_costly(place: Place, keyword: str, problem: str) -> TooCostly:
+    error = error_at(place, f"{keyword!r}: {problem}", TooCostly)
+    error.keyword, error.problem = keyword, problem
     return error
 
 

@@ -59,4 +59,5 @@ def _parsed(tag: object) -> object:
         text = tag if isinstance(tag, str) else decode(bytes(tag))
         return parse_json(text.removeprefix(BYTE_ORDER_MARK))
     except TextError as error:
-        raise ConstraintError(f"the structural tag is not valid JSON: {error}") from None
+        message = f"the structural tag is not valid JSON: {error}"
+        raise ConstraintError(message).wrapping(error) from None

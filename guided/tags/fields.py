@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from guided.errors import ConstraintError, LimitError, brief
+from guided.errors import ConstraintError, Error, LimitError, brief
 from guided.schema.pointers import Place, pointer
 
 MAX_COUNT = 2**31 - 1
@@ -27,13 +27,13 @@ class Field:
     place: Place
 
     def fault(self, problem: str) -> ConstraintError:
-        return ConstraintError(self._located(problem))
+        return self._error(ConstraintError, problem)
 
     def unsupported(self, problem: str) -> UnsupportedTagError:
-        return UnsupportedTagError(self._located(problem))
+        return self._error(UnsupportedTagError, problem)
 
     def too_large(self, problem: str) -> LimitError:
-        return LimitError(self._located(problem))
+        return self._error(LimitError, problem)
 
     def expected(self, what: str) -> ConstraintError:
         return self.fault(f"expected {what}, not {self.shown()}")
@@ -41,8 +41,9 @@ class Field:
     def shown(self) -> str:
         return brief(self.value)
 
-    def _located(self, problem: str) -> str:
-        return f"structural tag at {pointer(self.place)}: {problem}"
+    def _error(self, kind: type[Error], problem: str) -> Error:
+        here = pointer(self.place)
+        return kind(f"structural tag at {here}: {problem}").at(here)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -50,9 +51,9 @@ class Field:
         try:
             yield
         except LimitError as error:
-            raise self.too_large(str(error)) from None
+            raise self.too_large(str(error)).wrapping(error) from None
         except ConstraintError as error:
-            raise self.fault(str(error)) from None
+            raise self.fault(str(error)).wrapping(error) from None
 
     def text(self, may_be_empty: bool = True) -> str:
         if not isinstance(self.value, str):

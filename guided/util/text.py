@@ -5,16 +5,18 @@ from __future__ import annotations
 import json
 import re
 
+from guided.errors import GuidedError
+
 BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"
 LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
-class TextError(ValueError):
-    """A fault at a place in a text. Callers say what the text was, and raise a `GuidedError`."""
+class TextError(GuidedError):
+    """A fault at a place in a text. Callers wrap it in an error that says what the text was."""
 
     def __init__(self, text: str, offset: int, cause: str) -> None:
-        line, column = line_and_column(text, offset)
-        super().__init__(f"line {line}, column {column}: {cause}")
+        self.line, self.column = line_and_column(text, offset)
+        super().__init__(f"line {self.line}, column {self.column}: {cause}")
 
 
 def line_and_column(text: str, offset: int) -> tuple[int, int]:

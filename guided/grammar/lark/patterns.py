@@ -8,7 +8,6 @@ from typing import Any
 from lark import GrammarError, Token, load_grammar
 from lark.lexer import Pattern, PatternRE
 
-from guided import limits
 from guided.errors import ConstraintError
 from guided.grammar.lark.definitions import Definition, Scope
 from guided.grammar.lark.source import Node, Source
@@ -35,7 +34,7 @@ def counts(repeat: Node, source: Source) -> tuple[int, int]:
     least, most = int(numbers[0]), int(numbers[-1])
     if most < least:
         raise source.error(operator, f"the count ~{least}..{most} runs backwards")
-    limits.check_count(most, source.location(operator))
+    source.location(operator).check_count(most)
     return least, most
 
 

@@ -180,7 +180,8 @@ def _blaming(subject: str, word: Token, source: Source) -> Iterator[None]:
     try:
         yield
     except LimitError as error:
-        raise LimitError(str(source.error(word, f"{subject}: {error}"))) from None
+        located = source.error(word, f"{subject}: {error}")
+        raise LimitError(str(located)).wrapping(located) from None
     except ConstraintError as error:
         raise source.error(word, f"{subject}: {error}") from None
 

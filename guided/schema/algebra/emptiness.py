@@ -24,6 +24,7 @@ from guided.schema.algebra.operations import intersect
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
+from guided.schema.pointers import Place
 
 
 def is_inhabited(schema: Schema) -> bool:
@@ -95,23 +96,26 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     return not shape.unique or array_plan.has_enough_values(shape, inhabited)
 
 
-def explain_emptiness(schema: Schema) -> str:
-    """Follow what an empty schema requires, down to the part that is to blame."""
+def explain_emptiness(schema: Schema) -> tuple[str, Place]:
+    """Why a schema is empty, and the innermost subschema that is known to be to blame."""
     path = "$"
+    place: Place = None
     visited = set()
     while schema not in visited:
         visited.add(schema)
+        place = schema.origin[1] if schema.origin else place
         shape = next(iter(shapes_of(schema)), None) or _discarded_object(schema)
         if isinstance(shape, (Strings, Arrays, Objects)) and shape.least > shape.most:
-            return f"the size at {path} must be at least {shape.least} and at most {shape.most}"
+            bounds = f"at least {shape.least} and at most {shape.most}"
+            return f"the size at {path} must be {bounds}", place
         empty = [each for each in needed_parts(shape) if not is_inhabited(each[1])]
         if not empty:
-            return f"no value is allowed at {path}"
+            return f"no value is allowed at {path}", place
         step, schema = empty[0]
         path += f"[{step!r}]"
         if schema is NEVER and isinstance(step, str):
-            return f"the key at {path} is required but not allowed"
-    return f"{path} must hold a value like itself, without end"
+            return f"the key at {path} is required but not allowed", place
+    return f"{path} must hold a value like itself, without end", place
 
 
 def _discarded_object(schema: Schema) -> Shape | None:

@@ -53,16 +53,16 @@ def load_text(text: str | bytes | bytearray, file_name: str = "") -> object:
     document = unwrap(parsed)
     if not isinstance(document, (dict, bool)):
         kind = {list: "an array", str: "a string", type(None): "empty"}.get(type(document))
-        raise ConstraintError(
-            f"line 1, column 1: a schema is an object or a boolean; this is {kind or 'a number'}"
-        )
+        raise _at_start(f"a schema is an object or a boolean; this is {kind or 'a number'}")
     # Any line such as "error: not found" is YAML, and was hardly meant as a document at all.
     if is_guess and document is parsed and _is_one_line(document):
-        raise ConstraintError(
-            "line 1, column 1: the text is not JSON, and as YAML it has no schema keyword"
-        )
+        raise _at_start("the text is not JSON, and as YAML it has no schema keyword")
     check_schema(document)
     return document
+
+
+def _at_start(problem: str) -> ConstraintError:
+    return ConstraintError(f"line 1, column 1: {problem}").at(line=1, column=1)
 
 
 def _is_one_line(document: object) -> bool:
@@ -92,7 +92,9 @@ def _parse(data: str | bytes | bytearray, file_name: str) -> tuple[object, bool]
         syntax = "JSON"
         return parse_json(text), False
     except TextError as error:
-        raise ConstraintError(f"the schema is not valid {syntax}: {error}") from None
+        raise ConstraintError(f"the schema is not valid {syntax}: {error}").wrapping(
+            error
+        ) from None
 
 
 def is_type(source: object) -> bool:

@@ -12,7 +12,7 @@ from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import AllOf, Arrays, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import Expansion
 from guided.schema.algebra.object_plan import MAX_KEY_CLASSES, plan_of
-from guided.schema.pointers import Notes, Place, TooCostly, pointer, too_costly
+from guided.schema.pointers import Notes, Place, TooCostly, error_at, too_costly
 from guided.schema.read.keywords import KeyOptions
 from guided.schema.read.reader import DocumentReader
 
@@ -58,7 +58,7 @@ def _meet_limits(reader: DocumentReader) -> None:
     except LimitError as error:
         raise too_costly(place, keyword, str(error)) from None
     except ConstraintError as error:
-        raise ConstraintError(f"schema at {pointer(place)}: {keyword!r}: {error}") from None
+        raise error_at(place, f"{keyword!r}: {error}", ConstraintError) from None
 
 
 def _look_within(schema: Schema, expansion: Expansion, seen: set[Schema]) -> None:

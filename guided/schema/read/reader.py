@@ -32,7 +32,7 @@ from guided.schema.algebra.ir import (
     keyword_schema,
     negation,
 )
-from guided.schema.pointers import Notes, Place, Refusal, pointer, refusal, unenforceable
+from guided.schema.pointers import Notes, Place, Refusal, error_at, pointer, refusal, unenforceable
 from guided.schema.read import keywords as kinds
 from guided.schema.read.formats import find_format
 from guided.schema.read.keywords import (
@@ -106,7 +106,7 @@ class DocumentReader:
         schema = self._known.get(key)
         if schema is None:
             if key in self._open:
-                raise _Loop(f"schema at {pointer(place)}: holds itself before any value is read")
+                raise error_at(place, "holds itself before any value is read", _Loop)
             if (depth := len(self._open)) >= self._deepest:
                 problem = f"more than {depth} references and combinations apply to one value"
                 return self._unreadable(place, f"{problem} (Limits.nesting)", LimitError)
@@ -129,7 +129,7 @@ class DocumentReader:
 
     def _unreadable(self, place: Place, problem: str, kind: type[GuidedError]) -> Schema:
         if not self._lenient:
-            raise kind(f"schema at {pointer(place)}: {problem}")
+            raise error_at(place, problem, kind)
         self.notes.add(place, "schema", f"ignored: {problem}")
         return ANYTHING
 
@@ -354,7 +354,7 @@ class DocumentReader:
             if not self._lenient or error.keyword == keyword:
                 raise
             # What the refused keyword would have evaluated is unknown.
-            problem = f"depends on {error.keyword!r} at {pointer(error.place)}, which is ignored"
+            problem = f"depends on {error.keyword!r} at {error.pointer}, which is ignored"
             raise refusal(source.place, keyword, problem) from None
 
 
