@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guided.constraint import Constraint
-from guided.decoding.indexes import Indexes, check_budget
+from guided.decoding.budgets import check_budget
+from guided.decoding.indexes import Indexes
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.fsm.index import Index
 from guided.fsm.matcher import Matcher

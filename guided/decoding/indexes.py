@@ -1,16 +1,36 @@
-"""Constraints compiled for a model whose width is known only once its scores arrive."""
+"""Fits constraints to a model: to the width of its logits, and to the tokens that end it."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from typing import SupportsIndex
 
 from guided.compiler import compile
 from guided.constraint import Constraint
-from guided.errors import BudgetError, GuidedError, VocabularyError
+from guided.errors import VocabularyError
 from guided.fsm.index import Index
 from guided.vocabulary import Vocabulary
+
+
+def fit_vocabulary(tokenizer: object, width: int, eos_token_ids: Sequence[int]) -> Vocabulary:
+    """Leave out the tokens that the model has no score for: counting on one is a dead end.
+
+    `tokenizer` may be a `Vocabulary`, which is only ever narrowed.
+    """
+    ends = [token for token in eos_token_ids if 0 <= token < width]
+    if eos_token_ids and not ends:
+        raise VocabularyError(
+            f"the model scores {width:,} tokens, and so none of the end tokens "
+            f"{list(eos_token_ids)}: is this its tokenizer?"
+        )
+    if not isinstance(tokenizer, Vocabulary):
+        return Vocabulary.from_tokenizer(tokenizer, width, ends)
+    return Vocabulary(
+        tokenizer.tokens[:width],
+        ends,
+        special_tokens={name: i for name, i in tokenizer.special_tokens.items() if i < width},
+        first_tokens=None if tokenizer.first_tokens is None else tokenizer.first_tokens[:width],
+        strips_until_text=tokenizer.strips_until_text,
+    )
 
 
 class Indexes:
@@ -35,10 +55,11 @@ class Indexes:
         self._by_size = {self.vocabulary.size: self._compile(self.vocabulary)}
 
     def fit(self, width: int) -> list[Index | None]:
-        """Leave out the tokens that the model has no score for: counting on one is a dead end."""
+        """The indexes for a width, which some engines tell only with their first scores."""
         size = min(width, self.vocabulary.size)
         if size not in self._by_size:
-            self._by_size[size] = self._compile(self._narrow(size))
+            narrow = fit_vocabulary(self._tokenizer, size, self.vocabulary.eos_token_ids)
+            self._by_size[size] = self._compile(narrow)
         return self._by_size[size]
 
     def ending_with(self, stops: Sequence[int]) -> Indexes:
@@ -66,48 +87,8 @@ class Indexes:
         # A tokenizer may not pickle.
         return type(self), (self._constraints, self.vocabulary)
 
-    def _narrow(self, size: int) -> Vocabulary:
-        ends = [token for token in self.vocabulary.eos_token_ids if token < size]
-        if not ends:
-            raise VocabularyError(
-                f"the model scores {size:,} tokens, and so none of the end tokens "
-                f"{list(self.vocabulary.eos_token_ids)}: is this its tokenizer?"
-            )
-        if not isinstance(self._tokenizer, Vocabulary):
-            return Vocabulary.from_tokenizer(self._tokenizer, size=size, eos_token_ids=ends)
-        whole = self.vocabulary
-        return Vocabulary(
-            whole.tokens[:size],
-            ends,
-            special_tokens={name: i for name, i in whole.special_tokens.items() if i < size},
-            first_tokens=None if whole.first_tokens is None else whole.first_tokens[:size],
-            strips_until_text=whole.strips_until_text,
-        )
-
     def _compile(self, vocabulary: Vocabulary) -> list[Index | None]:
         # Even a constraint that has no digest is compiled only once.
         distinct = {id(each): each for each in self._constraints if each is not None}
         compiled = {key: compile(each, vocabulary) for key, each in distinct.items()}
         return [compiled.get(id(each)) for each in self._constraints]
-
-
-def check_budget(budget: object, name: str, indexes: Sequence[Index | None]) -> int | None:
-    """Give the budget as an int, once every index is seen to have an output that fits in it."""
-    if budget is None:
-        return None
-    if isinstance(budget, bool) or not isinstance(budget, SupportsIndex) or int(budget) < 1:
-        raise GuidedError(f"{name} must be a whole number, at least 1, or None, not {budget!r:.60}")
-    count = operator.index(budget)
-    failures = []
-    for place, index in enumerate(indexes):
-        try:
-            if index is not None:
-                index.matcher(count)
-        except BudgetError as error:
-            failures.append((place, error))
-    if not failures:
-        return count
-    # The hungriest one, so that the number in the message does for all of them.
-    place, worst = max(failures, key=lambda failure: failure[1].needed or float("inf"))
-    where = name if len(indexes) == 1 else f"{name}, for constraint {place}"
-    raise BudgetError(f"{where}: {worst}", worst.needed)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from functools import partial
+from typing import Any
 
-from guided.doctor import installation, model, self_test, serving
+from guided.doctor import installation, model, self_test
 from guided.doctor.findings import Finding, Options, State
 from guided.doctor.kernels import KernelTrials
 from guided.errors import GuidedError
@@ -17,6 +21,20 @@ Step = Callable[[], Finding | dict[str, Finding]]
 
 # A step with one of these names is the first to import that package.
 _PACKAGES = ("torch", "triton", "transformers", "vllm")
+
+
+def main(options: dict[str, Any], fatal: dict[str, str]) -> None:
+    """The supervisor's child: take the steps, and tell of each as a line of JSON."""
+    with open(os.dup(1), "w", encoding="ascii") as channel:
+        os.dup2(2, 1)  # Libraries print as they load.
+
+        def send(*message: object) -> None:
+            print("\n" + json.dumps({"doctor": message}), file=channel, flush=True)
+
+        steps = examine(Options(**options), fatal, announce=lambda step: send("begin", step))
+        for section, name, finding in steps:
+            send("finding", section, name, asdict(finding))
+        send("end")
 
 
 def examine(
@@ -55,7 +73,7 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
     if options.integrations:
         check = installation.check_package
         yield "integrations", "transformers", partial(check, "transformers", "guided.hf")
-        yield "integrations", "vllm", serving.check_vllm
+        yield "integrations", "vllm", installation.check_vllm
     if options.model is not None:
         yield "model", "files", partial(model.check_model, options.model)
 

@@ -7,16 +7,19 @@ import os
 import platform
 import sys
 import tempfile
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
 from guided.doctor.findings import Finding
+from guided.errors import GuidedError
 from guided.kernels.candidates import read_choice
 from guided.kernels.cuda import cache
 from guided.kernels.kernel import describe_error, read_time_limit
 from guided.kernels.probe import probe_toolchain
+from guided.vllm import plugin
 
 _SETTINGS = (
     "GUIDED_KERNEL",
@@ -63,6 +66,33 @@ def check_package(name: str, adapter: str | None = None) -> Finding:
             detail = f"{version} imports, but {adapter} does not: {describe_error(error)}"
             return Finding("unavailable", detail)
     return Finding("ok", str(version))
+
+
+def check_vllm() -> Finding:
+    """Whether the installed vLLM fits each of the two routes."""
+    installed = check_package("vllm")
+    if installed.state != "ok":
+        return installed
+    load_processor = partial(importlib.import_module, "guided.vllm.processor")
+    problems = {}
+    for route, check in (("logits processor", load_processor), ("backend", _check_backend)):
+        try:
+            check()
+        except (Exception, SystemExit) as error:
+            problems[route] = (
+                str(error) if isinstance(error, GuidedError) else describe_error(error)
+            )
+    if not problems:
+        return Finding("ok", f"{installed.detail}: the logits processor and the backend both fit")
+    causes = "; ".join(f"no {route}: {cause}" for route, cause in problems.items())
+    return Finding(
+        "warning" if len(problems) == 1 else "unavailable", f"{installed.detail}: {causes}"
+    )
+
+
+def _check_backend() -> None:
+    importlib.import_module("guided.vllm.patch").check()
+    plugin.require_registration()
 
 
 def check_gpu() -> Finding:

@@ -25,7 +25,7 @@ _CHILD = """
 import json, sys
 request = json.loads(sys.argv[1])
 sys.path[:] = request.pop("path")
-from guided.doctor.child import main
+from guided.doctor.examination import main
 main(**request)
 """
 _SLOW_IMPORT_SECONDS = 120
@@ -78,7 +78,7 @@ def _run_child(
     except (queue.Empty, subprocess.TimeoutExpired):
         return findings, step, f"hung for {step_seconds:g} s"
     finally:
-        _stop(child)
+        stop_group(child)
 
 
 def _forward(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
@@ -94,7 +94,7 @@ def _describe_exit(status: int) -> str:
     return f"ended the process with status {status}"
 
 
-def _stop(child: subprocess.Popen[bytes]) -> None:
+def stop_group(child: subprocess.Popen[bytes]) -> None:
     if sys.platform == "win32":
         child.kill()
     else:

@@ -1,7 +1,6 @@
 """Constrained generation with Hugging Face transformers."""
 
-from guided.hf.explaining import explain
-from guided.hf.explanation import Explanation, Step, TokenChoice
+from guided.hf.explanation import Explanation, Step, TokenChoice, explain
 from guided.hf.generation import BudgetWarning, generate
 from guided.hf.outputs import IncompleteOutputError, InvalidOutputError
 from guided.hf.processor import LogitsProcessor

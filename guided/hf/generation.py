@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from guided import Matcher
@@ -11,6 +11,21 @@ from guided.hf.outputs import read_output, read_outputs
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
 from guided.hf.settings import TokenLimit
+
+
+class BudgetWarning(UserWarning):
+    """An output is valid, but the token limit took tokens out of a mask on the way to it."""
+
+    token_limit: int
+
+    pressed_at: dict[int, int]
+    """For each such output, by its number: how many tokens it had when a mask first changed.
+
+    A free output has no mask. It is listed if the limit cut it off.
+    """
+
+    outputs: list[Any]
+    """Every output of the call, so that a filter that raises the warning loses none."""
 
 
 def generate(
@@ -45,7 +60,7 @@ def generate(
         return []
     outputs = read_outputs(run)
     if budget and (pressed_at := _find_presses(run)):
-        warnings.warn(make_warning(pressed_at, run.limit, outputs), stacklevel=2)
+        warnings.warn(_make_warning(pressed_at, run.limit, outputs), stacklevel=2)
     return outputs[0] if is_one_prompt(prompts) and len(outputs) == 1 else outputs
 
 
@@ -58,28 +73,13 @@ def _find_presses(run: Run) -> dict[int, int]:
             if not output.is_stopped and not read_output(run, output).has_ended:
                 length = len(output.token_ids)
         elif run.processor.was_pressed and (matcher := run.processor.new_matcher(output.place)):
-            length = find_first_press(matcher, output.token_ids)
+            length = _find_first_press(matcher, output.token_ids)
         if length is not None:
             pressed_at[number] = length
     return pressed_at
 
 
-class BudgetWarning(UserWarning):
-    """An output is valid, but the token limit took tokens out of a mask on the way to it."""
-
-    token_limit: int
-
-    pressed_at: dict[int, int]
-    """For each such output, by its number: how many tokens it had when a mask first changed.
-
-    A free output has no mask. It is listed if the limit cut it off.
-    """
-
-    outputs: list[Any]
-    """Every output of the call, so that a filter that raises the warning loses none."""
-
-
-def find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
+def _find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
     """How many of the tokens come before the first mask that the matcher's budget changes."""
     for token in token_ids:
         if matcher.is_pressed:
@@ -89,8 +89,8 @@ def find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
     return None
 
 
-def make_warning(
-    pressed_at: Mapping[int, int], limit: TokenLimit, outputs: list[Any]
+def _make_warning(
+    pressed_at: dict[int, int], limit: TokenLimit, outputs: list[Any]
 ) -> BudgetWarning:
     number, length = next(iter(pressed_at.items()))
     subject = "the output" if len(outputs) == 1 else f"output {number}"
@@ -101,6 +101,6 @@ def make_warning(
         f"To give it room: {limit.remedy}"
     )
     warning.token_limit = limit.tokens
-    warning.pressed_at = dict(pressed_at)
+    warning.pressed_at = pressed_at
     warning.outputs = outputs
     return warning

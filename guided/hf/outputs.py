@@ -88,12 +88,13 @@ def read_output(run: Run, output: Output) -> Reading:
         if not matcher.advance(token):
             break
         if matcher.is_finished:
-            ending = "" if was_whole else _name_of(token, vocabulary)
+            ending = "" if was_whole else name_of(token, vocabulary)
             return Reading(vocabulary.decode(token_ids[:length]) + ending, length, True)
     return Reading(vocabulary.decode(token_ids[: matcher.token_count]), matcher.token_count, False)
 
 
-def _name_of(token: int, vocabulary: Vocabulary) -> str:
+def name_of(token: int, vocabulary: Vocabulary) -> str:
+    """The name of a special token, or nothing."""
     return next((name for name, each in vocabulary.special_tokens.items() if each == token), "")
 
 

@@ -10,7 +10,8 @@ import torch
 import transformers
 
 import guided
-from guided.decoding.indexes import Indexes, check_budget
+from guided.decoding.budgets import check_budget
+from guided.decoding.indexes import Indexes
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
 from guided.hf.continuous import guard_generate_batch

@@ -10,8 +10,7 @@ import transformers
 
 from guided.errors import GuidedError
 from guided.hf import chats
-from guided.hf.chats import Chat
-from guided.hf.media import check_media
+from guided.hf.chats import Chat, check_media
 
 Prompt = str | Chat
 

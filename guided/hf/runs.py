@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ from guided.hf.continuous import REFUSAL
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import Prompt, list_prompts, make_inputs, split_processor
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
-from guided.hf.stops import Stops
 from guided.schema.load.source import is_type
 
 _MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
@@ -122,11 +121,34 @@ def _check_settings(model: Any, budget: object, settings: Mapping[str, Any]) -> 
         )
 
 
-def _gather_stops(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> Stops:
+class _Stops(transformers.StoppingCriteria):
+    """Stands in for the caller's stopping criteria, and notes where they end a row.
+
+    `generate()` pads such a row, often with an end token, so afterwards it would look finished.
+    Rows are known by their ids, since beams change places.
+    """
+
+    def __init__(self, criteria: Iterable[Any]) -> None:
+        self.criteria = transformers.StoppingCriteriaList(criteria)
+        self._rows_by_length: dict[int, set[tuple[int, ...]]] = {}
+
+    def __call__(self, input_ids: Any, scores: Any, **options: Any) -> Any:
+        is_done = self.criteria(input_ids, scores, **options)
+        for row in input_ids[is_done].tolist():
+            self._rows_by_length.setdefault(len(row), set()).add(tuple(row))
+        return is_done
+
+    def find_length(self, row: list[int]) -> int | None:
+        """How many ids, its prompt included, a row had when it was stopped. None if it was not."""
+        lengths = sorted(self._rows_by_length)
+        return next((n for n in lengths if tuple(row[:n]) in self._rows_by_length[n]), None)
+
+
+def _gather_stops(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> _Stops:
     criteria = list(settings.get("stopping_criteria") or ())
     if strings := find_setting("stop_strings", model, settings):
         criteria.append(transformers.StopStringCriteria(tokenizer, strings))
-    return Stops(criteria)
+    return _Stops(criteria)
 
 
 def _list_constraints(given: object, prompts: int) -> list[Any]:

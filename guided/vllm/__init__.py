@@ -2,9 +2,9 @@
 
 `LogitsProcessor` uses vLLM's public hook (`processor.py`, `sequence.py`). `enable()` makes guided
 the structured-output backend (`plugin.py`, `patch.py`, `backend.py`, `grammar.py`). Both read a
-request with `sources.py`, and fit it to the model with `model.py`. Both also patch the front end
-(`front_end.py`), to read top-level fields (`fields.py`), refuse what they cannot enforce
-(`admission.py`) and correct a finish reason (`endings.py`).
+request with `sources.py`, compile it with `model.py`, and follow it with a `GuardedMatcher`. Both
+also patch the front end (`front_end.py`), to read top-level fields (`fields.py`), refuse what they
+cannot enforce (`admission.py`) and correct a finish reason (`endings.py`).
 """
 
 from typing import TYPE_CHECKING

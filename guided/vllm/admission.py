@@ -8,13 +8,14 @@ from importlib import metadata
 from typing import Any
 
 import guided
+from guided.decoding.budgets import check_budget, matcher_within
 from guided.errors import ConstraintError, GuidedError
 from guided.vllm.backend import NAME
 from guided.vllm.endings import Bans, Replay
-from guided.vllm.fit import Function
+from guided.vllm.internals import Function
 from guided.vllm.log import PREFIX, describe, logger
-from guided.vllm.model import Model, check_budget, matcher_within
-from guided.vllm.sources import from_extra_args, from_structured_outputs, names_constraint
+from guided.vllm.model import Model
+from guided.vllm.sources import from_structured_outputs, names_constraint
 
 COMPLETION_ID = "cmpl-"  # starts the id of a request to /v1/completions
 _PROCESSOR_MODULE = "guided.vllm.processor"
@@ -43,13 +44,14 @@ class Admission:
                     "a constraint in vllm_xargs or extra_args needs guided.vllm:LogitsProcessor, "
                     "which this engine has not loaded: use structured_outputs"
                 )
-            self._compile_extra_args(params)
+            self._model.compile_extra_args(params)
         elif vllm_check is not None:
             self._check_structured_outputs(params, vllm_check)
 
     def start(self, request: Any) -> Replay | None:
         """Just before a sequence goes to the engine. A `Replay` is for the processor's route."""
-        if not names_constraint(request.sampling_params.extra_args):
+        params = request.sampling_params
+        if not names_constraint(params.extra_args):
             if request.request_id.startswith(COMPLETION_ID) and self._lacks_reasoning(request):
                 # The engine would wait for an end of reasoning, and return free text till then.
                 request.reasoning_ended = True
@@ -59,21 +61,14 @@ class Admission:
                 "the logits processor constrains from the first token, so the reasoning parser "
                 "would take the answer for reasoning: use structured_outputs, or turn thinking off"
             )
-        params = request.sampling_params
-        prompt = (
-            request.prompt_token_ids if request.prompt_embeds is None else request.prompt_embeds
-        )
+        embeds = request.prompt_embeds
+        prompt = request.prompt_token_ids if embeds is None else embeds
         budget = self._model.budget(params, len(prompt))
         bans = Bans(params) if params.allowed_token_ids or params.bad_words else None
         if budget is None and bans is None and not params.stop:
             return None
-        index = self._compile_extra_args(params)
+        index = self._model.compile_extra_args(params)
         return Replay(matcher_within(index, budget), index, self._model.stop_strings(params), bans)
-
-    def _compile_extra_args(self, params: Any) -> guided.Index:
-        source = from_extra_args(params.extra_args)
-        assert source is not None
-        return self._model.compile(source, params)
 
     def _check_structured_outputs(self, params: Any, vllm_check: Function) -> None:
         chosen = params.structured_outputs._backend
@@ -97,8 +92,8 @@ class Admission:
         # Some proxies mark a disaggregated prefill by nothing but its max_tokens.
         transfer = self._config.kv_transfer_config
         may_be_prefill = budget == 1 and transfer is not None and transfer.is_kv_producer
-        if budget is not None and not may_be_prefill:
-            check_budget(index, budget)
+        if not may_be_prefill:
+            check_budget(budget, "max_tokens", [index], needs_end=False)
 
     def _lacks_reasoning(self, request: Any) -> bool:
         """Whether the server has a marker that starts reasoning, and the prompt is without it."""

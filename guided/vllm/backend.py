@@ -11,7 +11,7 @@ import guided
 from guided.errors import GuidedError
 from guided.vllm.endings import HandedOver
 from guided.vllm.grammar import RequestGrammar
-from guided.vllm.log import PREFIX, describe, logger
+from guided.vllm.log import PREFIX, logger, report
 from guided.vllm.model import Model
 from guided.vllm.sources import from_structured_outputs
 from guided.vllm.warm_up import warm_up
@@ -40,9 +40,8 @@ class Backend:
         outputs, compact = request.structured_output_request, self._config.disable_any_whitespace
         try:
             end, stops = model.vocabulary.eos_token_ids[0], model.stop_strings(params)
-            index = model.compile(
-                from_structured_outputs(params.structured_outputs, compact), params
-            )
+            source = from_structured_outputs(params.structured_outputs, compact)
+            index = model.compile(source, params)
             budget = model.budget(params, request.num_prompt_tokens)
             grammar = RequestGrammar(index, budget, end, request, self._drafts, stops)
             outputs.guided_reviewer = grammar
@@ -53,9 +52,7 @@ class Backend:
             outputs.guided_reviewer = HandedOver(vllm_grammar, end, stops)
             return vllm_grammar
         except Exception as error:
-            message = describe(error)
-            logger.error("%s (refusing request %s)", message, request.request_id)
-            raise GuidedError(message) from None
+            raise GuidedError(report(error, f"refusing request {request.request_id}")) from None
 
     def compile_grammar(self, kind: Any, text: str, stop_token_ids: set[int] | None = None) -> Any:
         """A grammar of vLLM's own."""

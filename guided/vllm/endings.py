@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import guided
-from guided.vllm.log import describe, logger
+from guided.vllm.log import report
 
 # The `stop_reason` of such an output. The backend also sends it from the engine to the front end.
 PRESSED = "guided_budget"
@@ -114,7 +114,7 @@ class Replay:
             for token in tokens:
                 self._cause = self._cause or self._judge(token)
         except Exception as error:  # It would end every request of the server.
-            logger.error("%s (the request will end with finish_reason 'length')", describe(error))
+            report(error)
             self._cause = INCOMPLETE
         return self._cause
 

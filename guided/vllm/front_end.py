@@ -9,7 +9,7 @@ from guided.errors import GuidedError
 from guided.vllm import fields, settings
 from guided.vllm.admission import COMPLETION_ID, Admission, loads_processor
 from guided.vllm.endings import CAUSES
-from guided.vllm.fit import Function, check_signatures, check_uses, find, replace
+from guided.vllm.internals import Function, check_fit, find, replace
 from guided.vllm.log import PREFIX, describe
 from guided.vllm.sources import has_constraint, names_constraint
 
@@ -70,8 +70,7 @@ def check() -> None:
     """Raise a `GuidedError` unless the installed vLLM is as `install` expects."""
     if _is_installed:
         return
-    check_signatures(_SIGNATURES)
-    check_uses(_USES)
+    check_fit(_SIGNATURES, _USES)
     for path in (_REFUSAL, _FINISH_REASON, _WARNED_FIELDS):
         find(path)
     if getattr(find("vllm:envs"), "VLLM_USE_RUST_FRONTEND", False):
@@ -201,10 +200,8 @@ def _hide_tokens(detokenizer: Any, tokens: set[int]) -> None:
 
 def _patch_fields() -> None:
     """Every endpoint checks the model's name first, before a parser reads the constraint."""
-    vllm_check_model, vllm_chat = (
-        find(_SERVING)._check_model,
-        find(_MESSAGES).create_chat_completion,
-    )
+    vllm_check_model = find(_SERVING)._check_model
+    vllm_chat = find(_MESSAGES).create_chat_completion
 
     async def check_model(serving: Any, request: Any) -> Any:
         error_response = await vllm_check_model(serving, request)

@@ -20,3 +20,12 @@ def describe(error: Exception) -> str:
         cause = f"{type(error).__name__}: {error}"
     # A message may quote a lone surrogate, which vLLM could not send.
     return PREFIX + cause.encode(errors="backslashreplace").decode()
+
+
+def report(
+    error: Exception, outcome: str = "the request will end with finish_reason 'length'"
+) -> str:
+    """Log why a request has failed, and return the cause."""
+    cause = describe(error)
+    logger.error("%s (%s)", cause, outcome)
+    return cause

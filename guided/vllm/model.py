@@ -1,14 +1,14 @@
-"""Fits constraints to the model that vLLM serves: its width, its end tokens and its context."""
+"""The model that vLLM serves: its width, its end tokens and its context."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import guided
-from guided.errors import BudgetError
+from guided.decoding.indexes import fit_vocabulary
 from guided.vllm.endings import StopStrings
 from guided.vllm.settings import read_settings
-from guided.vllm.sources import Source
+from guided.vllm.sources import Source, from_extra_args
 
 
 class Model:
@@ -19,19 +19,22 @@ class Model:
         configured = model_config.try_get_generation_config().get("eos_token_id")
         ends = configured if isinstance(configured, (list, tuple)) else [configured]
         self._ends = {tokenizer.eos_token_id, *ends} - {None}
-        self.vocabulary = self._ending_with(self._ends)
+        self.vocabulary = fit_vocabulary(tokenizer, self.size, sorted(self._ends))
 
     def vocabulary_for(self, params: Any) -> guided.Vocabulary:
         """A request's stop tokens end it, so they may come only where the output is complete."""
-        stops = params.all_stop_token_ids
-        return self.vocabulary if stops <= self._ends else self._ending_with(self._ends | stops)
-
-    def _ending_with(self, ends: set[int]) -> guided.Vocabulary:
-        within = sorted(token for token in ends if 0 <= token < self.size)
-        return guided.Vocabulary.from_tokenizer(self.tokenizer, self.size, within or sorted(ends))
+        if params.all_stop_token_ids <= self._ends:
+            return self.vocabulary
+        ends = sorted(self._ends | params.all_stop_token_ids)
+        return fit_vocabulary(self.tokenizer, self.size, ends)
 
     def compile(self, source: Source, params: Any) -> guided.Index:
         return guided.compile(source.constraint(), self.vocabulary_for(params))
+
+    def compile_extra_args(self, params: Any) -> guided.Index:
+        source = from_extra_args(params.extra_args)
+        assert source is not None
+        return self.compile(source, params)
 
     def budget(self, params: Any, prompt_length: int) -> int | None:
         """None unless the server asks for one, and the request is more than a remote's prefill."""
@@ -45,20 +48,3 @@ class Model:
 
     def stop_strings(self, params: Any) -> StopStrings | None:
         return StopStrings(params, self.vocabulary_for(params)) if params.stop else None
-
-
-def check_budget(index: guided.Index, budget: int) -> None:
-    """The text must fit, though end-of-sequence need not: `max_tokens=1` can pick yes or no."""
-    try:
-        index.matcher(max_tokens=budget)
-    except BudgetError as error:
-        if error.needed != budget + 1:
-            raise BudgetError(f"max_tokens: {error}", error.needed) from None
-
-
-def matcher_within(index: guided.Index, budget: int | None) -> guided.Matcher:
-    """If nothing fits, head for the shortest output. vLLM cuts it off, and reports `length`."""
-    try:
-        return index.matcher(max_tokens=budget)
-    except BudgetError as error:
-        return index.matcher(max_tokens=error.needed)

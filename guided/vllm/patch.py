@@ -6,8 +6,8 @@ import functools
 from typing import Any
 
 from guided.vllm import backend, front_end
-from guided.vllm.fit import check_signatures, check_uses, find, misfit, replace
 from guided.vllm.grammar import RequestGrammar
+from guided.vllm.internals import check_fit, find, misfit, replace
 from guided.vllm.log import PREFIX
 
 _OUTPUTS = "vllm.v1.structured_output"
@@ -45,8 +45,7 @@ def check() -> None:
     """Raise a `GuidedError` unless the installed vLLM is as `install` expects."""
     if _is_installed:
         return
-    check_signatures(_SIGNATURES)
-    check_uses(_USES)
+    check_fit(_SIGNATURES, _USES)
     if missing := sorted(find(_GRAMMAR).__abstractmethods__ - set(dir(RequestGrammar))):
         raise misfit(f"{_GRAMMAR} also needs {', '.join(missing)}")
     front_end.check()

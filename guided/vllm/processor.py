@@ -10,6 +10,7 @@ import torch
 import guided
 from guided.errors import ConstraintError, GuidedError
 from guided.vllm import front_end
+from guided.vllm.internals import find
 from guided.vllm.log import describe
 from guided.vllm.model import Model
 from guided.vllm.plugin import require_vllm
@@ -42,12 +43,10 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
     def __init__(
         self, vllm_config: Any, states_or_device: Any, is_pin_memory: bool = False
     ) -> None:
-        from vllm.tokenizers import cached_tokenizer_from_config
-
         model_config = vllm_config.model_config
         if model_config.skip_tokenizer_init:
             raise GuidedError("guided needs the tokenizer: leave out skip_tokenizer_init")
-        self._model = Model(model_config, cached_tokenizer_from_config(model_config))
+        self._model = Model(model_config, _load_tokenizer(model_config))
         warm_up(self._model)
         self._states = states_or_device
         guided.warm_up(getattr(states_or_device, "device", states_or_device))
@@ -180,5 +179,6 @@ def _move(by_row: dict[int, Any], source: int, target: int, is_swap: bool) -> No
         by_row[source] = displaced
 
 
+_load_tokenizer = find("vllm.tokenizers:cached_tokenizer_from_config")
 # The server's process imports this module too, and has no other moment at which to do this.
 front_end.install()

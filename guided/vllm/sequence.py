@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import guided
+from guided.decoding.guarded import GuardedMatcher, fill_only
 from guided.errors import GenerationError
-from guided.vllm.log import describe, logger
-from guided.vllm.model import Model, matcher_within
-from guided.vllm.sources import from_extra_args
+from guided.vllm.log import report
+from guided.vllm.model import Model
 
 
 class GuidedSequence:
@@ -25,36 +24,26 @@ class GuidedSequence:
         self.is_contested = bool(params.min_tokens or params.allowed_token_ids or params.bad_words)
         self._model = model
         self._params = params
-        self._matcher: guided.Matcher | None = None
-        self._notice: list[int] = []
         self._failed_at = 0
+        self._guard: GuardedMatcher | None = None  # None once the notice has begun
         try:
-            source = from_extra_args(params.extra_args)
-            assert source is not None
-            index = model.compile(source, params)
-            self._matcher = matcher_within(index, model.budget(params, prompt_length))
+            index, budget = model.compile_extra_args(params), model.budget(params, prompt_length)
+            self._guard = GuardedMatcher(index, budget, report)
         except Exception as error:
-            self._fail(error)
+            self._begin_notice(report(error))
 
     def extend(self, tokens: Sequence[int]) -> None:
-        self.length += len(tokens)
-        if (matcher := self._matcher) is None:
-            return
-        try:
-            for token in tokens:
-                if not matcher.advance(token):
-                    raise GenerationError(f"token {token} was sampled against the constraint")
-        except Exception as error:
-            self._fail(error)
+        self.length += (count := len(tokens))
+        if (guard := self._guard) is not None and (taken := guard.extend(tokens)) < count:
+            guard.fail(GenerationError(f"token {tokens[taken]} was sampled against the constraint"))
 
     def truncate(self, length: int) -> None:
         """vLLM drops tokens when it fails to load their cache."""
-        self.length, self._failed_at = length, min(self._failed_at, length)
-        if (matcher := self._matcher) is not None:
-            try:
-                matcher.rollback(max(matcher.token_count - length, 0))
-            except Exception as error:
-                self._fail(error)
+        self.length = length
+        if (guard := self._guard) is None:
+            self._failed_at = min(self._failed_at, length)
+        else:
+            guard.rollback(max(guard.token_count - length, 0))
 
     def fill(self, bitmask: Any, row: int, drafts: Sequence[int] = ()) -> int:
         """Fill `row`, and one more after each draft token. Return how many rows were filled.
@@ -62,37 +51,20 @@ class GuidedSequence:
         Rows after a draft that is not allowed are never sampled from. After end-of-sequence, only
         that is allowed, so `ignore_eos` adds no text.
         """
-        if (matcher := self._matcher) is not None:
-            try:
-                return _fill_ahead(matcher, bitmask, row, drafts)
-            except Exception as error:
-                self._fail(error)
+        if (guard := self._guard) is not None:
+            if filled := guard.fill_with_drafts(bitmask, row, drafts):
+                return filled
+            self._begin_notice(str(guard.failure))
         for offset in range(len(drafts) + 1):
             written = self.length + offset - self._failed_at
-            token = self._notice[min(written, len(self._notice) - 1)]
-            words = bitmask[row + offset].view("uint32")
-            words[:] = 0
-            words[token >> 5] = 1 << (token & 31)
+            fill_only(bitmask, row + offset, self._notice[min(written, len(self._notice) - 1)])
         return len(drafts) + 1
 
-    def _fail(self, error: Exception) -> None:
-        message = describe(error)
-        logger.error("%s (the request will end with finish_reason 'length')", message)
-        self._matcher, self._failed_at = None, self.length
+    def _begin_notice(self, cause: str) -> None:
+        self._guard, self._failed_at = None, self.length
         texts, stops = self._model.vocabulary.tokens, self._params.all_stop_token_ids
-        tokens = self._model.tokenizer.encode(f" [{message}] ", add_special_tokens=False)
+        tokens = self._model.tokenizer.encode(f" [{cause}] ", add_special_tokens=False)
         usable = [
             each for each in tokens if each < len(texts) and texts[each] and each not in stops
         ]
         self._notice = usable or [0]
-
-
-def _fill_ahead(matcher: guided.Matcher, bitmask: Any, row: int, drafts: Sequence[int]) -> int:
-    matcher.fill_bitmask(bitmask, row)
-    taken = 0
-    while taken < len(drafts) and matcher.advance(drafts[taken]):
-        taken += 1
-        matcher.fill_bitmask(bitmask, row + taken)
-    if taken:
-        matcher.rollback(taken)
-    return taken + 1

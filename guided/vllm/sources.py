@@ -28,10 +28,8 @@ class Source(NamedTuple):
 
     def constraint(self) -> guided.Constraint:
         """Remembered, since each of a request's `n` sequences arrives by itself."""
-        build, settings = (
-            _build_long if len(self.text) > _LONG_TEXT else _build_short,
-            read_settings(),
-        )
+        build = _build_long if len(self.text) > _LONG_TEXT else _build_short
+        settings = read_settings()
         return build(self, settings.undeclared_keys and not self.is_closed, settings.property_order)
 
     def options(self) -> list[str]:

@@ -15,7 +15,8 @@ from guided.cli import main, serve
 from guided.vllm import plugin
 from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, StopStrings
 from guided.vllm.grammar import RequestGrammar
-from guided.vllm.model import check_budget
+from guided.vllm.model import Model
+from guided.vllm.sequence import GuidedSequence
 from guided.vllm.settings import apply_limits, read_settings
 from guided.vllm.sources import from_extra_args
 
@@ -100,10 +101,25 @@ def test_any_error_in_a_step_fails_the_request_and_does_not_escape(monkeypatch):
     assert request.stop_reason == "guided: ZeroDivisionError: division by zero"
 
 
-def test_the_text_must_fit_the_budget_but_its_end_need_not():
-    check_budget(DIGITS, 2)
-    with pytest.raises(guided.BudgetError, match=r"max_tokens: .* needs 3"):
-        check_budget(DIGITS, 1)
+@pytest.mark.parametrize(
+    ("pattern", "output", "cause"),
+    [("[0-9]+", b"1x", "token 120 was sampled against"), (r"(a)\1", b"", "backreference")],
+)
+def test_a_sequence_that_has_failed_writes_the_cause_and_never_ends(pattern, output, cause):
+    model = Model.__new__(Model)
+    model.vocabulary, model._ends = VOCABULARY, {END}
+    model.tokenizer = SimpleNamespace(encode=lambda text, **_: text.encode())
+    unset = dict.fromkeys(["min_tokens", "allowed_token_ids", "bad_words"])
+    params = SimpleNamespace(
+        extra_args={"guided_regex": pattern}, all_stop_token_ids={END}, **unset
+    )
+    sequence, bitmask = GuidedSequence(model, params, 0), guided.allocate_bitmask(300, END + 2)
+    sequence.extend(output)
+    assert sequence.fill(bitmask, 0, [0] * 299) == 300
+    rows, tokens = np.nonzero(np.unpackbits(bitmask.view(np.uint8), axis=1, bitorder="little"))
+    notice = bytes(tokens.tolist()).decode()
+    assert rows.tolist() == [*range(300)]
+    assert notice.startswith(" [guided: ") and cause in notice and notice.endswith("  ")
 
 
 def commit(grammar, request, tokens):

@@ -11,7 +11,7 @@ from vllm.config import StructuredOutputsConfig
 from vllm.v1.structured_output import backend_types, backend_xgrammar
 
 import guided
-from guided.doctor.serving import check_vllm
+from guided.doctor.installation import check_vllm
 from guided.vllm import backend, front_end, patch
 
 
@@ -66,7 +66,7 @@ def test_another_backend_is_not_overruled_in_silence():
 )
 def test_a_bad_setting_stops_either_route_as_it_starts(monkeypatch, variable, value, cause):
     monkeypatch.setattr(front_end, "_is_installed", False)
-    monkeypatch.setattr(front_end, "check_signatures", lambda _: None)  # They may be patched.
+    monkeypatch.setattr(front_end, "check_fit", lambda *_: None)  # They may be patched.
     monkeypatch.setenv(variable, value)
     monkeypatch.delitem(sys.modules, "guided.vllm.processor", raising=False)
     for start in (patch.install, lambda: importlib.import_module("guided.vllm.processor")):

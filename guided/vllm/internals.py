@@ -30,8 +30,11 @@ def replace(path: str, value: object) -> None:
     setattr(find(f"{module}:{owner}") if owner else importlib.import_module(module), name, value)
 
 
-def check_signatures(signatures: dict[str, list[str]]) -> None:
-    """Each function has one of some lists of parameters. A final "..." stands for any more."""
+def check_fit(signatures: dict[str, list[str]], uses: dict[str, list[str]]) -> None:
+    """Each function has one of some lists of parameters. A final "..." stands for any more.
+
+    The module of each path in `uses` has those texts, or a replacement would never be called.
+    """
     for path, expected in signatures.items():
         found = " ".join(inspect.signature(find(path)).parameters)
         if not any(
@@ -39,10 +42,6 @@ def check_signatures(signatures: dict[str, list[str]]) -> None:
             for each in expected
         ):
             raise misfit(f"{path} takes ({found}), not ({expected[0]})")
-
-
-def check_uses(uses: dict[str, list[str]]) -> None:
-    """The module of each path has these texts: a replacement that is never called does nothing."""
     for path, texts in uses.items():
         source = inspect.getsource(inspect.getmodule(find(path)))  # type: ignore[arg-type]
         if missing := [text for text in texts if text not in source]:
