@@ -40,7 +40,7 @@ class Constraint(ABC):
 
     # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
     may_take_whole_tokens: bool = True
-    # About the bytes that it keeps alive, besides what accounts count.
+    # About the bytes that it keeps alive, besides its entries in the shared caches.
     footprint = 1_000
     _digest: bytes | None = b""  # until it is asked for
 
@@ -148,6 +148,8 @@ def _encode(option: object, number: int) -> bytes:
 
 
 class Composite(Constraint):
+    """A constraint that is made of other constraints, its `parts`."""
+
     def __init__(self, parts: Iterable[Constraint | str]) -> None:
         self.parts = tuple(map(_as_constraint, parts))
         limits.check_source_size(len(self.parts), "the list of parts")

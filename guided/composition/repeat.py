@@ -30,26 +30,17 @@ _LINKED_ROUNDS = 256
 
 
 class Loop(ParserState):
-    """Between two rounds, with `least` to `most` still to come."""
+    """Between two rounds, with `least` to `most` still to come. `may_be_empty` is about `part`."""
 
-    __slots__ = (
-        "__weakref__",
-        "_after",
-        "_round",
-        "least",
-        "most",
-        "part",
-        "part_may_be_empty",
-        "then",
-    )
+    __slots__ = ("__weakref__", "_after", "_round", "least", "may_be_empty", "most", "part", "then")
 
     def __init__(
-        self, part: Constraint, part_may_be_empty: bool, least: int, most: int, then: ParserState
+        self, part: Constraint, may_be_empty: bool, least: int, most: int, then: ParserState
     ) -> None:
         self.edges = None
         self.part = part
-        self.part_may_be_empty = part_may_be_empty
-        self.least = 0 if part_may_be_empty else least
+        self.may_be_empty = may_be_empty
+        self.least = 0 if may_be_empty else least
         self.most = most
         self.then = then
         self._after: ref[Loop] | None = None
@@ -78,7 +69,7 @@ class Loop(ParserState):
         after = None if self._after is None else self._after()
         if after is None:
             most = self.most - (self.most < UNBOUNDED)
-            after = Loop(self.part, self.part_may_be_empty, max(self.least - 1, 0), most, self.then)
+            after = Loop(self.part, self.may_be_empty, max(self.least - 1, 0), most, self.then)
             self._after = ref(after)
         return after
 
@@ -89,9 +80,9 @@ class Loop(ParserState):
         return ((others, self.part.start(self.then)),)
 
     def _round_ending_here(self) -> Edges:
-        """Kept, so that the first round of "one or more" has the same parser states as the others."""
+        """Kept, so that all rounds of "one or more" have the same parser states."""
         if self._round is None:
-            if self.part_may_be_empty:  # then it would look through to this very parser state
+            if self.may_be_empty:  # then it would look through to this very parser state
                 self._round = NonEmpty(self).edges_from(self.part.start())
             else:
                 self._round = self.part.start(self).expand()

@@ -11,9 +11,9 @@ from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError
 from guided.fsm.language import END, Before, ParserState
 from guided.regex import terms
-from guided.regex.alphabet import always_finishes_with
 from guided.regex.finite import one_of_texts
 from guided.regex.lexers import before_text, text_lexer
+from guided.regex.liveness import always_finishes_with
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 

@@ -1,1 +1,5 @@
-"""Context-free grammars: Lark and GBNF text becomes rules, and rules give parser states."""
+"""Context-free grammars, from Lark or GBNF text to parser states.
+
+`gbnf` and `lark` read the text into `rules`. `linking` joins those into a graph of `nodes`, where
+`folding` makes terminals of the regular parts. `earley` parses over `cores` of `dotted_rules`.
+"""

@@ -16,7 +16,7 @@ from guided.grammar.earley import Earley
 from guided.grammar.gbnf import looks_like_gbnf, read_gbnf
 from guided.grammar.linking import Linked
 from guided.grammar.rules import Rules
-from guided.regex.alphabet import always_finishes_with
+from guided.regex.liveness import always_finishes_with
 from guided.util.memo import INSTALMENT
 from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
 from guided.util.work import COMPILE, metered

@@ -1,7 +1,7 @@
-"""Cores: sets of dotted rules that began at the same point of the text.
+"""Cores: sets of dotted rules that began at the same point of the text, like LR(0) item sets.
 
-A core knows nothing of what lies around its rules, so all that is worked out here serves every
-context and every depth of nesting.
+With `s: "a" x | "a" y`, the core after "a" is {`s: "a" . x`, `s: "a" . y`}. A core knows nothing of
+what lies around its rules, so all that is worked out here serves every context and every depth.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from guided.util.memo import CacheAccount
 Label: TypeAlias = "LexerState | bytes | Embedded"
 
 
-def check_work(work: int) -> None:
+def check_partial_parses(work: int) -> None:
     if work > (most := limits.current.partial_parses):
         raise limits.exceeded(
             "partial_parses",
@@ -45,7 +45,7 @@ class Core:
 
 
 class Steps(NamedTuple):
-    """Where a core leads."""
+    """Where a core leads: over each terminal (`scans`), and over each rule (`calls`)."""
 
     scans: tuple[tuple[Label, Core], ...]
     calls: dict[Nonterminal, Core]
@@ -69,7 +69,7 @@ class Completion(NamedTuple):
 class Cores:
     def __init__(self, account: CacheAccount) -> None:
         self._account = account
-        self._places = DottedRules(account)
+        self._dotted = DottedRules(account)
         self._interned: dict[frozenset[DottedRule], Core] = {}
         self._predictions: dict[tuple[Nonterminal, ...], Core] = {}
         self._corners: dict[Nonterminal, dict[Nonterminal, Cost]] = {}
@@ -77,15 +77,15 @@ class Cores:
         self._lexers: dict[object, tuple[LexerState | bytes, ...]] = {}
 
     def start(self, rule: Nonterminal) -> Core:
-        return self._core([self._places.start(rule)])
+        return self._core([self._dotted.start(rule)])
 
     def steps(self, core: Core) -> Steps:
         """Hot loops write `core.steps or cores.steps(core)`."""
         targets: dict[Symbol, list[DottedRule]] = {}
         work = 0
         for dotted in core.dotted_rules:
-            arcs = self._places.arcs(dotted)
-            check_work(work := work + len(arcs))
+            arcs = self._dotted.arcs(dotted)
+            check_partial_parses(work := work + len(arcs))
             for symbol, then in arcs:
                 targets.setdefault(symbol, []).append(then)
         calls = {}
@@ -106,7 +106,7 @@ class Cores:
         return steps
 
     def _labels(self, symbols: list[Terminal | Embedded]) -> dict[Symbol, Label]:
-        """Each symbol's label. They all lead to one core, so many words can be one lexer state."""
+        """Each symbol's label. All lead to one core, so many literals can share a lexer state."""
         labels: dict[Symbol, Label] = {
             symbol: symbol if isinstance(symbol, Embedded) else self._lexer(symbol)
             for symbol in symbols
@@ -136,7 +136,7 @@ class Cores:
             for each in called:
                 if each not in rules:  # or else so are all its corners
                     rules.update(self._left_corners(each))
-            core = self._core(map(self._places.start, rules))
+            core = self._core(map(self._dotted.start, rules))
             self._account.store(self._predictions, called, core, 150)
         return core
 
@@ -161,7 +161,7 @@ class Cores:
         self._account.store(core.memo, prediction, found, 200 + 8 * len(rules))
         return found
 
-    def way_out(self, core: Core, called: Nonterminal) -> tuple[Cost, Arc | None]:
+    def cheapest_ending(self, core: Core, called: Nonterminal) -> tuple[Cost, Arc | None]:
         """The cheapest way to read something in `core`, and then to end the rule `called`."""
         known = core.memo.get(called)
         if isinstance(known, tuple):
@@ -182,13 +182,13 @@ class Cores:
                 symbol = known
                 break
             seen.add(symbol)  # costs too large to tell apart may lead in a circle
-            symbol, _ = self._cheapest_arc(self._places.start(symbol))
+            symbol, _ = self._cheapest_arc(self._dotted.start(symbol))
         self._first_terminals.update(dict.fromkeys(seen, symbol))
         return symbol
 
     def _cheapest_arc(self, dotted: DottedRule) -> Arc:
         return min(
-            self._places.arcs(dotted), key=lambda arc: (arc[0].cost or math.inf) + arc[1].rest
+            self._dotted.arcs(dotted), key=lambda arc: (arc[0].cost or math.inf) + arc[1].rest
         )
 
     def _left_corners(self, called: Nonterminal) -> dict[Nonterminal, Cost]:
@@ -202,7 +202,7 @@ class Cores:
                 cost, _, rule = heappop(queue)
                 if rule not in corners:
                     corners[rule] = cost
-                    for symbol, then in self._places.arcs(self._places.start(rule)):
+                    for symbol, then in self._dotted.arcs(self._dotted.start(rule)):
                         if isinstance(symbol, Nonterminal) and symbol not in corners:
                             heappush(queue, (cost + then.rest, pushed := pushed + 1, symbol))
             self._account.store(self._corners, called, corners, 200 + 80 * len(corners))

@@ -1,4 +1,7 @@
-"""Dotted rules within a rule, as the dot of an Earley item marks them. They are made on demand."""
+"""Dotted rules: a rule, and how far into it the text has come. They are made on demand.
+
+Repeats stay as they are written. After one round of `s: x~3 y`, the dot is before `x~2 y`.
+"""
 
 from __future__ import annotations
 
@@ -95,7 +98,7 @@ class DottedRules:
         return tuple(arcs)
 
     def _after(self, node: Node, least: int, most: int, then: DottedRule) -> DottedRule:
-        """The place one round on."""
+        """The dotted rule after one more round of `node`."""
         least = least - 1 if least and node.cost else 0
         return self._before(node, least, most - (most < UNBOUNDED), then)
 

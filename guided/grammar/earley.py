@@ -1,9 +1,9 @@
 """Earley's parser, as parser states.
 
-An item's origin is not an offset into the text but a *GSS node*: what follows once the rules called
-there end. GSS nodes and sets of items are interned, so a text that comes back to the same context
-comes back to the same parser state, and no step ever looks further down the stack than one GSS
-node.
+An item's origin is not an offset into the text but a node of a graph-structured stack (GSS): what
+follows once the rules called there end. Nodes and sets of items are interned, so a text that comes
+back to the same context comes back to the same parser state. With `list: "[" x ("," x)* "]"`, the
+texts `[1,` and `[1,2,` end in one state. No step looks further down the stack than one node.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from guided.fsm.language import (
     ParserState,
     Template,
 )
-from guided.grammar.cores import Core, Cores, Label, check_work, hole_core
+from guided.grammar.cores import Core, Cores, Label, check_partial_parses, hole_core
 from guided.grammar.dotted_rules import Symbol
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
 from guided.util.memo import STATES, CacheAccount
@@ -37,16 +37,18 @@ class Earley:
         self.cores = Cores(self.account)
         self.start = start
         self.charts: dict[ParserState, Chart] = {}
-        self._loose_chart = Chart(self, END)
-        self._loose_nodes: dict[tuple[Nonterminal, ...], GssNode] = {}
+        self._template_chart = Chart(self, END)
+        self._template_nodes: dict[tuple[Nonterminal, ...], GssNode] = {}
 
-    def loose_node(self, called: tuple[Nonterminal, ...]) -> GssNode:
+    def template_node(self, called: tuple[Nonterminal, ...]) -> GssNode:
         """A GSS node in which each of the rules `called` returns into a hole."""
-        gss_node = self._loose_nodes.get(called)
+        gss_node = self._template_nodes.get(called)
         if gss_node is None:
-            chart = self._loose_chart
+            chart = self._template_chart
             returns = {rule: chart.hole(number) for number, rule in enumerate(called)}
-            gss_node = self.account.store(self._loose_nodes, called, GssNode(chart, returns), 800)
+            gss_node = self.account.store(
+                self._template_nodes, called, GssNode(chart, returns), 800
+            )
         return gss_node
 
     def before(self, then: ParserState) -> ParserState:
@@ -98,7 +100,7 @@ class Chart:
             items.update(each.items)
             leaves |= each.leaves
             work += len(each.items)
-        check_work(work)
+        check_partial_parses(work)
         return self.set_of(items, leaves)
 
     def kernel(self, items: Iterable[Item]) -> ParserState:
@@ -114,14 +116,15 @@ class Chart:
 class GssNode:
     """A point where rules were called, with the items that each of them returns to."""
 
-    __slots__ = ("chart", "items", "loose", "prediction", "returns")
+    __slots__ = ("chart", "items", "prediction", "returns", "with_holes")
 
     def __init__(self, chart: Chart, returns: dict[Nonterminal, ItemSet]) -> None:
         self.chart = chart
         self.returns = returns
         self.prediction = chart.cores.prediction(tuple(returns))
         self.items: dict[Core, Item] = {}
-        self.loose: tuple[GssNode, tuple[ItemSet, ...]] | None = None
+        # The same node for templates, and the sets that fill its holes.
+        self.with_holes: tuple[GssNode, tuple[ItemSet, ...]] | None = None
 
     def item(self, core: Core) -> Item:
         return self.items.get(core) or self.chart.account.store(
@@ -174,7 +177,7 @@ class Item(_AfterTerminal):
 
     def __init__(self, core: Core, gss_node: GssNode) -> None:
         self.edges = self.closure = None
-        self.template: Template | None = None  # if this item is in a loose GSS node
+        self.template: Template | None = None  # if this item is in a template's GSS node
         self.chart = gss_node.chart
         self.core = core
         self.gss_node = gss_node
@@ -184,14 +187,14 @@ class Item(_AfterTerminal):
 
     def templates(self) -> Sequence[FilledTemplate]:
         gss_node = self.gss_node
-        if gss_node.loose is None:
-            returns = gss_node.returns
-            gss_node.loose = self.chart.earley.loose_node(tuple(returns)), tuple(returns.values())
-        loose, beyond = gss_node.loose
-        twin = loose.items.get(self.core) or loose.item(self.core)
-        if twin.template is None:
-            twin.template = Template(twin, self.chart.account)
-        return ((twin.template, beyond),)
+        if gss_node.with_holes is None:
+            node = self.chart.earley.template_node(tuple(gss_node.returns))
+            gss_node.with_holes = node, tuple(gss_node.returns.values())
+        node, beyond = gss_node.with_holes
+        shared = node.items.get(self.core) or node.item(self.core)
+        if shared.template is None:
+            shared.template = Template(shared, self.chart.account)
+        return ((shared.template, beyond),)
 
     def close(self) -> ItemSet:
         gss_node = self.gss_node
@@ -202,7 +205,7 @@ class Item(_AfterTerminal):
 
 
 class KernelItems(_AfterTerminal):
-    """Several items that have read the same lexer state."""
+    """Several items that have just scanned the same terminal, before their completions."""
 
     __slots__ = ("items",)
 
@@ -243,7 +246,7 @@ class ItemSet(ParserState):
             if not item.core.dotted_rules:  # a hole
                 self.cost = 0
             for called, below in item.gss_node.returns.items():
-                cost, arc = chart.cores.way_out(item.core, called)
+                cost, arc = chart.cores.cheapest_ending(item.core, called)
                 if arc is not None and cost + below.cost < self.cost:
                     self.cost, self.nearest = cost + below.cost, (item, arc[0])
 
@@ -265,9 +268,8 @@ class ItemSet(ParserState):
                 callers.setdefault(rule, []).append(item.gss_node.item(core))
         scanning = [(item.core, item.gss_node) for item in self.items]
         if callers:
-            gss_node = chart.gss_node(
-                {rule: _closure(chart, each) for rule, each in callers.items()}
-            )
+            returns = {rule: _closure(chart, each) for rule, each in callers.items()}
+            gss_node = chart.gss_node(returns)
             scanning.append((gss_node.prediction, gss_node))
 
         targets: dict[Label, ParserState] = {}

@@ -1,7 +1,8 @@
-"""Folds the parts of a grammar that spell out characters into terms, each then one lexer state.
+"""Folds the parts of a grammar that spell out characters into terminals, for the lexer to read.
 
-Whole rules are not folded where they are made of words and runs already: those are lexer states
-that other rules and grammars share, and an automaton made of them would need scans of its own.
+`name ::= [a-z] [a-z0-9]*` becomes the one terminal `[a-z][a-z0-9]*`. A rule that is made of such
+terminals and of literals is not folded further: other rules and grammars share their scans, and an
+automaton made of them would need scans of its own.
 """
 
 from __future__ import annotations
@@ -83,9 +84,8 @@ class Folder:
             beside, rest = self._split(rule, node.parts[end], end)
             if beside is None:
                 return None, node
-            return self.chain([*before, beside, *after]), rest and self.chain(
-                [*before, rest, *after]
-            )
+            beside = self.chain([*before, beside, *after])
+            return beside, rest and self.chain([*before, rest, *after])
         options: Sequence[Node] = node.options if isinstance(node, Fork) else ()
         if isinstance(node, Loop) and (node.least, node.most) == (0, 1):
             options = (node.body, self.empty)

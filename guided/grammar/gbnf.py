@@ -11,6 +11,7 @@ from guided.composition import Token
 from guided.errors import ConstraintError, LimitError
 from guided.grammar.gbnf_words import Word, class_members, split_words, string_value
 from guided.grammar.rules import (
+    SHORT_COUNTS,
     Alternation,
     Concatenation,
     Expression,
@@ -32,7 +33,6 @@ _MAX_TOKEN_IDS = 1 << 20
 _RULE_HEAD = re.compile(r'[^\s:"/\[]*(?:\[[^\]\n]*\])?\s*::=')
 _COUNT = re.compile(r"\{\s*(?:([0-9]+)\s*)?(?:(,)\s*(?:(?:([0-9]+)|-1)\s*)?)?\}")
 _TOKEN_IDS = re.compile(r"\s*([0-9]{1,10})\s*(?:-\s*([0-9]{1,10})\s*)?")
-_SHORT_COUNTS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 _REFUSED_MACROS = ("Substring", "TagDispatch", "TokenTagDispatch")
 _MACROS = ("Token", "ExcludeToken", "Regex", *_REFUSED_MACROS)
 
@@ -61,16 +61,16 @@ def read_gbnf(text: str, start: str | None = None) -> Rules:
 
 def _definitions(words: list[Word]) -> Iterator[tuple[Word, list[Word]]]:
     """Each rule's name and body. A rule runs up to the next one, over any number of lines."""
-    heads = [place - 1 for place, word in enumerate(words) if word.kind == "::="]
+    heads = [index - 1 for index, word in enumerate(words) if word.kind == "::="]
     if words and words[-1].kind == "stray":
         # A macro that is refused anyway has arguments in a syntax of their own.
         for word, following in pairwise(words):
             if word.text in _REFUSED_MACROS and following.kind == "(":
                 raise _unsupported(word)
         raise words[-1].location.error(words[-1].text)
-    for place in heads:
-        head = words[max(place, 0)]
-        if head.kind == "class" and place and words[place - 1].kind == "name":
+    for index in heads:
+        head = words[max(index, 0)]
+        if head.kind == "class" and index and words[index - 1].kind == "name":
             raise head.location.error(f"the rule attributes {head.text} are not supported")
         if head.kind != "name":
             raise head.location.error("expected a rule's name before '::='")
@@ -97,11 +97,11 @@ class _Group:
 
 def _read_body(words: list[Word], names: Collection[str]) -> Expression:
     groups = [_Group()]  # a stack of our own, since generated grammars nest deeply
-    place = 0
-    while place < len(words):
+    index = 0
+    while index < len(words):
         tick()
-        word, parts = words[place], groups[-1].options[-1]
-        place += 1
+        word, parts = words[index], groups[-1].options[-1]
+        index += 1
         if word.kind == "(":
             groups.append(_Group(word))
         elif word.kind == ")":
@@ -111,12 +111,12 @@ def _read_body(words: list[Word], names: Collection[str]) -> Expression:
             groups[-1].options[-1].append(closed.expression())
         elif word.kind == "|":
             groups[-1].options.append([])
-        elif word.kind == "count" or word.kind in _SHORT_COUNTS:
+        elif word.kind == "count" or word.kind in SHORT_COUNTS:
             if not parts:
                 raise word.location.error(f"there is nothing before {word.text!r} to repeat")
             parts[-1] = Repetition(parts[-1], *_count(word))
-        elif word.text in _MACROS and word.text not in names and _kind_at(words, place) == "(":
-            arguments, place = _arguments(word, words, place + 1)
+        elif word.text in _MACROS and word.text not in names and _kind_at(words, index) == "(":
+            arguments, index = _arguments(word, words, index + 1)
             parts.append(_macro(word, arguments))
         elif word.kind == "name":
             parts.extend(_references(word, names))
@@ -127,13 +127,13 @@ def _read_body(words: list[Word], names: Collection[str]) -> Expression:
     return groups[0].expression()
 
 
-def _kind_at(words: list[Word], place: int) -> str | None:
-    return words[place].kind if place < len(words) else None
+def _kind_at(words: list[Word], index: int) -> str | None:
+    return words[index].kind if index < len(words) else None
 
 
 def _count(word: Word) -> tuple[int, int]:
-    if word.kind in _SHORT_COUNTS:
-        return _SHORT_COUNTS[word.kind]
+    if word.kind in SHORT_COUNTS:
+        return SHORT_COUNTS[word.kind]
     match = _COUNT.fullmatch(word.text)
     if match is None or not (match[1] or match[3]):
         raise word.location.error(f"expected {{m}}, {{m,}} or {{m,n}}, not {word.text!r:.40}")
@@ -196,10 +196,10 @@ def _token_ids(items: list[str], word: Word) -> list[int]:
 
 
 def _arguments(macro: Word, words: list[Word], start: int) -> tuple[list[Word], int]:
-    """The arguments from `start` on, and the place after their closing parenthesis."""
-    for place in range(start, len(words)):
-        if words[place].kind == ")":
-            return [word for word in words[start:place] if word.kind != ","], place + 1
+    """The arguments from `start` on, and the index after their closing parenthesis."""
+    for index in range(start, len(words)):
+        if words[index].kind == ")":
+            return [word for word in words[start:index] if word.kind != ","], index + 1
     raise macro.location.error(f"{macro.text}( is never closed")
 
 

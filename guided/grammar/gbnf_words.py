@@ -1,4 +1,7 @@
-"""Splits GBNF text into words, and reads the strings and character classes among them."""
+"""GBNF's lexer, and the values of its strings and character classes.
+
+Its tokens are called *words*, to tell them from a model's.
+"""
 
 from __future__ import annotations
 
@@ -101,16 +104,16 @@ def class_members(word: Word) -> CharSet:
     negated = word.text.startswith("[^")
     spellings = list(_characters(word, 1 + negated))
     spans = []
-    place = 0
-    while place < len(spellings):
-        is_range = place + 2 < len(spellings) and spellings[place + 1][0] == "-"
-        first, last = spellings[place], spellings[place + 2 * is_range]
+    index = 0
+    while index < len(spellings):
+        is_range = index + 2 < len(spellings) and spellings[index + 1][0] == "-"
+        first, last = spellings[index], spellings[index + 2 * is_range]
         low, high = _code_point(word, first), _code_point(word, last)
         if low > high:
             problem = f"the range {first[0]}-{last[0]} runs backwards"
             raise word.location_at(first.start()).error(problem)
         spans.append((low, high + 1))
-        place += 3 if is_range else 1
+        index += 3 if is_range else 1
     members = charset.from_ranges(spans)
     return charset.complement(members) if negated else members
 

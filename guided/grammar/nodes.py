@@ -1,4 +1,4 @@
-"""A grammar as the parser runs it: rules that point at each other, over lexer states."""
+"""A grammar as the parser runs it: rules that point at each other, and terminals."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeAlias
 from guided.constraint import Constraint
 from guided.fsm.language import DOUBT, distance_of
 from guided.regex import liveness
-from guided.regex.bounds import reach_of
+from guided.regex.bounds import completion_bound
 from guided.regex.terms import Term
 
 # A cost is that of the shortest text: 0 if it is empty, and infinite if there is none.
@@ -44,7 +44,7 @@ class Terminal(Node):
         if term.nullable:
             self.cost = 0
         elif liveness.is_live(term):
-            is_sure = term.exact and reach_of(term).is_ascii
+            is_sure = term.exact and completion_bound(term).is_ascii
             self.cost = _BYTE_COST * (max(term.shortest, 1) + (0 if is_sure else DOUBT))
 
 
@@ -120,7 +120,7 @@ def repeated_cost(cost: Cost, count: int) -> Cost:
 
 
 def length_for(cost: Cost) -> float:
-    """The bytes that a cost allows for, sure or in doubt as in `fsm/language/lengths.py`."""
+    """The bytes that a cost allows for, with `DOUBT` added if that is only an estimate."""
     return cost if cost == math.inf else cost // _BYTE_COST + (DOUBT if cost % 1 else 0)
 
 

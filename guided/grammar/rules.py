@@ -8,7 +8,9 @@ from typing import NamedTuple, TypeAlias
 from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.regex.terms import Term
+from guided.regex.terms import UNBOUNDED, Term
+
+SHORT_COUNTS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
 
 class Location(NamedTuple):

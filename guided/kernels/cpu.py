@@ -20,6 +20,11 @@ from guided.kernels.arguments import Array, dtype_name
 _FEW_WORDS = 6
 # Every method is right for every mask, so a sample of about this many words may choose among them.
 _SAMPLE_WORDS = 48
+# A mask that comes this many times running has its banned tokens listed. Listing costs about as
+# much as masking that many rows, so no sequence of masks loses much by it.
+_SIGHTINGS = 4
+# Writing tokens one by one beats a pass over the row for up to one token in this many.
+_FEW_TOKENS = 8
 _LITTLE_ENDIAN = np.dtype("<i4")
 
 
@@ -115,12 +120,6 @@ def _mask_tokens(values: NDArray[Any], words: NDArray[np.int32], format_: _Forma
         values[floor != 0] = format_.minus_infinity
     else:
         np.maximum(values, floor, out=values)
-
-
-# Listing costs about as much as masking this many rows, so no sequence of masks loses much by it.
-_SIGHTINGS = 4
-# Writing tokens one by one beats a pass over the row for up to one token in this many.
-_FEW_TOKENS = 8
 
 
 class _Streak(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the dispatcher asks of a kernel, and how a kernel says that it cannot be had."""
+"""What the dispatcher asks of a kernel, how one says that it cannot be had, and its time limit."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from guided.kernels.arguments import Array
 
 if TYPE_CHECKING:
     import torch
+
+DEFAULT_TIME_LIMIT = 60.0
 
 
 class Kernel(Protocol):
@@ -49,9 +51,6 @@ def describe_error(error: BaseException) -> str:
     """Put another library's error on one line of bounded length."""
     text = " ".join(str(error).split())[:400]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
-
-
-DEFAULT_TIME_LIMIT = 60.0
 
 
 def read_time_limit() -> float:

@@ -10,22 +10,22 @@ from guided.regex.lowering import Lowering
 from guided.regex.syntax import Alternation, Anchor, Lookaround, Node, Place, Repeat, Sequence
 from guided.regex.terms import ANY_TEXT, EMPTY, NOTHING, UNBOUNDED, Term, either, sequence
 
-# The edges of the text that a match has to touch, as bits.
+# The ends of the text that a match is anchored to, as bits.
 _FREE, _START, _END, _WHOLE = range(4)
 
-# The matches of a node, by the edges that they have to touch.
+# The matches of a node, by how they are anchored: `^a|b` gives {_START: a, _FREE: b}.
 _Matches = dict[int, Term]
 
 
 def containing(node: Node, lowering: Lowering) -> Term:
     """The texts that have a match of `node` somewhere. The term is not yet closed."""
     found = []
-    for edges, term in _matches(node, lowering).items():
-        if not edges & _END:
+    for anchors, term in _matches(node, lowering).items():
+        if not anchors & _END:
             term = _trimmed(term, -1)
-        if not edges & _START:
+        if not anchors & _START:
             term = sequence(ANY_TEXT, _trimmed(term, 0))
-        found.append(term if edges & _END else sequence(term, ANY_TEXT))
+        found.append(term if anchors & _END else sequence(term, ANY_TEXT))
     return either(*found)
 
 
@@ -59,25 +59,25 @@ def _matches(node: Node, lowering: Lowering) -> _Matches:
 
 def _merged(pairs: list[tuple[int, Term]]) -> _Matches:
     grouped: dict[int, list[Term]] = {}
-    for edges, term in pairs:
+    for anchors, term in pairs:
         if term is not NOTHING:
-            grouped.setdefault(edges, []).append(term)
-    return {edges: either(*options) for edges, options in grouped.items()}
+            grouped.setdefault(anchors, []).append(term)
+    return {anchors: either(*options) for anchors, options in grouped.items()}
 
 
 def _joined(heads: _Matches, tails: _Matches) -> _Matches:
     pairs = []
-    for head_edges, head in heads.items():
-        for tail_edges, tail in tails.items():
-            before = _empty_matches(head) if tail_edges & _START else head
-            after = _empty_matches(tail) if head_edges & _END else tail
-            pairs.append((head_edges | tail_edges, sequence(before, after)))
+    for head_anchors, head in heads.items():
+        for tail_anchors, tail in tails.items():
+            before = _empty_matches(head) if tail_anchors & _START else head
+            after = _empty_matches(tail) if head_anchors & _END else tail
+            pairs.append((head_anchors | tail_anchors, sequence(before, after)))
     return _merged(pairs)
 
 
 def _repeated(body: _Matches, least: int, most: int) -> _Matches:
     """Only the first round can touch the start, and only the last the end."""
-    free, first, last, whole = (body.get(edges, NOTHING) for edges in range(4))
+    free, first, last, whole = (body.get(anchors, NOTHING) for anchors in range(4))
 
     def other_rounds(taken: int) -> Term:
         left = most if most >= UNBOUNDED else most - taken
@@ -100,10 +100,10 @@ def _starting_with(matches: _Matches) -> Term:
     """What a lookahead asks of the rest of the text."""
     at_start = terms.behind(terms.ANY_CHAR, negate=True)
     found = []
-    for edges, term in matches.items():
-        if not edges & _END:
+    for anchors, term in matches.items():
+        if not anchors & _END:
             term = sequence(_trimmed(term, -1), ANY_TEXT)
-        found.append(sequence(at_start, term) if edges & _START else term)
+        found.append(sequence(at_start, term) if anchors & _START else term)
     return either(*found)
 
 

@@ -1,4 +1,9 @@
-"""Bounds on a term's lengths, which only budgets ask for."""
+"""Bounds on a term's lengths, which only budgets ask for.
+
+`completion_bound` of `a|bcd` is 3: no prefix of a match needs more characters to finish.
+`fresh_texts_of` finds the length below which there are `MANY_TEXTS` matches, so that one of them is
+sure to be unused as an object's key.
+"""
 
 from __future__ import annotations
 
@@ -12,49 +17,9 @@ from guided.regex.liveness import is_live
 from guided.regex.terms import Chars, Either, Repeat, Sequence, Term
 from guided.util.memo import AUTOMATA
 
+# Printable ASCII that needs no escape in a JSON string.
 BARE = charset.from_ranges([(0x20, 0x22), (0x23, 0x5C), (0x5D, 0x7F)])
 _ASCII = charset.union(BARE, charset.from_text('"\\\t\n\r'))
-
-
-class Reach(NamedTuple):
-    characters: int  # no beginning of a match needs more than this to finish
-    is_ascii: bool  # every class has a common ASCII member, so a character need be only one byte
-    is_bare: bool  # and one that needs no escape between quotes
-
-
-def reach_of(term: Term) -> Reach:
-    """`term` must be exact."""
-    sequences = []
-    while Reach not in term.memo and isinstance(term, Sequence):
-        sequences.append(term)
-        term = term.tail
-    reach = cast("Reach | None", term.memo.get(Reach)) or _keep(term, _find_reach(term))
-    for sequence in reversed(sequences):
-        head = reach_of(sequence.head)
-        characters = max(head.characters + sequence.tail.shortest, reach.characters)
-        reach = Reach(characters, head.is_ascii and reach.is_ascii, head.is_bare and reach.is_bare)
-        _keep(sequence, reach)
-    return reach
-
-
-def _keep(term: Term, reach: Reach) -> Reach:
-    AUTOMATA.store(term.memo, Reach, reach, 150)
-    return reach
-
-
-def _find_reach(term: Term) -> Reach:
-    if isinstance(term, Chars):
-        is_bare = bool(charset.intersection(term.members, BARE))
-        return Reach(1, is_bare or bool(charset.intersection(term.members, _ASCII)), is_bare)
-    if isinstance(term, Repeat):
-        body = reach_of(term.body)
-        later = max(term.least - 1, 0) * term.body.shortest
-        return body._replace(characters=body.characters + later)
-    if isinstance(term, Either):
-        characters, in_ascii, bare = zip(*map(reach_of, term.options), strict=True)
-        return Reach(max(characters), all(in_ascii), all(bare))
-    return Reach(0, True, True)
-
 
 # A term with more derivatives, or whose matches are few for longer, is not worth the search.
 _MAX_STATES = 32
@@ -62,6 +27,49 @@ _MAX_CHARACTERS = 48
 
 # For each derivative: those that follow it, with the number of bare characters that lead there.
 _Automaton = dict[Term, list[tuple[int, Term]]]
+
+
+class CompletionBound(NamedTuple):
+    characters: int  # no beginning of a match needs more than this to finish
+    is_ascii: bool  # every class has a common ASCII member, so a character need be only one byte
+    is_bare: bool  # and one that needs no escape between quotes
+
+
+def completion_bound(term: Term) -> CompletionBound:
+    """`term` must be exact."""
+    sequences = []
+    while CompletionBound not in term.memo and isinstance(term, Sequence):
+        sequences.append(term)
+        term = term.tail
+    known = cast("CompletionBound | None", term.memo.get(CompletionBound))
+    bound = known or _keep(term, _find_bound(term))
+    for sequence in reversed(sequences):
+        head = completion_bound(sequence.head)
+        characters = max(head.characters + sequence.tail.shortest, bound.characters)
+        is_ascii, is_bare = head.is_ascii and bound.is_ascii, head.is_bare and bound.is_bare
+        bound = _keep(sequence, CompletionBound(characters, is_ascii, is_bare))
+    return bound
+
+
+def _keep(term: Term, bound: CompletionBound) -> CompletionBound:
+    AUTOMATA.store(term.memo, CompletionBound, bound, 150)
+    return bound
+
+
+def _find_bound(term: Term) -> CompletionBound:
+    if isinstance(term, Chars):
+        is_bare = bool(charset.intersection(term.members, BARE))
+        return CompletionBound(
+            1, is_bare or bool(charset.intersection(term.members, _ASCII)), is_bare
+        )
+    if isinstance(term, Repeat):
+        body = completion_bound(term.body)
+        later = max(term.least - 1, 0) * term.body.shortest
+        return body._replace(characters=body.characters + later)
+    if isinstance(term, Either):
+        characters, in_ascii, bare = zip(*map(completion_bound, term.options), strict=True)
+        return CompletionBound(max(characters), all(in_ascii), all(bare))
+    return CompletionBound(0, True, True)
 
 
 def fresh_texts_of(term: Term) -> FreshTexts:

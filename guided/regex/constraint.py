@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState
-from guided.regex.alphabet import always_finishes_with
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
 from guided.regex.lexers import before_text
-from guided.regex.liveness import is_live
+from guided.regex.liveness import always_finishes_with, is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
 from guided.regex.terms import Term

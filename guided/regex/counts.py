@@ -1,4 +1,7 @@
-"""Rewrites the upper counts of a term, to bracket it between two that many counts share."""
+"""Approximates a term from both sides, by terms whose scans many counts share.
+
+`[a-z]{0,37}x` lies between `[a-z]{0,32}x` and `[a-z]*x`.
+"""
 
 from __future__ import annotations
 

@@ -150,7 +150,7 @@ def _derive(term: Term, char: int, history: History) -> Term:
         after = {body: derive(left, char, before) for body, left in before.items()}
         return close(derive(term.inner, char, before), after)
     if isinstance(term, AutomatonState):
-        for members, target in term.moves:
+        for members, target in term.transitions:
             if charset.contains(members, char):
                 return target
     return NOTHING
@@ -248,6 +248,6 @@ def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
         elif isinstance(term, Closed):
             pending += (term.inner, *term.history.values())
         elif isinstance(term, AutomatonState):
-            found.update(members for members, _ in term.moves)
-            pending += () if first_only else [target for _, target in term.moves]
+            found.update(members for members, _ in term.transitions)
+            pending += () if first_only else [target for _, target in term.transitions]
     return frozenset(found)

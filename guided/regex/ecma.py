@@ -10,7 +10,7 @@ import re
 from functools import lru_cache
 
 from guided import limits
-from guided.regex import charset, escapes, lookalikes
+from guided.regex import charset, escapes
 from guided.regex.anchors import containing
 from guided.regex.charset import ALL_CHARS, CODE_POINTS, CharSet
 from guided.regex.derivatives import closed
@@ -30,7 +30,6 @@ from guided.regex.syntax import (
 from guided.regex.terms import Term
 from guided.regex.unicode import shorthand_class
 from guided.util.memo import TERMS
-from guided.util.work import tick
 
 LINE_BREAKS = charset.from_text("\n\r\u2028\u2029")
 
@@ -49,6 +48,10 @@ _CONTROL = re.compile(r"\\c([A-Za-z])")
 # Browsers read any unknown escape as its letter. These are the letters that mean nothing else
 # in Python, PCRE or Java, so that the browsers' reading is the only one.
 _PLAIN_LETTERS = frozenset("ijmqyFIJMOTY")
+
+_WITHIN_LINE = charset.complement(LINE_BREAKS)
+_ESCAPED_ANCHORS = {"A": Place.START, "Z": Place.END, "z": Place.END}
+_NAMED_GROUP = re.compile(r"\(\?P?<(?![=!])([^>]*)(>?)")
 
 
 def read_escape(
@@ -73,50 +76,6 @@ def read_escape(
     return escapes.read_escape(pattern, start, flags, in_class)
 
 
-def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
-    """The first bracket closes a class, so `[]` is empty and `[^]` is every character."""
-    lookalikes.check_class(pattern, start)
-    negated = pattern.startswith("^", start + 1)
-    first = offset = start + 1 + negated
-    spans: list[tuple[int, int]] = []
-    named_sets: set[CharSet] = set()
-    while not pattern.startswith("]", offset):
-        tick()
-        if offset == len(pattern):
-            raise error_at(pattern, start, "this character class is never closed")
-        lookalikes.check_member(pattern, offset, offset == first)
-        low, end = _read_member(pattern, offset, flags)
-        members = [low]
-        if pattern.startswith("-", end) and pattern[end + 1 : end + 2] not in ("]", ""):
-            lookalikes.check_range(pattern, low, end)
-            high, end = _read_member(pattern, end + 1, flags)
-            if isinstance(low, str) and isinstance(high, str):
-                if low > high:
-                    raise error_at(pattern, offset, "this range runs backwards")
-                spans.append((ord(low), ord(high) + 1))
-            else:
-                # Beside a set, as in `[\w-.]`, browsers take the hyphen for a member.
-                members += ("-", high)
-        for member in members:
-            if isinstance(member, str):
-                spans.append((ord(member), ord(member) + 1))
-            else:
-                named_sets.add(member)
-        offset = end
-    return escapes.class_of(spans, named_sets, flags, negated), offset + 1
-
-
-def _read_member(pattern: str, offset: int, flags: int) -> tuple[str | CharSet, int]:
-    if pattern[offset] == "\\":
-        return read_escape(pattern, offset, flags, in_class=True)
-    return pattern[offset], offset + 1
-
-
-_WITHIN_LINE = charset.complement(LINE_BREAKS)
-_ESCAPED_EDGES = {"A": Place.START, "Z": Place.END, "z": Place.END}
-_NAMED_GROUP = re.compile(r"\(\?P?<(?![=!])([^>]*)(>?)")
-
-
 def parse_ecma(pattern: str) -> Node:
     # The flag decides only how case is ignored: the classes are ECMA's whatever it says.
     return _EcmaParser(pattern, UNICODE).read_pattern()
@@ -128,7 +87,7 @@ class _EcmaParser(Parser):
     def _read_atom(self, char: str) -> Node:
         start = self.offset
         if char == "[":
-            chars, self.offset = read_class(self.pattern, start, self.flags)
+            chars, self.offset = escapes.read_class(self.pattern, start, self.flags, read_escape)
             return OneOf(start, chars)
         if char not in ".^$":
             return super()._read_atom(char)
@@ -146,8 +105,8 @@ class _EcmaParser(Parser):
         start = self.offset
         letter = self.pattern[start + 1 : start + 2]
         self.offset += 2
-        if letter in _ESCAPED_EDGES:
-            return Anchor(start, _ESCAPED_EDGES[letter])
+        if letter in _ESCAPED_ANCHORS:
+            return Anchor(start, _ESCAPED_ANCHORS[letter])
         if letter == "b":
             return Anchor(start, Place.WORD_BOUNDARY, shorthand_class("w", False))
         if letter == "B":

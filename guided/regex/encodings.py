@@ -1,7 +1,8 @@
 """How one character is written in bytes: as UTF-8, or as inside a JSON string.
 
-A spelling is a small automaton that reads one character and tells which class it is in. Many
-terms divide the characters in the same way, so they share one.
+A spelling is a small automaton that reads one character and tells which class it is in. With
+the classes `[a-z]` and `[é]`, 0x61 leads to class 0, and 0xC3 then 0xA9 to class 1. Many terms
+divide the characters in the same way, so they share one.
 """
 
 from __future__ import annotations
@@ -16,16 +17,22 @@ from guided.regex.charset import CharSet
 Target: TypeAlias = "int | Spelling"  # a class number, or more bytes to read
 Spans: TypeAlias = "tuple[tuple[int, int, Target], ...]"  # sorted (start, stop, target)
 
+# Per length of encoding: the first code point, the end, and the bits that mark the lead byte.
+_UTF8_FORMS = ((0, 0x80, 0), (0x80, 0x800, 0xC0), (0x800, 0x10000, 0xE0), (0x10000, 0x110000, 0xF0))
+
+_SHORT_ESCAPES = dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True))
+_UNESCAPED = ((0x20, ord('"')), (ord('"') + 1, ord("\\")), (ord("\\") + 1, charset.CODE_POINTS))
+
 
 class Spelling:
     """`byte` leads to `targets[table[byte] - 1]`, and nowhere if the table holds 0."""
 
     __slots__ = ("classes", "table", "targets")
 
-    def __init__(self, moves: Sequence[tuple[int, int, Target]]) -> None:
+    def __init__(self, transitions: Sequence[tuple[int, int, Target]]) -> None:
         table = bytearray(256)
         numbers: dict[Target, int] = {}
-        for start, stop, target in moves:
+        for start, stop, target in transitions:
             number = numbers.setdefault(target, len(numbers) + 1)
             table[start:stop] = bytes([number]) * (stop - start)
         self.table = bytes(table)
@@ -90,11 +97,7 @@ def _continuation(spans: Spans, count: int) -> Target:
     )
 
 
-# Per length of encoding: the first code point, the end, and the bits that mark the lead byte.
-_UTF8_FORMS = ((0, 0x80, 0), (0x80, 0x800, 0xC0), (0x800, 0x10000, 0xE0), (0x10000, 0x110000, 0xF0))
-
-
-def _utf8_moves(spans: Spans) -> list[tuple[int, int, Target]]:
+def _utf8_transitions(spans: Spans) -> list[tuple[int, int, Target]]:
     return [
         (mark + start, mark + stop, _continuation(rest, count))
         for count, (low, high, mark) in enumerate(_UTF8_FORMS)
@@ -104,19 +107,19 @@ def _utf8_moves(spans: Spans) -> list[tuple[int, int, Target]]:
 
 @lru_cache(maxsize=8192)
 def spell_utf8(classes: tuple[CharSet, ...]) -> Spelling:
-    return Spelling(_utf8_moves(_spans(classes)))
+    return Spelling(_utf8_transitions(_spans(classes)))
 
 
 @lru_cache(maxsize=8192)
 def _hex_digits(spans: Spans, count: int) -> Target:
     if count == 0:
         return spans[0][2]
-    moves = []
+    transitions = []
     for start, stop, rest in _by_leading_digit(spans, 4 * (count - 1)):
         target = _hex_digits(rest, count - 1)
         for digit in range(start, stop):
-            moves += [(byte, byte + 1, target) for byte in b"%x%X" % (digit, digit)]
-    return Spelling(moves)
+            transitions += [(byte, byte + 1, target) for byte in b"%x%X" % (digit, digit)]
+    return Spelling(transitions)
 
 
 def _after(byte: int, target: Target) -> Spelling:
@@ -129,15 +132,13 @@ def _low_surrogate(spans: Spans) -> Spelling:
     return _after(ord("\\"), _after(ord("u"), _hex_digits(units, 4)))
 
 
-_SHORT_ESCAPES = dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True))
-_UNESCAPED = ((0x20, ord('"')), (ord('"') + 1, ord("\\")), (ord("\\") + 1, charset.CODE_POINTS))
-
-
 @lru_cache(maxsize=8192)
 def _spell_json(numbered: tuple[tuple[int, int], ...], classes: tuple[CharSet, ...]) -> Spelling:
     """Only the `numbered` ranges get a `\\u` escape. A surrogate comes only as half of a pair."""
     spans = _spans(classes)
-    moves = _utf8_moves(tuple(span for bounds in _UNESCAPED for span in _clip(spans, *bounds)))
+    transitions = _utf8_transitions(
+        tuple(span for bounds in _UNESCAPED for span in _clip(spans, *bounds))
+    )
     escapes = [
         (letter, letter + 1, target)
         for letter, char in _SHORT_ESCAPES.items()
@@ -153,8 +154,8 @@ def _spell_json(numbered: tuple[tuple[int, int], ...], classes: tuple[CharSet, .
     if units := tuple(sorted([*singles, *pairs], key=lambda span: span[0])):
         escapes.append((ord("u"), ord("u") + 1, _hex_digits(units, 4)))
     if escapes:
-        moves.append((ord("\\"), ord("\\") + 1, Spelling(escapes)))
-    return Spelling(moves)
+        transitions.append((ord("\\"), ord("\\") + 1, Spelling(escapes)))
+    return Spelling(transitions)
 
 
 UTF8 = Encoding(spell_utf8)

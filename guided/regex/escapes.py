@@ -1,12 +1,13 @@
 """Escapes and bracketed classes: the parts of a pattern that stand for one character.
 
-Each reader takes the offset of the backslash or bracket, and returns the offset after it too.
+Each function takes the offset of the backslash or bracket, and returns the offset after it too.
 """
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 from guided.errors import ConstraintError
 from guided.regex import charset, lookalikes
@@ -27,6 +28,8 @@ _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
 _OCTAL_IN_CLASS = re.compile("[0-7]{1,3}")
 # Outside a class, other runs of digits name a group.
 _OCTAL = re.compile("0[0-7]{0,2}|[0-7]{3}")
+
+_ReadEscape = Callable[[str, int, int, bool], tuple[str | CharSet, int]]
 
 
 def apply_case(chars: CharSet, flags: int) -> CharSet:
@@ -62,49 +65,50 @@ def read_escape(
     raise error_at(pattern, start, f"unknown escape \\{letter}")
 
 
-def read_class(pattern: str, start: int, flags: int) -> tuple[CharSet, int]:
+def read_class(
+    pattern: str, start: int, flags: int, ecma_escape: _ReadEscape | None = None
+) -> tuple[CharSet, int]:
+    """A bracketed class as Python reads it or, given that dialect's escapes, as ECMA-262 does."""
+
+    def read_member(offset: int) -> tuple[str | CharSet, int]:
+        if pattern[offset] == "\\":
+            return (ecma_escape or read_escape)(pattern, offset, flags, True)
+        return pattern[offset], offset + 1
+
     lookalikes.check_class(pattern, start)
     negated = pattern.startswith("^", start + 1)
     first = offset = start + 1 + negated
     spans: list[tuple[int, int]] = []
-    named_sets: set[CharSet] = set()
-    # A bracket that comes first is a member, so no class is empty.
-    while offset == first or not pattern.startswith("]", offset):
+    named_sets: set[CharSet] = set()  # the flags are already applied to these
+    # To Python a bracket that comes first is a member. To ECMA `[]` is empty.
+    while (offset == first and not ecma_escape) or not pattern.startswith("]", offset):
         tick()
         if offset == len(pattern):
             raise error_at(pattern, start, "this character class is never closed")
         lookalikes.check_member(pattern, offset, offset == first)
-        low, end = _read_member(pattern, offset, flags)
+        low, end = read_member(offset)
+        members = [low]
         if pattern.startswith("-", end) and pattern[end + 1 : end + 2] not in ("]", ""):
             lookalikes.check_range(pattern, low, end)
-            high, end = _read_member(pattern, end + 1, flags)
-            if not (isinstance(low, str) and isinstance(high, str)):
+            high, end = read_member(end + 1)
+            if isinstance(low, str) and isinstance(high, str):
+                if low > high:
+                    raise error_at(pattern, offset, "this range runs backwards")
+                spans.append((ord(low), ord(high) + 1))
+            elif ecma_escape:  # beside a set, as in `[\w-.]`, browsers take the hyphen for a member
+                members += ("-", high)
+            else:
                 raise error_at(pattern, offset, "a range needs a single character at each end")
-            if low > high:
-                raise error_at(pattern, offset, "this range runs backwards")
-            spans.append((ord(low), ord(high) + 1))
-        elif isinstance(low, str):
-            spans.append((ord(low), ord(low) + 1))
-        else:
-            named_sets.add(low)
+        for member in members:
+            if isinstance(member, str):
+                spans.append((ord(member), ord(member) + 1))
+            else:
+                named_sets.add(member)
         offset = end
-    return class_of(spans, named_sets, flags, negated), offset + 1
-
-
-def class_of(
-    spans: list[tuple[int, int]], named_sets: set[CharSet], flags: int, negated: bool
-) -> CharSet:
-    """The characters of a bracketed class. The flags are already applied to `named_sets`."""
     chars = apply_case(charset.from_ranges(spans), flags)
     if named_sets:
         chars = charset.union(chars, *named_sets)
-    return charset.complement(chars) if negated else chars
-
-
-def _read_member(pattern: str, offset: int, flags: int) -> tuple[str | CharSet, int]:
-    if pattern[offset] == "\\":
-        return read_escape(pattern, offset, flags, in_class=True)
-    return pattern[offset], offset + 1
+    return charset.complement(chars) if negated else chars, offset + 1
 
 
 def _read_hex(pattern: str, start: int, length: int) -> tuple[str, int]:

@@ -25,7 +25,7 @@ def interegular_term(source: Any) -> Term:
     fsm = _as_fsm(source)
     chars_by_key = _chars_by_key(fsm.alphabet, interegular.fsm.anything_else)
     numbers = {state: number for number, state in enumerate(fsm.states)}
-    moves = [
+    transitions = [
         [
             (chars_by_key[key], numbers[target])
             for key, target in fsm.map.get(state, {}).items()
@@ -33,7 +33,9 @@ def interegular_term(source: Any) -> Term:
         ]
         for state in numbers
     ]
-    return closed(automaton(moves, {numbers[state] for state in fsm.finals}, numbers[fsm.initial]))
+    return closed(
+        automaton(transitions, {numbers[state] for state in fsm.finals}, numbers[fsm.initial])
+    )
 
 
 class PicklableFsm:
@@ -54,11 +56,11 @@ class PicklableFsm:
         return _restore_fsm, (keys, fsm.states, fsm.initial, fsm.finals, fsm.map)
 
 
-def _restore_fsm(keys: dict[str | None, Any], *states_and_moves: object) -> Any:
+def _restore_fsm(keys: dict[str | None, Any], *states_and_transitions: object) -> Any:
     from interegular.fsm import FSM, Alphabet, anything_else
 
     alphabet = {anything_else if char is None else char: key for char, key in keys.items()}
-    return FSM(Alphabet(alphabet), *states_and_moves)
+    return FSM(Alphabet(alphabet), *states_and_transitions)
 
 
 def _as_fsm(source: Any) -> Any:

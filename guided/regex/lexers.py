@@ -18,7 +18,7 @@ from guided.fsm.language import (
     counted,
 )
 from guided.regex import charset, counts, liveness, terms
-from guided.regex.bounds import fresh_texts_of, reach_of
+from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches
 from guided.regex.encodings import UTF8, Encoding, Spelling
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
@@ -94,7 +94,7 @@ class Text(LexerState):
     def max_min_bytes(self) -> float:
         if not self.term.exact:
             return math.inf
-        characters, is_ascii, is_bare = reach_of(self.term)
+        characters, is_ascii, is_bare = completion_bound(self.term)
         # A token may also stop within a character.
         if self.encoding.spell is UTF8.spell:
             return characters + 3 if is_ascii else math.inf
@@ -157,7 +157,7 @@ def _is_run(term: Term) -> bool:
 
 
 def _counts(repeat: Repeat) -> bool:
-    """`?`, `*` and `+` have too few states to be worth a count of their own."""
+    """`?`, `*` and `+` have too few states to be worth a counter."""
     return repeat.least > 1 or 1 < repeat.most < UNBOUNDED
 
 

@@ -10,9 +10,13 @@ from heapq import heappop, heappush
 from typing import cast
 
 from guided import limits
-from guided.regex.derivatives import Closed, branches, close
+from guided.regex import charset
+from guided.regex.charset import CharSet
+from guided.regex.derivatives import Closed, branches, character_sets, close
 from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
 from guided.util.memo import AUTOMATA
+
+_CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
 
 
 def is_live(term: Term) -> bool:
@@ -136,3 +140,19 @@ def _check_size(states: int) -> None:
             f"telling whether a pattern can still match takes over {most:,} states; "
             "simplify its lookarounds or lower its counts",
         )
+
+
+def always_finishes_with(term: Term, single_bytes: frozenset[int]) -> bool:
+    """Whether these bytes can finish any match. One member of each class is enough for that."""
+    if not single_bytes >= _CONTINUATION_BYTES:
+        return False
+    classes = charset.partition(character_sets(term, first_only=False))
+    return all(_has_spellable_member(members, single_bytes) for members in classes)
+
+
+def _has_spellable_member(members: CharSet, single_bytes: frozenset[int]) -> bool:
+    return any(
+        chr(code_point).encode()[0] in single_bytes
+        for start, stop in charset.ranges(members)
+        for code_point in (*range(start, min(stop, start + 128)), stop - 1)
+    )

@@ -57,6 +57,7 @@ def _word_chars() -> CharSet:
 
 class _RustParser(Parser):
     has_boundary = False
+    _class_depth = 0
     _has_table = False  # whether the current atom draws on Unicode's tables
 
     def _read_global_flags(self) -> None:
@@ -144,8 +145,6 @@ class _RustParser(Parser):
             chars = common if operator == "&" else charset.difference(whole, common)
         self._class_depth -= 1
         return charset.complement(chars) if negated else chars
-
-    _class_depth = 0
 
     def _read_union(self) -> CharSet:
         sets = []

@@ -39,7 +39,7 @@ class Term:
     ) -> None:
         self.shortest = min(shortest, UNBOUNDED - 1)
         self.longest = min(longest, UNBOUNDED)
-        self.nullable = nullable  # matches nothing at all, at the end of the text
+        self.nullable = nullable  # matches the empty text, where the whole text ends
         self.exact = True  # texts as short and as long as the bounds exist
         self.gapless = False  # and so do texts of every length between
         self.looks = False  # depends on the text around it
@@ -164,11 +164,11 @@ class Negation(Term):
 class AutomatonState(Term):
     """A state of an explicit automaton, from which an accepting one can be reached."""
 
-    __slots__ = ("moves",)
+    __slots__ = ("transitions",)
 
     def __init__(self, accepting: bool, distance: int) -> None:
         super().__init__(distance, UNBOUNDED, accepting)
-        self.moves: tuple[tuple[CharSet, Term], ...] = ()
+        self.transitions: tuple[tuple[CharSet, Term], ...] = ()
         self.exact = False
 
 
@@ -401,11 +401,11 @@ def behind(body: Term, negate: bool = False) -> Term:
 
 
 def automaton(
-    moves: SequenceOf[SequenceOf[tuple[CharSet, int]]], accepting: Collection[int], start: int
+    transitions: SequenceOf[SequenceOf[tuple[CharSet, int]]], accepting: Collection[int], start: int
 ) -> Term:
     """A deterministic automaton, given each state's (characters, target) pairs."""
-    sources: list[list[int]] = [[] for _ in moves]
-    for source, row in enumerate(moves):
+    sources: list[list[int]] = [[] for _ in transitions]
+    for source, row in enumerate(transitions):
         for members, target in row:
             if charset.intersection(members, ALL_CHARS):
                 sources[target].append(source)
@@ -417,7 +417,7 @@ def automaton(
                 states[source] = AutomatonState(False, states[number].shortest + 1)
                 reached.append(source)
     for number, state in states.items():
-        state.moves = tuple(
-            (members, states[target]) for members, target in moves[number] if target in states
+        state.transitions = tuple(
+            (members, states[target]) for members, target in transitions[number] if target in states
         )
     return states.get(start, NOTHING)

@@ -5,6 +5,10 @@ from __future__ import annotations
 _VISIBLE_BYTES = frozenset([*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)])
 _NOT_LATIN_1 = 0xFFFD
 
+BYTE_TOKENS = {
+    form % byte: bytes([byte]) for byte in range(256) for form in (b"<0x%02X>", b"<0x%02x>")
+}
+
 
 def _build_translation() -> list[int]:
     """For each code point, the byte it spells. A list, as `str.translate` is quickest with one."""
@@ -24,8 +28,3 @@ def decode_byte_level(spelling: str) -> bytes:
         # The decoder passes a token through whole if any character is outside the alphabet.
         # That is how most added tokens survive it.
         return spelling.encode()
-
-
-BYTE_TOKENS = {
-    form % byte: bytes([byte]) for byte in range(256) for form in (b"<0x%02X>", b"<0x%02x>")
-}

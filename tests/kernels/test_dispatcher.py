@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import guided
-from guided.kernels import dispatcher, torch_kernel, torch_ops
+from guided.kernels import dispatcher, torch_kernel
 from guided.kernels.candidates import AUTO, CHOICES, Candidate
 from guided.kernels.chain import Chain
 from guided.kernels.kernel import KernelUnavailable
@@ -115,7 +115,7 @@ def test_a_kernel_that_builds_must_also_pass_its_check(kernels, fault):
 
 
 def test_the_check_accepts_the_tensor_operations_that_serve_gpus(kernels):
-    kernels["cuda-nvrtc"].launch = torch_ops.apply
+    kernels["cuda-nvrtc"].launch = torch_kernel.apply_tensor_ops
     assert guided.warm_up("cpu") == "cuda-nvrtc"
 
 

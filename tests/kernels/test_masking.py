@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from guided.kernels import allocate_bitmask, apply_bitmask, torch_ops
+from guided.kernels import allocate_bitmask, apply_bitmask, torch_kernel
 from guided.kernels.arguments import check_arguments
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -28,7 +28,7 @@ def apply_to_numpy(logits, bitmask, rows):
 
 
 def apply_with_torch_ops(logits, bitmask, rows):
-    torch_ops.apply(*check_arguments(logits, bitmask, rows))
+    torch_kernel.apply_tensor_ops(*check_arguments(logits, bitmask, rows))
 
 
 def apply_by_loop(logits, bitmask, rows):

@@ -47,7 +47,7 @@ def weigh_literal(literal: bytes, previous: bytes, branches: int) -> float:
 
 
 def weigh_groups(groups: Sequence[Sequence[int]], previous: bytes) -> list[float]:
-    """Weigh the ways on from one lexer state. Each is a group of bytes that lead to the same place."""
+    """Weigh the transitions of a lexer state. Each is a group of bytes with the same target."""
     is_open = sum(byte >= 0xC2 for group in groups for byte in group) > _MANY_LEAD_BYTES
     has_words = any(map(spells_words, groups))
     # Beside free text, a line break of its own is how a comment or a line ends.

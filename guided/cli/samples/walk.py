@@ -20,8 +20,8 @@ from guided.fsm.state import DfaState
 _CLOSING_CHANCE = 0.85
 
 
-class _Place(NamedTuple):
-    """Enough to go back to."""
+class _Checkpoint(NamedTuple):
+    """What the walk needs to go back and take another thread."""
 
     length: int
     state: DfaState
@@ -31,7 +31,7 @@ class _Place(NamedTuple):
 
 class _Option(NamedTuple):
     thread: Edge
-    groups: list[list[int]]  # of next bytes; those of a group lead to the same place
+    groups: list[list[int]]  # of next bytes; those of a group have the same target
     weights: list[float]
 
 
@@ -44,7 +44,7 @@ class Walk:
         self._state = alphabet.index.start_state()
         # The threads that the walk has not yet decided against.
         self._threads, self._can_end = self._state.threads, self._state.can_end
-        self._other_way: _Place | None = None
+        self._other_way: _Checkpoint | None = None
 
     def finish(self) -> str:
         while not self._matcher.is_finished:
@@ -69,7 +69,7 @@ class Walk:
         (option,) = self._rng.choices(options, weights)
         if len(options) > 1:
             others = tuple(each.thread for each in options if each is not option)
-            self._other_way = _Place(len(self._tokens), self._state, others, self._can_end)
+            self._other_way = _Checkpoint(len(self._tokens), self._state, others, self._can_end)
         return self._follow(option, allowed)
 
     def _list_ways(self, thread: Edge, allowed: set[int]) -> _Option:

@@ -1,4 +1,4 @@
-"""What `%ignore` lets stand before a terminal, and at the end of the text.
+"""*Gaps*: the text that `%ignore` allows before a terminal, and at the end of the text.
 
 Lark skips only what `re.match` finds, never a shorter match. So a comment runs to the end of its
 line, and what may be skipped depends on the character that comes next.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from guided.errors import ConstraintError
-from guided.grammar.lark.machine import DfaState, Machine, TooLargeError, is_everything
+from guided.grammar.lark.machine import Machine, MachineState, TooLargeError, is_everything
 from guided.grammar.lark.matching import checked_tree, first_and_every_match
 from guided.grammar.rules import Alternation, Concatenation, Expression
 from guided.regex import charset, terms
@@ -29,7 +29,7 @@ class Gaps:
         except TooLargeError:
             raise ConstraintError("the ignored terminals are too complex") from None
 
-        by_ends: dict[frozenset[DfaState], list[CharSet]] = {}
+        by_ends: dict[frozenset[MachineState], list[CharSet]] = {}
         undecided = []
         for members in machine.classes:
             endings = {state: state.endings_before(members[0]) for state in machine.states}
@@ -39,7 +39,7 @@ class Gaps:
                 undecided.append(members)
         self._undecided = charset.union(*undecided)
 
-        # The same states give the same term, so that a gap stays one lexer state.
+        # The same states give the same term, so that a gap stays one terminal.
         at_end = frozenset(state for state in machine.states if state.ends_with_the_text())
         gaps = {ends: machine.term(ends) for ends in (*by_ends, at_end)}
         next_chars: dict[Term, list[CharSet]] = {}

@@ -11,23 +11,23 @@ from guided.regex.derivatives import character_sets, close, derive
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_CHAR, ANY_TEXT, EMPTY, NOTHING, Term
 
-MAX_MOVES = 20_000
+MAX_TRANSITIONS = 20_000
 
 
 class TooLargeError(Exception):
     pass
 
 
-class DfaState(NamedTuple):
+class MachineState(NamedTuple):
     """What is left of the term, and the history that answers its lookbehinds."""
 
     term: Term
     history: tuple[tuple[Term, Term], ...]
 
-    def after(self, char: int) -> DfaState:
+    def after(self, char: int) -> MachineState:
         before = dict(self.history)
         history = tuple((body, derive(left, char, before)) for body, left in self.history)
-        return DfaState(derive(self.term, char, before), history)
+        return MachineState(derive(self.term, char, before), history)
 
     def ends_with_the_text(self) -> bool:
         return close(self.term, dict(self.history)).nullable
@@ -38,9 +38,9 @@ class DfaState(NamedTuple):
 
     def endings_before(self, char: int) -> Term:
         """What may follow `char` for a match to end here, just before it."""
-        beyond = DfaState(terms.sequence(self.term, ANY_CHAR), self.history).after(char)
+        beyond = MachineState(terms.sequence(self.term, ANY_CHAR), self.history).after(char)
         ended = [option for option in terms.options(beyond.term) if option.longest == 0]
-        return DfaState(terms.either(*ended), beyond.history).matched_texts()
+        return MachineState(terms.either(*ended), beyond.history).matched_texts()
 
 
 def is_everything(term: Term) -> bool:
@@ -55,12 +55,12 @@ class Machine:
         sets = [character_sets(each, first_only=False) for each in (term, plain, *term.behinds)]
         self.classes = charset.partition(frozenset().union(*sets))
         history = tuple((body, terms.sequence(ANY_TEXT, body)) for body in term.behinds)
-        dead = DfaState(NOTHING, history)
-        self.states = [DfaState(term, history), dead]
-        self._moves: list[list[int]] = []  # by state, then by class
+        dead = MachineState(NOTHING, history)
+        self.states = [MachineState(term, history), dead]
+        self._transitions: list[list[int]] = []  # by state, then by class
         numbers = {state: number for number, state in enumerate(self.states)}
         for state in self.states:
-            if len(self.states) * len(self.classes) > MAX_MOVES:
+            if len(self.states) * len(self.classes) > MAX_TRANSITIONS:
                 raise TooLargeError
             targets = [state.after(members[0]) for members in self.classes]
             targets = [dead if target.term is NOTHING else target for target in targets]
@@ -68,12 +68,12 @@ class Machine:
                 if target not in numbers:
                     numbers[target] = len(self.states)
                     self.states.append(target)
-            self._moves.append([numbers[target] for target in targets])
+            self._transitions.append([numbers[target] for target in targets])
 
-    def term(self, accepted: Collection[DfaState]) -> Term:
+    def term(self, accepted: Collection[MachineState]) -> Term:
         """The texts that lead to those states, as a term with no lookarounds."""
         accepting = [state in accepted for state in self.states]
-        if not any(accepting[1:]) and not any(0 in row for row in self._moves):
+        if not any(accepting[1:]) and not any(0 in row for row in self._transitions):
             return EMPTY if accepting[0] else NOTHING
         # The plain term shares its scans with other grammars, and knows its own counts.
         return self._plain if self._is_plain(accepting) else self._smallest(accepting)
@@ -84,9 +84,12 @@ class Machine:
         pairs = [(0, self._plain)]
         seen = set(pairs)
         for number, plain in pairs:
-            if accepting[number] != plain.nullable or len(pairs) * len(self.classes) > MAX_MOVES:
+            if (
+                accepting[number] != plain.nullable
+                or len(pairs) * len(self.classes) > MAX_TRANSITIONS
+            ):
                 return False
-            for members, target in zip(self.classes, self._moves[number], strict=True):
+            for members, target in zip(self.classes, self._transitions[number], strict=True):
                 if (pair := (target, derive(plain, members[0]))) not in seen:
                     seen.add(pair)
                     pairs.append(pair)
@@ -99,10 +102,10 @@ class Machine:
             numbers: dict[tuple[int, ...], int] = {}
             blocks = [
                 numbers.setdefault((block, *[blocks[target] for target in row]), len(numbers))
-                for block, row in zip(blocks, self._moves, strict=True)
+                for block, row in zip(blocks, self._transitions, strict=True)
             ]
         transitions: list[list[tuple[CharSet, int]]] = [[] for _ in range(count)]
-        for block, row in dict(zip(blocks, self._moves, strict=True)).items():
+        for block, row in dict(zip(blocks, self._transitions, strict=True)).items():
             by_target: dict[int, list[CharSet]] = {}
             for members, target in zip(self.classes, row, strict=True):
                 by_target.setdefault(blocks[target], []).append(members)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from lark.lexer import Pattern, PatternStr
 
 from guided.errors import ConstraintError
-from guided.grammar.lark.machine import DfaState, Machine, TooLargeError, is_everything
+from guided.grammar.lark.machine import Machine, MachineState, TooLargeError, is_everything
 from guided.grammar.lark.shapes import never_stops_early, reach
 from guided.regex import charset, terms
 from guided.regex.derivatives import closed
@@ -66,7 +66,7 @@ def _regex_tokens(regex: str) -> Tokens:
     if not looks_ahead:
         return Tokens(machine.term(accepted))
 
-    # A lexer state cannot see its neighbours, so keep what is a token whichever they are.
+    # A terminal cannot see its neighbours, so keep what is a token whichever they are.
     safe = {state for state in accepted if is_everything(state.matched_texts())}
     is_narrowed = safe != accepted or any(
         _can_end(state, machine) for state in machine.states if state not in safe
@@ -82,7 +82,7 @@ def _regex_tokens(regex: str) -> Tokens:
 TERMS.cleaners.append(_regex_tokens.cache_clear)
 
 
-def _can_end(state: DfaState, machine: Machine) -> bool:
+def _can_end(state: MachineState, machine: Machine) -> bool:
     return any(is_live(state.endings_before(members[0])) for members in machine.classes)
 
 

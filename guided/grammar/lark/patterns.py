@@ -11,6 +11,7 @@ from lark.lexer import Pattern, PatternRE
 from guided.errors import ConstraintError
 from guided.grammar.lark.definitions import Definition, Scope
 from guided.grammar.lark.source import Node, Source
+from guided.grammar.rules import SHORT_COUNTS
 from guided.regex.parser import parse
 from guided.regex.terms import UNBOUNDED
 from guided.util.work import check_work, tick
@@ -18,7 +19,6 @@ from guided.util.work import check_work, tick
 # A terminal holds a copy of each one that it uses, so a few lines can double it many times.
 MAX_PATTERN_LENGTH = 500_000
 
-_SHORT_COUNTS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 _LITERALS: Any = load_grammar.PrepareLiterals()
 _JOINER: Any = load_grammar.TerminalTreeToPattern()
 
@@ -27,7 +27,7 @@ def counts(repeat: Node, source: Source) -> tuple[int, int]:
     """The least and the most rounds of an `expr` node."""
     _, operator, *numbers = repeat.children
     if not numbers:
-        return _SHORT_COUNTS[operator.value]
+        return SHORT_COUNTS[operator.value]
     for number in numbers:
         if len(number) > 20 or not 0 <= int(number) < UNBOUNDED:
             raise source.error(number, f"a count must be from 0 to {UNBOUNDED - 1:,}")

@@ -118,7 +118,7 @@ def _filler(condition: Contains) -> Schema:
 
 
 def can_finish(shape: Arrays, progress: Progress, test: IsInhabited, known: set[Progress]) -> bool:
-    """A search for items that meet the `contains` conditions. `known` collects the states that can finish."""
+    """Whether more items can meet the `contains` conditions. `known` keeps the states that can."""
     came_from: dict[Progress, Progress | None] = {progress: None}
     pending = [progress]
     tries = 0
@@ -168,33 +168,33 @@ def identifying_key(shape: Arrays) -> str | None:
 def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
     """Whether an array of unique items can be finished, whichever items it starts with."""
 
-    def offers(schema: Schema, wanted: int) -> bool:
+    def has_values(schema: Schema, wanted: int) -> bool:
         return wanted <= 0 or _count_values(schema, wanted, test) >= wanted
 
     key = identifying_key(shape)
     objects = [each for each in shapes_of(shape.rest) if isinstance(each, Objects)]
-    if key is not None and len(objects) == 1 and offers(objects[0].value(key), shape.least):
+    if key is not None and len(objects) == 1 and has_values(objects[0].value(key), shape.least):
         return (
             shape.least == 0
             or test(all_of(shape.rest, BY_TYPE["object"]))
-            or offers(shape.rest, shape.least)
+            or has_values(shape.rest, shape.least)
         )
     for number in range(min(shape.least, len(shape.prefix))):
         item = shape.item(number)
         rivals = [each for each in shape.prefix[:number] if _may_collide(each, item)]
-        if not offers(item, len(rivals) + 1):
+        if not has_values(item, len(rivals) + 1):
             return False
     if shape.least > len(shape.prefix):
         rivals = [each for each in shape.prefix if _may_collide(each, shape.rest)]
-        if not offers(shape.rest, shape.least - len(shape.prefix) + len(rivals)):
+        if not has_values(shape.rest, shape.least - len(shape.prefix) + len(rivals)):
             return False
     if not shape.contains:
         return True
     if len(shape.contains) == 1 and not shape.prefix and shape.contains[0].start == 0:
         condition = shape.contains[0]
         filler = all_of(shape.rest, _filler(condition))
-        return offers(all_of(shape.rest, condition.schema), condition.least) and (
-            condition.most == UNBOUNDED or offers(filler, shape.least - condition.least)
+        return has_values(all_of(shape.rest, condition.schema), condition.least) and (
+            condition.most == UNBOUNDED or has_values(filler, shape.least - condition.least)
         )
     # `contains` conditions may force any kind of item at any place, so no kind may run out.
     # Containers do not count, since an item of another kind may have been the one array or object.

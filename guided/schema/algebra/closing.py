@@ -1,5 +1,7 @@
 """Closes objects: one that declares `properties` takes only the keys that the schema names for it.
 
+`{"properties": {"a": {}}}` then takes `{"a": 1}`, but not `{"b": 1}`.
+
 It works on a schema's finished shapes, where every `not`, `oneOf` and `if` has had its say, and
 only takes values away. So it cannot let an invalid document through.
 """

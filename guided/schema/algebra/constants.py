@@ -72,9 +72,8 @@ def as_decimal(value: object) -> Decimal | None:
 
 def as_loaded(number: Decimal, source: object) -> Decimal:
     """A large float is not the integer that its digits spell: 1e23 is less than 10**23."""
-    is_large = (isinstance(source, float) or number.as_tuple().exponent != 0) and 2**53 <= abs(
-        float(number)
-    ) < math.inf
+    is_float = isinstance(source, float) or number.as_tuple().exponent != 0
+    is_large = is_float and 2**53 <= abs(float(number)) < math.inf
     return double_value(float(number)) if is_large else number
 
 

@@ -1,5 +1,6 @@
 """Quick, exact ways to tell the options of a long `oneOf` apart, without comparing each pair.
 
+Options that fix the required key `kind` to "cat" and to "dog" cannot both hold for an object.
 Only what the document states directly is used, since a worked-out result may be narrowed.
 """
 

@@ -1,8 +1,8 @@
 """Schemas as a graph of sets and operations on them, and the *shapes* that they expand to.
 
-A shape is a set of JSON values of one kind, such as the strings of 1 to 40 characters. Its parts
-are schemas again, left unexpanded. So an operation costs only as much as the text that is written
-needs, and a recursive schema stays finite.
+A shape is a set of JSON values of one kind. `{"type": ["string", "null"], "maxLength": 3}` has two:
+`Strings(most=3)` and the constant null. A shape's items and properties are schemas again, left
+unexpanded. So only what the text reaches is worked out, and a recursive schema stays finite.
 
 Negation is pushed down this graph and never taken of a computed result. So wherever a result has
 to be narrowed, it stands in a positive place, and narrowing it cannot let invalid output through.
@@ -25,7 +25,7 @@ from guided.util.memo import AUTOMATA
 
 
 class Schema:
-    """A set of JSON values: the union of its `shapes`. `normal_form.py` finds a subclass's."""
+    """A set of JSON values: the union of its `shapes`. `normal_form.py` finds a combination's."""
 
     __slots__ = (
         "inhabited",
@@ -45,7 +45,7 @@ class Schema:
         self.shapes = shapes
         self.is_partial = False  # some shapes were left out, there being too many
         self.is_shared = False  # by every document, so that it must not keep any one alive
-        self.origin: tuple[Notes, Place] | None = None  # where to say so
+        self.origin: tuple[Notes, Place] | None = None  # for notes and errors about it
         self.negation: Schema | None = None
         self.intersections: dict[tuple[Schema, ...], Schema] | None = None
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
@@ -250,9 +250,7 @@ class Objects:
     required: dict[str, bool] = field(default_factory=dict)  # whether each has a place in the order
     order: Collection[str] = ()  # the declared keys, unless any order will do
     orders_optional: bool = False  # or else only the required ones keep that order
-    rival_orders: tuple[
-        tuple[str, ...], ...
-    ] = ()  # keys that these put otherwise may come either way
+    rival_orders: tuple[tuple[str, ...], ...] = ()  # keys that these reverse may come either way
     least: int = 0
     most: int = UNBOUNDED
     exists_keys: tuple[ExistsKey, ...] = ()

@@ -1,4 +1,8 @@
-"""Works out the normal form of a schema, one level of the value at a time."""
+"""Expands a combination of schemas to a union of shapes, one level of the value at a time.
+
+`{"type": "integer", "not": {"minimum": 0, "maximum": 9}}` gives the integers below 0, and those
+above 9.
+"""
 
 from __future__ import annotations
 

@@ -39,10 +39,12 @@ class KeyClass(NamedTuple):
 
     term: Term
     schema: Schema
-    exists_keys: int  # a bit for each
+    exists_keys: int  # a bit for each condition that they can meet
 
 
 class Progress(NamedTuple):
+    """All that an object has to remember of its members so far."""
+
     number: int  # of the first ordered key that may still come
     used: int  # a bit for each unordered named key that has come
     size: int  # members so far, for as long as that matters
@@ -109,17 +111,10 @@ class ObjectPlan:
         self._ordered_required = required[:split]
         self._unordered_required = bits_of(required[split:])
         # Those that only a negation asks for wait, or each way to differ would stay open at once.
-        self._late = (
-            bits_of(
-                [
-                    self.numbers[key]
-                    for key, has_place in shape.required.items()
-                    if not has_place and key not in shape.order
-                ]
-            )
-            if False in shape.required.values()
-            else 0
-        )
+        self._late = 0
+        if False in shape.required.values():
+            unplaced = [key for key, has_place in shape.required.items() if not has_place]
+            self._late = bits_of([self.numbers[key] for key in unplaced if key not in shape.order])
         self._hosts = {
             number: (meets, shape.value(key), key in shape.required)
             for number, key in enumerate(self.keys if shape.exists_keys else ())
@@ -140,10 +135,8 @@ class ObjectPlan:
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
         # An `ExistsKey` on the value as well as on the key doubles the kinds of member.
-        if (
-            sum(1 if each.schema is ANYTHING else 16 for each in shape.exists_keys)
-            > MAX_EXISTS_KEYS
-        ):
+        weight = sum(1 if each.schema is ANYTHING else 16 for each in shape.exists_keys)
+        if weight > MAX_EXISTS_KEYS:
             raise LimitError(
                 "an object must differ from too many schemas that limit its other keys"
             )
@@ -272,7 +265,7 @@ class ObjectPlan:
             if number > _FEW_KEYS:
                 check_work(number // 8)  # the bits of `used`
             first, used = self.ordered_count if self._others_wait else first, used | 1 << number
-        # Twice as quick as calling the class, and it runs for every key on offer.
+        # Twice as quick as calling the class, and it runs for every key that may come.
         return tuple.__new__(Progress, (first, used, size, owed))
 
     def _exists_met(self, key: str) -> int:
@@ -299,13 +292,13 @@ class ObjectPlan:
         ]
 
     def _least_size(self, progress: Progress) -> int:
-        # This runs for every key on offer, so it must not go through them all in turn.
+        # This runs for every key that may come, so it must not go through them all in turn.
         ordered = self._ordered_required
         size = progress.size + len(ordered) - bisect_left(ordered, progress.number)
         return size + (self._unordered_required & ~progress.used).bit_count()
 
     def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
-        """Whether the counts and `ExistsKey` conditions can still be met. Required values are not tested."""
+        """Whether counts and `ExistsKey` conditions can be met. Required values are not tested."""
         shape = self.shape
         size = self._least_size(progress)
         if max(size, shape.least) > self.most:
@@ -333,7 +326,7 @@ class ObjectPlan:
 
 
 class _Placement:
-    """Looks for a member to meet each `ExistsKey` condition: a named one, or a new one from a key class."""
+    """Looks for a *host* for each `ExistsKey`: a member, named or not, that meets it."""
 
     _MAX_TRIES = 100_000
 
@@ -342,9 +335,7 @@ class _Placement:
     ) -> None:
         self._exists_keys = plan.shape.exists_keys
         self._key_classes = plan.key_classes
-        self._hosts = (
-            named  # the `ExistsKey` conditions each can meet, its value, and whether it is present
-        )
+        self._hosts = named  # for each: the conditions it can meet, its value, and if it is present
         self._test = test
         self._tries = 0
 

@@ -1,4 +1,4 @@
-"""The intersection of two shapes, the complement of one, and quick tests that keep products small."""
+"""The intersection of two shapes, the complement of one, and quick comparisons of them."""
 
 from __future__ import annotations
 
@@ -29,6 +29,9 @@ from guided.schema.algebra.ir import (
     other_kinds,
 )
 from guided.schema.numerals.sets import Numbers
+
+# How far into the members of objects a comparison looks.
+_MAX_DEPTH = 3
 
 
 def intersect(first: Shape, second: Shape) -> Shape | None:
@@ -128,7 +131,7 @@ def _outside_strings(shape: Strings) -> Iterator[Shape]:
 
 
 def _outside_arrays(shape: Arrays) -> Iterator[Shape]:
-    """Arrays that fail only by repeating an item are left out; the survey notes that."""
+    """Arrays that fail only by repeating an item are left out: see `narrowing_notes.py`."""
     for least, most in _outside_counts(shape.least, shape.most):
         yield Arrays(least=least, most=most)
     for number, item in enumerate(shape.prefix):
@@ -157,10 +160,9 @@ def _outside_objects(shape: Objects) -> Iterator[Shape]:
             yield Objects(properties={key: negation(schema)}, required={key: False})
 
 
-_MAX_DEPTH = 3
-
-
 class Comparison:
+    """Cheap tests that keep products of unions small. True is certain, and False is not."""
+
     def __init__(self, peek: Callable[[Schema], Sequence[Shape] | None]) -> None:
         self._peek = peek
 

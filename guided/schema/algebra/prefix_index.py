@@ -1,4 +1,4 @@
-"""Finds the texts that start with a prefix."""
+"""Finds the texts that start with a prefix: of "name" and "id", "na" leaves "me"."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from guided.schema.json.unique_objects import identified_edges
 from guided.schema.json.unique_values import UniqueSlot
 
 # Under a large `maxItems`, every item has a parser state of its own.
-_MAX_KEPT_PARSERS = 256
+_MAX_KEPT_STATES = 256
 
 
 class ArrayFrame(Frame[Arrays]):
@@ -81,7 +81,7 @@ class ArrayFrame(Frame[Arrays]):
     def after_item(self, progress: Progress, seen: SeenItems | None) -> ParserState:
         if seen is not None:
             return AfterItem(self, progress, seen)
-        if len(self._afters) > _MAX_KEPT_PARSERS:
+        if len(self._afters) > _MAX_KEPT_STATES:
             self._afters.clear()
         # Shared, so that the array loops once its progress stops changing.
         return self._afters.get(progress) or self._afters.setdefault(
@@ -110,7 +110,7 @@ class AfterItem(InFrame):
         return tuple(edges)
 
     def distance_edges(self) -> DistanceEdges:
-        return self.frame.way_out(items_owed(self.frame.shape, self.progress))
+        return self.frame.edge_past_end(items_owed(self.frame.shape, self.progress))
 
     def merge_key(self) -> Hashable:
         return self.frame.shape, self.progress, self.seen

@@ -47,7 +47,7 @@ class Frame(Generic[ShapeType]):
     def value(self, schema: Schema, then: ParserState) -> ParserState:
         return self.make_value(schema, then, self.punctuation, self.depth)
 
-    def way_out(self, length: float) -> DistanceEdges:
+    def edge_past_end(self, length: float) -> DistanceEdges:
         """The distance edge over `length` bytes and then the closing bracket."""
         return ((length + 1 + self.punctuation.doubt, self.then),)
 
@@ -56,7 +56,7 @@ class Frame(Generic[ShapeType]):
 
 
 class InFrame(ParserState):
-    """A parser state within a container. Those at the same spot merge, whatever comes after it."""
+    """A parser state within a container. Equal ones merge, whatever follows the container."""
 
     __slots__ = ("frame",)
 

@@ -1,7 +1,7 @@
 """The bytes of the shortest value of a schema, written without white space.
 
-Sizes are sure or in doubt, as in `fsm/language/lengths.py`. They are in doubt wherever one member
-of a container depends on another, and then serve only to steer.
+An object that requires an integer `a` takes 7, for `{"a":0}`. Where one member of a container
+depends on another, a size is only an estimate. It then has `DOUBT` added, and serves only to steer.
 """
 
 from __future__ import annotations
@@ -36,6 +36,10 @@ SizeOf = Callable[[Schema], float]
 
 _EMPTY_CONTAINER = 2
 _AROUND_KEY = len(',":')  # the closing quote counts as part of the key
+
+# Where any string may come, this many more bytes are enough to avoid a capture's special cases.
+FREE_DETOUR = 4
+_MAX_ITEMS = 256
 
 
 def size_of(schema: Schema) -> float:
@@ -164,11 +168,11 @@ def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
     return plan.size_ranking
 
 
-def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, float], float]:
+def _hosts(plan: ObjectPlan, condition: int, size: SizeOf) -> tuple[dict[int, float], float]:
     """The size of each named member that could meet an `ExistsKey`, and the least of any other."""
-    found = plan.host_sizes.get(demanded)
+    found = plan.host_sizes.get(condition)
     if found is None:
-        exists = plan.shape.exists_keys[demanded]
+        exists = plan.shape.exists_keys[condition]
         named = {
             number: _key(key) + size(all_of(plan.shape.value(key), exists.schema))
             for number, key in enumerate(plan.keys)
@@ -177,12 +181,12 @@ def _hosts(plan: ObjectPlan, demanded: int, size: SizeOf) -> tuple[dict[int, flo
         others = [
             _other(key_class, all_of(key_class.schema, exists.schema), size)
             for key_class in plan.key_classes
-            if key_class.exists_keys >> demanded & 1
+            if key_class.exists_keys >> condition & 1
         ]
         hosts = {number: each for number, each in named.items() if each < math.inf}
         found = (hosts, min(others, default=math.inf))
         if size is size_of:  # any other is on its way to a fixed point
-            plan.host_sizes[demanded] = found
+            plan.host_sizes[condition] = found
     return found
 
 
@@ -204,11 +208,6 @@ def _other(key_class: object_plan.KeyClass, value: Schema, size: SizeOf) -> floa
     return _AROUND_KEY + key_class.term.shortest + 1 + FREE_DETOUR + size(value)
 
 
-# Where any text may be read, this many more bytes get past all those that a capture awaits.
-FREE_DETOUR = 4
-_MAX_ITEMS = 256
-
-
 def distinct_size(shape: Arrays) -> float:
     """Bytes that are sure to do for each item up to the least count, or infinity."""
     if shape.prefix or shape.contains or shape.least > _MAX_ITEMS:
@@ -226,7 +225,7 @@ def distinct_size(shape: Arrays) -> float:
 
 @lru_cache(maxsize=256)
 def _longest_of_shortest(numbers: Numbers, count: int) -> float:
-    """Of the `count` shortest numbers one is free, for as long as fewer have been taken."""
+    """Of the `count` shortest numbers one is free, for as long as fewer have been used."""
     lexers = {numbers: number_lexer(numbers)}
     longest = 0
     for _ in range(count):

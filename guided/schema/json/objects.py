@@ -165,7 +165,7 @@ class BeforeKey(InObject):
         plan = self.frame.plan
         owed = members_owed(plan, self.progress)
         if owed and is_sure(owed):
-            return self.frame.way_out(owed - len(',"'))
+            return self.frame.edge_past_end(owed - len(',"'))
         if owed or not plan.is_plain:
             return without_lookups(self.expand())
         edges: list[Edge] = []
@@ -193,7 +193,7 @@ class NamedKey(InObject, Destinations):
 
 
 class OtherKey(InObject, StringSlot):
-    """A key from one key class, unless it turns out to be named or taken."""
+    """A key from one key class, unless it turns out to be a named one or a repeat."""
 
     __slots__ = ("key_class", "may_be_last", "members", "named_keys")
 
@@ -201,7 +201,7 @@ class OtherKey(InObject, StringSlot):
         super().__init__(before.frame, before.progress, before.seen)
         self.key_class = key_class
         self.members = members
-        self.named_keys = 0  # a bit for each that it takes too
+        self.named_keys = 0  # a bit for each named key that may come here too
         self.may_be_last = False  # any key may come, and the object may close after it
 
     def special_texts(self, prefix: str) -> Collection[str]:
@@ -250,7 +250,9 @@ class AfterKey(InObject):
 
     def distance_edges(self) -> DistanceEdges:
         frame = self.frame
-        return frame.way_out(1 + size_of(self.schema) + members_owed(frame.plan, self.progress))
+        return frame.edge_past_end(
+            1 + size_of(self.schema) + members_owed(frame.plan, self.progress)
+        )
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.schema
@@ -268,4 +270,4 @@ class AfterMember(InObject):
         return edges
 
     def distance_edges(self) -> DistanceEdges:
-        return self.frame.way_out(members_owed(self.frame.plan, self.progress))
+        return self.frame.edge_past_end(members_owed(self.frame.plan, self.progress))

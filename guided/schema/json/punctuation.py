@@ -1,4 +1,4 @@
-"""JSON's punctuation with its white space folded in, so that a token needs fewer hops."""
+"""JSON's punctuation with its white space folded in, so that a token crosses fewer edges."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Reads the text of a string whose value decides what may follow: a key, or a unique item."""
+"""Captures a string whose value decides what may follow: a key, or a unique item.
+
+In `{"x": 1, "x` the capture holds "x", so the closing quote leads nowhere. Any new key leads to the
+default.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ _MAX_KEPT = 64
 # A longer text is set aside, or the states within one long key would each hold a copy of it.
 _MAX_COPIED = 256
 
-# The whole characters at the start of a string's inside. The lexer state has checked all else.
+# The whole characters at the start of a string's inside. The lexer has checked all else.
 _WHOLE_CHARACTERS = re.compile(
     rb"""(?: [^\\\xc0-\xff]
            | [\xc0-\xdf]. | [\xe0-\xef].. | [\xf0-\xff]...
@@ -34,7 +38,7 @@ class _Piece(NamedTuple):
 
 
 class StringSlot(InFrame):
-    """Where a string that is read stands. It decides where each text leads.
+    """The place of a captured string in its container, which decides where each text leads.
 
     Its `templates` are those of the parser state after any other text.
     """

@@ -37,9 +37,17 @@ _SCALAR = re.compile(
 _TEMPLATES = CacheAccount(STATES)
 _templates: dict[Hashable, Template] = {}
 
+_MAX_UNGROUPED = 32
+_HEAD_BYTES = 2  # of a string, its quote and one more
+
+# Each spelling, or what is left of it, with its value.
+_Words = list[tuple[bytes, Scalar]]
+# By their first bytes, which are none for those that are not grouped.
+_Groups = dict[bytes, _Words]
+
 
 class UniqueChoice(NamedTuple):
-    """Any value but those `seen`. It leads to `after_value`, which is as long as `default`."""
+    """Any value but those `seen`. Budgets measure `default` in place of each `after_value`."""
 
     seen: Collection[Scalar]
     after_value: Callable[[Scalar], ParserState]
@@ -48,7 +56,7 @@ class UniqueChoice(NamedTuple):
     def templated(
         self, key: Hashable, make: Callable[[], ParserState], cost: int
     ) -> Sequence[FilledTemplate]:
-        """The rest of the value, as a template that all offers share by `key`."""
+        """The rest of the value, as a template that all choices share by `key`."""
         template = _templates.get(key) or _TEMPLATES.store(
             _templates, key, Template(make(), _TEMPLATES, has_exact_holes=False), cost
         )
@@ -62,15 +70,6 @@ def scalars_in(text: bytes) -> frozenset[Scalar | None]:
         StringCapture.decode(string) if string else loaded_value(number) if number else word
         for string, number, word in _SCALAR.findall(text)
     )
-
-
-_MAX_UNGROUPED = 32
-_HEAD_BYTES = 2  # of a string, its quote and one more
-
-# Each spelling, or what is left of it, with its value.
-_Words = list[tuple[bytes, Scalar]]
-# By their first bytes, which are none for those that are not grouped.
-_Groups = dict[bytes, _Words]
 
 
 def listed_edges(shape: Constants, choice: UniqueChoice) -> Iterator[Edge]:

@@ -89,13 +89,13 @@ class _Digits(OneOfMany):
     def templates(self) -> Sequence[FilledTemplate]:
         return self.choice.templated(
             self.lexer,
-            lambda: _LooseDigits(_TO_HOLE, self.lexer, self.text),
+            lambda: _TemplateDigits(_TO_HOLE, self.lexer, self.text),
             500 + len(self.text),
         )
 
 
-class _LooseDigits(_Digits):
-    """In a template. It keeps no edges, or the template would hold a parser state for every token."""
+class _TemplateDigits(_Digits):
+    """Keeps no edges, or its template would hold a parser state for every token."""
 
     __slots__ = ()
 

@@ -1,4 +1,7 @@
-"""Objects that are unique items. They are not compared whole, but by the value of one key."""
+"""Objects that are unique items. They are not compared whole, but by the value of one key.
+
+If that key is `id`, `{"id": 1, "n": 2}` may be followed by `{"id": 2}`, but not by `{"id": 1}`.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ class _AwaitingKey(ObjectFrame):
     marker: Schema
     marked_value: Callable[[AfterMember], ParserState | None]
 
-    def way_out(self, length: float) -> DistanceEdges:
+    def edge_past_end(self, length: float) -> DistanceEdges:
         return ((length + 1 + DOUBT, self.likely_then),)
 
     def value(self, schema: Schema, then: ParserState) -> ParserState:

@@ -48,7 +48,7 @@ class UniqueSlot(StringSlot):
         self._default: ParserState | None = None
 
     def before(self, shapes: Iterable[Shape]) -> ParserState | None:
-        """None if every value of `shapes` is taken."""
+        """None if every value of `shapes` has been seen."""
         scalars = []
         containers = []
         for shape in filter(has_value, shapes):
@@ -83,7 +83,7 @@ class UniqueSlot(StringSlot):
             yield b'"', Fixed(((text_lexer(term, encoding), StringCapture(self)),))
 
     def special_texts(self, prefix: str) -> Collection[str]:
-        """Those taken, and those that the next value may be left without."""
+        """Those seen, and those that the next value may be left without."""
         rests = self.seen.texts_after(prefix) if self.seen else []
         for schema in self.later():
             for shape in shapes_of(schema):

@@ -1,7 +1,7 @@
 """What a number's bounds and steps still ask of its digits, after some have been read.
 
-A `Rest` forgets the digits that led to it, and any bound that they have cleared. That is what lets
-numbers with different bounds share their states.
+For the integers from 10 to 25, "2" leaves the `Rest` "one more digit, at most 5". A `Rest` forgets
+the digits that led to it, and any bound that they have cleared, so different bounds share states.
 """
 
 from __future__ import annotations
@@ -17,6 +17,12 @@ from guided.schema.numerals.ranges import MAX_PLACES
 from guided.util.memo import AUTOMATA
 
 _BELOW, _ABOVE = -1, 1
+
+# The powers of two below which doubles have fractions, cut to each count of digits.
+_POWER_PREFIXES = [
+    sorted({int(text[:length]) for text in (str(2**n) for n in range(53)) if len(text) >= length})
+    for length in range(1, 18)
+]
 
 
 class Stage(IntEnum):
@@ -40,11 +46,6 @@ class Bound(NamedTuple):
 
 
 NO_LOW = Bound(0)
-# The powers of two below which doubles have fractions, cut to each count of digits.
-_POWER_PREFIXES = [
-    sorted({int(text[:length]) for text in (str(2**n) for n in range(53)) if len(text) >= length})
-    for length in range(1, 18)
-]
 
 
 class Multiple(NamedTuple):

@@ -30,7 +30,7 @@ def exponent_lexer(allowed: Exponents) -> LexerState:
 
 
 def transitions_to(targets: Mapping[str, LexerState | None]) -> Transitions:
-    """The moves on some ASCII characters."""
+    """The transitions on some ASCII characters."""
     table = bytearray(256)
     numbers: dict[LexerState | None, int] = {None: 0}
     for char, target in targets.items():

@@ -172,7 +172,7 @@ def _shortest_by_steps(lexer: LexerState) -> int:
 
 
 def _first_digit(numbers: Numbers | None) -> _FirstDigit | None:
-    """The lexer state of some magnitudes, if any can be written."""
+    """The lexer state after the sign, or None if no magnitude can be written."""
     if numbers is None:
         return None
     whole = ranges.integers(numbers)

@@ -24,22 +24,8 @@ _GRACE = timedelta(minutes=5)
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"
 _ANY_OFFSET = r"Z|[+-]([01]\d|2[0-3]):[0-5]\d"
 # In minutes: those of the world's time zones.
-_OFFSETS = (
-    *range(-720, 841, 60),
-    -570,
-    -210,
-    -150,
-    210,
-    270,
-    330,
-    345,
-    390,
-    525,
-    570,
-    630,
-    765,
-    825,
-)
+_PART_HOUR_OFFSETS = (-570, -210, -150, 210, 270, 330, 345, 390, 525, 570, 630, 765, 825)
+_OFFSETS = (*range(-720, 841, 60), *_PART_HOUR_OFFSETS)
 
 _YEAR, _MONTH, _WEEK, _DAYS = ("Y", 365 * _DAY), ("M", 30 * _DAY), ("W", 7 * _DAY), ("D", _DAY)
 _TIME_UNITS = (("H", _HOUR), ("M", _MINUTE), ("S", _SECOND))

@@ -66,6 +66,9 @@ UNDEFINED: dict[int | None, frozenset[str]] = {
 }
 UNDEFINED[None] = frozenset()
 
+PropertyOrder: TypeAlias = Literal["required", "schema", "any"]
+Read = Callable[[object, Scope, Place], Schema]
+
 
 class Source(NamedTuple):
     """One schema object, less the keywords that its draft ignores."""
@@ -140,9 +143,6 @@ class Source(NamedTuple):
             raise unenforceable(self.place, keyword, error) from None
 
 
-PropertyOrder: TypeAlias = Literal["required", "schema", "any"]
-
-
 @dataclass(frozen=True)
 class KeyOptions:
     undeclared_keys: bool
@@ -157,9 +157,6 @@ class KeyOptions:
             raise ConstraintError(
                 f"property_order must be 'required', 'schema' or 'any', not {self.property_order!r}"
             )
-
-
-Read = Callable[[object, Scope, Place], Schema]
 
 
 def read_strings(source: Source) -> Strings:

@@ -1,6 +1,6 @@
-"""Meets limits when a constraint is built, where they can be given a place, not in mid-generation.
+"""Works out the costly parts of a schema at once, so that a limit is met before generation starts.
 
-Most of a schema is never visited, so only what looks costly is worked out in advance.
+The error can then name its keyword. Most of a schema is never visited, so the rest stays lazy.
 """
 
 from __future__ import annotations

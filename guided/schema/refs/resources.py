@@ -13,26 +13,9 @@ from guided.schema.refs.uris import join
 
 # Keywords whose value is a schema or an array of them, and those that map names to schemas.
 # An id anywhere else, such as in an `enum`, is data.
-APPLICATORS = frozenset(
-    [
-        "additionalItems",
-        "additionalProperties",
-        "allOf",
-        "anyOf",
-        "contains",
-        "contentSchema",
-        "else",
-        "if",
-        "items",
-        "not",
-        "oneOf",
-        "prefixItems",
-        "propertyNames",
-        "then",
-        "unevaluatedItems",
-        "unevaluatedProperties",
-    ]
-)
+APPLICATORS = frozenset(["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"])
+APPLICATORS |= {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
+APPLICATORS |= {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 SCHEMA_MAPS = frozenset(
     ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"]
 )

@@ -1,1 +1,1 @@
-"""The same for a tool's arguments, written as `<parameter=key>value</parameter>`."""
+"""From a set of objects to the parser states that write one as a tool's XML parameters."""

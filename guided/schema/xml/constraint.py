@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import partial
+from typing import Any
 
 from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState, Union
@@ -16,7 +16,6 @@ from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import plan_of
 from guided.schema.algebra.operations import intersect
 from guided.schema.constraint import JsonSchema
-from guided.schema.read.keywords import PropertyOrder
 from guided.schema.xml.states import CLOSE, RAW_TEXT, BetweenParameters, Layout, ParameterList
 from guided.util.work import COMPILE, metered
 
@@ -34,21 +33,9 @@ class XmlParameters(JsonSchema):
     """The members of an object that is valid under `schema`. Strings are bare, the rest JSON."""
 
     @metered(COMPILE)
-    def __init__(
-        self,
-        schema: object,
-        *,
-        whitespace: str | None = None,
-        undeclared_keys: bool = False,
-        property_order: PropertyOrder = "required",
-    ) -> None:
-        super().__init__(
-            schema,
-            whitespace=whitespace,
-            undeclared_keys=undeclared_keys,
-            property_order=property_order,
-        )
-        gap = pattern_term(_DEFAULT_GAP if whitespace is None else whitespace)
+    def __init__(self, schema: object, **options: Any) -> None:
+        super().__init__(schema, **options)
+        gap = pattern_term(_DEFAULT_GAP if self.whitespace is None else self.whitespace)
         self._layout = Layout(gap, self._punctuation)
         shapes = [each for each in written_shapes(self._root) if isinstance(each, Objects)]
         if not shapes:
@@ -81,13 +68,6 @@ class XmlParameters(JsonSchema):
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return False  # a bare string has no escapes to fall back on
-
-    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        options = {
-            name: getattr(self, name)
-            for name in ("whitespace", "undeclared_keys", "property_order")
-        }
-        return partial(type(self), **options), (self.schema,)
 
 
 def _refuse_surrogates(shape: Objects) -> None:

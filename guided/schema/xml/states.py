@@ -28,6 +28,7 @@ from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import Constants, Schema, Shape, Strings
 from guided.schema.algebra.object_plan import Member, ObjectPlan, Progress
+from guided.schema.algebra.prefix_index import rests_after
 from guided.schema.json.named_keys import lookup_edges, split_keys
 from guided.schema.json.punctuation import Punctuation
 from guided.schema.json.seen import Seen, count_of
@@ -222,7 +223,7 @@ class _NameCapture(Capture):
 
     def read(self, data: bytes) -> Capture:
         more = data.decode()
-        refused = [each[len(more) :] for each in self._refused if each.startswith(more)]
+        refused = rests_after(more, self._refused)
         return _NameCapture(self._before, self._members, self._default, self._text + more, refused)
 
     def finish(self, data: bytes) -> ParserState | None:

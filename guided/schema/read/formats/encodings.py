@@ -49,7 +49,7 @@ def base64_of_text(signs: str) -> Term:
     alphabet = string.ascii_uppercase + string.ascii_lowercase + string.digits + signs
     states: list[tuple[tuple[range, ...], str]] = [((), "")]
     numbers = {states[0]: 0}
-    moves = []
+    transitions = []
     for awaited, bits in states:
         row = defaultdict(list)
         for value, char in enumerate(alphabet):
@@ -65,11 +65,11 @@ def base64_of_text(signs: str) -> Term:
                     numbers[state] = len(states)
                     states.append(state)
                 row[numbers[state]].append(char)
-        moves.append([(charset.from_text(chars), target) for target, chars in row.items()])
-    padding, end = charset.from_text("="), len(moves)
-    moves[numbers[(), "00"]].append((padding, end))
-    moves[numbers[(), "0000"]].append((padding, end + 1))
-    return terms.automaton([*moves, [], [(padding, end)]], [0, end], 0)
+        transitions.append([(charset.from_text(chars), target) for target, chars in row.items()])
+    padding, end = charset.from_text("="), len(transitions)
+    transitions[numbers[(), "00"]].append((padding, end))
+    transitions[numbers[(), "0000"]].append((padding, end + 1))
+    return terms.automaton([*transitions, [], [(padding, end)]], [0, end], 0)
 
 
 def hexadecimal(least: int, most: int) -> Term:
@@ -79,7 +79,7 @@ def hexadecimal(least: int, most: int) -> Term:
 def utf8(least: int, most: int) -> Term:
     """The texts of so many bytes. A state is the number of bytes so far."""
     last = least if most == UNBOUNDED else most
-    moves = [
+    transitions = [
         [
             (CharSet(span), min(size + width, last))
             for width, span in enumerate(_WIDTHS, 1)
@@ -87,4 +87,4 @@ def utf8(least: int, most: int) -> Term:
         ]
         for size in range(last + 1)
     ]
-    return terms.automaton(moves, range(least, last + 1), 0)
+    return terms.automaton(transitions, range(least, last + 1), 0)

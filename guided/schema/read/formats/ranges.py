@@ -117,17 +117,17 @@ def _multiples(step: int, places: int) -> Term:
     if step * (places + 2) > 2 * _MAX_REMAINDERS:
         raise ConstraintError("in a string, multiple_of can have about four significant digits")
     digits = [CharSet((code, code + 1)) for code in b"0123456789"]
-    moves: list[list[tuple[CharSet, int]]] = []
+    transitions: list[list[tuple[CharSet, int]]] = []
     accepting = []
     for stage in range(places + 2):
         for remainder in range(step):
             if remainder * 10 ** (places - max(stage - 1, 0)) % step == 0:
-                accepting.append(len(moves))
+                accepting.append(len(transitions))
             following = (stage + 1) * step if stage else 0
             row = [
                 (digit, following + (remainder * 10 + n) % step) for n, digit in enumerate(digits)
             ]
             if stage == 0:
                 row.append((charset.from_text("."), step + remainder))
-            moves.append(row if stage <= places else [(digits[0], len(moves))])
-    return terms.automaton(moves, accepting, 0)
+            transitions.append(row if stage <= places else [(digits[0], len(transitions))])
+    return terms.automaton(transitions, accepting, 0)

@@ -1,4 +1,4 @@
-"""How soon a pattern has more matches than a reader can refuse."""
+"""How soon a pattern has more matches than a capture has special cases."""
 
 import math
 
@@ -10,7 +10,7 @@ from guided.regex.ecma import search_term
 
 
 def characters_for(choices):
-    """The least length within which so many characters make plenty of texts."""
+    """The least length within which so many characters make `MANY_TEXTS` texts."""
     return next(n for n in range(99) if sum(choices**k for k in range(1, n + 1)) >= MANY_TEXTS)
 
 
