@@ -9,6 +9,7 @@ from weakref import ref
 from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, VocabularyError
+from guided.fsm.dfa import Dfa
 from guided.fsm.index import Index
 from guided.fsm.language import PlacesTokens
 from guided.fsm.scan.scanner import Scanner
@@ -51,16 +52,14 @@ def _new_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     unsure_ends = _check_tokens(constraint, table.scanner)
     is_spelt = table.spells_everything or constraint.always_finishes_with(table.single_bytes)
     may_get_stuck = bool(unsure_ends) or not is_spelt
-    recipe = (compile, (constraint, vocabulary))
     try:
-        return Index(
-            constraint.start, table, may_get_stuck, constraint.may_take_whole_tokens, recipe
-        )
+        dfa = Dfa(constraint.start, table, may_get_stuck, constraint.may_take_whole_tokens)
     except VocabularyError as error:
         if not unsure_ends:
             raise
         blame = _more_after(unsure_ends[0])
         raise VocabularyError(blame if is_spelt else f"{error}; or {blame}") from None
+    return Index(dfa, (compile, (constraint, vocabulary)))
 
 
 def _check_tokens(constraint: Constraint, scanner: Scanner) -> list[int | str]:

@@ -1,90 +1,25 @@
-"""The token-level FSM of one constraint on one vocabulary, built as it is visited."""
+"""The engine's public face: one constraint on one vocabulary."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from guided.errors import VocabularyError
 from guided.fsm.budget.filter import BudgetFilter
 from guided.fsm.budget.matcher import BudgetMatcher
-from guided.fsm.gaps.pruning import Pruner
-from guided.fsm.language.lexer import WholeToken
-from guided.fsm.language.parser import Edges, Fixed, ParserState
-from guided.fsm.language.threads import feed
-from guided.fsm.mask import forced
-from guided.fsm.matcher import Encode, Matcher, as_integer
-from guided.fsm.scan.token_sets import Mask
-from guided.fsm.state import TOKEN_SHIFT, DfaState, FirstState, TokenTable, find_state_mask
-from guided.util.memo import STATES, CacheAccount
-from guided.util.work import METER, STEP, metered, raise_if_limit
-
-_MOVES_PER_CHARGE = 32
-
-
-class _States(dict[Edges, DfaState]):
-    """Interned states, by their threads."""
-
-    __slots__ = ()
-
-    def clear(self) -> None:
-        # Edges lead forwards, so an early parser state that is still in use would keep alive all
-        # that came after it. Every such chain runs through the threads of these states.
-        for threads in list(self):
-            for _, parser in threads:
-                if not isinstance(parser, Fixed):
-                    parser.edges = None
-        super().clear()
+from guided.fsm.dfa import Dfa
+from guided.fsm.matcher import Matcher, as_integer
 
 
 class Index:
     """Shared by any number of sequences and threads. `guided.compile` makes one."""
 
-    def __init__(
-        self,
-        find_start: Callable[[], ParserState],
-        table: TokenTable,
-        may_get_stuck: bool,
-        may_take_whole_tokens: bool,
-        recipe: tuple[Callable[..., Index], tuple[Any, ...]],
-    ) -> None:
-        """`may_get_stuck` says that some texts cannot be finished with this vocabulary.
-
-        `recipe` is the call that makes this index, which is all that a pickle holds.
-        """
-        self._states = (_States(), _States())  # where the text cannot end, and where it can
-        self.successors: dict[int, DfaState] = {}  # by move, as `state.py` names them
-        self._account = CacheAccount(STATES)
-        self.size = len(table.scanner.tokens)
+    def __init__(self, dfa: Dfa, recipe: tuple[Callable[..., Index], tuple[Any, ...]]) -> None:
+        """`recipe` is the call that makes this index, which is all that a pickle holds."""
+        self.dfa = dfa
+        self.size = dfa.size
         self._recipe = recipe
-        self._find_start = find_start
-        self._table = table
-        self._may_take_whole_tokens = may_take_whole_tokens
-        self._has_only_text = not may_get_stuck and not may_take_whole_tokens
-        self._scanner = table.scanner
-        self._pruner = Pruner(table.speller, self._account) if may_get_stuck else None
-        # A memo like the others: parser states pile up under the start, and must go with it.
-        self._start: dict[None, DfaState] = {}
         self._filter: BudgetFilter | None = None
-        self.finished = DfaState((), True, table.eos_token_ids)
-        if may_get_stuck or table.first_scanner is not None:
-            self._check_spelling(self.start_state())
-
-    def __del__(self) -> None:
-        # Memos are what closes cycles here. Without them all is freed at once, and the garbage
-        # collector, which would otherwise take a third of the time, has little to do.
-        # `__init__` may have been interrupted, and at exit the modules are gone.
-        if hasattr(self, "_account") and sys is not None and not sys.is_finalizing():
-            for states in self._states:
-                dict.clear(states)
-            self._account.evict()
-
-    def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
-        return self._recipe
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Index:
-        return self
 
     def matcher(self, max_tokens: int | None = None) -> Matcher:
         """A matcher at the start of a new sequence.
@@ -92,158 +27,18 @@ class Index:
         With `max_tokens`, whichever allowed tokens are picked, the output is valid and has ended
         within that many. End-of-sequence counts as one.
         """
+        dfa = self.dfa
         if max_tokens is None:
-            return Matcher(self, self.start_state())
+            return Matcher(dfa, dfa.start_state(), self.matcher)
         if self._filter is None:
-            self._filter = BudgetFilter(self._table, self._account, self._pruner)
+            self._filter = BudgetFilter(dfa.table, dfa.account, dfa.pruner)
         max_tokens = as_integer(max_tokens, "max_tokens")
-        matcher = BudgetMatcher(self, self.start_state(), self._filter, max_tokens)
+        matcher = BudgetMatcher(dfa, dfa.start_state(), self.matcher, self._filter, max_tokens)
         matcher.check_budget()
         return matcher
 
-    def start_state(self) -> DfaState:
-        return self._start.get(None) or self._find_start_state()
+    def __reduce__(self) -> tuple[Callable[..., Index], tuple[Any, ...]]:
+        return self._recipe
 
-    @metered(STEP)
-    def _find_start_state(self) -> DfaState:
-        parser = self._find_start()
-        state = self._state(parser.expand(), parser.can_end)
-        if self._table.first_scanner is not None:
-            state = self._first_state(state)
-        self._account.store(self._start, None, state, 0)
-        self._account.track(parser, 0)
-        return state
-
-    def _first_state(self, start: DfaState) -> FirstState:
-        """A blank token reads no text. At most one may come, or they could go on for ever."""
-        after_blank = start
-        if self._table.strips_until_text:
-            after_blank = FirstState(start, after_blank=None)
-        if not self._has_tokens(after_blank):
-            return FirstState(start, after_blank=None)
-        return FirstState(start, after_blank)
-
-    def _has_tokens(self, state: DfaState) -> bool:
-        row, extras = state.mask or self.find_mask(state)
-        return bool(extras) or row != self._scanner.rows.empty
-
-    def _check_spelling(self, start: DfaState) -> None:
-        if not self._has_tokens(start):
-            missing = self._table.speller.missing_text(start.threads)
-            what = f"{missing!r} (U+{ord(missing):04X})" if missing else "the text"
-            raise VocabularyError(
-                f"this vocabulary cannot spell {what} where the constraint needs it, "
-                "so no output can be valid"
-            )
-
-    def find_mask(self, state: DfaState) -> Mask:
-        # Here and in `find_successor`, `metered` is written out to spare a call.
-        outer = METER.task
-        try:
-            METER.task = outer or STEP
-            mask = find_state_mask(self._table, self._pruner, state)
-            METER.task = outer
-        except BaseException as error:
-            METER.task = outer
-            raise_if_limit(error)
-            raise
-        return mask
-
-    def find_successor(self, state: DfaState, token: int) -> DfaState | None:
-        if not 0 <= token < self.size:
-            return None
-        if (self_loops := state.self_loops) is not None and self_loops[token >> 3] >> (
-            token & 7
-        ) & 1:
-            return state
-        text = self._scanner.tokens[token]
-        if text and self._has_only_text and type(state) is DfaState:  # all that `step` would do
-            outer = METER.task
-            try:
-                METER.task = outer or STEP
-                threads, can_end = feed(state.threads, text)
-                METER.task = outer
-            except BaseException as error:
-                METER.task = outer
-                raise_if_limit(error)
-                raise
-            successor = self._state(threads, can_end) if threads or can_end else None
-        else:
-            successor = None if self._is_pruned(state, token) else self.step(state, token)
-        if successor is not None:
-            successors = self.successors
-            if not len(successors) % _MOVES_PER_CHARGE:
-                self._account.track(successors, 120 * _MOVES_PER_CHARGE)
-            successors[token << TOKEN_SHIFT | state.number] = successor
-        return successor
-
-    def _is_pruned(self, state: DfaState, token: int) -> bool:
-        if self._pruner is None:
-            return False
-        row, extras = state.mask or self.find_mask(state)
-        return token not in extras and not self._scanner.rows.holds(row, token)
-
-    @metered(STEP)
-    def step(self, state: DfaState, token: int) -> DfaState | None:
-        """Where a token leads, whether or not the vocabulary can finish from there."""
-        text = self._scanner.tokens[token]
-        if type(state) is FirstState:
-            text = self._table.scanner_for(state).tokens[token]
-            if text == b"":
-                return state.after_blank
-        if not text and token in self._table.eos_token_ids:
-            return self.finished if token in state.ends else None
-        threads, can_end = feed(state.threads, text) if text else ((), False)
-        if self._may_take_whole_tokens:
-            for lexer, parser in state.threads:
-                if isinstance(lexer, WholeToken) and self._scanner.takes(lexer, token):
-                    threads += parser.expand()
-                    can_end |= parser.can_end
-            threads = tuple(dict.fromkeys(threads))
-        return self._state(threads, can_end) if threads or can_end else None
-
-    @metered(STEP)
-    def find_forced_bytes(self, state: DfaState) -> bytes:
-        return forced.forced_text(state.threads, state.can_end)[0]
-
-    @metered(STEP)
-    def find_forced_tokens(self, state: DfaState, encode: Encode | None) -> list[int]:
-        """Tokens for the forced bytes, up to where the next might be merged with what follows."""
-        text, threads = forced.forced_text(state.threads, state.can_end)
-        left = forced.settled_length(self._scanner, text, threads)
-        if not left:
-            return []
-        scanner = self._table.scanner_for(state)
-        if encode is not None:
-            tokens = list(encode(text.decode(errors="ignore")))
-        elif scanner is self._scanner:
-            tokens = forced.merged_tokens(scanner, text)
-        else:  # such a tokenizer puts a space before the text, and strips it again
-            tokens = forced.merged_tokens(self._scanner, b" " + text)
-        for count, token in enumerate(tokens):
-            left -= len(scanner.tokens[token] or b"") if 0 <= token < self.size else left + 1
-            if left < 0:
-                return tokens[:count]
-            scanner = self._scanner
-        return tokens
-
-    def _state(self, threads: Edges, can_end: bool) -> DfaState:
-        states = self._states[can_end]
-        if (known := states.get(threads)) is not None:
-            return known
-        ends = self._table.eos_token_ids if can_end else ()
-        if self._may_take_whole_tokens and not can_end:
-            ends = self._completing_ends(threads)
-        state = DfaState(threads, can_end, ends)
-        return self._account.store(states, threads, state, 800 + 100 * len(threads))
-
-    def _completing_ends(self, threads: Edges) -> tuple[int, ...]:
-        """The end tokens that the constraint names here as the last of its text."""
-        ends = {
-            token
-            for lexer, parser in threads
-            if isinstance(lexer, WholeToken)
-            for token in self._scanner.ends_of(lexer)
-            if parser.can_end
-        }
-        return tuple(ends)
+    def __deepcopy__(self, memo: dict[int, object]) -> Index:
+        return self

@@ -1,4 +1,4 @@
-"""The engine's face: one sequence's way through an index."""
+"""One sequence's way through a DFA."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import operator
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar, cast
+from typing import Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from guided.errors import GuidedError
 from guided.fsm.bitmask_view import BitmaskView
+from guided.fsm.dfa import Dfa
+from guided.fsm.mask.forced import Encode
 from guided.fsm.state import TOKEN_SHIFT, DfaState
-
-if TYPE_CHECKING:
-    from guided.fsm.index import Index
 
 # A longer rollback replays the tokens. Keeping every state would keep it from being evicted.
 _KEPT_STATES = 128
 
-Encode = Callable[[str], Iterable[int]]
+NewMatcher = Callable[[int | None], "Matcher"]
 Self = TypeVar("Self", bound="Matcher")
 
 
@@ -33,10 +32,12 @@ class Past(NamedTuple):
 class Matcher:
     """Follows one sequence. Use it from one thread at a time."""
 
-    __slots__ = ("_earlier_count", "_index", "_past", "_recent", "_state", "_tokens", "_view")
+    __slots__ = ("_dfa", "_earlier_count", "_new", "_past", "_recent", "_state", "_tokens", "_view")
 
-    def __init__(self, index: Index, state: DfaState) -> None:
-        self._index = index
+    def __init__(self, dfa: Dfa, state: DfaState, new: NewMatcher) -> None:
+        """`new` is the method that made it. It keeps the index alive, and stands for it in a pickle."""
+        self._dfa = dfa
+        self._new = new
         self._state = state
         self._past: Past | None = None
         self._earlier_count = 0  # of the tokens in `_past`
@@ -52,7 +53,7 @@ class Matcher:
     @property
     def is_finished(self) -> bool:
         """Whether end-of-sequence has come. From then on nothing else is allowed."""
-        return self._state is self._index.finished
+        return self._state is self._dfa.finished
 
     @property
     def token_count(self) -> int:
@@ -80,7 +81,7 @@ class Matcher:
         ):
             view = self._view_of(bitmask, row)
         state = self._state
-        view.fill(state.mask or self._index.find_mask(state), state.patch)
+        view.fill(state.mask or self._dfa.find_mask(state), state.patch)
 
     def _view_of(self, bitmask: Any, row: int) -> BitmaskView:
         view = self._view
@@ -89,7 +90,7 @@ class Matcher:
             or view.source is not bitmask
             or (view.address is not None and view.address != bitmask.data_ptr())
         ):
-            view = self._view = BitmaskView(bitmask, self._index.size)
+            view = self._view = BitmaskView(bitmask, self._dfa.size)
         row = as_integer(row, "row")
         if row != view.row:
             view.move_to(row)
@@ -99,8 +100,8 @@ class Matcher:
         """Take a token. If it is not allowed, return False and change nothing."""
         token = token_id if type(token_id) is int else as_integer(token_id, "token_id")
         state = self._state
-        successor = self._index.successors.get(token << TOKEN_SHIFT | state.number)
-        if successor is None and (successor := self._index.find_successor(state, token)) is None:
+        successor = self._dfa.successors.get(token << TOKEN_SHIFT | state.number)
+        if successor is None and (successor := self._dfa.find_successor(state, token)) is None:
             return False
         self._recent.append(state)
         self._tokens.append(token)
@@ -110,8 +111,8 @@ class Matcher:
     def _take(self, token: int) -> None:
         """Take a token that is known to be allowed."""
         state = self._state
-        known = self._index.successors.get(token << TOKEN_SHIFT | state.number)
-        self._state = known or cast(DfaState, self._index.step(state, token))
+        known = self._dfa.successors.get(token << TOKEN_SHIFT | state.number)
+        self._state = known or cast(DfaState, self._dfa.step(state, token))
         self._recent.append(state)
         self._tokens.append(token)
 
@@ -125,7 +126,7 @@ class Matcher:
 
     def forced_bytes(self) -> bytes:
         """The bytes that must come next, up to 1,024 of them. They may end within a character."""
-        return self._index.find_forced_bytes(self._state)
+        return self._dfa.find_forced_bytes(self._state)
 
     def forced_tokens(self, encode: Encode | None = None) -> list[int]:
         """Tokens that can be taken next without asking the model. Nothing changes.
@@ -133,7 +134,7 @@ class Matcher:
         They spell the forced bytes, less a tail that a token could merge with what follows.
         `encode` is the tokenizer's own way from text to ids, without special tokens.
         """
-        tokens = self._index.find_forced_tokens(self._state, encode)
+        tokens = self._dfa.find_forced_tokens(self._state, encode)
         return tokens[: self.count_allowed(tokens)]
 
     def rollback(self, n: int = 1) -> None:
@@ -158,7 +159,7 @@ class Matcher:
 
     def _replay(self, tokens: Iterable[int]) -> None:
         # On a matcher of its own, so that an error on the way leaves this one as it was.
-        fresh = Matcher(self._index, self._index.start_state())
+        fresh = Matcher(self._dfa, self._dfa.start_state(), self._new)
         for token in tokens:
             fresh._take(token)
         self._state, self._recent, self._tokens = fresh._state, fresh._recent, fresh._tokens
@@ -187,7 +188,7 @@ class Matcher:
         return cast(Self, twin)
 
     def _unused_twin(self) -> Matcher:
-        return Matcher(self._index, self._state)
+        return Matcher(self._dfa, self._state, self._new)
 
     __copy__ = fork
 
@@ -195,7 +196,7 @@ class Matcher:
         return self.fork()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self._index.matcher, (self.max_tokens,), (self._all_tokens(),)
+        return self._new, (self.max_tokens,), (self._all_tokens(),)
 
     def __setstate__(self, state: tuple[Iterable[int]]) -> None:
         self._replay(*state)

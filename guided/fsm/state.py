@@ -10,7 +10,8 @@ from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.gaps.search import Speller
 from guided.fsm.language.lengths import COMMON_BYTES
 from guided.fsm.language.parser import Edges
-from guided.fsm.mask.assemble import MaskTrace, assemble_mask
+from guided.fsm.mask.assemble import assemble_mask
+from guided.fsm.mask.trace import MaskTrace
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
 from guided.fsm.scan.token_sets import Mask, Patch, TokenSetUnion
 

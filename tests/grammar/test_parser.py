@@ -109,7 +109,7 @@ def test_a_long_list_stays_among_a_few_states(source):
     matcher = index.matcher()
     assert all(map(matcher.advance, b"(a,a),a," * 700 + b"a"))
     assert matcher.can_end
-    assert sum(map(len, index._states)) < 15
+    assert sum(map(len, index.dfa._states)) < 15
 
 
 def test_nesting_takes_no_recursion():

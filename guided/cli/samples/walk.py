@@ -41,7 +41,7 @@ class Walk:
         self._rng = rng
         self._matcher = alphabet.index.matcher(budget)
         self._tokens: list[int] = []
-        self._state = alphabet.index.start_state()
+        self._state = alphabet.index.dfa.start_state()
         # The threads that the walk has not yet decided against.
         self._threads, self._can_end = self._state.threads, self._state.can_end
         self._other_way: _Checkpoint | None = None
@@ -151,7 +151,7 @@ class Walk:
 
     def _take(self, token: int) -> None:
         self._matcher.advance(token)
-        self._state = cast(DfaState, self._alphabet.index.step(self._state, token))
+        self._state = cast(DfaState, self._alphabet.index.dfa.step(self._state, token))
         self._tokens.append(token)
 
     def _last_byte(self) -> bytes:

@@ -21,7 +21,8 @@ from guided.fsm.language.lexer import MAX_CHARACTER_BYTES, LexerState, WholeToke
 from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.parser import Capture, Edges, ParserState
 from guided.fsm.language.threads import feed
-from guided.fsm.mask.assemble import MaskTerm, MaskTrace, assemble_mask
+from guided.fsm.mask.assemble import assemble_mask
+from guided.fsm.mask.trace import MaskTerm, MaskTrace
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.token_groups import Group, TokensByState, tokens_by_state
 from guided.fsm.state import TokenTable
@@ -113,11 +114,11 @@ class CompletionCosts:
         if reach < math.inf:
             return reach
         key = (CompletionCosts, _uncounted(lexer), term.parser.captures and lexer)
-        known = term.node.memo.get(key)
+        known = term.frontier.memo.get(key)
         if known is None:
             lengths = [length_of(rest) for rest, _ in _rests(scanner, term)[1] if rest is not None]
             known = max(lengths, default=0) if all(map(is_sure, lengths)) else math.inf
-            scanner.account.store(term.node.memo, key, known, 200)
+            scanner.account.store(term.frontier.memo, key, known, 200)
         return cast(float, known)
 
     def by_group(self, scanner: Scanner, term: MaskTerm) -> GroupCosts:
@@ -225,13 +226,13 @@ def _rests(
     if not lexer or isinstance(lexer, WholeToken):
         grouped = TokensByState.of_whole(scanner, term.scan)
     elif isinstance(lexer, Counted) and (lexer.least or term.parser.captures):
-        grouped = tokens_by_state(scanner, term.node, lexer.base, counting=True)
+        grouped = tokens_by_state(scanner, term.frontier, lexer.base, counting=True)
         return grouped, [
             (lexer.after(cast(LexerState, group.rest), group.characters), group)
             for group in grouped.groups
         ]
     else:
-        grouped = tokens_by_state(scanner, term.node, _uncounted(lexer))
+        grouped = tokens_by_state(scanner, term.frontier, _uncounted(lexer))
     return grouped, [(group.rest, group) for group in grouped.groups]
 
 

@@ -14,7 +14,8 @@ from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language.lengths import Distances, length_of
 from guided.fsm.language.lexer import WholeToken
 from guided.fsm.language.parser import OneOfMany, ParserState
-from guided.fsm.mask.assemble import MaskTerm, MaskTrace, assemble_mask
+from guided.fsm.mask.assemble import assemble_mask
+from guided.fsm.mask.trace import MaskTerm, MaskTrace
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
 from guided.fsm.scan.token_sets import Mask
 from guided.fsm.state import DfaState, FirstState, TokenTable, find_state_mask

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 from guided.errors import BudgetError, GenerationError
 from guided.fsm.budget.completions import Completion
 from guided.fsm.budget.filter import BudgetFilter
+from guided.fsm.dfa import Dfa
 from guided.fsm.language.lengths import MAX_LENGTH
-from guided.fsm.matcher import Matcher, as_integer
+from guided.fsm.matcher import Matcher, NewMatcher, as_integer
 from guided.fsm.scan.token_sets import Mask, TokenSets
 from guided.fsm.state import DfaState
-
-if TYPE_CHECKING:
-    from guided.fsm.index import Index
 
 
 class BudgetMatcher(Matcher):
@@ -23,9 +21,14 @@ class BudgetMatcher(Matcher):
     __slots__ = ("_filter", "_max_tokens", "_room")
 
     def __init__(
-        self, index: Index, state: DfaState, budget_filter: BudgetFilter, max_tokens: int
+        self,
+        dfa: Dfa,
+        state: DfaState,
+        new: NewMatcher,
+        budget_filter: BudgetFilter,
+        max_tokens: int,
     ) -> None:
-        super().__init__(index, state)
+        super().__init__(dfa, state, new)
         self._filter = budget_filter
         self._max_tokens = max_tokens
         self._room = max_tokens - 2  # at the start: the next token and the last do not count
@@ -55,7 +58,7 @@ class BudgetMatcher(Matcher):
         mask = self._filtered_mask()
         if mask is None or not self._is_empty(mask):
             return mask is not None
-        row, extras = self._state.mask or self._index.find_mask(self._state)
+        row, extras = self._state.mask or self._dfa.find_mask(self._state)
         return {*TokenSets.tokens(row), *extras} != {self._plan().token}
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
@@ -79,7 +82,7 @@ class BudgetMatcher(Matcher):
         token = as_integer(token_id, "token_id")
         shared, extras = self._never_empty(mask)
         if token not in extras and not (
-            0 <= token < self._index.size and TokenSets.holds(shared, token)
+            0 <= token < self._dfa.size and TokenSets.holds(shared, token)
         ):
             return False
         self._take(token)
@@ -124,4 +127,4 @@ class BudgetMatcher(Matcher):
         return self.token_count + completion.count < self._max_tokens
 
     def _unused_twin(self) -> BudgetMatcher:
-        return BudgetMatcher(self._index, self._state, self._filter, self._max_tokens)
+        return BudgetMatcher(self._dfa, self._state, self._new, self._filter, self._max_tokens)

@@ -1,4 +1,20 @@
-"""The contract."""
+"""The contract: all that a front end may import from the engine. Nothing here knows of tokens.
+
+A front end describes a language over bytes with two kinds of state, both built on demand:
+
+- A `LexerState` reads one lexeme, such as a JSON string, a byte at a time. `bytes` stand for a
+  literal. The engine finds the tokens that a lexer state allows once, for all constraints.
+- A `ParserState` stands between lexemes. Each of its edges is a lexer state, with the parser state
+  that follows the lexeme.
+
+The methods of both come in three groups, which their classes label:
+
+- *Required*: `LexerState.find_transitions`, and `ParserState.find_edges` with `can_end`.
+- *For budgets*: how far the end is. The defaults work it out from the required ones.
+- *Hints*: they make masks sooner, and never change one.
+
+docs/architecture.md builds a whole front end from the required methods.
+"""
 
 from guided.fsm.language.counted import counted
 from guided.fsm.language.lengths import DOUBT, distance_of, is_sure, length_of, shortest_text
@@ -46,48 +62,19 @@ from guided.fsm.language.parser import (
 from guided.fsm.language.threads import feed
 from guided.fsm.language.words import word_lexers
 
-__all__ = [
-    "BEFORE_HOLE",
-    "DONE",
-    "DOUBT",
-    "END",
-    "MANY_TEXTS",
-    "MAX_CHARACTER_BYTES",
-    "NO_FRESH_TEXTS",
-    "UNBOUNDED",
-    "Before",
-    "Capture",
-    "Destinations",
-    "Dictionary",
-    "DistanceEdges",
-    "Edge",
-    "Edges",
-    "FilledTemplate",
-    "Fixed",
-    "Fork",
-    "FreshTexts",
-    "LexerState",
-    "Lookup",
-    "NonEmpty",
-    "OneOfMany",
-    "ParserState",
-    "PlacesTokens",
-    "Template",
-    "TokenPlace",
-    "Transitions",
-    "Union",
-    "WholeToken",
-    "any_parser_state",
-    "bits_of",
-    "counted",
-    "distance_of",
-    "feed",
-    "hole",
-    "is_sure",
-    "length_of",
-    "numbers_in",
-    "prefixed",
-    "shortest_text",
-    "without_lookups",
-    "word_lexers",
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # Enough for any language.
+    "LexerState", "Transitions", "DONE", "ParserState", "Edge", "Edges", "END", "UNBOUNDED",
+    # Ready-made states.
+    "Before", "Fixed", "Fork", "NonEmpty", "Union", "any_parser_state",
+    "counted", "prefixed", "word_lexers", "WholeToken", "PlacesTokens", "TokenPlace",
+    # Edges that lead somewhere else for each text.
+    "Capture", "Destinations", "Dictionary", "Lookup", "bits_of", "numbers_in",
+    "feed", "without_lookups",
+    # For budgets.
+    "DistanceEdges", "DOUBT", "distance_of", "is_sure", "length_of", "shortest_text",
+    "FreshTexts", "NO_FRESH_TEXTS", "MANY_TEXTS", "MAX_CHARACTER_BYTES", "OneOfMany",
+    # Hints.
+    "Template", "FilledTemplate", "hole", "BEFORE_HOLE",
 ]

@@ -13,7 +13,7 @@ from typing import cast
 
 from guided.errors import LimitError
 from guided.fsm.language.lexer import Hole, LexerState, WholeToken
-from guided.fsm.language.parser import END, ParserState, Stretch
+from guided.fsm.language.parser import END, ParserState, Span
 from guided.util.memo import AUTOMATA, STATES, CacheAccount
 
 DOUBT = 2.0**-24
@@ -115,45 +115,45 @@ class Distances:
         if distance is not None:
             return distance
         first = parser.distance_edges()
-        if len(first) == 1 and isinstance(stretch := first[0][0], (int, float)):  # the usual case
+        if len(first) == 1 and isinstance(span := first[0][0], (int, float)):  # the usual case
             then = first[0][1]
             if (beyond := 0 if then is END else known.get(then)) is not None:
-                return self._account.store(known, parser, stretch + beyond, 300)
-        # A parser state, its distance edges yet to be summed, its best sum, and the stretch in
+                return self._account.store(known, parser, span + beyond, 300)
+        # A parser state, its distance edges yet to be summed, its best sum, and the span in
         # hand.
-        waiting: list[tuple[ParserState, Iterator[tuple[Stretch, ParserState]], float, float]] = []
+        waiting: list[tuple[ParserState, Iterator[tuple[Span, ParserState]], float, float]] = []
         distance_edges, best = iter(first), math.inf
         for _ in range(_MAX_STEPS):
-            for stretch, then in distance_edges:
-                if not isinstance(stretch, (int, float)):
-                    stretch, then = self.measure(stretch, then)
+            for span, then in distance_edges:
+                if not isinstance(span, (int, float)):
+                    span, then = self.measure(span, then)
                 beyond = 0 if then is END else known.get(then)
                 if beyond is None:
-                    waiting.append((parser, distance_edges, best, stretch))
+                    waiting.append((parser, distance_edges, best, span))
                     parser, distance_edges, best = then, iter(then.distance_edges()), math.inf
                     break
-                if stretch + beyond < best:
-                    best = stretch + beyond
+                if span + beyond < best:
+                    best = span + beyond
             else:
                 beyond = self._account.store(known, parser, best, 300)
                 if not waiting:
                     return beyond
-                parser, distance_edges, best, stretch = waiting.pop()
-                best = min(best, stretch + beyond)
+                parser, distance_edges, best, span = waiting.pop()
+                best = min(best, span + beyond)
         raise LimitError(f"measuring the shortest output takes over {_MAX_STEPS:,} steps")
 
-    def measure(self, stretch: LexerState | bytes, then: ParserState) -> tuple[float, ParserState]:
+    def measure(self, span: LexerState | bytes, then: ParserState) -> tuple[float, ParserState]:
         """The length of an edge, and a parser state that tells the rest."""
-        if isinstance(stretch, Hole):
+        if isinstance(span, Hole):
             return 0, END
-        if isinstance(stretch, WholeToken):
+        if isinstance(span, WholeToken):
             if self._has_token is None:
                 return 1 + DOUBT, then
-            return 1 if self._has_token(stretch, then) else math.inf, then
+            return 1 if self._has_token(span, then) else math.inf, then
         if not then.captures:
-            return length_of(stretch), then
-        length = cast(LexerState, stretch).fresh_texts().length + 1
-        return length if length < math.inf else length_of(stretch) + DOUBT, then.default()
+            return length_of(span), then
+        length = cast(LexerState, span).fresh_texts().length + 1
+        return length if length < math.inf else length_of(span) + DOUBT, then.default()
 
 
 def distance_of(parser: ParserState) -> float:

@@ -1,4 +1,4 @@
-"""Lexer states: states of byte-level automata that are built as they are visited."""
+"""Lexer states: the states of automata over bytes, built as they are visited."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from guided.util.memo import AUTOMATA
 
 UNBOUNDED = 1 << 62
 MAX_CHARACTER_BYTES = 12  # as two escaped surrogates
-MANY_TEXTS = 1 << 24  # more texts than a capture ever awaits
+MANY_TEXTS = 1 << 24  # more than a capture ever has special cases
 
 
 class Transitions(NamedTuple):
@@ -25,7 +25,11 @@ NO_TRANSITIONS = Transitions(bytes(256), (None,))
 
 
 class FreshTexts(NamedTuple):
-    """Within how many common bytes, its delimiter aside, a lexer state has `MANY_TEXTS` distinct texts."""
+    """The length within which a lexer state has `MANY_TEXTS` texts, its delimiter aside.
+
+    For `[a-z]*"` it is 6, as 26**6 is the first power past that. So however many keys an object
+    has used, a new one takes at most 6 bytes and the quote.
+    """
 
     length: float
     reach: float  # the same, after whatever whole characters
@@ -35,9 +39,10 @@ NO_FRESH_TEXTS = FreshTexts(math.inf, math.inf)
 
 
 class LexerState:
-    """One state of an automaton over bytes. Every state can still reach an accepting one.
+    """What is left to read of a lexeme. Every state must be able to reach an accepting one.
 
-    Where a lexer state is expected, `bytes` stand for a literal: the text that is left of it.
+    Scans are remembered by identity, so reuse one object for each state. Wherever a lexer state is
+    expected, `bytes` stand for what is left of a literal.
     """
 
     __slots__ = ("accepting", "ends_character", "has_no_transitions", "length", "transitions")
@@ -46,16 +51,20 @@ class LexerState:
         self, accepting: bool, has_no_transitions: bool = False, ends_character: bool = False
     ) -> None:
         self.accepting = accepting
-        self.has_no_transitions = has_no_transitions  # known to have no moves
+        self.has_no_transitions = has_no_transitions  # a hint: False is always safe
         self.ends_character = ends_character  # arriving here adds one to a `Counted` length
         self.transitions: Transitions | None = None
         self.length: float | None = None  # kept here by `lengths.py`
 
+    # Required.
+
     def find_transitions(self) -> Transitions:
         raise NotImplementedError
 
+    # What the engine calls.
+
     def expand(self) -> Transitions:
-        """Find and keep the moves. Hot loops write `lexer.transitions or lexer.expand()`."""
+        """Find and keep the transitions. Hot loops write `lexer.transitions or lexer.expand()`."""
         transitions = self.find_transitions()
         AUTOMATA.track(self, 200 + 8 * len(transitions.targets))
         self.transitions = transitions
@@ -69,9 +78,9 @@ class LexerState:
         return targets[table[byte]]
 
     def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
-        """Read `data`, and return what is left of the lexer state if more may follow.
+        """Read `data`, and return the state after it if more may follow.
 
-        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexer state.
+        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexeme.
         """
         lexer = self
         table, targets = self.transitions or self.expand()
@@ -89,38 +98,61 @@ class LexerState:
                 ends.append(length)
         return None if lexer.has_no_transitions else lexer
 
-    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
-        """The same language as a union of (head, tail) pairs, if those scan more cheaply.
-
-        A head such as `[a-z]*` recurs in many patterns, so its scan is usually known already.
-        """
-        return ()
-
-    def approximations(self) -> tuple[LexerState, LexerState] | None:
-        """A subset and a superset that other lexer states share. If they scan alike, so does this."""
-        return None
+    # For budgets.
 
     def shortest(self) -> int:
-        """The fewest characters that complete this lexer state: exact, if it can be `Counted`."""
-        raise NotImplementedError
-
-    def fits(self, least: int, most: int) -> bool:
-        """Whether some completion has `least` to `most` characters. Only `Counted` asks."""
-        raise NotImplementedError
+        """The fewest characters that complete the lexeme. This search takes a byte for one."""
+        level: set[LexerState] = {self}
+        seen, length = set(level), 0
+        while not any(state.accepting for state in level):
+            level = {
+                target
+                for state in level
+                for target in (state.transitions or state.expand()).targets
+                if target is not None and target not in seen
+            }
+            if not level:
+                raise ValueError("a lexer state cannot reach an accepting one")
+            seen |= level
+            length += 1
+        return length
 
     def min_bytes(self) -> float | None:
         """The bytes of the shortest completion, if they are known without following it."""
         return None
 
     def max_min_bytes(self) -> float:
-        """A sure bound on the length of the shortest completion, after whatever bytes."""
+        """A bound on `min_bytes` for every state that this one leads to."""
         return math.inf
 
     def fresh_texts(self) -> FreshTexts:
-        """Asked of a capture's lexer state, whose shortest texts may all be refused."""
+        """Asked before a capture, which may refuse all the shortest texts."""
         return NO_FRESH_TEXTS
 
+    # Only for a state that `counted` wraps, whose `shortest` must also be exact in characters.
+
+    def fits(self, least: int, most: int) -> bool:
+        """Whether some completion has `least` to `most` characters."""
+        raise NotImplementedError
+
+    # Hints, which change no mask.
+
+    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
+        """The same language as a union of (head, tail) pairs, if those scan more cheaply.
+
+        `[a-z]*@x` gives `[a-z]*` and `@x`. The head recurs in many patterns, so its scan is known.
+        """
+        return ()
+
+    def approximations(self) -> tuple[LexerState, LexerState] | None:
+        """A subset and a superset that other states share. If they scan alike, so does this.
+
+        No token holds 90 words, so `(\\w+ ){0,90}` allows the tokens that `(\\w+ )*` does.
+        """
+        return None
+
     def takes_any_text(self) -> bool:
+        """Whether every text is allowed up to a capture's delimiter."""
         return False
 
 
@@ -129,9 +161,6 @@ class _Done(LexerState):
 
     def find_transitions(self) -> Transitions:
         return NO_TRANSITIONS
-
-    def shortest(self) -> int:
-        return 0
 
     def fits(self, least: int, most: int) -> bool:
         return least <= 0 <= most

@@ -1,4 +1,4 @@
-"""Parser states: the places between lexer states. They are all that a front end gives the engine."""
+"""Parser states: the points between two lexemes."""
 
 from __future__ import annotations
 
@@ -11,34 +11,39 @@ from guided.util.work import check_work
 
 Edge: TypeAlias = "tuple[LexerState | bytes, ParserState]"
 Edges: TypeAlias = "tuple[Edge, ...]"
-# A distance edge passes over a lexer state, as an edge does, or over any text of so many bytes.
-Stretch: TypeAlias = "LexerState | bytes | float"
-DistanceEdges: TypeAlias = "Sequence[tuple[Stretch, ParserState]]"
+# A distance edge passes over a lexeme, as an edge does, or over any text of so many bytes.
+Span: TypeAlias = "LexerState | bytes | float"
+DistanceEdges: TypeAlias = "Sequence[tuple[Span, ParserState]]"
+# A template, and the parser state that fills each of its holes.
+FilledTemplate: TypeAlias = "tuple[Template, Sequence[ParserState]]"
 
 # Where there are more, one step may take long enough to need watching.
 _MANY_EDGES = 64
 
 
 class ParserState:
-    """A place from which the text can be completed.
-
-    An edge always reads at least one byte. If its lexer state also matches the empty text, the
-    front end adds what lies beyond to this parser state itself. The first edge is on a short way to
-    finish: always taking it must lead to the end.
-    """
+    """A point from which the text can be completed. It knows all that follows, so needs no stack."""
 
     __slots__ = ("edges",)
 
-    can_end = False
-    captures: ClassVar[bool] = False
-    may_have_templates = False
     edges: Edges | None
 
     def __init__(self) -> None:
         self.edges = None
 
+    # Required.
+
+    can_end = False
+
     def find_edges(self) -> Edges:
+        """Each lexeme that may come next, with the state after it.
+
+        An edge reads at least one byte: if a lexeme may be empty, add the edges beyond it too.
+        Always taking the first edge must lead to the end.
+        """
         raise NotImplementedError
+
+    # What the engine calls. Only a `Capture` changes the last four.
 
     def expand(self) -> Edges:
         """Find and keep the edges. Hot loops write `parser.edges or parser.expand()`."""
@@ -47,42 +52,52 @@ class ParserState:
             edges = self.edges = self.find_edges()
         return edges
 
-    def distance_edges(self) -> DistanceEdges:
-        """Ways towards the end, the shortest among them. They must never lead in a circle.
-
-        A budget asks for them at every step, so they should skip as much as is cheaply known.
-        """
-        return ((0, END),) if self.can_end else self.expand()[:1]
+    captures: ClassVar[bool] = False
 
     def read(self, data: bytes) -> ParserState:
-        """Where an edge leads after more of its lexer state. Only a `Capture` cares."""
+        """Where an edge leads after more of its lexeme."""
         return self
 
     def finish(self, data: bytes) -> ParserState | None:
-        """Where an edge leads if `data` is the last of its lexer state."""
+        """Where an edge leads if `data` is the last of its lexeme."""
         return self
 
     def default(self) -> ParserState:
+        """Where an edge leads after a text that is no special case."""
         return self
 
+    # For budgets.
+
+    def distance_edges(self) -> DistanceEdges:
+        """Ways towards the end, the shortest among them. They must never lead in a circle.
+
+        A budget asks at every step, so skip what is cheaply known: an object that lacks only
+        `,"a":0}` gives `(7, then)`.
+        """
+        return ((0, END),) if self.can_end else self.expand()[:1]
+
+    # Hints, which change no mask.
+
+    may_have_templates = False
+
     def templates(self) -> Sequence[FilledTemplate | ParserState] | None:
-        """Pieces that together allow what this parser state does. A capture speaks for its default."""
+        """Templates and states that together allow what this does, or a capture's default does."""
         return None
 
-    def clear(self) -> None:
-        """Called on a start parser state when its index drops it. It must stay usable."""
+    def merge_key(self) -> Hashable:
+        """States with equal keys differ only in what comes later, and can be `merged`."""
+        return self
+
+    def merged(self, others: Sequence[ParserState]) -> ParserState:
+        """One state that allows whatever this one or any of `others` allows."""
+        return self
 
     def unavoidable_bytes(self) -> bytes:
         """Some bytes that every way to finish has. Without them a search can stop at once."""
         return b""
 
-    def merge_key(self) -> Hashable:
-        """Parser states with equal keys differ only in what comes later, and can be `merged`."""
-        return self
-
-    def merged(self, others: Sequence[ParserState]) -> ParserState:
-        """One parser state that allows whatever this one or any of `others` allows."""
-        return self
+    def clear(self) -> None:
+        """Break any reference cycles. Called on a start state that is dropped, but may be used."""
 
 
 class Fixed(ParserState):
@@ -124,7 +139,7 @@ class Before(ParserState):
         return self.then.expand() + own if self.optional else own
 
     def distance_edges(self) -> DistanceEdges:
-        return [(stretch, self.then) for stretch in ((0,) if self.optional else self.lexers)]
+        return [(span, self.then) for span in ((0,) if self.optional else self.lexers)]
 
 
 class Union(ParserState):
@@ -149,94 +164,6 @@ class Union(ParserState):
         return [(0, member) for member in self.members]
 
 
-def any_parser_state(parsers: Sequence[ParserState]) -> ParserState | None:
-    return Union(parsers) if len(parsers) > 1 else parsers[0] if parsers else None
-
-
-def merge_edges(edges: Sequence[Edge]) -> Edges:
-    """Merge edges that share a lexer state, or else nested ambiguity multiplies them without end."""
-    if len(edges) > _MANY_EDGES:
-        check_work()
-    groups: dict[Hashable, list[Edge]] = {}
-    for edge in edges:
-        groups.setdefault((edge[0], edge[1].merge_key()), []).append(edge)
-    return tuple(
-        (first[0], first[1].merged([parser for _, parser in others])) if others else first
-        for first, *others in groups.values()
-    )
-
-
-class OneOfMany(ParserState):
-    """In a value that has a parser state for each token, since what may follow depends on the value.
-
-    Nearly all of them can finish the way that one parser state, which they share, does.
-    """
-
-    __slots__ = ()
-
-    def way_out(self) -> tuple[bytes, ParserState]:
-        """A short end for the value, and the shared parser state after it."""
-        raise NotImplementedError
-
-    def goes_with(self, later: bytes) -> bool:
-        """Whether `later`, which finishes from the shared parser state, does so after `way_out` too."""
-        raise NotImplementedError
-
-
-class Capture(ParserState):
-    """The far end of an edge that depends on the very text of its lexer state, such as an object key.
-
-    The lexer state ends with `delimiter`. The few texts in `special_cases` each lead somewhere of
-    their own, or nowhere. All others lead to parser states that allow just what `default` allows,
-    up to the next capture. So one shared scan serves them all, and only the awaited texts cost any
-    work.
-
-    The front end sees to it that the lexer state can always be completed to a text that leads on,
-    and that the text before it splits into lexer states in one way only.
-    """
-
-    __slots__ = ()
-
-    captures = True
-    delimiter: int
-    # What the rest of a lexer state means, its delimiter included; None if it is malformed.
-    decode: Callable[[bytes], str | None]
-    pending: bytes  # read, but not yet a whole character
-
-    def special_cases(self) -> Collection[str]:
-        """The rest of each text that needs its own answer."""
-        raise NotImplementedError
-
-    def read(self, data: bytes) -> ParserState:
-        raise NotImplementedError
-
-    def finish(self, data: bytes) -> ParserState | None:
-        raise NotImplementedError
-
-    def default(self) -> ParserState:
-        raise NotImplementedError
-
-
-class Template:
-    """Without exact holes, what fills them tells only distances, and no token may go on there."""
-
-    __slots__ = ("account", "has_exact_holes", "parser", "template_masks")
-
-    def __init__(
-        self, parser: ParserState, account: CacheAccount, has_exact_holes: bool = True
-    ) -> None:
-        self.parser = parser
-        self.account = account
-        self.has_exact_holes = has_exact_holes
-        self.template_masks: dict[
-            object, object
-        ] = {}  # kept here by `mask/assemble.py`, for each exit trie
-
-
-# A template, and the parser state that fills each of its holes.
-FilledTemplate: TypeAlias = "tuple[Template, Sequence[ParserState]]"
-
-
 class Fork(Union):
     """A union that asks only once whether it can end.
 
@@ -254,3 +181,89 @@ class Fork(Union):
         if self._can_end is None:
             self._can_end = super().can_end
         return self._can_end
+
+
+def any_parser_state(parsers: Sequence[ParserState]) -> ParserState | None:
+    return Union(parsers) if len(parsers) > 1 else parsers[0] if parsers else None
+
+
+def merge_edges(edges: Sequence[Edge]) -> Edges:
+    """Merge edges that share a lexer state, or nested ambiguity multiplies them without end."""
+    if len(edges) > _MANY_EDGES:
+        check_work()
+    groups: dict[Hashable, list[Edge]] = {}
+    for edge in edges:
+        groups.setdefault((edge[0], edge[1].merge_key()), []).append(edge)
+    return tuple(
+        (first[0], first[1].merged([parser for _, parser in others])) if others else first
+        for first, *others in groups.values()
+    )
+
+
+class Capture(ParserState):
+    """The far end of an edge where what follows depends on the lexeme's text, such as a key's.
+
+    With `name` declared and `x` used, the special cases are `name`, which has a schema of its own,
+    and `x`, which leads nowhere. Every other key leads to a state that allows what `default` does,
+    up to the next capture. So one shared scan serves them all, and only special cases cost work.
+
+    The lexeme ends with `delimiter`. The front end sees to it that it can always be completed to a
+    text that leads on, and that the text before it splits into lexemes in one way only.
+    """
+
+    __slots__ = ()
+
+    captures = True
+    delimiter: int
+    # What the rest of a lexeme means, its delimiter included; None if it is malformed.
+    decode: Callable[[bytes], str | None]
+    pending: bytes  # read, but not yet a whole character
+
+    def special_cases(self) -> Collection[str]:
+        """What is left to read of each text that needs its own answer."""
+        raise NotImplementedError
+
+    def read(self, data: bytes) -> ParserState:
+        raise NotImplementedError
+
+    def finish(self, data: bytes) -> ParserState | None:
+        raise NotImplementedError
+
+    def default(self) -> ParserState:
+        raise NotImplementedError
+
+
+class Template:
+    """A parser state cut loose from what follows it, with a numbered `Hole` for each way out.
+
+    The tokens that can begin a JSON value are the same in every context, until one runs past the
+    value's end, as `[],` does. So they are found once, and only such tokens go on into the real
+    context. Without exact holes, what fills them tells only distances, and no token may go there.
+    """
+
+    __slots__ = ("account", "has_exact_holes", "masks", "parser")
+
+    def __init__(
+        self, parser: ParserState, account: CacheAccount, has_exact_holes: bool = True
+    ) -> None:
+        self.parser = parser
+        self.account = account
+        self.has_exact_holes = has_exact_holes
+        self.masks: dict[object, object] = {}  # kept here by `mask/templates.py`
+
+
+class OneOfMany(ParserState):
+    """For budgets: within a value that has a state for each token, as a unique number has.
+
+    Nearly all such states can finish the way that one shared state does, which is worked out once.
+    """
+
+    __slots__ = ()
+
+    def way_out(self) -> tuple[bytes, ParserState]:
+        """A short end for the value, and the shared state after it."""
+        raise NotImplementedError
+
+    def goes_with(self, later: bytes) -> bool:
+        """Whether `later`, which finishes from the shared state, does so after `way_out` too."""
+        raise NotImplementedError

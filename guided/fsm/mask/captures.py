@@ -1,4 +1,7 @@
-"""Finds the tokens that complete one of the texts that a `Capture` awaits."""
+"""Corrects the scan of a capture, for the few tokens that complete one of its special cases.
+
+After `{"x": 1, "x`, a key may go on as any string does, but no token may close it there.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from guided.fsm.language.lexer import LexerState
-from guided.fsm.language.parser import Capture
+from guided.fsm.language.parser import END, Capture, Edges
+from guided.fsm.language.threads import feed
+from guided.fsm.mask.trace import MaskTermFields, MaskTrace
 from guided.fsm.scan.scanner import Frontier, Scan, Scanner
 
 
@@ -19,19 +24,58 @@ class CaptureEnd(NamedTuple):
     scan: Scan
 
 
-def set_apart(
-    scanner: Scanner, node: Frontier, lexer: LexerState, capture: Capture, scan: Scan
+def split_scan(
+    scanner: Scanner,
+    threads: Edges,
+    whole: MaskTermFields,
+    trace: MaskTrace | None,
+    verdicts: dict[int, bool],
+) -> list[MaskTermFields]:
+    """One term for the default, and one for each special case that some token completes.
+
+    `verdicts` has the tokens that were fed to `threads` by themselves, for other captures' sake.
+    """
+    frontier, lexer, capture, scan, is_assumed = whole
+    assert isinstance(capture, Capture) and isinstance(lexer, LexerState)
+    terms: list[MaskTermFields] = []
+    if is_assumed:  # as in `a":1,"a"`, only the text of the first capture can settle the second
+        if lexer.takes_any_text() and (trace is None or trace.uses_templates):
+            inside, unsettled = _without_ends(scanner, frontier, capture, scan)
+            terms.append((frontier, lexer, capture, inside, True))
+        else:
+            unsettled = scanner.trie.tokens_below(frontier.array())
+        for token in unsettled:
+            if token not in verdicts:
+                verdicts[token] = any(feed(threads, scanner.tokens[token] or b""))
+        allowed = [token for token in unsettled if verdicts[token]]
+        return [
+            *terms,
+            (frontier, None, END, scanner.pack(allowed, []) if threads else scan, False),
+        ]
+    rest, capture_ends = _without_special_cases(scanner, frontier, lexer, capture, scan)
+    if not capture_ends:
+        return [whole]
+    terms.append((frontier, lexer, capture, rest, False))
+    for end in capture_ends:
+        reached = capture.finish(end.text)
+        if reached is not None:
+            terms.append((frontier, b"", reached, end.scan, False))
+    return terms
+
+
+def _without_special_cases(
+    scanner: Scanner, frontier: Frontier, lexer: LexerState, capture: Capture, scan: Scan
 ) -> tuple[Scan, list[CaptureEnd]]:
-    """Split `scan` into the closings that `capture` awaits, and all the rest."""
+    """`scan` less the tokens that complete a special case, and those by the text that does."""
     special_cases = capture.special_cases()
     if not special_cases:
         return scan, []
-    by_meaning = _capture_ends(scanner, node, capture)
+    by_meaning = _capture_ends(scanner, frontier, capture)
     if by_meaning.keys().isdisjoint(special_cases):
         return scan, []
     meanings = by_meaning.keys() & special_cases
     key = (scan, lexer, capture.pending, frozenset(meanings))
-    known: tuple[Scan, list[CaptureEnd]] | None = node.memo.get(key)
+    known: tuple[Scan, list[CaptureEnd]] | None = frontier.memo.get(key)
     if known is not None:
         return known
     capture_ends = [
@@ -42,23 +86,23 @@ def set_apart(
     ]
     if capture_ends:
         scan = scanner.without(scan, [member for each in capture_ends for member in each.members])
-    scanner.account.store(node.memo, key, (scan, capture_ends), 600)
+    scanner.account.store(frontier.memo, key, (scan, capture_ends), 600)
     return scan, capture_ends
 
 
-def set_all_apart(
-    scanner: Scanner, node: Frontier, capture: Capture, scan: Scan
+def _without_ends(
+    scanner: Scanner, frontier: Frontier, capture: Capture, scan: Scan
 ) -> tuple[Scan, list[int]]:
-    """The tokens of `scan` that do not reach the delimiter, and all those below `node` that do."""
+    """The tokens of `scan` that do not reach the delimiter, and all those below `frontier` that do."""
     key = (scan, capture.decode, capture.pending)
-    known: tuple[Scan, list[int]] | None = node.memo.get(key)
+    known: tuple[Scan, list[int]] | None = frontier.memo.get(key)
     if known is None:
-        by_meaning = _capture_ends(scanner, node, capture).values()
+        by_meaning = _capture_ends(scanner, frontier, capture).values()
         members = [member for texts in by_meaning for each in texts.values() for member in each]
         nodes = np.array(members, dtype=np.intp)
         tokens = [*scanner.trie.tokens_at(nodes).tolist(), *scanner.trie.tokens_below(nodes)]
         known = (scanner.without(scan, members) if members else scan, tokens)
-        scanner.account.store(node.memo, key, known, 600 + 40 * len(tokens))
+        scanner.account.store(frontier.memo, key, known, 600 + 40 * len(tokens))
     return known
 
 
@@ -69,16 +113,16 @@ def _completes(lexer: LexerState, text: bytes) -> bool:
 
 
 def _capture_ends(
-    scanner: Scanner, node: Frontier, capture: Capture
+    scanner: Scanner, frontier: Frontier, capture: Capture
 ) -> dict[str, dict[bytes, list[int]]]:
-    """Every way in which a token below `node` reaches the delimiter, by what it then means."""
+    """Every way in which a token below `frontier` reaches the delimiter, by what it then means."""
     key = (capture.decode, capture.pending)
-    known: dict[str, dict[bytes, list[int]]] | None = node.memo.get(key)
+    known: dict[str, dict[bytes, list[int]]] | None = frontier.memo.get(key)
     if known is not None:
         return known
     labels, paths = scanner.trie.labels, scanner.trie.paths_to(capture.delimiter)
     found: dict[str, dict[bytes, list[int]]] = {}
-    pending = [(member, b"") for member in node.array().tolist()]
+    pending = [(member, b"") for member in frontier.array().tolist()]
     while pending:
         parent, before = pending.pop()
         for child in paths.get(parent, ()):
@@ -88,5 +132,5 @@ def _capture_ends(
                 meaning = capture.decode(capture.pending + text)
                 if meaning is not None:
                     found.setdefault(meaning, {}).setdefault(text, []).append(child)
-    scanner.account.store(node.memo, key, found, 200 + 400 * len(found))
+    scanner.account.store(frontier.memo, key, found, 200 + 400 * len(found))
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 
 from guided.fsm.language.lexer import WholeToken
 from guided.fsm.language.parser import Edges
@@ -13,6 +14,7 @@ from guided.fsm.scan.trie import ROOT, Trie
 
 # A longer run is given a piece at a time.
 MAX_FORCED_BYTES = 1024
+Encode = Callable[[str], Iterable[int]]
 _THREE_DIGITS = re.compile(rb"([0-9]{1,3})")
 
 
@@ -51,7 +53,7 @@ def settled_length(scanner: Scanner, text: bytes, threads: Edges) -> int:
     trie = scanner.trie
     for start in range(max(len(text) - int(trie.heights[ROOT]), 0), len(text)):
         if (node := trie.find(text[start:])) >= 0 and trie.heights[node]:
-            pieces = assemble_mask(scanner, threads, None, (scanner.node_of([node]), False))
+            pieces = assemble_mask(scanner, threads, None, (scanner.frontier_of([node]), False))
             (row, extras), _ = scanner.rows.combine(pieces)
             if extras or row != scanner.rows.empty:
                 return start

@@ -82,53 +82,57 @@ class Scanner:
         self.account = CacheAccount(SCANS)
         self.rows = TokenSets(len(tokens), self.account)
         self.root = Frontier((ROOT,))
-        self._nodes: dict[Hashable, Frontier] = {}
+        self._frontiers: dict[Hashable, Frontier] = {}
         self._small_scans: dict[tuple[int, ...], Scan] = {}
 
-    def scan(self, node: Frontier, lexer: LexerState | bytes, depth: int = 0) -> Scan:
-        """Hot loops write `node.scans.get(lexer) or scanner.scan(node, lexer)`."""
-        scan = node.scans.get(lexer)
+    def scan(self, frontier: Frontier, lexer: LexerState | bytes, depth: int = 0) -> Scan:
+        """Hot loops write `frontier.scans.get(lexer) or scanner.scan(frontier, lexer)`."""
+        scan = frontier.scans.get(lexer)
         if scan is not None:
             return scan
         cost = 300
         if isinstance(lexer, bytes):
-            scan = self.pack(*walk.follow(self.trie, node.branches or self.branches(node), lexer))
+            scan = self.pack(
+                *walk.follow(self.trie, frontier.branches or self.branches(frontier), lexer)
+            )
             cost += len(lexer)
         elif isinstance(lexer, Hole):
-            is_shut = lexer.barred and not bytes(self.branches(node)).translate(None, lexer.barred)
+            is_shut = lexer.barred and not bytes(self.branches(frontier)).translate(
+                None, lexer.barred
+            )
             scan = NO_TOKENS if is_shut else AT_HOLE
         elif isinstance(lexer, Words):
-            scan = self.pack(*walk.walk_words(self.trie, node.array().tolist(), lexer))
+            scan = self.pack(*walk.walk_words(self.trie, frontier.array().tolist(), lexer))
             cost += 60 * (lexer.stop - lexer.start)  # the memo keeps the words alive
         elif isinstance(lexer, Entries):
             # It has no exit, since what follows depends on the word: `assemble_mask` sees to that.
-            tokens = self.entry_tokens(node, lexer)
+            tokens = self.entry_tokens(frontier, lexer)
             row, few = tokens.allowed(lexer.words, self.rows)
             scan = Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
         elif isinstance(lexer, WholeToken):
-            scan = self._scan_whole_token(lexer) if node is self.root else NO_TOKENS
-        elif lexer.transitions is not None and not self._may_enter(node, lexer):
+            scan = self._scan_whole_token(lexer) if frontier is self.root else NO_TOKENS
+        elif lexer.transitions is not None and not self._may_enter(frontier, lexer):
             scan = NO_TOKENS
         elif isinstance(lexer, Counted):
-            scan = self._scan_counted(node, lexer)
+            scan = self._scan_counted(frontier, lexer)
         elif (
-            node is not self.root
+            frontier is not self.root
             and lexer.transitions is not None
-            and (found := self._walk(node, lexer))
+            and (found := self._walk(frontier, lexer))
         ):
             scan = found
         elif depth < _MAX_DEPTH and (parts := lexer.parts()):
-            scan = self._scan_parts(node, parts, depth + 1)
+            scan = self._scan_parts(frontier, parts, depth + 1)
         else:
-            scan = self._scan_automaton(node, lexer, depth + 1)
-        return self.account.store(node.scans, lexer, scan, cost)
+            scan = self._scan_automaton(frontier, lexer, depth + 1)
+        return self.account.store(frontier.scans, lexer, scan, cost)
 
-    def entry_tokens(self, node: Frontier, entries: Entries) -> EntryTokens:
+    def entry_tokens(self, frontier: Frontier, entries: Entries) -> EntryTokens:
         key = (entries.dictionary, entries.start, entries.depth)
-        tokens: EntryTokens | None = node.memo.get(key)
+        tokens: EntryTokens | None = frontier.memo.get(key)
         if tokens is None:
-            tokens = EntryTokens(self.trie, node.array().tolist(), entries)
-            self.account.store(node.memo, key, tokens, tokens.cost)
+            tokens = EntryTokens(self.trie, frontier.array().tolist(), entries)
+            self.account.store(frontier.memo, key, tokens, tokens.cost)
         return tokens
 
     def ids_of(self, token: int | str) -> list[int]:
@@ -166,50 +170,50 @@ class Scanner:
             return Scan(self.rows.of(list(ids)), (), None)
         return Scan(None, tuple(ids), None) if ids else NO_TOKENS
 
-    def branches(self, node: Frontier) -> walk.Branches:
-        """Hot loops write `node.branches or scanner.branches(node)`."""
-        if (known := node.branches) is not None:
+    def branches(self, frontier: Frontier) -> walk.Branches:
+        """Hot loops write `frontier.branches or scanner.branches(frontier)`."""
+        if (known := frontier.branches) is not None:
             return known
-        branches = node.branches = walk.branches_of(self.trie, node.members)
-        self.account.track(node, sum(250 + 16 * len(each) for each in branches.values()))
+        branches = frontier.branches = walk.branches_of(self.trie, frontier.members)
+        self.account.track(frontier, sum(250 + 16 * len(each) for each in branches.values()))
         return branches
 
-    def _may_enter(self, node: Frontier, lexer: LexerState) -> bool:
+    def _may_enter(self, frontier: Frontier, lexer: LexerState) -> bool:
         table, _ = lexer.transitions or lexer.expand()
-        return any(bytes(node.branches or self.branches(node)).translate(table))
+        return any(bytes(frontier.branches or self.branches(frontier)).translate(table))
 
-    def _walk(self, node: Frontier, lexer: LexerState) -> Scan | None:
-        found = walk.walk_narrow(self.trie, node.branches or self.branches(node), lexer)
+    def _walk(self, frontier: Frontier, lexer: LexerState) -> Scan | None:
+        found = walk.walk_narrow(self.trie, frontier.branches or self.branches(frontier), lexer)
         return None if found is None else self.pack(*found)
 
-    def _scan_automaton(self, node: Frontier, lexer: LexerState, depth: int) -> Scan:
-        if (found := self._walk(node, lexer)) is not None:
+    def _scan_automaton(self, frontier: Frontier, lexer: LexerState, depth: int) -> Scan:
+        if (found := self._walk(frontier, lexer)) is not None:
             return found
         if depth < _MAX_DEPTH and (approximations := lexer.approximations()):
-            lower, upper = (self.scan(node, each, depth) for each in approximations)
+            lower, upper = (self.scan(frontier, each, depth) for each in approximations)
             if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
                 return upper
-        if pieces := self._pieces(node):
+        if pieces := self._pieces(frontier):
             return self._union([], [self.scan(piece, lexer) for piece in pieces])
-        swept = sweep(self.trie, node.array(), lexer)
+        swept = sweep(self.trie, frontier.array(), lexer)
         tokens, entries = swept.token_entries()
         states = swept.states.take(entries)
         scan = self._pack_chosen(tokens, states >= FIRST_LIVE, swept.exits())
-        may_stay = tokens is None and node is self.root and swept.always_stops_when_complete()
+        may_stay = tokens is None and frontier is self.root and swept.always_stops_when_complete()
         if may_stay and (stays := states == FIRST_LIVE).any():
             scan.self_loops = (lexer, np.packbits(stays, bitorder="little").tobytes())
             self.account.spent += len(stays) // 8
         return scan
 
-    def _pieces(self, node: Frontier) -> list[Frontier]:
-        """A node's heavy members, each by itself, and the others. None, if that is all it is."""
-        members = node.array()
+    def _pieces(self, frontier: Frontier) -> list[Frontier]:
+        """A frontier's heavy members, each by itself, and the others. None, if that is all it is."""
+        members = frontier.array()
         heavy = self.trie.heavy_among(members) if len(members) > 1 else []
         if not heavy:
             return []
         light = members[~np.isin(members, heavy)]
-        return [self.node_of([each]) for each in heavy] + (
-            [self.node_of(light)] if len(light) else []
+        return [self.frontier_of([each]) for each in heavy] + (
+            [self.frontier_of(light)] if len(light) else []
         )
 
     def _pack_chosen(
@@ -218,32 +222,32 @@ class Scanner:
         if tokens is not None:
             return self.pack(tokens[chosen], exits)
         row = self.rows.of_flags(chosen)
-        exit_ = self.node_of(exits) if len(exits) else None
+        exit_ = self.frontier_of(exits) if len(exits) else None
         return Scan(None if row == self.rows.empty else row, (), exit_)
 
-    def _scan_counted(self, node: Frontier, lexer: Counted) -> Scan:
-        buckets = node.memo.get(lexer.base)
+    def _scan_counted(self, frontier: Frontier, lexer: Counted) -> Scan:
+        buckets = frontier.memo.get(lexer.base)
         if not isinstance(buckets, LengthBuckets):
-            if pieces := self._pieces(node):
+            if pieces := self._pieces(frontier):
                 return self._union([], [self.scan(piece, lexer) for piece in pieces])
-            buckets = LengthBuckets(sweep(self.trie, node.array(), lexer.base))
-            self.account.store(node.memo, lexer.base, buckets, buckets.cost)
+            buckets = LengthBuckets(sweep(self.trie, frontier.array(), lexer.base))
+            self.account.store(frontier.memo, lexer.base, buckets, buckets.cost)
         key = (buckets, buckets.key(lexer.least, lexer.most))
-        scan = node.memo.get(key)
+        scan = frontier.memo.get(key)
         if not isinstance(scan, Scan):
             scan = self._pack_chosen(buckets.tokens, *buckets.cut(lexer.least, lexer.most))
-            self.account.store(node.memo, key, scan, 500)
+            self.account.store(frontier.memo, key, scan, 500)
         return scan
 
     def _scan_parts(
         self,
-        node: Frontier,
+        frontier: Frontier,
         parts: Sequence[tuple[LexerState | bytes, LexerState | bytes]],
         depth: int,
     ) -> Scan:
         inner, last = [], []
         for head, tail in parts:
-            scan = self.scan(node, head, depth)
+            scan = self.scan(frontier, head, depth)
             if tail == b"":
                 last.append(scan)
                 continue
@@ -251,7 +255,7 @@ class Scanner:
             if isinstance(tail, LexerState) and tail.accepting:
                 last.append(scan)
             if isinstance(head, LexerState) and head.accepting:
-                last.append(self.scan(node, tail, depth))
+                last.append(self.scan(frontier, tail, depth))
             if scan.exit is not None:
                 last.append(self.scan(scan.exit, tail, depth))
         return self._union(inner, last)
@@ -272,13 +276,16 @@ class Scanner:
         return Scan(self.rows.union(rows) if rows else None, few, exit_)
 
     def _joined(self, nodes: tuple[Frontier, ...]) -> Frontier:
-        return self._nodes.get(nodes) or self.account.store(
-            self._nodes, nodes, self.node_of(np.concatenate([each.array() for each in nodes])), 200
+        return self._frontiers.get(nodes) or self.account.store(
+            self._frontiers,
+            nodes,
+            self.frontier_of(np.concatenate([each.array() for each in nodes])),
+            200,
         )
 
     def pack(self, tokens: list[int] | Indices, exits: list[int] | Indices) -> Scan:
         """A scan of tokens as the trie holds them, and of exits in any order."""
-        exit_ = self.node_of(exits) if len(exits) else None
+        exit_ = self.frontier_of(exits) if len(exits) else None
         tokens = self.with_duplicates(tokens)
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
@@ -302,7 +309,7 @@ class Scanner:
         others = [twin for token in twinned for twin in duplicate_ids[token]]
         return np.concatenate((tokens, np.array(others, dtype=np.intp)))
 
-    def node_of(self, exits: list[int] | Indices) -> Frontier:
+    def frontier_of(self, exits: list[int] | Indices) -> Frontier:
         """Interned, so that lexer states that end in the same places share all that comes after."""
         members: tuple[int, ...] | Indices
         key: Hashable
@@ -312,8 +319,8 @@ class Scanner:
             ordered = np.sort(np.asarray(exits, dtype=np.intp))
             key = ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))].tobytes()
             members = np.frombuffer(key, dtype=np.intp)
-        return self._nodes.get(key) or self.account.store(
-            self._nodes, key, Frontier(members), 400 + 8 * len(members)
+        return self._frontiers.get(key) or self.account.store(
+            self._frontiers, key, Frontier(members), 400 + 8 * len(members)
         )
 
     def reached(self, members: list[int]) -> Scan:
@@ -329,6 +336,6 @@ class Scanner:
         exit_ = scan.exit
         if exit_ is not None:
             exits = np.setdiff1d(exit_.array(), members)
-            exit_ = self.node_of(exits) if len(exits) else None
+            exit_ = self.frontier_of(exits) if len(exits) else None
         row = scan.row and self.rows.changed(scan.row, dict.fromkeys(tokens, False))
         return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)

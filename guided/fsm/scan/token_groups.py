@@ -47,24 +47,24 @@ class TokensByState:
 
 
 def tokens_by_state(
-    scanner: Scanner, node: Frontier, lexer: LexerState | bytes, counting: bool = False
+    scanner: Scanner, frontier: Frontier, lexer: LexerState | bytes, counting: bool = False
 ) -> TokensByState:
     key = (TokensByState, lexer, counting)
-    grouped = node.memo.get(key)
+    grouped = frontier.memo.get(key)
     if not isinstance(grouped, TokensByState):
         if isinstance(lexer, bytes):
-            grouped = _followed(scanner, node, lexer)
+            grouped = _followed(scanner, frontier, lexer)
         else:
-            grouped = _swept(scanner, node, lexer, counting)
+            grouped = _swept(scanner, frontier, lexer, counting)
         cost = sum(300 + group.tokens.nbytes for group in grouped.groups) + grouped.crossing.nbytes
-        scanner.account.store(node.memo, key, grouped, 500 + cost)
+        scanner.account.store(frontier.memo, key, grouped, 500 + cost)
     return grouped
 
 
-def _followed(scanner: Scanner, node: Frontier, literal: bytes) -> TokensByState:
+def _followed(scanner: Scanner, frontier: Frontier, literal: bytes) -> TokensByState:
     trie = scanner.trie
     find, first_child, token_at = trie.labels.find, trie.first_child, trie.token
-    nodes: list[int] = node.array().tolist()
+    nodes: list[int] = frontier.array().tolist()
     groups = []
     for length, byte in enumerate(literal, 1):
         children = [find(byte, first_child[each], first_child[each + 1]) for each in nodes]
@@ -76,8 +76,10 @@ def _followed(scanner: Scanner, node: Frontier, literal: bytes) -> TokensByState
     return TokensByState(scanner, groups, np.array(nodes, dtype=np.intp))
 
 
-def _swept(scanner: Scanner, node: Frontier, lexer: LexerState, counting: bool) -> TokensByState:
-    swept = sweep(scanner.trie, node.array(), lexer)
+def _swept(
+    scanner: Scanner, frontier: Frontier, lexer: LexerState, counting: bool
+) -> TokensByState:
+    swept = sweep(scanner.trie, frontier.array(), lexer)
     lexers = swept.automaton.lexers
     tokens, entries = swept.token_entries()
     keys = swept.states.take(entries)
