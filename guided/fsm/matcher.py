@@ -35,7 +35,7 @@ class Matcher:
     __slots__ = ("_dfa", "_earlier_count", "_new", "_past", "_recent", "_state", "_tokens", "_view")
 
     def __init__(self, dfa: Dfa, state: DfaState, new: NewMatcher) -> None:
-        """`new` is the method that made it. It keeps the index alive, and stands for it in a pickle."""
+        """`new` is `Index.matcher`. It keeps the index alive, and stands for it in a pickle."""
         self._dfa = dfa
         self._new = new
         self._state = state

@@ -29,9 +29,8 @@ class Pool:
         """The memos of a `dependant` keep what these hold alive, and so must go with them."""
         self._share = share
         self._dependant = dependant
-        self._accounts: OrderedDict[ref[CacheAccount], None] = (
-            OrderedDict()
-        )  # the last to grow is last
+        # The last to grow is last.
+        self._accounts: OrderedDict[ref[CacheAccount], None] = OrderedDict()
         self._estimate = 0  # of their sum, which is taken only when this gets too high
         # They empty caches that no account counts, but that keep the same objects alive.
         self.cleaners: list[Callable[[], None]] = []

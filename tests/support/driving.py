@@ -7,9 +7,10 @@ import numpy as np
 from llama_models.llama3.tokenizer import Tokenizer
 
 import guided
+from guided.fsm.mask.plain import plain_mask
 from reference import Reference
 
-# Tokens that run across lexer states and through characters, as few real ones do but any may.
+# Tokens that run across lexemes and through characters, as few real ones do but any may.
 AWKWARD_TOKENS = [
     *rb"""{" {"a {"a" {"a": {"": {} [] [[ ]] }} }] ]} [{ [{" },{" "} "] "," ",\n ": ":" ":{" ":[
     "" """.split(),
@@ -104,6 +105,8 @@ def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False)
         assert len(choices), f"dead end after {text_of(tokens, vocabulary)!r}"
         if reference:
             assert set(choices.tolist()) == reference.allowed(), text_of(tokens, vocabulary)
+            plain = plain_mask(vocabulary.table.scanner, tuple(reference.threads))
+            assert plain == set(choices.tolist()).difference(vocabulary.eos_token_ids)
         if matcher.can_end and rng.random() < 0.3:
             return tokens
         # Uniform choices would hardly ever leave a string.

@@ -39,10 +39,10 @@ class GroupCosts(NamedTuple):
 class CompletionCosts:
     """Three answers, each closer and dearer than the last. All rest on a known completion."""
 
-    def __init__(self, table: TokenTable, distances: Distances, routes: Completions) -> None:
+    def __init__(self, table: TokenTable, distances: Distances, completions: Completions) -> None:
         self._table = table
         self._distances = distances
-        self._completions = routes
+        self._completions = completions
 
     def of_trace(self, scanner: Scanner, trace: MaskTrace) -> float:
         """A bound in bytes for a whole mask."""
@@ -58,8 +58,7 @@ class CompletionCosts:
             elif parser.captures:
                 reach = self._reach(scanner, MaskTerm._make(term))
                 parser = parser.default()
-            # A scan may serve several lexer states, but nearly always it is the one that it served
-            # last.
+            # A scan may serve several lexer states, but nearly always the same as last time.
             elif (known := scan.reach) is not None and known[0] is lexer:
                 reach = known[1]
             else:
@@ -89,7 +88,7 @@ class CompletionCosts:
         return bound if is_sure(bound) else math.inf
 
     def in_tokens(self, scanner: Scanner, term: MaskTerm) -> float:
-        """A bound for the whole term that counts the tokens beyond its lexer state."""
+        """A bound for the whole term that counts the tokens beyond its lexeme."""
         reach = self._reach(scanner, term)
         return (
             reach + max(completion.count for completion in self._completions_after(term))
@@ -98,7 +97,7 @@ class CompletionCosts:
         )
 
     def _reach(self, scanner: Scanner, term: MaskTerm) -> float:
-        """The most bytes that the term's lexer state may need after any of its tokens."""
+        """The most bytes that the term's lexeme may need after any of its tokens."""
         lexer = term.lexer
         if lexer is None or not self._table.has_common_bytes:
             return math.inf
@@ -148,7 +147,7 @@ class CompletionCosts:
         )
 
     def _spare_bytes(self, lexer: LexerState, capture: Capture, special_cases: int) -> float:
-        """Enough to get past the awaited texts: of one completion more, not all can be awaited."""
+        """Enough to get past the special cases: of one text more, not all can be special."""
         scanner = self._table.scanner
         key = (
             distinct_texts,

@@ -36,7 +36,7 @@ class BudgetMask(NamedTuple):
 
 
 class _TermCosts:
-    """A term of a mask, with what has been worked out about its needs so far."""
+    """A term of a mask, with what has been worked out about its costs so far."""
 
     __slots__ = ("by_group", "by_token", "in_bytes", "in_tokens", "term")
 
@@ -241,10 +241,10 @@ class BudgetFilter:
     def promise(self, state: DfaState, token: int) -> Completion:
         """The completion for the sake of which `token` was allowed in `state`."""
         scanner: Scanner = self._table.scanner_for(state)
-        builder = [
+        promised = [
             completion
             for priced in self._price(state)
             if scanner.rows.holds(scanner.row_of(priced.term.scan), token)
             for completion in self._costs.promised_after(scanner, priced.term, state.threads, token)
         ]
-        return reduce(shorter, builder, NO_WAY)
+        return reduce(shorter, promised, NO_WAY)

@@ -40,7 +40,7 @@ class Pruner:
         return verdict
 
     def find_mask(self, scanner: Scanner, threads: Edges) -> Mask:
-        """Tokens that stay inside a lexer state are judged by the group, and the others one by one."""
+        """Tokens that stay inside a lexeme are judged by the group, and others one by one."""
         rows: list[bytes] = []
         tokens: list[int] = []
         for thread in without_lookups(threads):

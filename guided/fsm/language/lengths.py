@@ -1,4 +1,4 @@
-"""How many bytes it takes to finish a lexer state.
+"""How many bytes it takes to finish a lexeme, or the whole text.
 
 A length is *sure* if it is a whole number: a completion that short exists, and has only bytes that
 every byte-level vocabulary holds. Any other has `DOUBT` added, which sums and minima then carry
@@ -74,12 +74,12 @@ def length_of(lexer: LexerState | bytes) -> float:
 def best_step(lexer: LexerState) -> tuple[int, LexerState]:
     """The byte that brings a lexer state nearest to its end, and what is then left."""
     table, targets = lexer.transitions or lexer.expand()
-    transitions = PREFERRED_BYTES.translate(table)
+    moves = PREFERRED_BYTES.translate(table)
     *_, rank, rest = min(
         # Within a character, `shortest` still counts it.
         (target.shortest() + target.ends_character, not target.ends_character, rank, target)
         for move, target in enumerate(targets)
-        if target is not None and (rank := transitions.find(move)) >= 0
+        if target is not None and (rank := moves.find(move)) >= 0
     )
     return PREFERRED_BYTES[rank], rest
 
@@ -99,7 +99,7 @@ _MAX_STEPS = 1_000_000
 
 
 class Distances:
-    """Sums the distance edges of parser states. A distance is sure or in doubt, as in `lengths.py`."""
+    """The bytes from each parser state to the end: the least sum of its distance edges."""
 
     def __init__(
         self, account: CacheAccount, has_token: Callable[[WholeToken, ParserState], bool] | None
@@ -119,8 +119,7 @@ class Distances:
             then = first[0][1]
             if (beyond := 0 if then is END else known.get(then)) is not None:
                 return self._account.store(known, parser, span + beyond, 300)
-        # A parser state, its distance edges yet to be summed, its best sum, and the span in
-        # hand.
+        # A parser state, its distance edges yet to be summed, its best sum, and the span in hand.
         waiting: list[tuple[ParserState, Iterator[tuple[Span, ParserState]], float, float]] = []
         distance_edges, best = iter(first), math.inf
         for _ in range(_MAX_STEPS):

@@ -34,58 +34,58 @@ class NonEmpty:
 
 
 class _Within(ParserState):
-    __slots__ = ("inner", "term")
+    __slots__ = ("inner", "part")
 
-    def __init__(self, inner: ParserState, term: NonEmpty) -> None:
+    def __init__(self, inner: ParserState, part: NonEmpty) -> None:
         self.edges = None
         self.inner = inner
-        self.term = term
+        self.part = part
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
-        return self.inner.can_end and self.term.then.can_end
+        return self.inner.can_end and self.part.then.can_end
 
     def find_edges(self) -> Edges:
-        leaving = self.term.then.expand() if self.inner.can_end else ()
-        return leaving + self.term.edges_from(self.inner)
+        leaving = self.part.then.expand() if self.inner.can_end else ()
+        return leaving + self.part.edges_from(self.inner)
 
     def distance_edges(self) -> DistanceEdges:
         if self.inner is END:
-            return ((0, self.term.then),)
-        return [(stretch, self.term.wrap(then)) for stretch, then in self.inner.distance_edges()]
+            return ((0, self.part.then),)
+        return [(span, self.part.wrap(then)) for span, then in self.inner.distance_edges()]
 
 
 class _DestinationsWithin(Destinations):
-    __slots__ = ("inner", "term")
+    __slots__ = ("inner", "part")
 
-    def __init__(self, inner: Destinations, term: NonEmpty) -> None:
+    def __init__(self, inner: Destinations, part: NonEmpty) -> None:
         self.inner = inner
-        self.term = term
+        self.part = part
 
     def after_word(self, number: int) -> ParserState:
-        return self.term.wrap(self.inner.after_word(number))
+        return self.part.wrap(self.inner.after_word(number))
 
     def farthest(self) -> ParserState:
-        return self.term.wrap(self.inner.farthest())
+        return self.part.wrap(self.inner.farthest())
 
 
 class _CaptureWithin(Capture):
-    __slots__ = ("decode", "delimiter", "inner", "pending", "term")
+    __slots__ = ("decode", "delimiter", "inner", "part", "pending")
 
-    def __init__(self, inner: Capture, term: NonEmpty) -> None:
+    def __init__(self, inner: Capture, part: NonEmpty) -> None:
         self.inner = inner
-        self.term = term
+        self.part = part
         self.delimiter, self.decode, self.pending = inner.delimiter, inner.decode, inner.pending
 
     def special_cases(self) -> Collection[str]:
         return self.inner.special_cases()
 
     def read(self, data: bytes) -> ParserState:
-        return self.term.wrap(self.inner.read(data))
+        return self.part.wrap(self.inner.read(data))
 
     def finish(self, data: bytes) -> ParserState | None:
         reached = self.inner.finish(data)
-        return reached and self.term.wrap(reached)
+        return reached and self.part.wrap(reached)
 
     def default(self) -> ParserState:
-        return self.term.wrap(self.inner.default())
+        return self.part.wrap(self.inner.default())

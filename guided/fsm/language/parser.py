@@ -22,7 +22,7 @@ _MANY_EDGES = 64
 
 
 class ParserState:
-    """A point from which the text can be completed. It knows all that follows, so needs no stack."""
+    """A point from which the text can be completed. It holds all that follows it."""
 
     __slots__ = ("edges",)
 

@@ -93,7 +93,7 @@ def _without_special_cases(
 def _without_ends(
     scanner: Scanner, frontier: Frontier, capture: Capture, scan: Scan
 ) -> tuple[Scan, list[int]]:
-    """The tokens of `scan` that do not reach the delimiter, and all those below `frontier` that do."""
+    """The tokens of `scan` that stop short of the delimiter, and all that reach it."""
     key = (scan, capture.decode, capture.pending)
     known: tuple[Scan, list[int]] | None = frontier.memo.get(key)
     if known is None:

@@ -9,7 +9,7 @@ from guided.fsm.language.parser import FilledTemplate, ParserState
 from guided.fsm.scan.scanner import Frontier, Scan
 from guided.fsm.scan.token_sets import TokenSetUnion
 
-# An exit trie, and whether its tokens are *assumed*: they have passed a capture by its default.
+# A frontier, and whether its tokens are *assumed*: they have passed a capture by its default.
 Arrival: TypeAlias = tuple[Frontier, bool]
 
 
@@ -28,7 +28,7 @@ MaskTermFields: TypeAlias = tuple[Frontier, LexerState | bytes | None, ParserSta
 
 
 class TemplateMask:
-    """What a template allows below one exit trie, and where tokens reach its holes."""
+    """What a template allows below one frontier, and where tokens reach its holes."""
 
     __slots__ = ("arrival", "cost", "holes", "pieces")
 

@@ -1,4 +1,8 @@
-"""One sweep of a lexer state, cut to any bounds on its length."""
+"""One sweep of a lexer state, cut to any bounds on its length.
+
+`[a-z]{0,5}` and `[a-z]{0,200}` share the sweep of `[a-z]*`. Each keeps the tokens that are short
+enough for it.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ class LengthBuckets:
 
         self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
-        # With an upper bound of at least this, every token below an exit is inside the lexer state.
+        # With an upper bound of at least this, every token below an exit is inside the lexeme.
         needs = self._exit_counts + sweep.trie.heights.take(self._exits) + shortest.max()
         self._exit_needs = np.where(
             sweep.leaks(self._exits), UNBOUNDED, np.minimum(needs, self._ceiling)
@@ -54,7 +58,7 @@ class LengthBuckets:
         return fitting, min(least, self._ceiling + 1), min(most, self._ceiling)
 
     def cut(self, least: int, most: int) -> tuple[NDArray[np.bool_], Indices]:
-        """Which of `tokens` stay inside the bounded lexer state, and the nodes where others leave it."""
+        """Which of `tokens` stay inside the bounded lexeme, and its exits."""
         is_fitting = np.zeros(self._key_count, dtype=np.bool_)
         is_fitting[self._groups] = self._fitting_groups(least, most)
         most = min(most, self._ceiling)

@@ -29,7 +29,7 @@ _MAX_DEPTH = 16
 
 
 class Frontier:
-    """Several trie nodes as one: the root, or an *exit trie*, where tokens ran past a lexer state."""
+    """The trie nodes that a scan starts from: the root, or the exits of an earlier scan."""
 
     __slots__ = ("branches", "members", "memo", "scans")
 
@@ -47,7 +47,11 @@ class Frontier:
 
 
 class Scan:
-    """The tokens that stay inside a lexer state (`row` and `few`), and where others run past its end."""
+    """The tokens that stay inside a lexeme (`row` and `few`), and where others run past its end.
+
+    With the tokens `1`, `12` and `1,`, the scan of `[0-9]+` holds the first two. Its `exit` is the
+    trie node of `1`, below which the comma waits for the next lexeme.
+    """
 
     __slots__ = ("exit", "few", "pieces", "reach", "row", "self_loops")
 
@@ -57,8 +61,7 @@ class Scan:
         self.pieces: TokenSetUnion = few if row is None else (row, *few)
         self.exit = exit_
         self.reach: tuple[object, float] | None = None  # kept here by `budget/costs.py`
-        # If known, a lexer state that has this scan, and a bit for each token that leaves it as it
-        # is.
+        # If known, a lexer state that has this scan, and a bit for each token that loops on it.
         self.self_loops: tuple[LexerState, bytes] | None = None
 
 
@@ -206,7 +209,7 @@ class Scanner:
         return scan
 
     def _pieces(self, frontier: Frontier) -> list[Frontier]:
-        """A frontier's heavy members, each by itself, and the others. None, if that is all it is."""
+        """Split off the heavy members, whose scans other frontiers share. Empty if it has none."""
         members = frontier.array()
         heavy = self.trie.heavy_among(members) if len(members) > 1 else []
         if not heavy:
@@ -310,7 +313,7 @@ class Scanner:
         return np.concatenate((tokens, np.array(others, dtype=np.intp)))
 
     def frontier_of(self, exits: list[int] | Indices) -> Frontier:
-        """Interned, so that lexer states that end in the same places share all that comes after."""
+        """Interned, so that lexemes that end in the same places share all that comes after."""
         members: tuple[int, ...] | Indices
         key: Hashable
         if len(exits) <= _MAX_PYTHON_MEMBERS:
@@ -324,7 +327,7 @@ class Scanner:
         )
 
     def reached(self, members: list[int]) -> Scan:
-        """The scan of a lexer state that ends at the trie nodes `members`."""
+        """The scan of a lexeme that ends at the trie nodes `members`."""
         return self._arrive(np.array(members, dtype=np.intp))
 
     def _arrive(self, nodes: Indices) -> Scan:

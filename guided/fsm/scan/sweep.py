@@ -26,7 +26,7 @@ _MAX_MENDS = 8
 
 
 class Automaton:
-    """A lexer state's moves as a table, filled only as far as the trie leads into it."""
+    """A lexer's transitions as a table, filled only as far as the trie leads into it."""
 
     def __init__(self, lexer: LexerState) -> None:
         self.lexers = [lexer] * (FIRST_LIVE + 1)  # by number
@@ -66,7 +66,7 @@ class Automaton:
 
 
 class Sweep(ABC):
-    """The state that a lexer state is in at each *entry*: a trie node below one of the starts.
+    """The lexer state at each *entry*: a trie node below one of the starts.
 
     States under `FIRST_LIVE` are dead.
     """
@@ -94,7 +94,7 @@ class Sweep(ABC):
         """For each entry, the characters completed on the way to it."""
 
     def completions(self) -> tuple[Indices, Indices]:
-        """The nodes where the lexer state is complete, and the entry of each."""
+        """The nodes where the lexeme is complete, and the entry of each."""
         accepting = self.automaton.flags("accepting")
         (numbers,) = accepting.nonzero()
         if len(numbers) == 1:
@@ -111,7 +111,7 @@ class Sweep(ABC):
         return all(each.has_no_transitions for each in self.automaton.lexers if each.accepting)
 
     def leaks(self, nodes: Indices) -> NDArray[np.bool_]:
-        """Of some nodes where the lexer state is complete, those above a token that is not inside it."""
+        """Of some nodes where the lexeme is complete, those above a token that is not inside."""
         if self.always_stops_when_complete():
             return np.ones(len(nodes), dtype=np.bool_)
         return self.trie.at_or_above(self.stops()).take(nodes)

@@ -1,4 +1,4 @@
-"""The tokens that stay inside a lexer state, grouped by what they leave of it."""
+"""The tokens that stay inside a lexeme, grouped by what they leave of it."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class TokensByState:
     def __init__(self, scanner: Scanner, groups: list[Group], crossing: Indices) -> None:
         self._scanner = scanner
         self.groups = groups
-        self.crossing = crossing  # the trie nodes where the lexer state is complete
+        self.crossing = crossing  # the trie nodes where the lexeme is complete
         self._rows: dict[tuple[bool, ...], bytes] = {}
 
     @classmethod

@@ -74,6 +74,11 @@ _LEADS_TO_DETAIL = b"\\%\xc2\xe0\xe1\xe2\xe3\xed\xef\xf0\xf4"
 
 
 class ClassTrie(FlatTrie):
+    """The trie with each class of bytes as one label, so that `cat` and `dog` share a node.
+
+    It has about an eighth of the nodes, and serves lexer states that treat all letters alike.
+    """
+
     def __init__(self, trie: FlatTrie) -> None:
         class_label = np.arange(256)
         class_number = np.full(256, -1)

@@ -1,8 +1,7 @@
 """Walks the trie in Python, which is quickest while a lexer state allows few tokens.
 
 Each walk starts from the `branches` of some trie nodes: their children, by label. It gives the
-tokens that stay inside the lexer state, and the nodes where it is complete and longer tokens run
-on.
+tokens that stay inside the lexeme, and the nodes where it is complete and longer tokens run on.
 """
 
 from __future__ import annotations
@@ -114,10 +113,10 @@ def walk_narrow(trie: Trie, branches: Branches, lexer: LexerState) -> Walk | Non
             return None
         table, targets = lexer.transitions or lexer.expand()
         # The live children are found by searching bytes, which skips the dead ones at C speed.
-        transitions = labels[first:stop].translate(table)
+        moves = labels[first:stop].translate(table)
         offset, grown = -1, len(pending)
-        for move in transitions.translate(None, b"\0"):
-            offset = transitions.find(move, offset + 1)
+        for move in moves.translate(None, b"\0"):
+            offset = moves.find(move, offset + 1)
             if (target := targets[move]) is not None:
                 pending.append((first + offset, target))
         if len(pending) - grown < stop - first:
