@@ -12,7 +12,7 @@ from guided.fsm.language.lengths import COMMON_BYTES
 from guided.fsm.language.parser import Edges
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTrace
-from guided.fsm.scan.scanner import NO_TOKENS, Scanner
+from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.token_sets import Mask, Patch, TokenSetUnion
 
 # `token << TOKEN_SHIFT | state.number` names a move. A dictionary of moves in each state would
@@ -115,24 +115,13 @@ def find_state_mask(
             assemble_mask(scanner, threads, trace)
         row, extras = pruner.find_mask(scanner, threads)
         pieces = (row, *extras)
-    elif len(threads) == 1 and not threads[0][1].captures:
-        lexer, parser = threads[0]
-        scan = scanner.root.scans.get(lexer) or scanner.scan(scanner.root, lexer)
-        if scan.exit is None:  # as within a key: the scan is all there is to it
-            pieces = scan.pieces
-            if trace is not None and scan is not NO_TOKENS:
-                trace.terms.append((scanner.root, lexer, parser, scan, False))
-        else:
-            pieces = assemble_mask(scanner, threads, trace)
-        if (
-            scan.self_loops
-            and scan.self_loops[0] is lexer
-            and not textless
-            and scanner is table.scanner
-        ):
-            state.self_loops = scan.self_loops[1]
     else:
         pieces = assemble_mask(scanner, threads, trace)
+        if len(threads) == 1 and not textless and scanner is table.scanner:
+            lexer, parser = threads[0]
+            loops = scanner.scan(scanner.root, lexer).self_loops
+            if loops and loops[0] is lexer and not parser.captures:
+                state.self_loops = loops[1]
     mask, state.patch = scanner.rows.combine(pieces + textless)
     state.mask = mask
     return mask

@@ -176,11 +176,6 @@ class BudgetFilter:
                 rows += [term.scan.row] if term.scan.row else []
                 extras += term.scan.few
                 return
-            # All its tokens end a single byte, so no group of them can need less.
-            is_one_byte = isinstance(term.lexer, bytes) and len(term.lexer) == 1
-            if is_one_byte and not term.is_assumed and priced.in_tokens != math.inf:
-                fit.is_whole = False
-                return
         own = scanner.row_of(term.scan)
         unsettled = own
         if term.lexer is not None:

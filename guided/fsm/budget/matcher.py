@@ -62,22 +62,13 @@ class BudgetMatcher(Matcher):
         return {*TokenSets.tokens(row), *extras} != {self._plan().token}
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
-        # Here and in `advance`, the test for ample room is written out to spare a call.
-        ample = self._state.ample_room
-        is_ample = (
-            ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
-        )
-        if is_ample or (mask := self._filtered_mask()) is None:
+        if (mask := self._filtered_mask()) is None:
             Matcher.fill_bitmask(self, bitmask, row)
         else:
             self._view_of(bitmask, row).fill(self._never_empty(mask))
 
     def advance(self, token_id: SupportsIndex) -> bool:
-        ample = self._state.ample_room
-        is_ample = (
-            ample is not None and ample + len(self._tokens) + self._earlier_count <= self._room
-        )
-        if is_ample or (mask := self._filtered_mask()) is None:
+        if (mask := self._filtered_mask()) is None:
             return Matcher.advance(self, token_id)
         token = as_integer(token_id, "token_id")
         shared, extras = self._never_empty(mask)

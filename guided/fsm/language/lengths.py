@@ -114,14 +114,9 @@ class Distances:
         distance = 0 if parser is END else known.get(parser)
         if distance is not None:
             return distance
-        first = parser.distance_edges()
-        if len(first) == 1 and isinstance(span := first[0][0], (int, float)):  # the usual case
-            then = first[0][1]
-            if (beyond := 0 if then is END else known.get(then)) is not None:
-                return self._account.store(known, parser, span + beyond, 300)
         # A parser state, its distance edges yet to be summed, its best sum, and the span in hand.
         waiting: list[tuple[ParserState, Iterator[tuple[Span, ParserState]], float, float]] = []
-        distance_edges, best = iter(first), math.inf
+        distance_edges, best = iter(parser.distance_edges()), math.inf
         for _ in range(_MAX_STEPS):
             for span, then in distance_edges:
                 if not isinstance(span, (int, float)):

@@ -182,15 +182,6 @@ class Prefixed(LexerState):
     def find_transitions(self) -> Transitions:
         return Transitions(bytes(self.byte) + b"\1" + bytes(255 - self.byte), (None, self.rest))
 
-    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
-        if data[0] != self.byte:
-            return None
-        rest_ends = [0] if self.rest.accepting else []
-        left = self.rest.feed(data[1:], rest_ends)
-        for length in rest_ends:
-            ends.append(length + 1)
-        return left
-
     def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
         return ((bytes([self.byte]), self.rest),)
 

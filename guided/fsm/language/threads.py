@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from itertools import chain
 from typing import TypeVar
 
-from guided.fsm.language.lexer import LexerState
 from guided.fsm.language.parser import Edge, Edges, merge_edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
@@ -18,35 +17,6 @@ Key = TypeVar("Key", bound=Hashable)
 def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
     ends: list[int] = []
-    # Most of the time there is one way on, which needs none of the books kept further down.
-    while len(threads) == 1:
-        lexer, parser = threads[0]
-        rest: LexerState | bytes | None
-        if isinstance(lexer, bytes):
-            length = len(lexer)
-            if not data.startswith(lexer):
-                rest = lexer[len(data) :]
-                return ((rest, parser),) if lexer.startswith(data) else (), False
-        else:
-            rest = lexer.feed(data, ends)
-            if not ends:
-                if rest is None:
-                    return (), False
-                return ((rest, parser.read(data) if parser.captures else parser),), False
-            length = ends.pop()
-            if ends or (rest is not None and (parser.captures or length < len(data))):
-                ends.clear()
-                break
-            if rest is not None:
-                return ((rest, parser), *(parser.edges or parser.expand())), parser.can_end
-            if parser.captures:
-                if (reached := parser.finish(data[:length])) is None:
-                    return (), False
-                parser = reached
-        threads = parser.edges or parser.expand()
-        if length == len(data):
-            return threads, parser.can_end
-        data = data[length:]
     left: list[Edge] = []
     can_end = False
     pending: list[tuple[bytes, Edges]] = []

@@ -19,9 +19,6 @@ from guided.fsm.mask.trace import Arrival, MaskTrace
 from guided.fsm.scan.scanner import AT_HOLE, NO_TOKENS, Frontier, Scanner
 from guided.fsm.scan.token_sets import TokenSetUnion
 
-# Up to this many threads are quicker to scan than to take from a template.
-_FEW_THREADS = 4
-
 
 def assemble_mask(
     scanner: Scanner, threads: Edges, trace: MaskTrace | None, start: Arrival | None = None
@@ -35,11 +32,6 @@ def assemble_mask(
     seen: set[tuple[Arrival, ParserState]] | None = None
     verdicts: dict[int, bool] = {}
     crowd = MERGE_ABOVE
-    if len(threads) > _FEW_THREADS:
-        # After a colon, say, there is the space that may follow, and all that may follow that.
-        parser = threads[0][1]
-        if parser.may_have_templates and threads[1:] == parser.edges:
-            edges, templated = threads[:1], [((frontier, assumed), parser)]
     while True:
         scans = frontier.scans
         for lexer, parser in edges:

@@ -9,9 +9,6 @@ from guided.fsm.mask.trace import Arrival, MaskTrace, TemplateMask
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.token_sets import TokenSetUnion
 
-# A template mask with more has them combined, which drops repeats.
-_MAX_PIECES = 32
-
 # `assemble_mask`, which is handed down so that the imports go one way.
 Assemble = Callable[[Scanner, Edges, MaskTrace, Arrival], TokenSetUnion]
 
@@ -60,9 +57,6 @@ def _find_mask(
     pieces = assemble(scanner, template.parser.expand(), trace, arrival)
     if None in [term[1] for term in trace.terms] or (trace.holes and not template.has_exact_holes):
         return template.account.store(template.masks, arrival, True, 200)
-    if len(pieces) > _MAX_PIECES:
-        (row, extras), _ = scanner.rows.combine(pieces)
-        pieces = (row, *extras)
     mask = TemplateMask(arrival, pieces, tuple(trace.holes))
     cost = 400 + 8 * len(pieces) + 150 * len(mask.holes)
     return template.account.store(template.masks, arrival, mask, cost)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,6 @@ class Scanner:
         self.rows = TokenSets(len(tokens), self.account)
         self.root = Frontier((ROOT,))
         self._frontiers: dict[Hashable, Frontier] = {}
-        self._small_scans: dict[tuple[int, ...], Scan] = {}
 
     def scan(self, frontier: Frontier, lexer: LexerState | bytes, depth: int = 0) -> Scan:
         """Hot loops write `frontier.scans.get(lexer) or scanner.scan(frontier, lexer)`."""
@@ -95,40 +94,42 @@ class Scanner:
             return scan
         cost = 300
         if isinstance(lexer, bytes):
-            scan = self.pack(
-                *walk.follow(self.trie, frontier.branches or self.branches(frontier), lexer)
-            )
+            branches = frontier.branches or self.branches(frontier)
+            scan = self.pack(*walk.follow(self.trie, branches, lexer))
             cost += len(lexer)
-        elif isinstance(lexer, Hole):
-            is_shut = lexer.barred and not bytes(self.branches(frontier)).translate(
-                None, lexer.barred
-            )
-            scan = NO_TOKENS if is_shut else AT_HOLE
-        elif isinstance(lexer, Words):
-            scan = self.pack(*walk.walk_words(self.trie, frontier.array().tolist(), lexer))
-            cost += 60 * (lexer.stop - lexer.start)  # the memo keeps the words alive
-        elif isinstance(lexer, Entries):
-            # It has no exit, since what follows depends on the word: `assemble_mask` sees to that.
-            tokens = self.entry_tokens(frontier, lexer)
-            row, few = tokens.allowed(lexer.words, self.rows)
-            scan = Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
-        elif isinstance(lexer, WholeToken):
-            scan = self._scan_whole_token(lexer) if frontier is self.root else NO_TOKENS
-        elif lexer.transitions is not None and not self._may_enter(frontier, lexer):
-            scan = NO_TOKENS
-        elif isinstance(lexer, Counted):
-            scan = self._scan_counted(frontier, lexer)
-        elif (
-            frontier is not self.root
-            and lexer.transitions is not None
-            and (found := self._walk(frontier, lexer))
-        ):
-            scan = found
-        elif depth < _MAX_DEPTH and (parts := lexer.parts()):
-            scan = self._scan_parts(frontier, parts, depth + 1)
+        elif (method := _METHODS.get(type(lexer))) is not None:
+            scan = method(self, frontier, lexer)
         else:
             scan = self._scan_automaton(frontier, lexer, depth + 1)
         return self.account.store(frontier.scans, lexer, scan, cost)
+
+    def _scan_automaton(self, frontier: Frontier, lexer: LexerState, depth: int) -> Scan:
+        """The first way that applies, from the cheapest to a sweep, which always does."""
+        if self._is_shut(frontier, lexer):
+            return NO_TOKENS
+        if depth <= _MAX_DEPTH and (parts := lexer.parts()):
+            return self._scan_parts(frontier, parts, depth)
+        if found := walk.walk_narrow(self.trie, self.branches(frontier), lexer):
+            return self.pack(*found)
+        if depth <= _MAX_DEPTH and (approximations := lexer.approximations()):
+            lower, upper = (self.scan(frontier, each, depth) for each in approximations)
+            if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
+                return upper
+        return self._sweep(frontier, lexer)
+
+    def _scan_hole(self, frontier: Frontier, hole: Hole) -> Scan:
+        is_shut = hole.barred and not bytes(self.branches(frontier)).translate(None, hole.barred)
+        return NO_TOKENS if is_shut else AT_HOLE
+
+    def _scan_words(self, frontier: Frontier, words: Words) -> Scan:
+        self.account.spent += 60 * (words.stop - words.start)  # the memo keeps them alive
+        return self.pack(*walk.walk_words(self.trie, frontier.array().tolist(), words))
+
+    def _scan_entries(self, frontier: Frontier, entries: Entries) -> Scan:
+        """It has no exit, since what follows depends on the word: `assemble_mask` sees to that."""
+        tokens = self.entry_tokens(frontier, entries)
+        row, few = tokens.allowed(entries.words, self.rows)
+        return Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
 
     def entry_tokens(self, frontier: Frontier, entries: Entries) -> EntryTokens:
         key = (entries.dictionary, entries.start, entries.depth)
@@ -164,7 +165,9 @@ class Scanner:
             return ()
         return tuple(token for name, token in self.ends.items() if name in lexer.tokens)
 
-    def _scan_whole_token(self, lexer: WholeToken) -> Scan:
+    def _scan_whole_token(self, frontier: Frontier, lexer: WholeToken) -> Scan:
+        if frontier is not self.root:
+            return NO_TOKENS
         ids = {number for token in lexer.tokens for number in self.ids_of(token)}
         if lexer.negated:
             real = {number for number, text in enumerate(self.tokens) if text}
@@ -181,23 +184,12 @@ class Scanner:
         self.account.track(frontier, sum(250 + 16 * len(each) for each in branches.values()))
         return branches
 
-    def _may_enter(self, frontier: Frontier, lexer: LexerState) -> bool:
-        table, _ = lexer.transitions or lexer.expand()
-        return any(bytes(frontier.branches or self.branches(frontier)).translate(table))
+    def _is_shut(self, frontier: Frontier, lexer: LexerState) -> bool:
+        """Whether no token can begin the lexeme here. It is not worth finding transitions for."""
+        known = lexer.transitions
+        return known is not None and not any(bytes(self.branches(frontier)).translate(known.table))
 
-    def _walk(self, frontier: Frontier, lexer: LexerState) -> Scan | None:
-        found = walk.walk_narrow(self.trie, frontier.branches or self.branches(frontier), lexer)
-        return None if found is None else self.pack(*found)
-
-    def _scan_automaton(self, frontier: Frontier, lexer: LexerState, depth: int) -> Scan:
-        if (found := self._walk(frontier, lexer)) is not None:
-            return found
-        if depth < _MAX_DEPTH and (approximations := lexer.approximations()):
-            lower, upper = (self.scan(frontier, each, depth) for each in approximations)
-            if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
-                return upper
-        if pieces := self._pieces(frontier):
-            return self._union([], [self.scan(piece, lexer) for piece in pieces])
+    def _sweep(self, frontier: Frontier, lexer: LexerState) -> Scan:
         swept = sweep(self.trie, frontier.array(), lexer)
         tokens, entries = swept.token_entries()
         states = swept.states.take(entries)
@@ -207,17 +199,6 @@ class Scanner:
             scan.self_loops = (lexer, np.packbits(stays, bitorder="little").tobytes())
             self.account.spent += len(stays) // 8
         return scan
-
-    def _pieces(self, frontier: Frontier) -> list[Frontier]:
-        """Split off the heavy members, whose scans other frontiers share. Empty if it has none."""
-        members = frontier.array()
-        heavy = self.trie.heavy_among(members) if len(members) > 1 else []
-        if not heavy:
-            return []
-        light = members[~np.isin(members, heavy)]
-        return [self.frontier_of([each]) for each in heavy] + (
-            [self.frontier_of(light)] if len(light) else []
-        )
 
     def _pack_chosen(
         self, tokens: Indices | None, chosen: NDArray[np.bool_], exits: Indices
@@ -231,8 +212,8 @@ class Scanner:
     def _scan_counted(self, frontier: Frontier, lexer: Counted) -> Scan:
         buckets = frontier.memo.get(lexer.base)
         if not isinstance(buckets, LengthBuckets):
-            if pieces := self._pieces(frontier):
-                return self._union([], [self.scan(piece, lexer) for piece in pieces])
+            if self._is_shut(frontier, lexer):
+                return NO_TOKENS
             buckets = LengthBuckets(sweep(self.trie, frontier.array(), lexer.base))
             self.account.store(frontier.memo, lexer.base, buckets, buckets.cost)
         key = (buckets, buckets.key(lexer.least, lexer.most))
@@ -293,14 +274,7 @@ class Scanner:
         if len(tokens) > _MAX_FEW:
             return Scan(self.rows.of(tokens), (), exit_)
         few = tuple(tokens if isinstance(tokens, list) else tokens.tolist())
-        if exit_ is not None:
-            return Scan(None, few, exit_)
-        if not few:
-            return NO_TOKENS
-        # Most literals allow what some other does, and each scan is work for the collector.
-        return self._small_scans.get(few) or self.account.store(
-            self._small_scans, few, Scan(None, few, None), 100
-        )
+        return Scan(None, few, exit_) if few or exit_ is not None else NO_TOKENS
 
     def with_duplicates(self, tokens: list[int] | Indices) -> list[int] | Indices:
         duplicate_ids = self.trie.duplicate_ids
@@ -342,3 +316,13 @@ class Scanner:
             exit_ = self.frontier_of(exits) if len(exits) else None
         row = scan.row and self.rows.changed(scan.row, dict.fromkeys(tokens, False))
         return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)
+
+
+# The lexer states that have a scan of their own. Any other is taken as a plain automaton.
+_METHODS: dict[type, Callable[[Scanner, Frontier, Any], Scan]] = {
+    Counted: Scanner._scan_counted,
+    Entries: Scanner._scan_entries,
+    Hole: Scanner._scan_hole,
+    WholeToken: Scanner._scan_whole_token,
+    Words: Scanner._scan_words,
+}

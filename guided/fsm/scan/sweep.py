@@ -20,9 +20,6 @@ FIRST_LIVE = 2
 _UNKNOWN = -1
 # With more live nodes than this in a level, it is quicker to take every node than to pick them.
 _MAX_SPARSE_WIDTH = 1500
-# Past this many bytes, nearly all tokens are runs of one byte.
-_LONG_TOKEN = 24
-_MAX_MENDS = 8
 
 
 class Automaton:
@@ -183,8 +180,6 @@ class _Dense(Sweep):
         codes[start] = FIRST_LIVE << 8
         self._levels = levels = tree.levels_below(start)
         for depth, level in enumerate(levels):
-            if depth == _LONG_TOKEN and self._settle_long_tokens(codes):
-                break
             cells = codes.take(parents[level])
             if depth % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
                 self._levels = levels[:depth]
@@ -194,23 +189,6 @@ class _Dense(Sweep):
         codes[start] = _DEAD
         codes >>= 8
         self.states = codes
-
-    def _settle_long_tokens(self, codes: Numbers) -> bool:
-        """Long tokens are mostly runs, along which the state stays. So guess that, and mend it.
-
-        It spares a hundred levels of a few nodes each. False if the guess was far off.
-        """
-        nodes, anchors = self._tree.nodes_past(self._start, _LONG_TOKEN)
-        parents, labels = self._tree.parent_array.take(nodes), self._tree.label_array.take(nodes)
-        guess = codes.take(anchors)
-        for _ in range(_MAX_MENDS):
-            codes[nodes] = guess
-            mended = self.automaton.follow(codes.take(parents) + labels)
-            if (mended == guess).all():
-                return True
-            guess = mended
-        codes[nodes] = _DEAD
-        return False
 
     def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
         (nodes,) = chosen.nonzero()

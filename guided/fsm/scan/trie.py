@@ -32,7 +32,6 @@ class FlatTrie:
         self.first_child = self.first_child_array.data
         self.node_array = token_nodes
         self._levels: dict[int, list[slice]] = {}
-        self._past: dict[tuple[int, int], tuple[Indices, Indices]] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,17 +46,6 @@ class FlatTrie:
                 start, stop = first_child[start], first_child[stop]
             self._levels[node] = levels
         return self._levels[node]
-
-    def nodes_past(self, node: int, depth: int) -> tuple[Indices, Indices]:
-        """The nodes more than `depth` levels below `node`, and the ancestor of each at `depth`."""
-        if (node, depth) not in self._past:
-            levels = self.levels_below(node)[depth:]
-            ancestors = np.arange(len(self))
-            for level in levels:
-                ancestors[level] = ancestors.take(self.parent_array[level])
-            nodes = np.concatenate([np.arange(level.start, level.stop) for level in levels])
-            self._past[node, depth] = (nodes, ancestors.take(nodes))
-        return self._past[node, depth]
 
 
 # Each range of bytes is folded into its first. The last three are parts of UTF-8 characters.
@@ -172,11 +160,6 @@ class Trie(FlatTrie):
     def is_heavy(self, node: int) -> bool:
         """Whether a good part of the trie is below `node`, as below the root and a space."""
         return node in self._heavy
-
-    def heavy_among(self, nodes: Indices) -> list[int]:
-        """`nodes` are sorted, and the heavy ones are near the root."""
-        near = nodes[: nodes.searchsorted(max(self._heavy, default=ROOT), side="right")]
-        return [node for node in near.tolist() if node in self._heavy]
 
     def children(self, nodes: Indices) -> tuple[Indices, Indices]:
         """The children of all `nodes`, in order, and the place in `nodes` of each one's parent."""

@@ -39,18 +39,14 @@ _ANY_KEY = string_lexer(ANY_TEXT)
 
 
 class ObjectFrame(Frame[Objects]):
-    __slots__ = ("_ordered_edges", "after_free_key", "plan")
+    __slots__ = ("after_free_key", "plan")
 
     closer = b"}"
 
     def prepare(self) -> None:
         self.plan = plan_of(self.shape)
-        self._ordered_edges: dict[int, Edges] = {}
         # If any key may come with any value: what follows one.
         self.after_free_key: tuple[FilledTemplate] | None = None
-
-    def clear(self) -> None:
-        self._ordered_edges.clear()
 
     def opening_edges(self) -> list[Edge]:
         start = self.plan.start
@@ -80,20 +76,11 @@ class ObjectFrame(Frame[Objects]):
             spellings = string_spellings(plan.keys[number]) if members else ()
             after = self.after_key(members, seen)
             return tuple([(text, after) for text in spellings])
-        # Until an unordered key has come, what follows a key is the same wherever it comes.
-        is_shared = number < plan.ordered_count and not progress.used and seen is None
-        if is_shared and (edges := self._ordered_edges.get(number)) is not None:
-            return edges
         spellings, schema = plan.spelt_keys.get(number) or _spelt_key(plan, number)
         after = AfterKey(self, plan.after_named(progress, number), seen, schema)
-        edges = (
-            ((spellings[0], after),)
-            if len(spellings) == 1
-            else tuple([(text, after) for text in spellings])
-        )
-        if is_shared:
-            self._ordered_edges[number] = edges
-        return edges
+        if len(spellings) == 1:
+            return ((spellings[0], after),)
+        return tuple([(text, after) for text in spellings])
 
     def after_key(self, members: list[Member], seen: Seen | None) -> ParserState:
         if len(members) == 1:
