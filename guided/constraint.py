@@ -11,10 +11,10 @@ from guided.errors import ConstraintError, brief
 from guided.fsm.language import (
     END,
     Before,
-    Fork,
     ParserState,
     PlacesTokens,
     TokenPlace,
+    Union,
     word_lexers,
 )
 from guided.util.snapshots import digest_of
@@ -247,7 +247,7 @@ class Either(Composite):
         super().__init__(each for option in options for each in _flattened(option, Either))
 
     def start(self, then: ParserState = END) -> ParserState:
-        return Fork([option.start(then) for option in self.parts])
+        return Union([option.start(then) for option in self.parts])
 
 
 def _as_constraint(part: object) -> Constraint:

@@ -17,9 +17,9 @@ from guided.fsm.language import (
     UNBOUNDED,
     DistanceEdges,
     Edges,
-    Fork,
     NonEmpty,
     ParserState,
+    Union,
     distance_of,
 )
 from guided.util.work import COMPILE, metered, tick
@@ -118,7 +118,7 @@ class Repeat(Composite):
             return self._loop(self.least, self._limit, then)
         most = self._limit - (self._limit < UNBOUNDED)
         some = self.parts[0].start(self._loop(max(self.least - 1, 0), most, then))
-        return some if self.least else Fork([then, some])
+        return some if self.least else Union([then, some])
 
     def _endings(self) -> Iterator[tuple[Constraint, bool]]:
         return ((part, self.least <= 1 or self._round_may_be_empty) for part in self.parts)

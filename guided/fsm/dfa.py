@@ -105,18 +105,9 @@ class Dfa:
                 "so no output can be valid"
             )
 
+    @metered(STEP)
     def find_mask(self, state: DfaState) -> Mask:
-        # Here and in `find_successor`, `metered` is written out to spare a call.
-        outer = METER.task
-        try:
-            METER.task = outer or STEP
-            mask = find_state_mask(self.table, self.pruner, state)
-            METER.task = outer
-        except BaseException as error:
-            METER.task = outer
-            raise_if_limit(error)
-            raise
-        return mask
+        return find_state_mask(self.table, self.pruner, state)
 
     def find_successor(self, state: DfaState, token: int) -> DfaState | None:
         if not 0 <= token < self.size:
@@ -125,7 +116,8 @@ class Dfa:
         if loops is not None and loops[token >> 3] >> (token & 7) & 1:
             return state
         text = self._scanner.tokens[token]
-        if text and self._has_only_text and type(state) is DfaState:  # all that `step` would do
+        if text and self._has_only_text and type(state) is DfaState:
+            # All that `step` would do, with `metered` written out to spare two calls.
             outer = METER.task
             try:
                 METER.task = outer or STEP

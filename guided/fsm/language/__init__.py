@@ -52,7 +52,6 @@ from guided.fsm.language.parser import (
     Edges,
     FilledTemplate,
     Fixed,
-    Fork,
     OneOfMany,
     ParserState,
     Template,
@@ -67,7 +66,7 @@ __all__ = [  # noqa: RUF022
     # Enough for any language.
     "LexerState", "Transitions", "DONE", "ParserState", "Edge", "Edges", "END", "UNBOUNDED",
     # Ready-made states.
-    "Before", "Fixed", "Fork", "NonEmpty", "Union", "any_parser_state",
+    "Before", "Fixed", "NonEmpty", "Union", "any_parser_state",
     "counted", "prefixed", "word_lexers", "WholeToken", "PlacesTokens", "TokenPlace",
     # Edges that lead somewhere else for each text.
     "Capture", "Destinations", "Dictionary", "Lookup", "bits_of", "numbers_in",

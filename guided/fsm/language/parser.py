@@ -145,42 +145,26 @@ class Before(ParserState):
 class Union(ParserState):
     """Any of several parser states."""
 
-    __slots__ = ("members",)
+    __slots__ = ("_can_end", "members")
 
     def __init__(self, members: Sequence[ParserState]) -> None:
         self.edges = None
+        self._can_end: bool | None = None
         self.members: dict[ParserState, None] = {}
         for member in members:
             self.members.update(member.members if isinstance(member, Union) else {member: None})
 
     @property
     def can_end(self) -> bool:  # type: ignore[override]
-        return any(member.can_end for member in self.members)
+        if self._can_end is None:  # kept, or a row of unions would double the work at each
+            self._can_end = any(member.can_end for member in self.members)
+        return self._can_end
 
     def find_edges(self) -> Edges:
         return merge_edges([edge for member in self.members for edge in member.expand()])
 
     def distance_edges(self) -> DistanceEdges:
         return [(0, member) for member in self.members]
-
-
-class Fork(Union):
-    """A union that asks only once whether it can end.
-
-    Several members may look through to the next fork, which would double the work at each.
-    """
-
-    __slots__ = ("_can_end",)
-
-    def __init__(self, members: Sequence[ParserState]) -> None:
-        super().__init__(members)
-        self._can_end: bool | None = None
-
-    @property
-    def can_end(self) -> bool:  # type: ignore[override]
-        if self._can_end is None:
-            self._can_end = super().can_end
-        return self._can_end
 
 
 def any_parser_state(parsers: Sequence[ParserState]) -> ParserState | None:

@@ -302,9 +302,7 @@ class Scanner:
 
     def reached(self, members: list[int]) -> Scan:
         """The scan of a lexeme that ends at the trie nodes `members`."""
-        return self._arrive(np.array(members, dtype=np.intp))
-
-    def _arrive(self, nodes: Indices) -> Scan:
+        nodes = np.array(members, dtype=np.intp)
         return self.pack(self.trie.tokens_at(nodes), nodes[self.trie.child_counts[nodes] > 0])
 
     def without(self, scan: Scan, members: list[int]) -> Scan:

@@ -32,6 +32,7 @@ class ArrayFrame(Frame[Arrays]):
         self._key = array_plan.identifying_key(self.shape) if self.shape.unique else None
 
     def clear(self) -> None:
+        """Forget the parser states that are kept here, each of which refers back to this frame."""
         for parser in list(self._afters.values()):
             parser.edges = None
         self._afters.clear()

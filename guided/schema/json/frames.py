@@ -41,9 +41,6 @@ class Frame(Generic[ShapeType]):
     def prepare(self) -> None:
         """Set up what the kind of container needs besides."""
 
-    def clear(self) -> None:
-        """Forget the parser states that are kept here, each of which refers back to this frame."""
-
     def value(self, schema: Schema, then: ParserState) -> ParserState:
         return self.make_value(schema, then, self.punctuation, self.depth)
 

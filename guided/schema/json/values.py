@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 from guided.fsm.language import (
     BEFORE_HOLE,
@@ -18,7 +18,6 @@ from guided.fsm.language import (
 )
 from guided.schema.algebra.ir import ALL_OBJECTS, ANYTHING, Objects, Schema
 from guided.schema.json.arrays import ArrayFrame
-from guided.schema.json.frames import Frame
 from guided.schema.json.min_lengths import size_of
 from guided.schema.json.objects import AfterKey, ObjectFrame
 from guided.schema.json.punctuation import Punctuation
@@ -32,13 +31,13 @@ _MAX_TEMPLATE_DEPTH = 32
 
 
 class Value(ParserState):
-    """Before a value that lies `depth` containers deep. `frames` lists those of its document."""
+    """Before a value that lies `depth` containers deep. `frames` has its document's arrays."""
 
     __slots__ = ("depth", "frames", "may_have_templates", "punctuation", "schema", "then")
 
     def __init__(
         self,
-        frames: list[Frame[Any]],
+        frames: list[ArrayFrame],
         schema: Schema,
         then: ParserState,
         punctuation: Punctuation,
@@ -69,9 +68,9 @@ class Value(ParserState):
                     frame.after_free_key = ((template, (then,)),)
             else:
                 frame = ArrayFrame(shape, *setting)
-            if len(self.frames) >= _MAX_LISTED_FRAMES:
-                self.frames.clear()
-            self.frames.append(frame)
+                if len(self.frames) >= _MAX_LISTED_FRAMES:
+                    self.frames.clear()
+                self.frames.append(frame)
             edges += frame.opening_edges()
         return tuple(edges)
 
