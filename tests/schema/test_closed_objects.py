@@ -43,6 +43,11 @@ CASES = {
     "allOf": ({"allOf": [has("a"), has("b")]}, "ab ba", "abz"),
     "a reference": ({"$ref": "#/$defs/A", "$defs": {"A": has("a")}, **has("b")}, "ab", "z"),
     "no properties": ({"type": "object", "required": ["a"]}, "az za", "z"),
+    "only a condition has properties": (
+        {"type": "object", "if": IF_ONE, "then": {"required": ["a"]}},
+        "z kaz zka",
+        "k kz",
+    ),
     "patterns alone": ({"patternProperties": {"^x": INTEGER}}, "xz", ""),
     "asked to be open": (has("a", "a", additionalProperties=True), "az za", "z"),
     "a required key is not put off": (
@@ -209,3 +214,32 @@ def test_a_pattern_takes_only_the_escapes_that_json_dumps_needs(schema):
     constraint = guided.JsonSchema({**schema, "items": schema.get("items", schema)})
     assert accepts(constraint, json.dumps(['a/"é\n'])) and accepts(constraint, r'["\/"]')
     assert not any(accepts(constraint, f'["\\u00{code}"]') for code in ["61", "22", "2f"])
+
+
+@pytest.mark.parametrize(
+    "schema, value",
+    [
+        ({"contains": IF_ONE}, [{"k": 1, "z": 1}]),
+        ({"contains": {"$ref": "#/$defs/A"}, "$defs": {"A": IF_ONE}}, [{"k": 1, "z": 1}]),
+        ({"if": {"properties": {"o": IF_ONE}}, "else": False}, {"o": {"k": 1, "z": 1}, "y": 1}),
+    ],
+)
+def test_what_only_tests_a_value_closes_nothing(schema, value):
+    assert accepts(guided.JsonSchema(schema), json.dumps(value))
+
+
+def test_a_definition_that_is_also_a_condition_still_closes():
+    one = {"$ref": "#/$defs/A"}
+    schema = guided.JsonSchema({"contains": one, "items": one, "$defs": {"A": IF_ONE}})
+    assert accepts(schema, '[{"k": 1}]') and not accepts(schema, '[{"k": 1, "z": 1}]')
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+def test_a_discriminator_may_come_as_early_as_in_any_option(keyword):
+    def option(keys, tag):
+        schema = has(keys, keys)
+        return {**schema, "properties": {**schema["properties"], "k": {"const": tag}}}
+
+    schema = guided.JsonSchema({keyword: [option("rka", 0), option("rbk", 1)]})
+    assert accepts(schema, text("rkb")) and accepts(schema, text("rbk"))
+    assert not accepts(schema, text("krb"))

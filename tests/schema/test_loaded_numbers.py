@@ -152,3 +152,10 @@ def test_unique_numbers_differ_once_loaded(items):
 def test_a_range_that_holds_no_double_is_refused():
     with pytest.raises(guided.ConstraintError, match="no document satisfies"):
         guided.JsonSchema({**NUMBER, "exclusiveMinimum": 1, "exclusiveMaximum": 1.0000000000000002})
+
+
+def test_large_integers_that_are_no_multiple_of_a_fraction():
+    schema = {"type": "integer", "minimum": 1e15, "not": {"multipleOf": 1.5}}
+    constraint, validator = guided.JsonSchema(schema), jsonschema.Draft202012Validator(schema)
+    for number in (*range(10**15, 10**15 + 4), *range(2**51 - 4, 2**51)):
+        assert advances_over(constraint, str(number)) == validator.is_valid(number)

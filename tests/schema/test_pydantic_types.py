@@ -238,3 +238,19 @@ def test_a_local_type_pickles_and_compares_by_its_constraints():
     assert copy == constraint(2020) != constraint(2021)
     assert accepts(copy, '{"day": "2020-01-02"}')
     assert not accepts(copy, '{"day": "2020-01-01"}')
+
+
+def test_a_union_takes_the_keys_of_one_member():
+    find, delete = p.create_model("Find", query=(int, ...)), p.create_model("Del", path=(int, ...))
+    constraint = guided.JsonSchema(find | delete)
+    assert accepts(constraint, '{"query": 1}') and accepts(constraint, '{"path": 1}')
+    assert not accepts(constraint, '{"query": 1, "path": 1}')
+
+
+@pytest.mark.parametrize("sign, bound", [("", {"lt": 1e17}), ("-", {"gt": -1e17})])
+def test_an_integer_that_rounds_to_a_float_s_open_bound_is_not_written(sign, bound):
+    type_ = Annotated[float, p.Field(**bound)]
+    for digits in "99999999999999999", "99999999999999984":
+        assert accepts(guided.JsonSchema(type_), sign + digits) == takes(
+            adapter_of(type_), sign + digits
+        )

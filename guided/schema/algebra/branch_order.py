@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from guided.schema.algebra.discriminators import fixed_keys
 from guided.schema.algebra.ir import AnyOf, Combination, Objects, OneOf, Schema, Shape
 
 
@@ -36,3 +37,33 @@ def ordered_as_stated(shapes: tuple[Shape, ...], parts: Sequence[Schema]) -> tup
         return replace(shape, order=keys, required=required, plan=None)
 
     return tuple([reordered(shape) if isinstance(shape, Objects) else shape for shape in shapes])
+
+
+def with_early_tags(options: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """Let a discriminator come as early in each option as it does in any other.
+
+    If cats have `kind, lives` and dogs `breed, kind`, writing `kind` first must leave both open.
+    """
+    objects = [each for each in options if isinstance(each, Objects) and not each.orders_optional]
+    if len(objects) < 2:
+        return options
+    earlier: dict[Shape, dict[str, frozenset[str]]] = {}  # the keys that each tag waits for
+    places: dict[str, set[frozenset[str]]] = {}
+    for shape in objects:
+        order = [key for key in shape.order if shape.required.get(key)]
+        tags = [key for key in fixed_keys([[shape]]) if key in order]
+        earlier[shape] = {tag: frozenset(order[: order.index(tag)]) for tag in tags}
+        for tag, keys in earlier[shape].items():
+            places.setdefault(tag, set()).add(keys)
+
+    def loosened(shape: Shape) -> Shape:
+        rivals = [
+            (tag, key)
+            for tag, keys in earlier.get(shape, {}).items()
+            for key in {key for fewer in places[tag] if fewer < keys for key in keys - fewer}
+        ]
+        if not rivals or not isinstance(shape, Objects):
+            return shape
+        return replace(shape, rival_orders=(*shape.rival_orders, *rivals), plan=None)
+
+    return tuple(map(loosened, options))

@@ -14,6 +14,7 @@ from itertools import islice
 
 from guided.regex import terms
 from guided.regex.derivatives import matches
+from guided.schema.algebra.branch_order import with_early_tags
 from guided.schema.algebra.emptiness import has_value, needed_parts
 from guided.schema.algebra.ir import NEVER, NO_NAMES, Arrays, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import shapes_of
@@ -32,7 +33,7 @@ def written_shapes(schema: Schema) -> tuple[Shape, ...]:
         shapes = [shape for shape in shapes_of(schema) if has_value(shape)]
         if len(shapes) > 1:
             shapes.sort(key=lambda shape: shape is not schema.witness)
-        schema.written = _closed_shapes(shapes, schema)
+        schema.written = with_early_tags(_closed_shapes(shapes, schema))
     return schema.written
 
 
@@ -50,7 +51,7 @@ def _closed_shapes(shapes: list[Shape], schema: Schema) -> tuple[Shape, ...]:
     found = [
         closed.get(shape) or shape if isinstance(shape, Objects) else shape for shape in shapes
     ]
-    options = [shape for shape in objects if shape not in strays and shape.names.closes]
+    options = [s for s in objects if s not in strays and s.names.closes and not s.names.is_class]
     if len(options) > 1:
         found += filter(None, map(search.closed, _joint_shapes(options, schema)))
     return tuple(found)

@@ -35,15 +35,16 @@ def one_of_constants(options: Sequence[Schema]) -> Schema | None:
 
 def option_tags(options: Sequence[Schema]) -> list[frozenset[Scalar] | None]:
     """For each option, the values that its objects may have at the key that most of them fix."""
-    tags = [_fixed_keys(option) for option in options]
+    tags = [fixed_keys(_stated(option)) for option in options]
     variety = Counter(key for key, _ in dict.fromkeys(i for each in tags for i in each.items()))
     key = max(variety, key=variety.__getitem__, default="")
     return [each.get(key) for each in tags]
 
 
-def _fixed_keys(schema: Schema) -> dict[str, frozenset[Scalar]]:
+def fixed_keys(parts: Sequence[Sequence[Shape]]) -> dict[str, frozenset[Scalar]]:
+    """The required keys that list their values, in an object that is in all of `parts`."""
     found = {}
-    for shapes in _stated(schema):
+    for shapes in parts:
         objects = [shape for shape in shapes if isinstance(shape, Objects)]
         for key in objects[0].required if len(objects) == 1 else ():
             if key in objects[0].properties and (values := _listed(objects[0].properties[key])):

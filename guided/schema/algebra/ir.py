@@ -212,6 +212,7 @@ class Names(NamedTuple):
     patterns: tuple[Term, ...] = ()
     has_properties: bool = False
     speaks_of_others: bool = False  # as `additionalProperties` does
+    is_class: bool = False  # its reader picks one member of a union, and drops the others' keys
 
     @property
     def closes(self) -> bool:
@@ -225,6 +226,7 @@ class Names(NamedTuple):
             tuple(dict.fromkeys(self.patterns + other.patterns)),
             self.has_properties or other.has_properties,
             self.speaks_of_others or other.speaks_of_others,
+            self.is_class or other.is_class,
         )
 
     def adds_to(self, other: Names) -> bool:

@@ -72,7 +72,8 @@ def integers(numbers: Numbers) -> Numbers:
         stop = Decimal(last + 1 - (numbers.high_open and _loads_as(high, last)))
     # A reader divides by a fraction in doubles, where a large quotient always looks whole.
     if fractions := [step for step in numbers.not_steps if not _is_whole(step)]:
-        stop = min(stop, max(power_of_ten(_EXACT_DIGITS - max(map(_places, fractions))), ONE))
+        finest = max(step.as_integer_ratio()[1] for step in fractions)
+        stop = min(stop, Decimal(max(2**52 // finest, 1)))
     return Numbers(Decimal(first), False, stop, True, numbers.step, numbers.not_steps, True)
 
 

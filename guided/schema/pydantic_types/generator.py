@@ -38,6 +38,7 @@ from guided.schema.pydantic_types.limits import (
     own_function,
 )
 from guided.schema.read.formats import networks
+from guided.schema.read.keywords import CLASS_MARK
 
 _SCALARS = {"type": ["string", "number", "boolean", "null"]}
 _ANY = {"type": "any"}
@@ -307,7 +308,7 @@ class Generator(GenerateJsonSchema):
             for name, field in fields.items()
         }
         described = describe({**core, "fields": list(bare.values()) if is_listed else bare})
-        return place_fields(described, fields, self._configs[-1])
+        return {**place_fields(described, fields, self._configs[-1]), CLASS_MARK: True}
 
     enum_schema = literal_schema
     multi_host_url_schema = url_schema

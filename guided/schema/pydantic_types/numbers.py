@@ -41,13 +41,18 @@ def range_of(core: Core) -> Range:
 def limit_float(schema: Json, core: Core) -> Json:
     """`schema` is Pydantic's, which has the bounds and the step."""
     values = range_of(core)
+    # Pydantic rounds an integer literal too, and 99999999999999999 would round to the bound 1e17.
+    for key, keyword, inwards in ("gt", "minimum", math.inf), ("lt", "maximum", -math.inf):
+        if 2**53 <= abs(core.get(key) or 0) < math.inf:
+            bound = {keyword: math.nextafter(core[key], inwards)}
+            schema = {**schema, "allOf": [*schema.get("allOf", ()), bound]}
     if not values.step:
         return schema
     is_exact = values.step == Fraction(float(values.step))
     most = 2**52 // values.step.denominator if is_exact else _MAX_INEXACT_MULTIPLE
     if values.low is not None and values.high is not None and max(-values.low, values.high) <= most:
         return schema
-    limited = {**schema, "allOf": [{"minimum": -most, "maximum": most}]}
+    limited = {**schema, "allOf": [*schema.get("allOf", ()), {"minimum": -most, "maximum": most}]}
     loss = f"it lies within ±{most:,}, past which Pydantic's arithmetic refuses true multiples"
     return limited if is_exact else noted(limited, "multiple_of", loss)
 

@@ -66,6 +66,9 @@ UNDEFINED: dict[int | None, frozenset[str]] = {
 }
 UNDEFINED[None] = frozenset()
 
+# Marks the description of a Python class: see `Names.is_class`.
+CLASS_MARK = "x-guided-class"
+
 PropertyOrder: TypeAlias = Literal["required", "schema", "any"]
 Read = Callable[[object, Scope, Place], Schema]
 
@@ -196,7 +199,7 @@ def item_keywords(source: Source) -> tuple[str, str]:
     return "prefixItems", "items"
 
 
-def fill_array(shape: Arrays, source: Source, read: Read) -> None:
+def fill_array(shape: Arrays, source: Source, read: Read, read_test: Read) -> None:
     keywords, scope, place = source
     shape.least = source.size("minItems", 0)
     shape.most = source.size("maxItems", UNBOUNDED)
@@ -207,7 +210,7 @@ def fill_array(shape: Arrays, source: Source, read: Read) -> None:
     shape.rest = read(keywords.get(rest, True), scope, (place, rest))
     if "contains" in keywords:
         least, most = source.size("minContains", 1), source.size("maxContains", UNBOUNDED)
-        schema = read(keywords["contains"], scope, (place, "contains"))
+        schema = read_test(keywords["contains"], scope, (place, "contains"))
         shape.contains = (Contains(schema, 0, least, most),) if least or most < UNBOUNDED else ()
 
 
@@ -223,7 +226,10 @@ def _is_sorted(keys: Iterable[str]) -> bool:
     return all(first <= second for first, second in pairwise(map(str, keys)))
 
 
-def fill_object(shape: Objects, source: Source, read: Read, options: KeyOptions) -> None:
+def fill_object(
+    shape: Objects, source: Source, read: Read, options: KeyOptions, is_test: bool
+) -> None:
+    """In a test (`if`, `contains`), `properties` asks about keys and closes nothing."""
     keywords, scope, place = source
     shape.properties = properties = {
         key: read(value, scope, (place, "properties", key))
@@ -242,7 +248,9 @@ def fill_object(shape: Objects, source: Source, read: Read, options: KeyOptions)
     if not options.undeclared_keys:
         is_declared = properties.keys() >= shape.required.keys()
         keys = properties if is_declared else properties | shape.required
-        shape.names = Names(keys, (), "properties" in keywords, "additionalProperties" in keywords)
+        declares = "properties" in keywords and not is_test
+        is_open = "additionalProperties" in keywords and not is_test
+        shape.names = Names(keys, (), declares, is_open, keywords.get(CLASS_MARK) is True)
     if "patternProperties" not in keywords:
         shape.rest = rest
         return

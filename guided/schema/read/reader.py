@@ -84,13 +84,15 @@ class DocumentReader:
         self._lenient = lenient
         self._deepest = min(MAX_DEPTH, limits.current.nesting)
         self._too_costly = too_costly
-        self._known: dict[tuple[int, Scope], Schema] = {}
-        self._open: set[tuple[int, Scope]] = set()
-        self._queue: list[tuple[Callable[[Source], None], Source]] = []
+        self._known: dict[tuple[int, Scope, bool], Schema] = {}
+        self._open: set[tuple[int, Scope, bool]] = set()
+        self._queue: list[tuple[Callable[[Source], None], Source, bool]] = []
+        self._is_test = False  # while it reads the schema of an `if` or a `contains`
 
     def read_document(self) -> Schema:
         schema = self.read(self._document, self.resolver.root, None)
-        for fill, source in self._queue:
+        for fill, source, is_test in self._queue:
+            self._is_test = is_test
             self._attempt(fill, source)
         self._queue.clear()  # it refers back to this reader
         return schema
@@ -102,7 +104,7 @@ class DocumentReader:
             schema = BY_TYPE.get(name)
             if schema is not None:
                 return schema
-        key = (id(raw), scope)
+        key = (id(raw), scope, self._is_test)
         schema = self._known.get(key)
         if schema is None:
             if key in self._open:
@@ -120,6 +122,16 @@ class DocumentReader:
             if schema.origin is None and not schema.is_shared:
                 schema.origin = (self.notes, place)
         return schema
+
+    def _read_test(self, raw: object, scope: Scope, place: Place) -> Schema:
+        was_test, self._is_test = self._is_test, not self._options.undeclared_keys
+        try:
+            return self.read(raw, scope, place)
+        finally:
+            self._is_test = was_test
+
+    def _later(self, fill: Callable[[Source], None], source: Source) -> None:
+        self._queue.append((fill, source, self._is_test))
 
     def _read_other(self, raw: object, place: Place) -> Schema:
         if isinstance(raw, bool):
@@ -214,12 +226,13 @@ class DocumentReader:
             if name == "object" and not kinds.OBJECT.isdisjoint(keywords):
                 shapes.append(members := Objects())
                 fill = partial(fill_object, members, read=self.read, options=self._options)
-                self._queue.append((fill, source))
+                self._later(partial(fill, is_test=self._is_test), source)
                 if "patternProperties" in keywords:
                     self.intricate_shapes.append((members, source.place, "patternProperties"))
             elif name == "array" and not kinds.ARRAY.isdisjoint(keywords):
                 shapes.append(items := Arrays())
-                self._queue.append((partial(fill_array, items, read=self.read), source))
+                fill = partial(fill_array, items, read=self.read, read_test=self._read_test)
+                self._later(fill, source)
                 if "contains" in keywords:
                     self.intricate_shapes.append((items, source.place, "contains"))
             elif name == "string" and not kinds.STRING.isdisjoint(keywords):
@@ -262,9 +275,10 @@ class DocumentReader:
         elif keyword == "not":
             yield self._watched(negation(self.read(value, scope, (place, keyword))), place, keyword)
         elif keyword == "if":
-            condition, then, otherwise = (
+            condition = self._read_test(value, scope, (place, keyword))
+            then, otherwise = (
                 self.read(keywords.get(name, True), scope, (place, name))
-                for name in ("if", "then", "else")
+                for name in ("then", "else")
             )
             yield self._watched(_conditional(condition, then, otherwise), place, keyword)
             if isinstance(value, dict):
@@ -277,7 +291,7 @@ class DocumentReader:
             yield self._naming(source.mapping(keyword))
         elif keyword == "propertyNames" or keyword in kinds.UNEVALUATED:
             node = KeyNames(()) if keyword == "propertyNames" else Between(())
-            self._queue.append((partial(self._fill_node, node, keyword), source))
+            self._later(partial(self._fill_node, node, keyword), source)
             yield self._watched(node, place, keyword)
         elif keyword in kinds.DRAFT_3:
             raise refusal(place, keyword, "belongs to draft 3, which is not supported")
