@@ -46,6 +46,21 @@ class Words(LexerState):
             targets.append(self._narrowed(start, stop, self.depth + 1))
         return Transitions(bytes(table), tuple(targets))
 
+    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
+        words, start = self.words, self.start
+        text = words[start][: self.depth] + data
+        for length in range(self.depth + 1, len(text) + 1):
+            prefix = text[:length]
+            start = bisect_left(words, prefix, start, self.stop)
+            if start == self.stop or not words[start].startswith(prefix):
+                return None
+            if len(words[start]) == length:
+                ends.append(length - self.depth)
+        stop = bisect_left(words, text + NOT_UTF8, start, self.stop)
+        if stop - start == 1:
+            return words[start][len(text) :] or None
+        return self._narrowed(start, stop, len(text))
+
     def shortest(self) -> int:
         return min(map(len, self.words[self.start : self.stop])) - self.depth
 
