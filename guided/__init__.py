@@ -25,6 +25,10 @@ _HOMES = {
     "Choice": "guided.constraint",
     "compile": "guided.compiler",
     "Constraint": "guided.constraint",
+    "CallCosts": "guided.fsm.draft.sizing",
+    "Draft": "guided.fsm.draft.drafter",
+    "Drafter": "guided.fsm.draft.drafter",
+    "DraftMemory": "guided.fsm.draft.memory",
     "Index": "guided.fsm.index",
     "Matcher": "guided.fsm.matcher",
     "Grammar": "guided.grammar.constraint",
@@ -44,6 +48,9 @@ if TYPE_CHECKING:
     from guided.composition import FreeText, Marker, Repeat, Token, Until
     from guided.constraint import Choice, Constraint, Either, Sequence
     from guided.decoding.hook import LogitsHook
+    from guided.fsm.draft.drafter import Draft, Drafter
+    from guided.fsm.draft.memory import DraftMemory
+    from guided.fsm.draft.sizing import CallCosts
     from guided.fsm.index import Index
     from guided.fsm.matcher import Matcher
     from guided.grammar.constraint import Grammar
@@ -66,9 +73,13 @@ else:
 
 __all__ = [
     "BudgetError",
+    "CallCosts",
     "Choice",
     "Constraint",
     "ConstraintError",
+    "Draft",
+    "DraftMemory",
+    "Drafter",
     "Either",
     "FreeText",
     "GenerationError",

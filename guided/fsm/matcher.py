@@ -202,6 +202,10 @@ class Matcher:
         self._replay(*state)
 
 
+def position_of(matcher: Matcher) -> tuple[Dfa, DfaState]:
+    return matcher._dfa, matcher._state
+
+
 def as_integer(value: SupportsIndex, name: str) -> int:
     try:
         return operator.index(value)

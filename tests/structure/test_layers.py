@@ -43,7 +43,7 @@ LAYERS = {
         {"state"},
         {"dfa"},
         {"matcher"},
-        {"budget"},
+        {"budget", "draft"},
         {"index", "__init__"},
     ],
     "guided.schema": [

@@ -78,6 +78,7 @@ class ParserState:
 
     # Hints, which change no mask.
 
+    follows_key: ClassVar[bool] = False  # a declared one, which drafts take for layout
     may_have_templates = False
 
     def templates(self) -> Sequence[FilledTemplate | ParserState] | None:

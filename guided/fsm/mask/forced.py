@@ -18,11 +18,11 @@ Encode = Callable[[str], Iterable[int]]
 _THREE_DIGITS = re.compile(rb"([0-9]{1,3})")
 
 
-def forced_text(threads: Edges, can_end: bool) -> tuple[bytes, Edges]:
+def forced_text(threads: Edges, can_end: bool, most: int = MAX_FORCED_BYTES) -> tuple[bytes, Edges]:
     """The bytes that every way on begins with, and the threads after them."""
     text = b""
-    while not can_end and len(text) < MAX_FORCED_BYTES and (more := _forced_step(threads)):
-        more = more[: MAX_FORCED_BYTES - len(text)]
+    while not can_end and len(text) < most and (more := _forced_step(threads)):
+        more = more[: most - len(text)]
         text += more
         threads, can_end = feed(threads, more)
     return text, threads

@@ -170,6 +170,8 @@ class NamedKey(InObject, Destinations):
 
     __slots__ = ()
 
+    follows_key = True
+
     def after_word(self, number: int) -> ParserState:
         return self.frame.key_edges(self.progress, number, self.seen)[0][1]
 
@@ -218,6 +220,8 @@ class OtherKey(InObject, StringSlot):
 
 class AfterKey(InObject):
     __slots__ = ("schema",)
+
+    follows_key = True
 
     def __init__(
         self, frame: ObjectFrame, progress: Progress, seen: Seen | None, schema: Schema
