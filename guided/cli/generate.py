@@ -70,7 +70,7 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
         settings["streamer"] = progress
     if arguments.seed is not None:
         torch.manual_seed(arguments.seed)
-    settings["budget"] = arguments.budget
+    settings.update(budget=arguments.budget, draft=arguments.draft)
     write = _write_explained if arguments.explain else _write
     try:
         outcome = write(model, tokenizer, prompt, constraint, **settings)

@@ -25,6 +25,12 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
         default=False,
         help="steer the output to finish within --max-tokens, which may shorten or invent values",
     )
+    group.add_argument(
+        "--draft",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="check several guessed tokens in each model call, which is quicker (the default)",
+    )
     group.add_argument("--temperature", metavar="T", type=_NOT_NEGATIVE, help="0 is greedy")
     group.add_argument(
         "--top-p", metavar="P", type=_SHARE, help="sample from this share of the probability"

@@ -141,6 +141,7 @@ def explain(
     constraint: object,
     *,
     budget: bool = False,
+    draft: bool | guided.DraftMemory = True,
     **generate_kwargs: Any,
 ) -> Explanation:
     """Generate one output as `generate` does, and say where the model was overruled.
@@ -154,7 +155,7 @@ def explain(
     if find_setting("num_return_sequences", model, generate_kwargs) not in (None, 1):
         raise GuidedError("explain follows one output: num_return_sequences must be 1")
     generate_kwargs.update(output_logits=True, return_dict_in_generate=True)
-    run = run_model(model, tokenizer, prompt, constraint, budget, generate_kwargs)
+    run = run_model(model, tokenizer, prompt, constraint, budget, draft, generate_kwargs)
     assert run is not None
     reading = read_output(run, run.outputs[0])
     return Explanation(reading.text, tuple(_replay(run)), run.limit.tokens, reading.has_ended)

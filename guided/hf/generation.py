@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from guided import Matcher
+from guided import DraftMemory, Matcher
 from guided.hf.outputs import read_output, read_outputs
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
@@ -35,6 +35,7 @@ def generate(
     constraint: object,
     *,
     budget: bool = False,
+    draft: bool | DraftMemory = True,
     **generate_kwargs: Any,
 ) -> Any:
     """Generate output that satisfies `constraint`.
@@ -54,8 +55,11 @@ def generate(
     Output that reaches that limit raises `IncompleteOutputError`. With `budget=True` it is steered
     to be valid within the limit instead, which may shorten or invent values. A `BudgetWarning` then
     says when that changed a mask, and a limit too small for any output raises `BudgetError`.
+
+    With `draft`, each model call also checks a guess at the next tokens, which gives the same
+    output sooner. Calls share only layout, unless `draft` is a `DraftMemory` that shares values.
     """
-    run = run_model(model, tokenizer, prompts, constraint, budget, generate_kwargs)
+    run = run_model(model, tokenizer, prompts, constraint, budget, draft, generate_kwargs)
     if run is None:
         return []
     outputs = read_outputs(run)

@@ -102,6 +102,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
             raise GuidedError("the processor has not been called since it was made or reset")
         return self._batch.new_matcher(place)
 
+    def start_matchers(self, width: int) -> list[guided.Matcher | None]:
+        """For each constraint, a matcher at its start, for a model that scores `width` tokens."""
+        indexes = self._indexes.fit(width)
+        return [None if index is None else index.matcher(self._budget) for index in indexes]
+
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Return a copy of `scores` in which the tokens that may not come next are -inf."""
         _check_arguments(input_ids, scores)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import transformers
 
-from guided import Constraint, JsonSchema
+from guided import Constraint, DraftMemory, JsonSchema
 from guided.errors import GenerationError, GuidedError
 from guided.hf.continuous import REFUSAL
+from guided.hf.drafts import drafting
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import Prompt, list_prompts, make_inputs, split_processor
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
@@ -43,10 +44,11 @@ def run_model(
     prompts: Prompt | Sequence[Prompt],
     constraint: object,
     budget: bool,
+    draft: bool | DraftMemory,
     settings: dict[str, Any],
 ) -> Run | None:
     """None if there are no prompts. `settings` are the caller's arguments for `generate()`."""
-    _check_settings(model, budget, settings)
+    _check_settings(model, budget, draft, settings)
     named_prompts = list_prompts(prompts)
     constraints = _list_constraints(constraint, len(named_prompts))
     if not named_prompts:
@@ -84,7 +86,8 @@ def run_model(
         pad_token_id=pad_token_id,
         max_new_tokens=limit.tokens,
     )
-    result = model.generate(**settings)
+    with drafting(model, draft, processor, settings) as generator:
+        result = generator.generate(**settings)
     if not processor.was_called:
         raise GenerationError(
             "this decoding method cannot be constrained: it never called the logits processor"
@@ -102,11 +105,13 @@ def run_model(
     return Run(result, outputs, constraints, processor, tokenizer, limit, budget)
 
 
-def _check_settings(model: Any, budget: object, settings: Mapping[str, Any]) -> None:
+def _check_settings(model: Any, budget: object, draft: object, settings: Mapping[str, Any]) -> None:
     if not isinstance(budget, bool):
         raise GuidedError(
             f"budget must be True or False, not {budget!r:.60}: its size is max_new_tokens"
         )
+    if not isinstance(draft, bool | DraftMemory):
+        raise GuidedError(f"draft must be True, False or a guided.DraftMemory, not {draft!r:.60}")
     for name in _MADE_FROM_PROMPTS:
         if settings.get(name) is not None:
             raise GuidedError(
