@@ -8,6 +8,7 @@ import sys
 
 # Each module has `main(argv)`. Only the chosen one is imported, since some load torch or a model.
 COMMANDS = {
+    "drafts": ("drafts.command", "generation with drafts, beside free generation"),
     "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
     "grammars": ("grammars", "speed on the example grammars"),
     "scaling": ("scaling.command", "larger vocabularies, schemas and batches"),

@@ -50,6 +50,15 @@ def _read_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line.strip()]
 
 
+def write_prompt(request: Request, with_keys: bool) -> str:
+    function = request.function
+    keys = f", with the keys {', '.join(function['parameters']['properties'])}" * with_keys
+    return (
+        f"{request.question}\n\nCall the function {function['name']}: {function['description']}\n"
+        f"Answer with its arguments in JSON{keys}."
+    )
+
+
 def to_json_schema(described: dict[str, Any]) -> dict[str, Any]:
     """BFCL has type names of its own, and a keyword `optional` that only repeats `required`."""
     schema = {key: value for key, value in described.items() if key != "optional"}

@@ -14,29 +14,22 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import transformers
 
 import guided
-from benchmarks.answers.bfcl import Request, find_fault, read_requests, to_json_schema
+from benchmarks.answers.bfcl import Request, find_fault, read_requests, to_json_schema, write_prompt
 from benchmarks.common.arguments import make_parser
+from benchmarks.common.peers import Cursor, Engine, load_xgrammar
 from guided.cli.sampling import COUNT
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PROMPTS = {"without-keys": "without keys", "with-keys": "with keys"}
-
-
-class Cursor(NamedTuple):
-    fill: Callable[[torch.Tensor, int], object]
-    advance: Callable[[int], bool]
-
-
-Engine = Callable[[dict[str, Any]], Cursor]
 
 
 def load_guided(tokenizer: Any, size: int) -> Engine:
@@ -45,20 +38,6 @@ def load_guided(tokenizer: Any, size: int) -> Engine:
     def start(schema: dict[str, Any]) -> Cursor:
         matcher = guided.compile(guided.JsonSchema(schema), vocabulary).matcher()
         return Cursor(matcher.fill_bitmask, matcher.advance)
-
-    return start
-
-
-def load_xgrammar(tokenizer: Any, size: int) -> Engine:
-    import xgrammar
-
-    ends = [tokenizer.eos_token_id]
-    info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size, stop_token_ids=ends)
-    compiler = xgrammar.GrammarCompiler(info, max_threads=1)
-
-    def start(schema: dict[str, Any]) -> Cursor:
-        matcher = xgrammar.GrammarMatcher(compiler.compile_json_schema(schema))
-        return Cursor(matcher.fill_next_token_bitmask, matcher.accept_token)
 
     return start
 
@@ -87,15 +66,6 @@ class Attempt:
         self.token_ids.append(token)
         self.has_ended = token == end
         return token
-
-
-def write_prompt(request: Request, with_keys: bool) -> str:
-    function = request.function
-    keys = f", with the keys {', '.join(function['parameters']['properties'])}" * with_keys
-    return (
-        f"{request.question}\n\nCall the function {function['name']}: {function['description']}\n"
-        f"Answer with its arguments in JSON{keys}."
-    )
 
 
 @torch.inference_mode()

@@ -11,8 +11,8 @@ import importlib.metadata
 import json
 import sys
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import jsonschema
 import torch
@@ -21,70 +21,12 @@ import transformers
 import guided
 from benchmarks.budget_outputs.cases import CASES, Schema
 from benchmarks.common.arguments import make_parser
+from benchmarks.common.peers import PeerProcessor, load_llguidance, load_xgrammar
 from guided.hf import LogitsProcessor
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIMITS = (32, 64, 128)
 SCHEMAS = [schema for schema, _ in CASES]
-
-
-class Cursor(NamedTuple):
-    fill: Callable[[torch.Tensor, int], object]
-    advance: Callable[[int], bool]
-
-
-class PeerProcessor:
-    """Masks a greedy batch with another engine's matchers, one for each row."""
-
-    def __init__(self, cursors: Sequence[Cursor], eos_token_id: int) -> None:
-        self._running = dict(enumerate(cursors))
-        self._eos_token_id = eos_token_id
-        self._has_started = False
-
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        bitmask = torch.from_numpy(guided.allocate_bitmask(*scores.shape))
-        for row, cursor in list(self._running.items()):
-            if self._has_started:
-                token = int(input_ids[row, -1])
-                if token == self._eos_token_id:
-                    del self._running[row]
-                    continue
-                if not cursor.advance(token):
-                    sys.exit(f"row {row}: the engine refused token {token}, which it had allowed")
-            cursor.fill(bitmask, row)
-        self._has_started = True
-        guided.apply_bitmask(scores, bitmask)
-        return scores
-
-
-def xgrammar_cursors(tokenizer: Any, size: int) -> list[Cursor]:
-    import xgrammar
-
-    ends = [tokenizer.eos_token_id]
-    info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size, stop_token_ids=ends)
-    compiler = xgrammar.GrammarCompiler(info, max_threads=1)
-    matchers = [xgrammar.GrammarMatcher(compiler.compile_json_schema(each)) for each in SCHEMAS]
-    return [Cursor(each.fill_next_token_bitmask, each.accept_token) for each in matchers]
-
-
-def llguidance_cursors(tokenizer: Any, size: int) -> list[Cursor]:
-    import llguidance.hf
-    import llguidance.numpy
-
-    tokens = llguidance.hf.from_tokenizer(tokenizer, n_vocab=size)
-
-    def start(schema: Schema) -> Cursor:
-        grammar = llguidance.LLMatcher.grammar_from_json_schema(schema)
-        matcher = llguidance.LLMatcher(tokens, grammar)
-
-        def fill(bitmask: torch.Tensor, row: int) -> None:
-            llguidance.numpy.fill_next_token_bitmask(matcher, bitmask.numpy(), row)
-            if matcher.is_error():
-                sys.exit(f"row {row}: llguidance failed: {matcher.get_error()}")
-
-        return Cursor(fill, matcher.consume_token)
-
-    return [start(schema) for schema in SCHEMAS]
 
 
 def is_valid(text: str, schema: Schema) -> bool:
@@ -131,8 +73,8 @@ def main(argv: list[str]) -> None:
     # Made first, so that a missing engine is noticed before minutes are spent.
     unbudgeted = {
         "guided": LogitsProcessor(constraints, tokenizer),
-        "XGrammar": PeerProcessor(xgrammar_cursors(tokenizer, size), end),
-        "llguidance": PeerProcessor(llguidance_cursors(tokenizer, size), end),
+        "XGrammar": PeerProcessor(list(map(load_xgrammar(tokenizer, size), SCHEMAS)), end),
+        "llguidance": PeerProcessor(list(map(load_llguidance(tokenizer, size), SCHEMAS)), end),
     }
     print_row(f"valid, of {len(CASES)}", [f"{limit} tokens" for limit in LIMITS])
     print(f"| {'-' * 20} |", *["---------: |"] * len(LIMITS))

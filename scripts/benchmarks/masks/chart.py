@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.common.figures import save_svg
 from benchmarks.common.results import EngineResult, shared_schemas
 
 # Spaced by their number of nines, so that the tail gets as much room as the middle.
@@ -19,8 +18,6 @@ _TIMES = {100: "0.1 µs"} | {
     for power, unit in enumerate(("µs", "ms", "s"), start=1)
     for count in (1, 10, 100)
 }
-# Text stays text, which keeps the file small, and the same results give the same file.
-_STYLE: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "guided"}
 
 
 def draw_chart(results: list[EngineResult], path: Path) -> None:
@@ -51,5 +48,4 @@ def draw_chart(results: list[EngineResult], path: Path) -> None:
     steps.legend(frameon=False)
     runs = "one run" if len({result.run for result in results}) == 1 else "separate runs"
     figure.suptitle(f"{len(names):,} schemas that every engine passes, {runs}; lower is better")
-    with matplotlib.rc_context(_STYLE):
-        figure.savefig(path, format="svg", metadata={"Date": None, "Creator": None})
+    save_svg(figure, path)

@@ -1,0 +1,1 @@
+"""Generation with drafts, beside free generation and other engines."""
