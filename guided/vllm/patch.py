@@ -63,7 +63,16 @@ def install() -> None:
     _patch_engine()
     _patch_endings()
     _patch_failures()
+    if _has_custom_speculation():
+        from guided.vllm import speculation
+
+        speculation.install()
     _is_installed = True
+
+
+def _has_custom_speculation() -> bool:
+    """vLLM 0.32 has no way to register a method."""
+    return hasattr(find("vllm.config:SpeculativeConfig"), "custom_method")
 
 
 def _patch_engine() -> None:

@@ -31,6 +31,9 @@ def owners():
         "Vocabulary": vocabulary,
         "Index": index,
         "Matcher": index.matcher(),
+        "Drafter": guided.Drafter(index.matcher()),
+        "DraftMemory": guided.DraftMemory(),
+        "CallCosts": guided.CallCosts(),
         "LogitsHook": guided.LogitsHook(constraint, vocabulary),
         "LogitsProcessor": guided.hf.LogitsProcessor(constraint, vocabulary),
     }
@@ -46,7 +49,7 @@ def test_it_lists_exactly_what_the_packages_export():
     assert {name for name in ENTRIES if name.startswith("guided.")} == exported
 
 
-@pytest.mark.parametrize("owner", ["Matcher", "LogitsHook"])
+@pytest.mark.parametrize("owner", ["Matcher", "Drafter", "LogitsHook"])
 def test_it_lists_every_member_of_a_class_that_is_all_public(owner):
     members = {f"{owner}.{name}" for name in dir(getattr(guided, owner)) if name[0] != "_"}
     assert members <= set(ENTRIES)

@@ -10,15 +10,6 @@ if "GUIDED_TEST_VLLM" not in os.environ:
 else:  # so that the fixtures stop their servers
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-# Small enough that prompts are read in chunks, and that requests push each other out of the cache.
-CRAMPED = [
-    *("--max-model-len", "256", "--max-num-seqs", "16", "--max-num-batched-tokens", "48"),
-    *("--block-size", "32", "--num-gpu-blocks-override", "16"),
-]
-REASONING = [
-    *("--reasoning-parser", "qwen3"),
-    *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
-]
 NGRAM = """{"method": "ngram", "num_speculative_tokens": 3,
     "prompt_lookup_min": 1, "prompt_lookup_max": 3}"""
 
@@ -43,7 +34,7 @@ def server(wide_model, tmp_path_factory):
 
     It has the budget, without which a random model would seldom finish.
     """
-    from servers import serve
+    from servers import CRAMPED, REASONING, serve
 
     flags = [*CRAMPED, "--speculative-config", NGRAM, *REASONING, "--guided-budget"]
     environment = {

@@ -16,6 +16,15 @@ import openai
 PROCESSOR = "guided.vllm:LogitsProcessor"
 WITH_BACKEND, WITHOUT_BACKEND = "guided", "vllm.entrypoints.cli.main"
 START_SECONDS = 400
+# Small enough that prompts are read in chunks, and that requests push each other out of the cache.
+CRAMPED = [
+    *("--max-model-len", "256", "--max-num-seqs", "16", "--max-num-batched-tokens", "48"),
+    *("--block-size", "32", "--num-gpu-blocks-override", "16"),
+]
+REASONING = [
+    *("--reasoning-parser", "qwen3"),
+    *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
+]
 COMMON_FLAGS = [
     *("--host", "127.0.0.1", "--served-model-name", "model", "--dtype", "float32"),
     *("--enforce-eager", "-cc", '{"custom_ops": ["none"]}', "--logits-processors", PROCESSOR),

@@ -238,3 +238,16 @@ def test_disable_additional_properties_only_narrows(llm, monkeypatch, schema, va
     for document, is_valid in ((valid, True), (invalid, False)):
         tokens = [*tokenizer.encode(json.dumps(document)), tokenizer.eos_token_id]
         assert (index.matcher().count_allowed(tokens) == len(tokens)) == is_valid
+
+
+@pytest.mark.skipif(vllm.__version__.startswith("0.32"), reason="it has no custom speculation")
+@pytest.mark.parametrize("options", [{"share_values": "yes"}, {"shared": True}])
+def test_a_bad_option_for_drafts_is_refused(llm, options):
+    config = llm.llm_engine.vllm_config
+    with pytest.raises(guided.GuidedError, match="share_values"):
+        vllm.config.SpeculativeConfig(
+            method="guided",
+            speculator_options=options,
+            target_model_config=config.model_config,
+            target_parallel_config=config.parallel_config,
+        )

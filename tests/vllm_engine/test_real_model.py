@@ -1,4 +1,4 @@
-"""A trained model under the default settings, scheduled asynchronously as on a GPU."""
+"""A trained model with drafts, scheduled asynchronously as on a GPU."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +13,7 @@ from servers import serve
 @pytest.fixture(scope="module")
 def smol(tmp_path_factory):
     flags = ["--max-model-len", "512", "--max-num-seqs", "8"]
+    flags += ["--speculative-config", '{"method": "guided", "num_speculative_tokens": 4}']
     folder, environment = tmp_path_factory.mktemp("smol"), {"STAND_INS_ASYNC": "1"}
     with serve("HuggingFaceTB/SmolLM2-135M-Instruct", flags, folder, environment) as running:
         yield running
@@ -44,6 +45,7 @@ def test_a_document_by_each_route_and_a_tool_call_at_once(smol):
         called = pool.submit(
             smol.chat, prompt, max_tokens=90, tools=[TOOL], tool_choice="required", **options
         )
+    assert smol.metric("spec_decode_num_accepted_tokens_total") > 10
     person = parsed.result().choices[0].message.parsed
     assert Person.model_validate_json(text.result().choices[0].message.content) == person
     (call,) = called.result().choices[0].message.tool_calls
