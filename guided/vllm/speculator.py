@@ -15,7 +15,6 @@ from guided.vllm.model import Model
 from guided.vllm.sources import has_constraint
 
 
-
 class Speculator(find("vllm.v1.worker.gpu.spec_decode.speculator:BaseSpeculator")):  # type: ignore[misc]
     def __init__(self, vllm_config: Any, device: torch.device, req_states: Any) -> None:
         config, model_config = vllm_config.speculative_config, vllm_config.model_config

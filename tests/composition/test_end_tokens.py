@@ -197,7 +197,7 @@ def test_more_after_an_end_token_is_refused(constraint):
 
 @pytest.mark.parametrize("name", ["token", "repeat", "tag of tokens", "tags"])
 def test_no_search_is_needed_outside_a_grammar(name):
-    assert guided.compile(ENDINGS[name][0], WHOLE)._pruner is None
+    assert guided.compile(ENDINGS[name][0], WHOLE).dfa.pruner is None
 
 
 def test_a_negated_token_is_never_an_end():
