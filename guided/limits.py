@@ -22,7 +22,8 @@ class Limits:
     nesting: int = DEEPEST  # of groups, combinations and combinators
     repeat_count: int = 2**32 - 2  # in patterns, grammars, tags and `Repeat`
     compile_seconds: float = 10.0  # of the calling thread's processor time
-    step_seconds: float = 3.0  # likewise
+    step_seconds: float = 1.0  # likewise
+    regex_seconds: float = 0.2  # of a step in which a pattern has many counts running at once
     work_bytes: int = 256 * MEGABYTE  # that one compile or step adds to the caches
     schema_alternatives: int = 1_024  # for one value
     schema_steps: int = 1_000_000  # to work out allOf, oneOf, not and if

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from guided.regex import terms
 from guided.regex.lowering import Lowering
-from guided.regex.syntax import Alternation, Anchor, Lookaround, Node, Place, Repeat, Sequence
+from guided.regex.syntax import Alternation, Anchor, Lookaround, Node, Place, Repeat, Sequence, Text
 from guided.regex.terms import ANY_TEXT, EMPTY, NOTHING, UNBOUNDED, Term, either, sequence
 
 # The ends of the text that a match is anchored to, as bits.
@@ -40,7 +40,7 @@ def _matches(node: Node, lowering: Lowering) -> _Matches:
             for item in reversed(node.items):
                 rest = _joined(_matches(item, lowering), rest)
             return rest
-        case Alternation():
+        case Alternation() if not all(isinstance(option, Text) for option in node.options):
             options = [_matches(option, lowering) for option in node.options]
             return _merged([pair for option in options for pair in option.items()])
         case Repeat():

@@ -12,9 +12,9 @@ from typing import NamedTuple, cast
 
 from guided.fsm.language import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
 from guided.regex import charset
-from guided.regex.derivatives import branches
+from guided.regex.derivatives import branches, letters_of
 from guided.regex.liveness import is_live
-from guided.regex.terms import Chars, Either, Repeat, Sequence, Term
+from guided.regex.terms import Chars, Either, Repeat, Sequence, Term, WordList
 from guided.util.memo import AUTOMATA
 
 # Printable ASCII that needs no escape in a JSON string.
@@ -62,6 +62,11 @@ def _find_bound(term: Term) -> CompletionBound:
         return CompletionBound(
             1, is_bare or bool(charset.intersection(term.members, _ASCII)), is_bare
         )
+    if isinstance(term, WordList):
+        _, in_ascii, bare = zip(
+            *map(_find_bound, map(Chars, letters_of(term))), (0, True, True), strict=True
+        )
+        return CompletionBound(term.longest, all(in_ascii), all(bare))
     if isinstance(term, Repeat):
         body = completion_bound(term.body)
         later = max(term.least - 1, 0) * term.body.shortest

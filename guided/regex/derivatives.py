@@ -6,7 +6,8 @@ A lookahead travels along as a guard on the rest of the text. A lookbehind is an
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from typing import Any, cast
 
 from guided.regex import charset, terms
@@ -26,13 +27,17 @@ from guided.regex.terms import (
     Repeat,
     Sequence,
     Term,
+    WordList,
 )
 from guided.util.memo import AUTOMATA
-from guided.util.work import tick
+from guided.util.work import check_part, tick
 
 History = Mapping[Term, Term]
 
 _NO_HISTORY: History = {}
+# With more counts running at once, the states that one mask meets may be too many to build.
+_MANY_COUNTS = 8
+_AMBIGUOUS = "the counts of a pattern can divide this text in too many ways"
 
 
 class Closed(Term):
@@ -72,8 +77,10 @@ def close(term: Term, history: History) -> Term:
     if not term.looks:
         return term
     head, tail = terms.first_factor(term)
-    if isinstance(head, Ahead) and not term.behinds:
+    if isinstance(head, Ahead):
         return terms.both(close(head.rest, history), close(tail, history))
+    if isinstance(term, Negation):
+        return terms.negation(close(term.operand, history))
     needed = {body: history[body] for body in term.behinds}
     key = (Closed, term, frozenset(needed.items()))
     return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))
@@ -97,7 +104,7 @@ def branches(term: Term) -> Iterator[tuple[CharSet, Term]]:
 def _find_branches(term: Term) -> object:
     """The sets, and then the terms: a pair for each would be more for the collector to trace."""
     classes: dict[Term, list[CharSet]] = {}
-    for members in charset.partition(character_sets(term, first_only=True)):
+    for members in charset.partition(_tested_sets(term, _NO_HISTORY)):
         target = derive(term, members[0])
         if target is not NOTHING:
             classes.setdefault(target, []).append(members)
@@ -105,25 +112,72 @@ def _find_branches(term: Term) -> object:
     return AUTOMATA.store(term.memo, "branches", (sets, *classes), 200 + 80 * len(sets))
 
 
+def _tested_sets(term: Term, history: History) -> frozenset[CharSet]:
+    """Enough sets to tell the derivatives apart, and for a lookbehind no more than it takes.
+
+    Within a word, `.*\\b(cat|dog)` treats `c` and `d` as it does any letter.
+    """
+    if isinstance(term, Closed):
+        return _history_sets(term.history) | _tested_sets(term.inner, term.history)
+    head, tail = terms.first_factor(term)
+    parts: Collection[Term]
+    if isinstance(term, Both):
+        parts = term.operands
+    elif isinstance(term, Negation):
+        parts = (term.operand,)
+    elif isinstance(head, Ahead):
+        parts = (head.rest, tail)
+    elif not term.behinds or (head.shortest and not isinstance(term, Either)):
+        return character_sets(term, first_only=True)
+    elif isinstance(term, Either):
+        parts = term.options
+    else:
+        return _telling_sets(term, history)
+    return frozenset().union(*[_tested_sets(part, history) for part in parts])
+
+
+def _history_sets(history: History) -> frozenset[CharSet]:
+    return frozenset().union(*[character_sets(each, first_only=True) for each in history.values()])
+
+
+def _telling_sets(term: Term, history: History) -> frozenset[CharSet]:
+    key = ("sets", *[history[body] for body in term.behinds])
+    known = term.memo.get(key)
+    if known is None:
+        classes: dict[Term, list[CharSet]] = {}
+        sets = character_sets(term, first_only=True) | _history_sets(history)
+        for members in charset.partition(sets):
+            classes.setdefault(derive(term, members[0], history), []).append(members)
+        found = frozenset([charset.union(*each) for each in classes.values()])
+        known = AUTOMATA.store(term.memo, key, found, 300 + 80 * len(found))
+    return cast("frozenset[CharSet]", known)
+
+
 def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
     """What is left of `term` after it has read the code point `char`."""
     head, tail = terms.first_factor(term)
     if isinstance(head, Chars):
         return tail if charset.contains(head.members, char) else NOTHING
-    if term.behinds:
-        return _derive(term, char, history)
-    known = term.memo.get(char)
+    if isinstance(head, WordList) and not head.nullable:  # too quick to be worth a memo
+        return terms.sequence(_derive(head, char, history), tail)
+    key = (char, *[history[body] for body in term.behinds]) if term.behinds else char
+    known = term.memo.get(key)
     if known is None:
-        known = AUTOMATA.store(term.memo, char, _derive(term, char, history), 100)
+        known = AUTOMATA.store(term.memo, key, _derive(term, char, history), 100)
     return cast(Term, known)
 
 
 def _derive(term: Term, char: int, history: History) -> Term:
+    if isinstance(term, WordList):
+        rests = [rest for each, rest in term.branches().items() if charset.contains(each, char)]
+        return rests[0] if len(rests) == 1 else terms.either(*rests)
     if isinstance(term, Sequence):
         return terms.either(*_derive_sequence(term, char, history, set()))
     if isinstance(term, Either):
         found: list[Term] = []
         passed: set[Term] = set()
+        if len(term.options) > _MANY_COUNTS and sum(map(_is_counting, term.options)) > _MANY_COUNTS:
+            check_part("regex_seconds", _AMBIGUOUS)
         for option in term.options:
             # The options of a derivative are often tails of each other, as in `a*b*a*b*`.
             if isinstance(option, Sequence) and option.head.nullable and option.tail.nullable:
@@ -154,6 +208,11 @@ def _derive(term: Term, char: int, history: History) -> Term:
             if charset.contains(members, char):
                 return target
     return NOTHING
+
+
+def _is_counting(term: Term) -> bool:
+    head, _ = terms.first_factor(term)
+    return isinstance(head, Repeat) and 1 < head.most < UNBOUNDED
 
 
 def _derive_sequence(rest: Term, char: int, history: History, passed: set[Term]) -> list[Term]:
@@ -219,6 +278,10 @@ def _holds_at_end(term: Term, history: History) -> bool:
     return repeat.least == 0 or _holds_at_end(repeat.body, history)
 
 
+def letters_of(term: WordList) -> Iterator[CharSet]:
+    return map(terms.members_of, set(chain.from_iterable(term.words)))
+
+
 def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
     """The character sets that `derive` may test the next character against, or any character."""
     found: set[CharSet] = set()
@@ -237,6 +300,8 @@ def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
                 pending.append(term.tail)
         elif isinstance(term, Either):
             pending += term.options
+        elif isinstance(term, WordList):
+            found.update(term.branches() if first_only else letters_of(term))
         elif isinstance(term, Repeat):
             pending.append(term.body)
         elif isinstance(term, Both):

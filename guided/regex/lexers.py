@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 from guided.fsm.language import (
     DONE,
@@ -15,19 +17,24 @@ from guided.fsm.language import (
     LexerState,
     ParserState,
     Transitions,
+    Words,
     counted,
 )
 from guided.regex import charset, counts, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches
-from guided.regex.encodings import UTF8, Encoding, Spelling
-from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term
+from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
+from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.memo import AUTOMATA
 
 # A class this large is worth a scan of its own, which other patterns then share.
 _BROAD_CLASS = 8
 # Past this many options, one walk for them all beats a walk for each.
 _MAX_PARTS = 12
+_MAX_SEPARATOR = 2
+_NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
+
+Part = tuple[LexerState | bytes, LexerState | bytes]
 
 _texts: defaultdict[Encoding, dict[Term, LexerState]] = defaultdict(dict)
 _partial_characters: dict[tuple[object, ...], LexerState] = {}
@@ -55,20 +62,22 @@ class Text(LexerState):
         table[closer] = len(transitions.targets)
         return Transitions(bytes(table), (*transitions.targets, DONE))
 
-    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
+    def parts(self) -> Sequence[Part]:
         options = terms.options(self.term)
-        if not self.term.exact or len(options) > _MAX_PARTS:
+        if not self.term.exact or sum(not _is_counted_run(each) for each in options) > _MAX_PARTS:
             return ()
-        found: list[tuple[LexerState | bytes, LexerState | bytes]] = []
+        found: list[Part] = []
         others = []
-        for option in options:
+        unclosed = Encoding(self.encoding.spell)
+        for option in chain.from_iterable(map(_unrolled_to_words, options)):
             head, tail = terms.first_factor(option)
-            if not _is_run(head):
+            if (words := _as_bytes(head, tail, self.encoding)) is not None:
+                found.append((words, _text(tail, self.encoding)))
+            elif not _is_run(head):
                 others.append(option)
             elif tail is EMPTY:
                 found.append((text_lexer(head, self.encoding), b""))
             else:
-                unclosed = Encoding(self.encoding.spell)
                 found.append((text_lexer(head, unclosed), _text(tail, self.encoding)))
         if found and others:
             found.append((_text(terms.either(*others), self.encoding), b""))
@@ -154,6 +163,52 @@ def _is_run(term: Term) -> bool:
     if isinstance(term, Repeat):
         return isinstance(term.body, Chars) and (term.most > 1 or _is_run(term.body))
     return isinstance(term, Chars) and charset.size(term.members) >= _BROAD_CLASS
+
+
+def _is_counted_run(term: Term) -> bool:
+    """Such as `.{3,9}`. However many there are, they share one sweep."""
+    return isinstance(term, Repeat) and isinstance(term.body, Chars)
+
+
+def _has_words_soon(term: Term) -> bool:
+    """Whether a word list comes first, or after a separator of a character or two."""
+    for _ in range(_MAX_SEPARATOR + 1):
+        head, term = terms.first_factor(term)
+        if not isinstance(head, Chars):
+            return isinstance(head, WordList)
+    return False
+
+
+def _unrolled_to_words(term: Term) -> tuple[Term, ...]:
+    """`( W)*x` as `x` or ` W( W)*x`, so that the word list `W` can be scanned by itself."""
+    head, tail = terms.first_factor(term)
+    if not (isinstance(head, Repeat) and head.body.shortest and _has_words_soon(head.body)):
+        return (term,)
+    most = head.most - (head.most < UNBOUNDED)
+    again = terms.sequence(head.body, terms.repeat(head.body, max(head.least - 1, 0), most), tail)
+    return (again,) if head.least else (again, *terms.options(tail))
+
+
+def _as_bytes(head: Term, tail: Term, encoding: Encoding) -> LexerState | bytes | None:
+    """A word list, or a character before one, if each text has just one spelling."""
+    if isinstance(head, WordList):
+        words = head.words
+    elif isinstance(head, Chars) and charset.size(head.members) == 1 and _has_words_soon(tail):
+        words = (chr(head.members[0]),)
+    else:
+        return None
+    if encoding.spell not in (UTF8.spell, PLAIN_JSON_STRING.spell):
+        return None
+    texts = [word for word in words if isinstance(word, str)]
+    is_plain = encoding.spell is UTF8.spell or _NEVER_ESCAPED.fullmatch("".join(texts))
+    if len(texts) < len(words) or not is_plain:
+        return None
+    if isinstance(head, Chars):
+        return texts[0].encode()
+    known = head.memo.get(Words) or AUTOMATA.store(
+        head.memo, Words, Words.of(map(str.encode, texts)), 200 + 50 * len(texts)
+    )
+    return cast(Words, known)
 
 
 def _counts(repeat: Repeat) -> bool:

@@ -31,6 +31,7 @@ from guided.regex.terms import (
     EMPTY,
     UNBOUNDED,
     Term,
+    Word,
     ahead,
     behind,
     either,
@@ -44,6 +45,8 @@ MAX_ATOMIC_NESTING = 12
 MAX_UNROLLED_ROUNDS = 64
 # Nested repeats multiply those rounds, so all of a pattern's share one allowance.
 _MAX_UNROLLED_NODES = 20_000
+_FEW_WORDS = 32
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def pattern_term(pattern: str, flags: int = 0) -> Term:
@@ -79,7 +82,7 @@ class Lowering:
             case Sequence():
                 term = sequence(*map(self.term, node.items))
             case Alternation():
-                term = either(*map(self.term, node.options))
+                term = self._alternation(node.options)
             case Repeat():
                 term = _repeat(self.term(node.body), node.least, node.most)
             case Anchor():
@@ -91,6 +94,14 @@ class Lowering:
                 term = self._atomic(node)
         self.lowered[id(node)] = term
         return term
+
+    def _alternation(self, options: list[Node]) -> Term:
+        words = list(map(_as_word, options)) if len(options) > _FEW_WORDS else []
+        listed = [word for word in words if word is not None]
+        if len(listed) <= _FEW_WORDS:
+            return either(*map(self.term, options))
+        others = [each for each, word in zip(options, words, strict=True) if word is None]
+        return either(terms.word_list(listed), *map(self.term, others))
 
     def _atomic(self, node: Atomic) -> Term:
         enclosing = self.open_atomics
@@ -201,6 +212,23 @@ class Lowering:
                 f"inside an atomic group, this repeat can count only to {MAX_UNROLLED_ROUNDS}",
             )
         return range(rounds)
+
+
+def _as_word(node: Node) -> Word | None:
+    """The letters of a node that is nothing but characters and classes, if it is."""
+    if isinstance(node, Text):
+        return None if _SURROGATE.search(node.text) else node.text
+    if isinstance(node, OneOf):
+        return (members,) if (members := _real_characters(node.chars)) else None
+    if not isinstance(node, Sequence):
+        return None
+    parts = [_as_word(item) for item in node.items]
+    return None if None in parts else tuple([letter for part in parts for letter in part or ()])
+
+
+def _real_characters(members: CharSet) -> CharSet | None:
+    term = terms.chars(members)
+    return term.members if isinstance(term, terms.Chars) else None
 
 
 def _repeat(body: Term, least: int, most: int | None) -> Term:

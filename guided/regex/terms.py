@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 from collections.abc import Sequence as SequenceOf
+from typing import TypeAlias, cast
 
 from guided.fsm.language import UNBOUNDED
 from guided.regex import charset
@@ -15,6 +16,8 @@ from guided.regex.charset import ALL_CHARS, CharSet
 from guided.util.memo import AUTOMATA
 
 __all__ = ["UNBOUNDED"]
+
+Word: TypeAlias = "str | tuple[str | CharSet, ...]"
 
 _COUNT_DEPTH = 4
 _NO_TERMS: frozenset[Term] = frozenset()
@@ -161,6 +164,34 @@ class Negation(Term):
         self.exact = False
 
 
+class WordList(Term):
+    """Any of many words. As a union of so many terms, each derivative would go through them all.
+
+    It is a trie that is built as it is visited. A letter is a character, or a class of them.
+    """
+
+    __slots__ = ("words",)
+
+    def __init__(self, words: tuple[Word, ...]) -> None:
+        shortest = min(map(len, words))
+        super().__init__(shortest, max(map(len, words)), shortest == 0)
+        self.words = words
+
+    def branches(self) -> dict[CharSet, Term]:
+        """Each first letter, and what is left after it."""
+        known = self.memo.get(WordList)
+        if known is None:
+            groups: dict[str | CharSet, list[Word]] = {}
+            for word in filter(None, self.words):
+                groups.setdefault(word[0], []).append(word[1:])
+            found: dict[CharSet, Term] = {}
+            for letter, rests in groups.items():
+                members = members_of(letter)
+                found[members] = either(found.get(members, NOTHING), word_list(rests))
+            known = AUTOMATA.store(self.memo, WordList, found, 200 + 100 * len(found))
+        return cast("dict[CharSet, Term]", known)
+
+
 class AutomatonState(Term):
     """A state of an explicit automaton, from which an accepting one can be reached."""
 
@@ -205,6 +236,18 @@ def chars(members: CharSet) -> Term:
 
 def literal(text: str) -> Term:
     return sequence(*(chars(CharSet((ord(char), ord(char) + 1))) for char in text))
+
+
+def members_of(letter: str | CharSet) -> CharSet:
+    return CharSet((ord(letter), ord(letter) + 1)) if isinstance(letter, str) else letter
+
+
+def word_list(words: SequenceOf[Word]) -> Term:
+    """Any of `words`, none of whose letters is empty or a surrogate."""
+    key = (WordList, *words)
+    if key[1:] in (("",), ((),)):
+        return EMPTY
+    return _interned.get(key) or intern(key, WordList(tuple(words)), len(words))
 
 
 def factors(term: Term) -> list[Term]:

@@ -7,6 +7,7 @@ never make one, and so never read it.
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -31,12 +32,27 @@ class _Overworked(Exception):
 class _Task:
     """Work that has gone on for long enough to be measured."""
 
-    __slots__ = ("built", "deadline", "kind")
+    __slots__ = ("built", "collections", "kind", "start")
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self.deadline: float = thread_time() + getattr(limits.current, kind)
+        self.start = thread_time()
         self.built = 0
+        self.collections: int | None = _full_collections()
+
+    def has_taken(self, seconds: float) -> bool:
+        if thread_time() - self.start <= seconds:
+            return False
+        # A full collection of the host's objects is no fault of the constraint's. Once, start over.
+        if self.collections not in (None, _full_collections()):
+            self.start, self.collections = thread_time(), None
+            return False
+        return True
+
+
+def _full_collections() -> int:
+    count: int = gc.get_stats()[-1]["collections"]
+    return count
 
 
 class _Meter(threading.local):
@@ -57,12 +73,19 @@ def check_work(built: int = 0) -> None:
     task.built += built
     if task.built > limits.current.work_bytes:
         field, excess = "work_bytes", f"{limits.current.work_bytes:,} bytes"
-    elif thread_time() > task.deadline:
+    elif task.has_taken(getattr(limits.current, task.kind)):
         field, excess = task.kind, f"{getattr(limits.current, task.kind):g} s"
     else:
         return
     what = "building the constraint" if task.kind is COMPILE else "one step"
     raise _Overworked(f"{what} takes over {excess} (Limits.{field})")
+
+
+def check_part(field: str, problem: str) -> None:
+    """Hold a step to a lower limit, while it does work that is known to blow up."""
+    task, seconds = METER.task, getattr(limits.current, field)
+    if isinstance(task, _Task) and task.kind is STEP and task.has_taken(seconds):
+        raise _Overworked(f"{problem}: one step takes over {seconds:g} s (Limits.{field})")
 
 
 def tick() -> None:

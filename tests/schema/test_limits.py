@@ -28,7 +28,8 @@ def nested(wrap, depth):
 
 
 def dependencies(count):
-    return {"dependentRequired": {f"a{number}": [f"b{number}"] for number in range(count)}}
+    """They share keys, or each would be settled by itself."""
+    return {"dependentRequired": {f"a{n}": [f"b{n}", f"b{n + 1}"] for n in range(count)}}
 
 
 TOO_COSTLY = {

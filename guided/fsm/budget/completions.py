@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple, cast
 
 from guided.fsm.gaps.pruning import Pruner
+from guided.fsm.language.counted import Counted, counted
 from guided.fsm.language.lengths import (
     MAX_LENGTH,
     PREFERRED_BYTES,
@@ -17,7 +18,7 @@ from guided.fsm.language.lengths import (
     is_sure,
     length_of,
 )
-from guided.fsm.language.lexer import LexerState, WholeToken
+from guided.fsm.language.lexer import UNBOUNDED, LexerState, WholeToken
 from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.parser import Capture, Edge, OneOfMany, ParserState
 from guided.fsm.scan.scanner import Scanner
@@ -26,6 +27,8 @@ from guided.fsm.state import TokenTable
 from guided.util.memo import CacheAccount
 
 _NO_BYTE = -1
+# From here on, each further token of a run is its longest.
+_LONG_RUN = 256
 
 
 class Completion:
@@ -51,6 +54,32 @@ _ONLY_AN_END = Completion(_NO_BYTE, 0)
 NO_WAY = Completion(_NO_BYTE, math.inf)
 
 
+class _Run(NamedTuple):
+    """A long run of one byte, spelt by its longest `token` until little is left of it."""
+
+    token: int
+    ends: list[Completion]  # that little, for each remainder of the length over the token's
+
+    def before(self, length: int) -> Completion:
+        """`length` more bytes of the run, and then `ends[0]`."""
+        return self.ends[length] if length < len(self.ends) else _InRun(self, length)
+
+
+class _InRun(Completion):
+    """Makes only the links that are followed, as a `minLength` may call for thousands."""
+
+    __slots__ = ("_length", "_run")
+
+    def __init__(self, run: _Run, length: int) -> None:
+        tokens, left = divmod(length, len(run.ends))
+        super().__init__(run.ends[0].byte, tokens + run.ends[left].count)
+        self.token, self._run, self._length = run.token, run, length
+
+    def __getattr__(self, name: str) -> Completion:
+        """`rest` or `after`."""
+        return self._run.before(self._length - (1 if name == "rest" else len(self._run.ends)))
+
+
 def shorter(first: Completion, second: Completion) -> Completion:
     return second if second.count < first.count else first
 
@@ -62,6 +91,7 @@ class CompletionBuilder:
         self._scanner = scanner
         self._account = account
         self._known: dict[Hashable, Completion] = {}
+        self._runs: dict[tuple[LexerState, Completion], _Run] = {}
         self._texts: dict[Completion, bytes] = {}
 
     def text(self, completion: Completion) -> bytes:
@@ -95,6 +125,9 @@ class CompletionBuilder:
             )
         path = []
         while not piece.accepting and (known := self._known.get((piece, completion))) is None:
+            if isinstance(piece, Counted) and (run := self._long_run(piece, completion)):
+                known = run.before(piece.least - _LONG_RUN)
+                break
             byte, rest = best_step(piece)
             path.append((piece, byte))
             piece = rest
@@ -103,6 +136,26 @@ class CompletionBuilder:
             longer = self._prepend(byte, longer)
             self._account.store(self._known, (piece, completion), longer, 250)
         return longer
+
+    def _long_run(self, lexer: Counted, then: Completion) -> _Run | None:
+        """None unless the shortest text of `lexer` is one byte many times, and then its end."""
+        base = lexer.base
+        if lexer.least <= _LONG_RUN or base.shortest():
+            return None
+        if (known := self._runs.get((base, then))) is not None:
+            return known
+        short = counted(base, _LONG_RUN, UNBOUNDED)
+        byte, rest = best_step(short)
+        first = self.before(short, then)
+        if not (isinstance(rest, Counted) and rest.base is base and first.count < math.inf):
+            return None
+        trie, ends = self._scanner.trie, [first]
+        nodes = [trie.find(bytes([byte]) * length) for length in range(1, _LONG_RUN)]
+        size = max(n for n, node in enumerate(nodes, 1) if node >= 0 and trie.token[node] >= 0)
+        while len(ends) < size:
+            ends.append(self._prepend(byte, ends[-1]))
+        run = _Run(trie.token[nodes[size - 1]], ends)
+        return self._account.store(self._runs, (base, then), run, 200 + 100 * size)
 
     def _prepend(self, byte: int, rest: Completion) -> Completion:
         trie = self._scanner.trie

@@ -59,7 +59,7 @@ from guided.fsm.language.parser import (
     any_parser_state,
 )
 from guided.fsm.language.threads import feed
-from guided.fsm.language.words import word_lexers
+from guided.fsm.language.words import Words, word_lexers
 
 # fmt: off
 __all__ = [  # noqa: RUF022
@@ -67,7 +67,7 @@ __all__ = [  # noqa: RUF022
     "LexerState", "Transitions", "DONE", "ParserState", "Edge", "Edges", "END", "UNBOUNDED",
     # Ready-made states.
     "Before", "Fixed", "NonEmpty", "Union", "any_parser_state",
-    "counted", "prefixed", "word_lexers", "WholeToken", "PlacesTokens", "TokenPlace",
+    "counted", "prefixed", "Words", "word_lexers", "WholeToken", "PlacesTokens", "TokenPlace",
     # Edges that lead somewhere else for each text.
     "Capture", "Destinations", "Dictionary", "Lookup", "bits_of", "numbers_in",
     "feed", "without_lookups",

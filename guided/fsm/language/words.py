@@ -38,6 +38,11 @@ class Words(LexerState):
         self.depth = depth
         self._interned = interned
 
+    @classmethod
+    def of(cls, texts: Iterable[bytes]) -> Words:
+        words = sorted(set(texts))
+        return cls(words, 0, len(words), 0, {})
+
     def find_transitions(self) -> Transitions:
         table = bytearray(256)
         targets: list[LexerState | None] = [None]
@@ -93,7 +98,5 @@ def branches(
 
 def word_lexers(texts: Iterable[bytes]) -> tuple[LexerState | bytes, ...]:
     """Lexer states that between them match just the non-empty `texts`, which are UTF-8."""
-    words = sorted(set(texts) - {b""})
-    if len(words) <= _MAX_LITERALS:
-        return tuple(words)
-    return (Words(words, 0, len(words), 0, {}),)
+    words = set(texts) - {b""}
+    return tuple(sorted(words)) if len(words) <= _MAX_LITERALS else (Words.of(words),)

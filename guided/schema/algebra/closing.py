@@ -15,8 +15,9 @@ from itertools import islice
 from guided.regex import terms
 from guided.regex.derivatives import matches
 from guided.schema.algebra.branch_order import with_early_tags
+from guided.schema.algebra.conditions import is_separable
 from guided.schema.algebra.emptiness import has_value, needed_parts
-from guided.schema.algebra.ir import NEVER, NO_NAMES, Arrays, Objects, Schema, Shape
+from guided.schema.algebra.ir import NEVER, NO_NAMES, Arrays, Choice, Names, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.operations import intersect
 
@@ -66,10 +67,7 @@ def _needs_stray_key(shape: Objects, closed: Objects | None) -> bool:
     names = shape.names
     if closed is None:
         return bool(shape.exists_keys)
-    return names.closes and any(
-        key not in names.keys and not any(matches(term, key) for term in names.patterns)
-        for key in shape.required
-    )
+    return names.closes and not all(map(names.has, shape.required))
 
 
 def _closed(shape: Objects) -> Objects:
@@ -80,12 +78,27 @@ def _closed(shape: Objects) -> Objects:
     if not (properties.keys() == names.keys.keys() >= shape.required.keys()):
         keys = [key for key in properties if any(matches(term, key) for term in names.patterns)]
         properties = {key: shape.value(key) for key in [*names.keys, *keys, *shape.required]}
+    if shape.choices:
+        named = [key for choice in shape.choices for each in choice for key in each.names.keys]
+        properties = properties | {key: shape.value(key) for key in named}
+        shape = replace(shape, choices=tuple([_closed_choice(c, names) for c in shape.choices]))
     if not names.patterns:
         return replace(
             shape, rest=NEVER, properties=properties, rules=(), names=NO_NAMES, plan=None
         )
     rules = (*shape.rules, (terms.negation(terms.either(*names.patterns)), NEVER))
     return replace(shape, properties=properties, rules=rules, names=NO_NAMES, plan=None)
+
+
+def _closed_choice(choice: Choice, names: Names) -> Choice:
+    """A key that only some branches name may come only where one of those holds."""
+    keys = [key for branch in choice for key in branch.names.keys if not names.has(key)]
+
+    def closed(branch: Objects) -> Objects:
+        barred = {key: NEVER for key in keys if not branch.names.has(key)}
+        return replace(branch, properties=branch.properties | barred, plan=None)
+
+    return tuple(map(closed, choice))
 
 
 class _Search:
@@ -126,7 +139,7 @@ def _joint_shapes(options: list[Objects], schema: Schema) -> list[Objects]:
     for first, second in islice(pairs, _MAX_JOINT_TRIES):
         both = intersect(first, second)
         assert isinstance(both, Objects)
-        if has_value(both):
+        if is_separable(both) and has_value(both):
             # A lone required key has no others of its option to keep an order with.
             for one, other in ((first, second), (second, first)):
                 if len(own := one.required.keys() - other.required.keys()) == 1:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from guided.regex import liveness
-from guided.regex.terms import UNBOUNDED
 from guided.schema.algebra import array_plan
+from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.ir import (
     ALL_OBJECTS,
     NEVER,
@@ -85,7 +85,7 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if False in [part.inhabited or inhabited(part) for _, part in needed_parts(shape)]:
         return False
     if isinstance(shape, Objects):
-        if shape.least == 0 and shape.most == UNBOUNDED and not shape.exists_keys:
+        if is_uncounted(shape) and not shape.choices:
             return True
         plan = plan_of(shape)
         return plan.can_finish(plan.start, inhabited)

@@ -71,6 +71,12 @@ class AnyOf(Combination):
     __slots__ = ()
 
 
+class Conditional(AnyOf):
+    """The two sides of an `if` or a dependency, which exclude each other."""
+
+    __slots__ = ()
+
+
 class OneOf(Combination):
     __slots__ = ()
 
@@ -218,6 +224,9 @@ class Names(NamedTuple):
     def closes(self) -> bool:
         return self.has_properties and not self.speaks_of_others
 
+    def has(self, key: str) -> bool:
+        return key in self.keys or any(matches(term, key) for term in self.patterns)
+
     def joined(self, other: Names) -> Names:
         if self is NO_NAMES or other is NO_NAMES:
             return other if self is NO_NAMES else self
@@ -256,6 +265,7 @@ class Objects:
     least: int = 0
     most: int = UNBOUNDED
     exists_keys: tuple[ExistsKey, ...] = ()
+    choices: tuple[Choice, ...] = ()  # see `conditions.py`
     names: Names = NO_NAMES
     plan: Any = None  # kept here by `object_plan.py`
 
@@ -266,6 +276,7 @@ class Objects:
         return all_of(self.rest, *[each for term, each in self.rules if matches(term, key)])
 
 
+Choice: TypeAlias = tuple[Objects, ...]
 Shape: TypeAlias = Constants | Strings | Numbers | Arrays | Objects
 
 NULL = Constants((b"null",))

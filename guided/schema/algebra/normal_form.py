@@ -7,7 +7,9 @@ above 9.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
+from typing import cast
 
 from guided import limits
 from guided.errors import ConstraintError, LimitError
@@ -15,6 +17,7 @@ from guided.regex import terms
 from guided.regex.finite import one_of_texts
 from guided.regex.terms import Term
 from guided.schema.algebra.branch_order import ordered_as_stated
+from guided.schema.algebra.conditions import can_be_branch, is_separable, keys_of
 from guided.schema.algebra.discriminators import option_tags
 from guided.schema.algebra.ir import (
     ALL_SHAPES,
@@ -25,7 +28,9 @@ from guided.schema.algebra.ir import (
     AnyOf,
     Arrays,
     Between,
+    Choice,
     Combination,
+    Conditional,
     Constants,
     ExistsKey,
     KeyNames,
@@ -47,6 +52,8 @@ from guided.util.work import tick
 # Per option of a oneOf, and for a whole negation.
 MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
 _MAX_PEEK_DEPTH = 4
+# Up to this many independent conditions are multiplied out, which is quicker to write from.
+_FEW_CHOICES = 4
 
 Shapes = tuple[Shape, ...]
 
@@ -127,7 +134,7 @@ class Expansion:
         assert isinstance(schema, Combination)
         part = schema.parts[0]
         if isinstance(schema, AllOf):
-            return ordered_as_stated(self._conjunction(schema.parts), schema.parts)
+            return ordered_as_stated(self._intersection(schema.parts), schema.parts)
         if isinstance(schema, OneOf):
             return self._conjunction((schema,))
         if isinstance(schema, AnyOf):
@@ -170,6 +177,51 @@ class Expansion:
             elif isinstance(shape, Constants):
                 options.append(one_of_texts(v for v in shape.values if isinstance(v, str)))
         return terms.either(*options)
+
+    def _intersection(self, parts: Sequence[Schema]) -> Shapes:
+        conditionals = [part for part in parts if isinstance(part, Conditional)]
+        if len(conditionals) <= _FEW_CHOICES:
+            return self._conjunction(parts)
+        sides = {part: self.shapes(part) for part in conditionals}
+        branches = {
+            part: objects
+            for part, shapes in sides.items()
+            if all(map(can_be_branch, objects := _objects_in(shapes)))
+        }
+        choices = self._independent(branches.values())
+        if len(choices) <= _FEW_CHOICES:
+            return self._conjunction(parts)
+        shapes = self._conjunction([part for part in parts if part not in branches])
+        others: Shapes = tuple([each for each in shapes if not isinstance(each, Objects)])
+        for part in branches:
+            others = self._restricted(others, sides[part])
+        factored = [
+            replace(each, choices=each.choices + choices, plan=None) for each in _objects_in(shapes)
+        ]
+        return (*others, *[found for each in factored for found in self._separable(each)])
+
+    def _independent(self, choices: Iterable[Choice]) -> tuple[Choice, ...]:
+        """Multiply out the choices that share a key."""
+        owners: dict[str, Choice] = {}
+        found: dict[Choice, None] = {}
+        for choice in choices:
+            for other in dict.fromkeys([owners[key] for key in keys_of(choice) if key in owners]):
+                if found.pop(other, True) is None:
+                    choice = _objects_in(self._restricted(other, choice))
+                    _check_count(len(choice))
+            owners.update(dict.fromkeys(keys_of(choice), choice))
+            found[choice] = None
+        return tuple(found)
+
+    def _separable(self, shape: Objects) -> Shapes:
+        """The shape, or if its choices depend on each other after all, their product."""
+        if is_separable(shape):
+            return (shape,)
+        shapes: Shapes = (replace(shape, choices=(), plan=None),)
+        for choice in shape.choices:
+            shapes = self._restricted(shapes, choice)
+            _check_count(len(shapes))
+        return shapes
 
     def _conjunction(self, parts: Sequence[Schema]) -> Shapes:
         # Each oneOf first picks an option. The others are ruled out last, when most is known and
@@ -254,8 +306,13 @@ class Expansion:
                 if common is not None and not (
                     (is_forking or len(shapes) > 1) and self._comparison.is_empty(common)
                 ):
-                    found.append(common)
+                    has_choices = isinstance(common, Objects) and common.choices
+                    found += self._separable(cast(Objects, common)) if has_choices else [common]
         return _united(found)
+
+
+def _objects_in(shapes: Shapes) -> Choice:
+    return tuple([shape for shape in shapes if isinstance(shape, Objects)])
 
 
 def _gains_names(shape: Shape, rivals: Shapes) -> bool:

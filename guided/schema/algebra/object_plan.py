@@ -14,6 +14,7 @@ from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
+from guided.schema.algebra.conditions import Branches, is_uncounted, keys_of
 from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
 from guided.schema.algebra.prefix_index import Texts
 from guided.util.work import check_work
@@ -49,6 +50,7 @@ class Progress(NamedTuple):
     used: int  # a bit for each unordered named key that has come
     size: int  # members so far, for as long as that matters
     owed: int  # a bit for each `ExistsKey` condition not yet met
+    alive: int  # a bit for each branch of a choice that the members fit
 
 
 class Member(NamedTuple):
@@ -100,6 +102,8 @@ class ObjectPlan:
         self._leading = (1 << leading_count) - 1 << self.ordered_count
         names.update(dict.fromkeys(shape.properties))
         names.update(dict.fromkeys(shape.required))
+        for choice in shape.choices:
+            names.update(keys_of(choice))
         self.key_classes = [] if shape.rest is NEVER else [KeyClass(ANY_TEXT, shape.rest, 0)]
         if shape.rules or shape.exists_keys:
             self._divide_keys(names)
@@ -121,7 +125,8 @@ class ObjectPlan:
             if (meets := self._exists_met(key))
         }
         # In a plain object, no choice of member can make the object impossible to finish.
-        self.is_plain = shape.least == 0 and self.most == UNBOUNDED and not shape.exists_keys
+        self.is_plain = is_uncounted(shape) and self.most == UNBOUNDED and not shape.choices
+        self.branches = Branches(shape, self.numbers) if shape.choices else None
         # These four are kept here by `json/min_lengths.py`.
         self.required_sizes: list[float] | None = None
         self.member_sizes: dict[int, float] = {}
@@ -130,7 +135,8 @@ class ObjectPlan:
         self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `json/objects.py`
         self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `json/named_keys.py`
         self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
-        self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1)
+        alive = self.branches.all if self.branches else 0
+        self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1, alive)
 
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
@@ -206,11 +212,12 @@ class ObjectPlan:
             and not self._unordered_required & ~progress.used
             and progress.size >= self.shape.least
             and not progress.owed
+            and (self.branches is None or self.branches.are_met(progress.alive, progress.used))
         )
 
     def next_keys(self, progress: Progress) -> tuple[int, int]:
         """A bit for each named key that order allows next: the required ones, and the optional."""
-        number, used, _, _ = progress
+        number, used, _, _, _ = progress
         ordered = self.next_required(progress)
         unordered = self._unordered & ~used
         if self._others_wait:
@@ -233,6 +240,8 @@ class ObjectPlan:
         """Whether each of `next_keys` that has a value leaves a way to finish."""
         if self.is_plain:
             return True
+        if self.branches is not None:
+            return False
         needs_later_keys = progress.owed or progress.size < self.shape.least
         if self._others_wait and needs_later_keys:
             return False  # a key rules out those that it skips
@@ -248,7 +257,17 @@ class ObjectPlan:
             return []
         key = self.keys[number]
         meets = self._exists_met(key) if progress.owed else 0
-        return self._members(self.shape.value(key), meets, self.after_named(progress, number), test)
+        schema, after = self.shape.value(key), self.after_named(progress, number)
+        if self.branches is None or number not in self.branches.choice_of:
+            return self._members(schema, meets, after, test)
+        used = after.used | 1 << number  # even if it is ordered, as a branch must know that it came
+        return [
+            member
+            for kind, alive in self.branches.split(number, progress.alive)
+            for member in self._members(
+                all_of(schema, kind), meets, after._replace(used=used, alive=alive), test
+            )
+        ]
 
     def other_members(
         self, progress: Progress, key_class: KeyClass, test: IsInhabited
@@ -258,7 +277,7 @@ class ObjectPlan:
 
     def after_named(self, progress: Progress, number: int) -> Progress:
         """Leaves the size and the `ExistsKey` conditions as they are."""
-        first, used, size, owed = progress
+        first, used, size, owed, alive = progress
         if number < self.ordered_count:
             first = number + 1
         else:
@@ -266,7 +285,7 @@ class ObjectPlan:
                 check_work(number // 8)  # the bits of `used`
             first, used = self.ordered_count if self._others_wait else first, used | 1 << number
         # Twice as quick as calling the class, and it runs for every key that may come.
-        return tuple.__new__(Progress, (first, used, size, owed))
+        return tuple.__new__(Progress, (first, used, size, owed, alive))
 
     def _exists_met(self, key: str) -> int:
         return sum(1 << n for n, exists in enumerate(self.shape.exists_keys) if exists.accepts(key))
@@ -298,8 +317,10 @@ class ObjectPlan:
         return size + (self._unordered_required & ~progress.used).bit_count()
 
     def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
-        """Whether counts and `ExistsKey` conditions can be met. Required values are not tested."""
-        shape = self.shape
+        """Whether counts, conditions and choices can be met. Required values are not tested."""
+        shape, (number, used, _, _, alive) = self.shape, progress
+        if self.branches is not None and not self.branches.can_be_met(alive, used, number, test):
+            return False
         size = self._least_size(progress)
         if max(size, shape.least) > self.most:
             return False

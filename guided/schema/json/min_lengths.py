@@ -13,7 +13,7 @@ from heapq import nsmallest
 from itertools import accumulate
 
 from guided.fsm.language import DOUBT, is_sure, length_of, shortest_text
-from guided.regex.terms import ANY_TEXT
+from guided.regex.terms import ANY_TEXT, UNBOUNDED
 from guided.schema.algebra import array_plan, object_plan
 from guided.schema.algebra.constants import string_spellings
 from guided.schema.algebra.ir import (
@@ -96,9 +96,10 @@ def items_owed(shape: Arrays, progress: array_plan.Progress, size: SizeOf = size
     if done >= shape.least and not shape.contains:
         return 0
     count = max(shape.least - done, 0)
-    may_collide = shape.unique and done + count > 1
+    lacks = [each.least - n for n, each in zip(progress.tallies, shape.contains, strict=True)]
+    may_collide = shape.unique and done + max([count, *lacks]) > 1
     if may_collide and (each := distinct_size(shape)) < math.inf:
-        return count * (1 + each)
+        return max([count, *lacks]) * (1 + each)
     total: float = sum([1 + size(item) for item in shape.prefix[done : shape.least]])
     fillers = shape.least - max(done, len(shape.prefix))
     for tally, condition in zip(progress.tallies, shape.contains, strict=True):
@@ -136,6 +137,20 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
     if plan.is_plain:
         return total
     required = {*ordered, *unordered}
+    if plan.branches is not None:
+        for options in plan.branches.owed(progress.alive, progress.used, progress.number):
+            sizes = [
+                sum(
+                    [
+                        _key(plan.keys[n]) + size(each)
+                        for n, each in lacks.items()
+                        if n not in required
+                    ]
+                )
+                for lacks in options
+            ]
+            total += min(sizes, default=math.inf)
+        return total and total + DOUBT
     missing = plan.shape.least - progress.size - len(required)
     if missing <= 0 and not progress.owed:
         return total
@@ -210,12 +225,23 @@ def _other(key_class: object_plan.KeyClass, value: Schema, size: SizeOf) -> floa
 
 def distinct_size(shape: Arrays) -> float:
     """Bytes that are sure to do for each item up to the least count, or infinity."""
-    if shape.prefix or shape.contains or shape.least > _MAX_ITEMS:
+    count = max([shape.least, *[condition.least for condition in shape.contains]])
+    if count > _MAX_ITEMS or len(shape.contains) > 1:
         return math.inf
+    kinds = [*shape.prefix, shape.rest]
+    for condition in shape.contains:
+        if shape.prefix or condition.start or condition.most < UNBOUNDED:
+            return math.inf
+        # The items that count come first. After those, any item will do.
+        kinds.append(all_of(shape.rest, condition.schema))
+    return max(_distinct_size(kind, count) for kind in kinds)
+
+
+def _distinct_size(schema: Schema, count: int) -> float:
     size, detour = math.inf, 0
-    for item in shapes_of(shape.rest):
+    for item in shapes_of(schema):
         if isinstance(item, Numbers):
-            size = min(size, _longest_of_shortest(item, shape.least))
+            size = min(size, _longest_of_shortest(item, count))
         elif isinstance(item, Strings) and item.term is ANY_TEXT and item.most > item.least + 2:
             size, detour = min(size, item.least + len('""')), FREE_DETOUR
         elif not isinstance(item, Constants) and item not in (ALL_ARRAYS, ALL_OBJECTS):

@@ -127,11 +127,14 @@ class Numbers:
 
     def without(self, values: Iterable[Decimal]) -> list[Numbers]:
         """These numbers less `values`, in ascending pieces that are not empty."""
-        pieces, rest = [], self
+        pieces, low, low_open = [], self.low, self.low_open
         for value in sorted(set(filter(self.admits, values))):
-            pieces.append(replace(rest, high=value, high_open=True))
-            rest = replace(rest, low=value, low_open=True)
-        return [piece for piece in (*pieces, rest) if not piece.is_empty()]
+            # A run of integers, such as a list of ids, has no gaps to look into.
+            if not (self.integral and low_open and low is not None and low == int(value) - 1):
+                pieces.append(replace(self, low=low, low_open=low_open, high=value, high_open=True))
+            low, low_open = value, True
+        pieces.append(replace(self, low=low, low_open=low_open))
+        return [piece for piece in pieces if not piece.is_empty()]
 
     def _spans(self, value: Decimal) -> bool:
         if self.low is not None and (value <= self.low if self.low_open else value < self.low):

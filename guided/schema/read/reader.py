@@ -20,6 +20,7 @@ from guided.schema.algebra.ir import (
     Arrays,
     Between,
     Combination,
+    Conditional,
     KeyNames,
     Names,
     Objects,
@@ -382,6 +383,8 @@ def _dependants(keyword: str) -> frozenset[str]:
 
 
 def _conditional(condition: Schema, then: Schema, otherwise: Schema) -> Schema:
+    given = condition, then, otherwise
     if then is ANYTHING and otherwise is ANYTHING:
         return ANYTHING
-    return any_of([all_of(condition, then), all_of(negation(condition), otherwise)])
+    sides = any_of([all_of(condition, then), all_of(negation(condition), otherwise)])
+    return Conditional(sides.parts) if isinstance(sides, AnyOf) and sides not in given else sides

@@ -10,6 +10,7 @@ from guided.fsm.language import END, ParserState, Union
 from guided.regex import terms
 from guided.regex.lowering import pattern_term
 from guided.schema.algebra.closing import written_shapes
+from guided.schema.algebra.conditions import keys_of
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import NEVER, Constants, Objects, Schema, Strings, keyword_schema
 from guided.schema.algebra.normal_form import shapes_of
@@ -52,7 +53,8 @@ class XmlParameters(JsonSchema):
         """Narrowed before it is planned, so that no key is offered that cannot get a value."""
         _refuse_surrogates(shape)
         value = keyword_schema(Strings(RAW_TEXT))
-        named = dict.fromkeys([*shape.properties, *shape.required], value)
+        conditional = [key for choice in shape.choices for key in keys_of(choice)]
+        named = dict.fromkeys([*shape.properties, *shape.required, *conditional], value)
         for key in named:
             if ">" in key or _SURROGATE.search(key):
                 named[key] = NEVER
@@ -73,6 +75,7 @@ class XmlParameters(JsonSchema):
 def _refuse_surrogates(shape: Objects) -> None:
     values: list[Schema] = [shape.rest, *shape.properties.values()]
     values += [schema for _, schema in shape.rules] + [each.schema for each in shape.exists_keys]
+    values += [v for choice in shape.choices for each in choice for v in each.properties.values()]
     for kind in (kind for value in values for kind in shapes_of(value)):
         for text in kind.values if isinstance(kind, Constants) else ():
             if isinstance(text, str) and _SURROGATE.search(text):

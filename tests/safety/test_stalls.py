@@ -1,0 +1,116 @@
+"""Ordinary constraints that are easy to make slow. Their steps are held to counted work."""
+
+import contextlib
+import dataclasses
+import gc
+import json
+import random
+
+import jsonschema
+import pytest
+
+import guided
+from budgets import budgeted_walk, needed
+from driving import llama3, small_vocabulary
+from guided.fsm.budget import completions
+from guided.util import work
+
+PROSE = "The quick brown fox jumps over the lazy dog, and 3 farmers go looking for their hens. " * 2
+INTEGERS = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "minItems": 50}
+
+
+def words(count):
+    rng, syllables = random.Random(0), [a + b for a in "bcdfghklmnprstvw" for b in "aeiou"]
+    return sorted({"".join(rng.choices(syllables, k=rng.randint(3, 4))) for _ in range(count)})
+
+
+def listed(count):
+    return f"(?:{'|'.join(words(count))})"
+
+
+CASES = {
+    "a word list": (
+        f"{listed(10_000)}(?: {listed(10_000)})*",
+        " ".join(words(10_000)[::999]),
+        None,
+    ),
+    "banned words": (rf"(?!.*\b{listed(1000)}\b).*", PROSE, None),
+    "counts that end late": (".*(?:[a-m].{40}|[h-t].{41}|[aeiou ].{42})", PROSE, None),
+    "unique items that contain": (INTEGERS | {"contains": {"minimum": 5}}, [*range(3, 53)], 4096),
+    "a unique tuple": (INTEGERS | {"prefixItems": [{"type": "string"}]}, ["", *range(50)], 4096),
+    "a long minimum": ({"type": "string", "minLength": 20_000}, PROSE, 8192),
+}
+
+
+@pytest.fixture
+def limit():
+    previous = guided.get_limits()
+    yield lambda **changes: guided.set_limits(dataclasses.replace(previous, **changes))
+    guided.set_limits(previous)
+
+
+def replay(index, text, budget=None):
+    encoding, vocabulary = llama3()
+    matcher, bitmask = index.matcher(budget), guided.allocate_bitmask(1, vocabulary.size)
+    for token in encoding.encode(text)[:-1]:
+        matcher.fill_bitmask(bitmask)
+        assert matcher.advance(token)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_no_step_builds_much(name, limit):
+    source, value, budget = CASES[name]
+    is_regex = isinstance(source, str)
+    constraint = guided.Regex(source) if is_regex else guided.JsonSchema(source)
+    index = guided.compile(constraint, llama3()[1])
+    limit(work_bytes=8 << 20, step_seconds=60, regex_seconds=60)
+    replay(index, value if is_regex else json.dumps(value), budget)
+
+
+def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():
+    index = guided.compile(guided.Regex(r"((.{1,50} ?){5,20}\n?){5,20}"), llama3()[1])
+    with pytest.raises(guided.LimitError, match=r"counts of a pattern.*Limits\.regex_seconds"):
+        replay(index, PROSE)
+
+
+@pytest.mark.parametrize("least", [257, 300, 1001])
+def test_a_long_run_is_spelt_in_as_few_tokens_as_when_it_is_written_out(least, monkeypatch):
+    vocabulary, counts = small_vocabulary(), []
+    for long_run in (10**6, 256):
+        monkeypatch.setattr(completions, "_LONG_RUN", long_run)
+        schema = {"type": "string", "minLength": least, "title": str(long_run)}
+        counts.append(needed(index := guided.compile(guided.JsonSchema(schema), vocabulary)))
+    assert counts[0] == counts[1]
+    tokens = budgeted_walk(index, vocabulary, counts[1] + 2, random.Random(0))
+    jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"contains": {"minimum": 95}, "minContains": 7}, {"prefixItems": [{"enum": [0, 1, 2]}] * 2}],
+    ids=str,
+)
+@pytest.mark.parametrize("spare", [0, 3, 20])
+def test_unique_items_fit_their_budget(more, spare):
+    schema, vocabulary = INTEGERS | {"minItems": 12} | more, small_vocabulary()
+    index = guided.compile(guided.JsonSchema(schema), vocabulary)
+    tokens = budgeted_walk(index, vocabulary, needed(index) + spare, random.Random(spare))
+    jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)
+
+
+@pytest.mark.parametrize("collections, is_refused", [(0, True), (1, False), (2, True)])
+def test_one_full_collection_does_not_count_against_a_step(collections, is_refused, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(work, "thread_time", lambda: now[0])
+
+    @work.metered(work.STEP)
+    def step():
+        work.check_work()
+        for _ in range(max(collections, 1)):
+            if collections:
+                gc.collect()
+            now[0] += 100
+            work.check_work()
+
+    with pytest.raises(guided.LimitError) if is_refused else contextlib.nullcontext():
+        step()
