@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import torch
 
@@ -29,12 +28,26 @@ _CAUSES = {
 }
 
 
-def examine(masked: torch.Tensor, eos_token_ids: Sequence[int]) -> torch.Tensor:
-    """Give a verdict on each row of masked scores, without leaving their device."""
-    best = masked.amax(dim=1)  # NaN if any is.
-    ends = [token for token in eos_token_ids if token < masked.shape[1]]
-    verdicts = (masked[:, ends] > -math.inf).any(dim=1).long()
-    return verdicts.masked_fill(best == -math.inf, NO_TOKEN).masked_fill(best.isnan(), NOT_A_NUMBER)
+class Findings:
+    """What a step's masked scores leave to each row, found without leaving their device."""
+
+    def __init__(self, masked: torch.Tensor, eos_token_ids: torch.Tensor | None) -> None:
+        """Only beam search needs to know which rows can end."""
+        self._best = masked.amax(dim=1, keepdim=True)  # NaN if any is.
+        self.can_go_on = self._best > -math.inf  # NaN is not greater.
+        self.column = self.can_go_on  # for each row, 1 if it can go on, and 2 if it can end
+        if eos_token_ids is not None:
+            can_end = (masked.index_select(1, eos_token_ids) > -math.inf).any(dim=1, keepdim=True)
+            self.column = self.can_go_on * (1 + can_end)
+
+    def verdicts(self, column: list[int] | None = None) -> list[int]:
+        """`column` is given if it has been read already."""
+        column = column or self.column.flatten().tolist()
+        verdicts = [(NO_TOKEN, CAN_GO_ON, CAN_END)[each] for each in column]
+        if NO_TOKEN not in verdicts:
+            return verdicts
+        pairs = zip(verdicts, self._best.isnan().flatten().tolist(), strict=True)
+        return [NOT_A_NUMBER if is_nan else verdict for verdict, is_nan in pairs]
 
 
 def can_all_go_on(masked: torch.Tensor) -> bool:

@@ -11,6 +11,7 @@ whose scores are known runs ahead, on the tokens that greedy search would pick.
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,17 @@ class Row:
             for later in range(number, len(self.fed)):
                 del self.scores[later + 1]
             del self.fed[number:]
+
+    def find_masks(self, draft: list[int], width: int) -> None:
+        """Have the index remember the masks along a draft, which the processor will ask for."""
+        if self.drafter is None:
+            return
+        matcher, bitmask = self.drafter.matcher.fork(), guided.allocate_bitmask(1, width)
+        with contextlib.suppress(guided.LimitError):  # The output may never go there.
+            matcher.fill_bitmask(bitmask)
+            for token in draft:
+                matcher.advance(token)
+                matcher.fill_bitmask(bitmask)
 
     def foresee(self) -> int:
         """The next token, if nothing but the constraint changes the scores."""
@@ -219,6 +231,9 @@ class Lookahead:
 
     def _keep(self, rows: list[Row], feeds: list[list[int]], logits: Any, first: int) -> None:
         """`first` tokens of each feed come before the first of its scores."""
+        if not logits.is_cpu:  # The device is still at work, so these cost no time.
+            for row, feed in zip(rows, feeds, strict=True):
+                row.find_masks(feed[first:], logits.shape[-1])
         # Either way this waits for the device, so that the call can be timed.
         best = (logits if len(self._rows) > 1 else logits[..., :1]).argmax(dim=-1).tolist()
         for row, feed, scores, tokens in zip(rows, feeds, logits, best, strict=True):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,9 +14,10 @@ from guided.decoding.indexes import Indexes
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
 from guided.hf.continuous import guard_generate_batch
-from guided.hf.health import NO_TOKEN, Health, can_all_go_on, examine
+from guided.hf.health import Findings, Health, can_all_go_on
 from guided.hf.rows import Batch
 from guided.hf.settings import list_token_ids
+from guided.hf.transfers import Constants, Download
 
 # What beam search itself gives a beam that must lose.
 _LOSING_SCORE = -1e9
@@ -58,6 +58,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self.reset()
         guard_generate_batch(LogitsProcessor)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_fetched": None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         guard_generate_batch(LogitsProcessor)
@@ -67,7 +70,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._batch: Batch | None = None
         self._call = Call()
         self._health = Health()
-        self._unread_verdicts: torch.Tensor | None = None
+        self._unread: Findings | None = None
+        self._fetched: tuple[torch.Tensor, Download] | None = None  # for those ids
+        self._constants = Constants()
         self._last_ids: torch.Tensor | None = None
         self._was_pressed = False
 
@@ -102,6 +107,22 @@ class LogitsProcessor(transformers.LogitsProcessor):
             raise GuidedError("the processor has not been called since it was made or reset")
         return self._batch.new_matcher(place)
 
+    def prefetch(self, input_ids: torch.Tensor, scores: object = None, **options: object) -> bool:
+        """A stopping criterion that never stops. It starts to copy the new ids to the host.
+
+        The next step can then find its masks while the device is still busy with the forward pass.
+        """
+        batch, call = self._batch, self._call
+        has_next_ids = call.beams == 1 and call.settled_length is None
+        if (
+            batch
+            and has_next_ids
+            and not _is_on_host(input_ids)
+            and batch.could_reach(*input_ids.shape)
+        ):
+            self._fetched = input_ids, self._fetch(batch, input_ids)
+        return False
+
     def start_matchers(self, width: int) -> list[guided.Matcher | None]:
         """For each constraint, a matcher at its start, for a model that scores `width` tokens."""
         indexes = self._indexes.fit(width)
@@ -118,19 +139,21 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._last_ids = input_ids.clone() if call.identity is None else None
 
         masked = self._mask(scores, batch)
-        self._unread_verdicts = None
-        # Only beam search needs to know more of a row than that it is not stuck.
+        self._unread = self._fetched = None
         if call.beams == 1 and _is_on_host(masked) and can_all_go_on(masked):
             return masked
-        verdicts = examine(masked, self.vocabulary.eos_token_ids)
-        self._fill_stuck_rows(masked, verdicts, batch, call)
-        # Reading the verdicts now would be a second wait for the device, so they travel with the
+        ends = [token for token in self.vocabulary.eos_token_ids if token < masked.shape[1]]
+        findings = Findings(
+            masked, self._constants.numbers("ends", ends, masked.device) if call.beams > 1 else None
+        )
+        masked = self._fill_stuck_rows(masked, findings.can_go_on, batch, call)
+        # Reading the findings now would be a second wait for the device, so they travel with the
         # next step's ids. After the last step there is none.
         is_last = call.max_length is not None and batch.length + 1 >= call.max_length
-        if _is_on_host(verdicts) or is_last:
-            self._health.judge(verdicts.tolist(), batch, call)
+        if _is_on_host(masked) or is_last:
+            self._health.judge(findings.verdicts(), batch, call)
         else:
-            self._unread_verdicts = verdicts
+            self._unread = findings
         return masked
 
     def _start(self, input_ids: torch.Tensor, width: int, call: Call) -> Batch:
@@ -168,23 +191,28 @@ class LogitsProcessor(transformers.LogitsProcessor):
             "tokens that the logits processor was not asked about"
         )
 
-    def _step(self, batch: Batch, input_ids: torch.Tensor) -> bool:
-        length = input_ids.shape[1]
-        columns = batch.columns(length)
-        # After a model's step every operation runs cold, and a slice is the cheapest.
-        parts = [input_ids[:, columns] if len(columns) > 1 else input_ids[:, -1:]]
-        if self._unread_verdicts is not None:
-            parts.append(self._unread_verdicts.to(input_ids.device)[:, None])
+    def _fetch(self, batch: Batch, input_ids: torch.Tensor) -> Download:
+        """The step's one copy: the columns of ids that tell the rows apart, and a few flags."""
+        columns = batch.columns(input_ids.shape[1])
+        parts = [input_ids[:, column : column + 1] for column in columns]
+        if self._unread is not None:
+            parts.append(self._unread.column.to(input_ids.device))
         if self._last_ids is not None:
             last_ids = self._last_ids.to(input_ids.device)
-            parts.append(_continues(input_ids, last_ids, batch.prompt_length, columns)[:, None])
-        joined = torch.cat([part.long() for part in parts], dim=1) if parts[1:] else parts[0].long()
-        table = joined.tolist()  # The step's one copy.
+            *forks, last = columns
+            places = self._constants.numbers("forks", forks, input_ids.device)
+            parts.append(_continues(input_ids, last_ids, batch.prompt_length, places, last))
+        return Download(torch.cat(parts, dim=1).long() if parts[1:] else parts[0].long())
 
+    def _step(self, batch: Batch, input_ids: torch.Tensor) -> bool:
+        length, fetched = input_ids.shape[1], self._fetched
+        if fetched is None or fetched[0] is not input_ids:
+            fetched = input_ids, self._fetch(batch, input_ids)
+        table = fetched[1].read()
         if self._last_ids is not None and not all(row.pop() for row in table):
             return False
-        if self._unread_verdicts is not None:
-            self._health.judge([row.pop() for row in table], batch, self._call)
+        if self._unread is not None:
+            self._health.judge(self._unread.verdicts([r.pop() for r in table]), batch, self._call)
         goes_back = length <= batch.length
         if not batch.follow(length, table):
             return False
@@ -213,21 +241,21 @@ class LogitsProcessor(transformers.LogitsProcessor):
         guided.apply_bitmask(masked, bitmask)
         if stopped:
             # Stopped rows are still sampled from, so each needs one finite score.
-            masked[stopped, min(self.vocabulary.eos_token_ids)] = 0.0
+            rows = self._constants.numbers("stopped", stopped, masked.device)
+            masked[:, min(self.vocabulary.eos_token_ids)].index_fill_(0, rows, 0.0)
         return masked
 
     def _fill_stuck_rows(
-        self, masked: torch.Tensor, verdicts: torch.Tensor, batch: Batch, call: Call
-    ) -> None:
+        self, masked: torch.Tensor, can_go_on: torch.Tensor, batch: Batch, call: Call
+    ) -> torch.Tensor:
         """Leave a stuck row one token that is not an end, so that it lasts until it is judged."""
-        stuck = verdicts >= NO_TOKEN
         if free := [number for number, row in enumerate(batch.rows) if row.matcher is None]:
-            stuck[free] = False
-        if _is_on_host(stuck) and not stuck.any():
-            return
-        losing_score = max(_LOSING_SCORE, torch.finfo(masked.dtype).min)
-        masked.masked_fill_(stuck[:, None], -math.inf)
-        masked[:, self._filler].masked_fill_(stuck, losing_score if call.beams > 1 else 0.0)
+            rows = self._constants.numbers("free", free, masked.device)
+            can_go_on = can_go_on.index_fill(0, rows, True)
+        if _is_on_host(masked) and can_go_on.all():
+            return masked
+        score = max(_LOSING_SCORE, torch.finfo(masked.dtype).min) if call.beams > 1 else 0.0
+        return torch.where(can_go_on, masked, self._constants.only(self._filler, score, masked))
 
 
 def _check_obeyed(batch: Batch, call: Call) -> None:
@@ -247,16 +275,20 @@ def _is_on_host(tensor: torch.Tensor) -> bool:
 
 
 def _continues(
-    input_ids: torch.Tensor, last_ids: torch.Tensor, prompt_length: int, columns: list[int]
+    input_ids: torch.Tensor,
+    last_ids: torch.Tensor,
+    prompt_length: int,
+    forks: torch.Tensor,
+    last: int,
 ) -> torch.Tensor:
     """Say of each row whether it has its last prompt, and then the output of one of the last rows.
 
     This reads every id, and only a loop other than `generate()` needs it.
     """
-    *forks, last = columns
     agree = (input_ids[:, None, forks] == last_ids[None, :, forks]).all(dim=2)
     outputs = last_ids[agree.int().argmax(dim=1), prompt_length:last]
-    return (input_ids[:, :last] == torch.cat([last_ids[:, :prompt_length], outputs], 1)).all(dim=1)
+    expected = torch.cat([last_ids[:, :prompt_length], outputs], dim=1)
+    return (input_ids[:, :last] == expected).all(dim=1, keepdim=True)
 
 
 def _check_arguments(input_ids: object, scores: object) -> None:

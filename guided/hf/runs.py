@@ -69,7 +69,7 @@ def run_model(
         constraints, tokenizer, eos_token_ids, limit.tokens if budget else None
     )
 
-    stops = _gather_stops(model, tokenizer, settings)
+    stops = _Stops(_gather_criteria(model, tokenizer, settings), processor)
     # The constraint goes last, so that none of the caller's processors can undo it.
     processors = [*(settings.get("logits_processor") or ()), processor]
     settings.pop("max_length", None)
@@ -80,7 +80,7 @@ def run_model(
     settings.update(
         inputs,
         logits_processor=transformers.LogitsProcessorList(processors),
-        stopping_criteria=transformers.StoppingCriteriaList([stops] if stops.criteria else []),
+        stopping_criteria=transformers.StoppingCriteriaList([stops]),
         stop_strings=None,
         eos_token_id=eos_token_ids,
         pad_token_id=pad_token_id,
@@ -131,14 +131,20 @@ class _Stops(transformers.StoppingCriteria):
 
     `generate()` pads such a row, often with an end token, so afterwards it would look finished.
     Rows are known by their ids, since beams change places.
+
+    It is also the one place that sees a step's new ids before the model does.
     """
 
-    def __init__(self, criteria: Iterable[Any]) -> None:
-        self.criteria = transformers.StoppingCriteriaList(criteria)
+    def __init__(self, criteria: Iterable[Any], processor: LogitsProcessor) -> None:
+        self._criteria = transformers.StoppingCriteriaList(criteria)
+        self._processor = processor
         self._rows_by_length: dict[int, set[tuple[int, ...]]] = {}
 
     def __call__(self, input_ids: Any, scores: Any, **options: Any) -> Any:
-        is_done = self.criteria(input_ids, scores, **options)
+        self._processor.prefetch(input_ids)
+        if not self._criteria:
+            return False
+        is_done = self._criteria(input_ids, scores, **options)
         for row in input_ids[is_done].tolist():
             self._rows_by_length.setdefault(len(row), set()).add(tuple(row))
         return is_done
@@ -149,11 +155,11 @@ class _Stops(transformers.StoppingCriteria):
         return next((n for n in lengths if tuple(row[:n]) in self._rows_by_length[n]), None)
 
 
-def _gather_stops(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> _Stops:
+def _gather_criteria(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> list[Any]:
     criteria = list(settings.get("stopping_criteria") or ())
     if strings := find_setting("stop_strings", model, settings):
         criteria.append(transformers.StopStringCriteria(tokenizer, strings))
-    return _Stops(criteria)
+    return criteria
 
 
 def _list_constraints(given: object, prompts: int) -> list[Any]:

@@ -27,6 +27,8 @@ def check_arguments(
     _check_array("logits", logits, _LOGIT_DTYPES)
     _check_array("bitmask", bitmask, ("int32",))
     _check_writable(logits)
+    if not isinstance(bitmask, np.ndarray) and not has_own_memory(bitmask):
+        _check_memoryless(bitmask, logits)
     if bitmask.shape[-1] == 0:
         raise GuidedError("bitmask has no words: make it with allocate_bitmask(rows, size)")
     logits, bitmask = _as_matrix(logits), _as_matrix(bitmask)
@@ -52,6 +54,16 @@ def dtype_name(array: Array) -> str:
     return _name_of(array.dtype)
 
 
+def has_own_memory(tensor: torch.Tensor) -> bool:
+    """False for a `DTensor` or a traced tensor, which only torch's operations can reach."""
+    if type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        return False
+    try:
+        return tensor.untyped_storage().data_ptr() != 0
+    except RuntimeError:  # It has no storage to ask.
+        return False
+
+
 @functools.lru_cache(maxsize=64)  # NumPy takes microseconds to spell a dtype.
 def _name_of(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
@@ -75,6 +87,14 @@ def _check_array(name: str, array: Array, dtypes: tuple[str, ...]) -> None:
         raise GuidedError(f"{name} must have dtype {' or '.join(dtypes)}, not {array.dtype}")
     if array.ndim not in (1, 2):
         raise GuidedError(f"{name} must have 1 or 2 dimensions, not shape {tuple(array.shape)}")
+
+
+def _check_memoryless(bitmask: torch.Tensor, logits: Array) -> None:
+    if bitmask.numel() and not getattr(logits, "is_meta", False):
+        raise GuidedError(
+            f"bitmask is a {type(bitmask).__name__} with no memory of its own: "
+            "pass a NumPy array or a plain tensor"
+        )
 
 
 def _check_writable(logits: Array) -> None:

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from guided.errors import GuidedError
-from guided.kernels.arguments import Array, dtype_name
+from guided.kernels.arguments import Array, dtype_name, has_own_memory
 from guided.kernels.candidates import AUTO, CHOICES, TORCH, Candidate
-from guided.kernels.kernel import Kernel, KernelUnavailable, describe_error
+from guided.kernels.kernel import Kernel, KernelUnavailable, describe_error, is_out_of_memory
 
 if TYPE_CHECKING:
     import torch
 
 _logger = logging.getLogger("guided.kernels")
+# A build that ran out of memory is tried again after this, so that no step in between pays for it.
+RETRY_SECONDS = 10.0
+
+
+class _NoRoom(KernelUnavailable):
+    """A build ran out of memory."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.retry_time = time.monotonic() + RETRY_SECONDS
 
 
 class Chain:
@@ -37,21 +48,34 @@ class Chain:
     ) -> None:
         """Mask `logits` with the first kernel of `choice` that works."""
         order = self._orders[choice]
+        if (rows is not None or getattr(bitmask, "is_cpu", True)) and self._is_capturing():
+            raise GuidedError(
+                "a CUDA graph does not read main memory afresh when it is replayed: "
+                "keep the bitmask on the GPU, and leave rows out"
+            )
         if order[0] != TORCH and (obstacle := self._obstacle(logits, order)):
             if choice != AUTO:
                 raise GuidedError(f"the {choice} kernel was forced, but {obstacle}")
             order = (TORCH,)
+        is_full = False
         for name in order:
+            if is_full and name != TORCH:
+                continue  # It would be built first, and then find no more room.
             kernel = self.load(name)
             if isinstance(kernel, KernelUnavailable):
+                is_full = isinstance(kernel, _NoRoom)
                 continue
             try:
                 return kernel(logits, bitmask, rows)
             except Exception as error:
                 reason = f"a launch failed: {describe_error(error)}"
-                if name == TORCH:  # With nothing to fall back on, retiring it would fail everyone.
+                is_full = is_out_of_memory(error)
+                # With nothing to fall back on, retiring `torch` would fail everyone.
+                if name == TORCH or (is_full and TORCH not in order):
                     raise GuidedError(f"cannot mask logits on {self.device}: {reason}") from error
                 # Masking twice is masking once, so the next kernel can finish what this one began.
+                if is_full:
+                    continue
                 with self._lock:
                     if self._outcomes[name] is kernel:
                         self._record_failure(name, KernelUnavailable(reason))
@@ -66,10 +90,10 @@ class Chain:
 
     def load(self, name: str) -> Kernel | KernelUnavailable:
         """Return the kernel, built and checked, or why it cannot be had."""
-        if (outcome := self._outcomes.get(name)) is not None:
+        if (outcome := self._known(name)) is not None:
             return outcome
         with self._lock:
-            if name not in self._outcomes:
+            if self._known(name) is None:
                 outcome = self._build(self.candidates[name])
                 if isinstance(outcome, KernelUnavailable):
                     self._record_failure(name, outcome)
@@ -77,6 +101,11 @@ class Chain:
                     self._outcomes[name] = outcome
                     _logger.info("the %s kernel works on %s", name, self.device)
             return self._outcomes[name]
+
+    def _known(self, name: str) -> Kernel | KernelUnavailable | None:
+        outcome = self._outcomes.get(name)
+        is_due = isinstance(outcome, _NoRoom) and time.monotonic() >= outcome.retry_time
+        return None if is_due else outcome
 
     def _build(self, candidate: Candidate) -> Kernel | KernelUnavailable:
         def build_and_check() -> Kernel:
@@ -92,6 +121,8 @@ class Chain:
                 return build_and_check()
             return _within(self._patience, build_and_check)
         except KernelUnavailable as error:
+            if is_out_of_memory(error):
+                return _NoRoom(error.reason)
             return KernelUnavailable(error.reason, error.fix)  # Without the frames that it holds.
         except Exception as error:
             if candidate.name == TORCH:  # Out of memory, say: the next request may fare better.
@@ -106,6 +137,8 @@ class Chain:
 
     def _obstacle(self, logits: torch.Tensor, order: Sequence[str]) -> str | None:
         """Say why only the torch kernel can serve this call, if that is so."""
+        if not has_own_memory(logits):
+            return f"it does not take a {type(logits).__name__} that has no memory of its own"
         if logits.requires_grad:
             return "it does not take logits that require grad"
         if dtype_name(logits) == "float64":
@@ -113,7 +146,7 @@ class Chain:
         if logits.stride(1) != 1 and logits.shape[1] > 1:
             return "it does not take logits whose tokens lie apart in memory"
         for name in order:
-            outcome = self._outcomes.get(name)
+            outcome = self._known(name)
             if outcome is None and name != TORCH and self._is_capturing():
                 return "it cannot be built while a CUDA graph is captured: call warm_up() first"
             if not isinstance(outcome, KernelUnavailable):
@@ -130,7 +163,7 @@ class Chain:
         _logger.warning("the %s kernel is unavailable on %s: %s", name, self.device, failure)
 
     def _exhausted(self, choice: str, order: Sequence[str]) -> GuidedError:
-        causes = "; ".join(f"{name}: {self._outcomes[name]}" for name in order)
+        causes = "; ".join(f"{name}: {self._outcomes.get(name, 'not tried')}" for name in order)
         if choice == AUTO:
             return GuidedError(f"no kernel works on {self.device}. {causes}")
         return GuidedError(
@@ -159,5 +192,5 @@ def _within(seconds: float, build: Callable[[], Kernel]) -> Kernel:
     if isinstance(outcome := outcomes[0], KernelUnavailable):
         raise outcome
     if isinstance(outcome, BaseException):
-        raise KernelUnavailable(describe_error(outcome))
+        raise KernelUnavailable(describe_error(outcome)) from outcome
     return outcome

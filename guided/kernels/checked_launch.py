@@ -22,16 +22,17 @@ def check_kernel(kernel: Kernel, device: torch.device) -> None:
     # A generator of its own, since the caller may have seeded the global ones.
     random = np.random.default_rng(0)
     allowed = np.zeros((_ROWS, _ROW_STRIDE), dtype=np.bool_)
-    allowed[:, : 32 * _WORDS] = random.random((_ROWS, 32 * _WORDS)) < 0.5
-    allowed[:, :32], allowed[:, 32:64] = False, True
-    packed = np.packbits(allowed[:, : 32 * _WORDS], axis=1, bitorder="little")
-    bitmask = packed.view("<i4").astype(np.int32)
+    allowed[:, 32:64] = True
     values = torch.from_numpy(random.choice(_VALUES, size=allowed.shape))
 
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
         if not _device_has(dtype, device):
             continue
         for start, width, rows in _CASES:
+            # New masks each time, or none would be sent: those of all rows, and of two apart.
+            allowed[:, 64 : 32 * _WORDS] = random.random((_ROWS, 32 * _WORDS - 64)) < 0.5
+            packed = np.packbits(allowed[:, : 32 * _WORDS], axis=1, bitorder="little")
+            bitmask = packed.view("<i4").astype(np.int32)
             expected = values.to(dtype)
             block = expected.to(device, copy=True)
             kernel(block[:, start : start + width], bitmask, rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import re
 from typing import TYPE_CHECKING, Protocol
 
 from guided.errors import GuidedError
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import torch
 
 DEFAULT_TIME_LIMIT = 60.0
+_FULL = re.compile("out.of.memory", re.IGNORECASE)
 
 
 class Kernel(Protocol):
@@ -24,9 +26,10 @@ class Kernel(Protocol):
 
         Args:
             logits: `[rows, tokens]` in float16, bfloat16 or float32, on the device that the kernel
-                was built for. It is not empty, and autograd does not track it. `stride(1)` is 1
-                (or there is one token); the row stride and the alignment may be anything. Tokens
-                beyond the bitmask are banned, and bits beyond the logits are ignored.
+                was built for. It is not empty, has memory of its own, and autograd does not track
+                it. `stride(1)` is 1 (or there is one token); the row stride and the alignment may
+                be anything. Tokens beyond the bitmask are banned, and bits beyond the logits are
+                ignored.
             bitmask: `[rows, words]` in int32, with at least one word: a NumPy array, or a tensor
                 on any device. It may be read-only, may have any strides, and the caller may
                 overwrite it as soon as the call returns.
@@ -51,6 +54,18 @@ def describe_error(error: BaseException) -> str:
     """Put another library's error on one line of bounded length."""
     text = " ".join(str(error).split())[:400]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether the device or the host was full, which says nothing against a kernel."""
+    import torch
+
+    while error is not None:
+        # torch has a class for its own allocator alone. The driver's and Triton's are plain errors.
+        if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or _FULL.search(str(error)):
+            return True
+        error = error.__cause__
+    return False
 
 
 def read_time_limit() -> float:

@@ -15,6 +15,8 @@ from guided.kernels.kernel import Kernel, KernelUnavailable
 from guided.kernels.upload import upload
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+# With more threads than words, Triton would load a word again for each of its tokens.
+_WARPS = 2
 
 
 def build(device: torch.device) -> Kernel:
@@ -74,8 +76,8 @@ class _TritonKernel:
                 masks.words.shape[1],
                 masks.words.stride(0),
                 int(masks.rows is not None),
-                int(masks.by_row),
                 block=self._block,
+                num_warps=_WARPS,
             )
 
 

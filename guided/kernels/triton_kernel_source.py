@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-TOKENS_PER_PROGRAM = 2048
+TOKENS_PER_PROGRAM = 4096
 
 
 # Triton reads these annotations: a fixed width keeps one compiled variant for every size.
@@ -15,16 +15,16 @@ def mask_tokens(
     mask_words: tl.int64,
     mask_stride: tl.int64,
     has_rows: tl.int32,
-    by_row: tl.int32,
     block: tl.constexpr,
 ) -> None:
     """Mask `block` tokens of one slot. It never reads a logit, so allowed ones keep their bits."""
     slot = tl.program_id(0)
     row = tl.load(rows + slot, mask=has_rows != 0, other=slot).to(tl.int64)
-    mask = words + tl.where(by_row != 0, row, slot.to(tl.int64)) * mask_stride
+
+    places = tl.program_id(1) * (block // 32) + tl.arange(0, block // 32)
+    # Words outside the mask read as zero, which bans the logits beyond it.
+    word = tl.load(words + row * mask_stride + places, mask=places < mask_words, other=0)
+    banned = tl.reshape((word[:, None] >> tl.arange(0, 32)[None, :]) & 1, (block,)) == 0
 
     token = tl.program_id(1) * block + tl.arange(0, block)
-    # Words outside the mask read as zero, which bans the logits beyond it.
-    word = tl.load(mask + (token >> 5), mask=(token >> 5) < mask_words, other=0)
-    banned = ((word >> (token & 31)) & 1) == 0
     tl.store(logits + row * row_stride + token, float("-inf"), mask=banned & (token < tokens))

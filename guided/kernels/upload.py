@@ -1,21 +1,25 @@
-"""Gets a step's masks and row numbers to a device: one copy, which the host does not wait for."""
+"""Gets a step's masks to a device: only those that changed, in a copy that is not waited for."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from guided.kernels.arguments import Array
+
+# For each thread. A draft model and its target may differ in width, and so need one each.
+_MAX_MIRRORS = 4
 
 
 class DeviceMasks(NamedTuple):
     """What a GPU kernel reads. Its work is divided into slots, one for each row that it masks."""
 
-    words: torch.Tensor  # int32 [masks, words]; the words of one mask are adjacent.
+    words: torch.Tensor  # int32 [rows, words]; the words of one mask are adjacent.
     rows: torch.Tensor | None  # int32 [slots], each slot's row. None: slot `s` is row `s`.
-    by_row: bool  # Whether a slot's row, rather than the slot itself, says which mask it takes.
 
     @property
     def slots(self) -> int:
@@ -26,6 +30,7 @@ def upload(logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> Devi
     """Queue the copy to the device of `logits`, on its current stream.
 
     A bitmask in main memory has been read when this returns, so the caller may refill it at once.
+    The result holds until this thread's next call for that stream.
     """
     needed = (logits.shape[1] + 31) // 32
     if bitmask.shape[1] > needed:
@@ -37,21 +42,14 @@ def upload(logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> Devi
     return _from_device(bitmask, rows, logits.device)
 
 
-def _from_host(bitmask: Array, rows: list[int] | None, device: torch.device) -> DeviceMasks:
+def _from_host(bitmask: NDArray[Any], rows: list[int] | None, device: torch.device) -> DeviceMasks:
+    if rows is not None:
+        bitmask = bitmask[: rows[-1] + 1]
+    mirror = _mirror_for(device, *bitmask.shape)
+    mirror.update(bitmask, rows)
     if rows is None:
-        staging = _allocate_staging(tuple(bitmask.shape), device)
-        staging.numpy()[:] = bitmask
-        return DeviceMasks(_send(staging, device), None, by_row=False)
-
-    # The row numbers travel in front of their masks, and the other rows' masks stay behind.
-    slots, width = len(rows), bitmask.shape[1]
-    staging = _allocate_staging((slots + slots * width,), device)
-    host = staging.numpy()
-    host[:slots] = rows
-    # The rows have been checked, and any mode but "raise" writes straight into `out`.
-    np.take(bitmask, host[:slots], axis=0, out=host[slots:].reshape(slots, width), mode="clip")
-    sent = _send(staging, device)
-    return DeviceMasks(sent[slots:].view(slots, width), sent[:slots], by_row=False)
+        return DeviceMasks(mirror.words[: len(bitmask)], None)
+    return DeviceMasks(mirror.words, mirror.numbers(rows))
 
 
 def _from_device(
@@ -60,19 +58,103 @@ def _from_device(
     words = bitmask.to(device, non_blocking=device.type == "cuda")
     if words.stride(1) != 1:
         words = words.contiguous()
-    if rows is None:
-        return DeviceMasks(words, None, by_row=False)
-    staging = _allocate_staging((len(rows),), device)
-    staging.numpy()[:] = rows
-    return DeviceMasks(words, _send(staging, device), by_row=True)
+    return DeviceMasks(
+        words, None if rows is None else _mirror_for(device, len(rows), 0).numbers(rows)
+    )
 
 
-def _allocate_staging(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    # A buffer of our own could be overwritten while its copy is still queued. torch's allocator of
-    # pinned memory recycles a block only after the copies from it have run.
-    return torch.empty(shape, dtype=torch.int32, device="cpu", pin_memory=device.type == "cuda")
+class _Staging:
+    """Pinned memory, which a copy may read long after it was queued."""
+
+    def __init__(self, size: int, device: torch.device) -> None:
+        self._size, self._device = size, device
+        self._pinned = self._allocate()
+        self._copied: Any = torch.cuda.Event() if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+
+    @torch.inference_mode(False)
+    def _allocate(self) -> torch.Tensor:
+        is_gpu = self._device.type == "cuda"
+        return torch.empty(self._size, dtype=torch.int32, device="cpu", pin_memory=is_gpu)
+
+    def send(self, target: torch.Tensor, *parts: Any) -> None:
+        """Copy the arrays, one after another, into the flat `target`."""
+        copied = self._copied
+        if copied is not None and not copied.query():
+            # Rather than wait. torch keeps the old block until the copies from it have run.
+            self._pinned = self._allocate()
+        source = self._pinned[: len(target)]
+        host, start = source.numpy(), 0
+        for part in parts:
+            host[start : start + part.size].reshape(part.shape)[:] = part
+            start += part.size
+        # Without pinned memory, nothing promises that the source outlives a queued copy.
+        target.copy_(source, non_blocking=copied is not None)
+        if copied is not None:
+            copied.record(torch.cuda.current_stream(self._device))
 
 
-def _send(staging: torch.Tensor, device: torch.device) -> torch.Tensor:
-    # Elsewhere `staging` is not pinned, and nothing promises that it outlives a queued copy.
-    return staging.to(device, non_blocking=device.type == "cuda")
+class _Mirror:
+    """A bitmask on a device, and a record in main memory of what it holds.
+
+    Inside a string, a row keeps its mask from step to step, so most rows need no copy.
+    """
+
+    @torch.inference_mode(False)  # or they could not be written outside it
+    def __init__(self, device: torch.device, height: int, width: int) -> None:
+        self.height = height
+        self.words = torch.empty((height, width), dtype=torch.int32, device=device)
+        self._held = np.empty((height, width), dtype=np.int32)
+        self._is_held = np.zeros(height, dtype=np.bool_)
+        self._scattered = torch.empty(height * (width + 1), dtype=torch.int32, device=device)
+        self._staging = _Staging(height * (width + 1), device)
+        self._numbers = torch.empty(height, dtype=torch.int32, device=device)
+        self._numbers_held: list[int] = []
+        self._number_staging = _Staging(height, device)
+
+    def update(self, bitmask: NDArray[Any], rows: list[int] | None) -> None:
+        height = len(bitmask)
+        is_stale = (self._held[:height] != bitmask).any(axis=1) | ~self._is_held[:height]
+        stale = is_stale.nonzero()[0] if rows is None else np.array(rows)[is_stale[rows]]
+        if not len(stale):
+            return
+        self._is_held[stale] = False  # in case the copy fails half-way
+        count, span = len(stale), slice(stale[0], stale[-1] + 1)
+        if span.stop - span.start == count:
+            self._staging.send(self.words[span].view(-1), bitmask[span])
+            self._held[span] = bitmask[span]
+        else:  # The row numbers travel in front of their masks.
+            changed = bitmask[stale]
+            sent = self._scattered[: count + changed.size]
+            self._staging.send(sent, stale, changed)
+            self.words[sent[:count]] = sent[count:].view(changed.shape)
+            self._held[stale] = changed
+        self._is_held[stale] = True
+
+    def numbers(self, rows: list[int]) -> torch.Tensor:
+        numbers = self._numbers[: len(rows)]
+        if rows != self._numbers_held:
+            self._numbers_held = []
+            self._number_staging.send(numbers, np.array(rows))
+            self._numbers_held = list(rows)
+        return numbers
+
+
+class _Mirrors(threading.local):
+    def __init__(self) -> None:
+        self.by_use: dict[object, _Mirror] = {}
+
+
+_MIRRORS = _Mirrors()
+
+
+def _mirror_for(device: torch.device, height: int, width: int) -> _Mirror:
+    """One for each stream, whose order is what keeps a copy from overtaking a launch."""
+    key = device, width, torch.cuda.current_stream(device) if device.type == "cuda" else None
+    mirrors = _MIRRORS.by_use
+    mirror = mirrors.pop(key, None)
+    if mirror is None or mirror.height < height:
+        mirror = _Mirror(device, 1 << (height - 1).bit_length(), width)
+    mirrors[key] = mirror
+    if len(mirrors) > _MAX_MIRRORS:
+        del mirrors[next(iter(mirrors))]
+    return mirror

@@ -16,6 +16,7 @@ COMMANDS = {
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
     "kernels": ("kernels", "applying a bitmask to logits"),
+    "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),
     "vllm": ("vllm", "a step of a full batch inside vLLM"),
 }

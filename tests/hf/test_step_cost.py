@@ -6,10 +6,12 @@ import pytest
 import torch
 import transformers
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import guided
-from guided.hf import LogitsProcessor
+from guided.hf import LogitsProcessor, generate
 from guided.hf import processor as processor_module
+from models import SMOLLM, load_model, load_tokenizer
 
 VOCABULARY = guided.Vocabulary([None, b"a", b"b", b"c", b"d"], [0])
 # What may come next depends on the first letter, however long ago that was.
@@ -88,3 +90,60 @@ def test_every_mask_is_that_of_the_rows_own_tokens(settings):
 
     run(step, settings)
     assert len(checked) > STEPS * 3
+
+
+class Operations(TorchDispatchMode):
+    """Those that compute or copy. Views cost a device nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if not function.is_view:
+            self.names.append(function.overloadpacket.__name__)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("rows", [1, ROWS])
+def test_a_step_on_a_device_takes_five_operations_besides_its_kernel(rows, monkeypatch):
+    monkeypatch.setattr(processor_module, "_is_on_host", lambda _: False)
+    monkeypatch.setattr(guided, "apply_bitmask", without_dispatch(guided.apply_bitmask))
+    processor, steps = LogitsProcessor(CONSTRAINT, VOCABULARY), []
+
+    def step(input_ids, scores):
+        with Operations() as operations:
+            steps.append(operations.names)
+            return processor(input_ids, scores)
+
+    run(step, {"do_sample": True, "num_return_sequences": rows})
+    assert {tuple(names) for names in steps[1:-1]} == {("cat", "clone", "amax", "gt", "where")}
+
+
+def without_dispatch(function):
+    def call(*arguments):
+        with torch._C._DisableTorchDispatch():
+            return function(*arguments)
+
+    return call
+
+
+def test_generate_sends_for_a_steps_ids_before_the_model_is_given_them(monkeypatch):
+    events = []
+
+    class Noted(processor_module.Download):
+        def __init__(self, tensor):
+            events.append("copy")
+            super().__init__(tensor)
+
+        def read(self):
+            events.append("read")
+            return super().read()
+
+    monkeypatch.setattr(processor_module, "_is_on_host", lambda _: False)
+    monkeypatch.setattr(processor_module, "Download", Noted)
+    model, tokenizer = load_model(SMOLLM), load_tokenizer(SMOLLM)
+    with model.register_forward_pre_hook(lambda *_: events.append("forward")):
+        text = generate(model, tokenizer, "1, 2, 3", guided.Regex(", [0-9]"), draft=False)
+    assert text == ", 4"
+    assert events == ["forward", *["copy", "forward", "read"] * 3, "copy"]

@@ -6,6 +6,7 @@ signature as it would on a GPU.
 
 import functools
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -53,6 +54,8 @@ def describe_variants(name):
         {
             "elf_machine": int.from_bytes(variant.asm[binary][0x12:0x14], "little"),
             "names_target": name in variant.asm[assembly],
+            "loads": len(re.findall(r"ld\.global|(?:global|buffer)_load", variant.asm[assembly])),
+            "stores": len(re.findall(r"st\.global|(?:global|buffer)_store", variant.asm[assembly])),
         }
         for variant in compiler.variants.values()
     ]

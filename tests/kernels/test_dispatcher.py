@@ -5,13 +5,14 @@ import math
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 import guided
-from guided.kernels import dispatcher, torch_kernel
+from guided.kernels import chain, dispatcher, torch_kernel
 from guided.kernels.candidates import AUTO, CHOICES, Candidate
 from guided.kernels.chain import Chain
 from guided.kernels.kernel import KernelUnavailable
@@ -209,9 +210,23 @@ def test_logits_that_only_the_torch_kernel_takes(kernels, make, cause):
 def test_nothing_is_built_or_checked_during_a_graph_capture(kernels, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Chain, "_is_capturing", lambda self: True)
-        assert mask() == MASKED
+        logits, bitmask = torch.zeros(1, 3), torch.from_numpy(BITMASK).as_subclass(OnDevice)
+        guided.apply_bitmask(logits, bitmask)
+        assert logits.tolist() == MASKED
     assert [kernel.launches for kernel in kernels.values()] == [0, 0, 0, 1]
     assert guided.warm_up("cpu") == "cuda-nvrtc"
+
+
+class OnDevice(torch.Tensor):
+    is_cpu = False
+
+
+def test_a_graph_capture_refuses_what_a_replay_would_not_read(kernels, monkeypatch):
+    monkeypatch.setattr(Chain, "_is_capturing", lambda self: True)
+    on_device = torch.from_numpy(BITMASK).as_subclass(OnDevice)
+    for bitmask, rows in (BITMASK, None), (torch.from_numpy(BITMASK), None), (on_device, [0]):
+        with pytest.raises(guided.GuidedError, match="keep the bitmask on the GPU"):
+            guided.apply_bitmask(torch.zeros(1, 3), bitmask, rows)
 
 
 def test_nothing_to_mask_launches_nothing(kernels):
@@ -249,3 +264,36 @@ def test_warm_up_names_what_it_cannot_use(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(guided.GuidedError, match="cannot use torch"):
         guided.warm_up()
+
+
+FULL = [
+    torch.OutOfMemoryError("Tried to allocate 2 MiB"),
+    RuntimeError("Triton Error [CUDA]: out of memory"),
+    KernelUnavailable("the CUDA driver's cuLaunchKernel failed with CUDA_ERROR_OUT_OF_MEMORY"),
+    MemoryError(),
+]
+
+
+@pytest.mark.parametrize("error", FULL, ids=repr)
+def test_a_launch_that_runs_out_of_memory_retires_nothing(kernels, caplog, error):
+    first = kernels["cuda-nvrtc"]
+    guided.warm_up(CPU)
+    first.launch = raising(error)
+    assert mask() == MASKED
+    with pytest.raises(guided.GuidedError, match="cannot mask logits"):
+        mask(kernel="cuda")
+    first.launch, launches = torch_kernel.apply, first.launches
+    assert mask() == MASKED and first.launches == launches + 1
+    assert [kernel.builds for kernel in kernels.values()] == [1, 0, 0, 1]
+    assert not warnings(caplog)
+
+
+@pytest.mark.parametrize("error", FULL, ids=repr)
+def test_a_build_that_runs_out_of_memory_is_tried_again_later(kernels, monkeypatch, error):
+    first, now = kernels["cuda-nvrtc"], [0]
+    monkeypatch.setattr(chain, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    first.on_build = raising(error)
+    assert mask() == mask() == MASKED
+    assert [kernel.builds for kernel in kernels.values()] == [1, 0, 0, 1]
+    first.on_build, now[0] = lambda: None, chain.RETRY_SECONDS
+    assert guided.warm_up(CPU) == "cuda-nvrtc"

@@ -72,7 +72,16 @@ def compiled(triton, tmp_path_factory):
 @pytest.mark.parametrize("target", ELF_MACHINES)
 def test_one_binary_a_dtype_serves_every_shape(compiled, target):
     expected = {"elf_machine": ELF_MACHINES[target], "names_target": True}
-    assert compiled[target] == [expected] * len(DTYPES)
+    assert [{name: each[name] for name in expected} for each in compiled[target]] == [
+        expected
+    ] * len(DTYPES)
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("target", ELF_MACHINES)
+def test_a_word_is_loaded_once_for_its_32_tokens(compiled, target):
+    for variant in compiled[target]:
+        assert variant["loads"] <= variant["stores"] // 32 + 1  # and the row's number
 
 
 def test_cpu_tensors_need_the_interpreter(triton, monkeypatch):

@@ -33,7 +33,6 @@ class Job(ctypes.Structure):
         ("row_stride", ctypes.c_int64),
         ("mask_words", ctypes.c_int64),
         ("mask_stride", ctypes.c_int64),
-        ("by_row", ctypes.c_int64),
     )
 
 
@@ -55,7 +54,6 @@ def plan_launch(logits: torch.Tensor, masks: DeviceMasks) -> Launch:
         row_stride=logits.stride(0),
         mask_words=masks.words.shape[1],
         mask_stride=masks.words.stride(0),
-        by_row=masks.by_row,
     )
     chunk = _CHUNK_BYTES // logits.element_size()
     # A row that starts between two chunk boundaries is shifted by up to `chunk - 1` tokens.
@@ -71,7 +69,7 @@ class CudaKernel:
         self._functions = gpu.load(image, ENTRY_POINTS.values())
 
     def __call__(self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> None:
-        # `masks` may be freed while the launch is queued: torch reuses memory in stream order.
+        # `masks` may be freed or refilled while the launch is queued, but only in stream order.
         masks = upload(logits, bitmask, rows)
         entry_point, grid, job = plan_launch(logits, masks)
         stream = torch.cuda.current_stream(self._gpu.index).cuda_stream

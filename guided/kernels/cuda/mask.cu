@@ -15,7 +15,6 @@ struct Job {
     Index row_stride;
     Index mask_words;
     Index mask_stride;
-    Index by_row;  // Whether the row, rather than the slot, says which mask to take.
 };
 
 // What one thread handles: the widest load or store that a GPU has.
@@ -43,7 +42,7 @@ __device__ inline void mask_chunk(const Job& job, Index slot, Index chunk, Bits 
     constexpr int size = Chunk<Bits>::size;
     const Index row = job.rows ? job.rows[slot] : slot;
     Bits* const logits = static_cast<Bits*>(job.logits) + row * job.row_stride;
-    const unsigned* const mask = job.words + (job.by_row ? row : slot) * job.mask_stride;
+    const unsigned* const mask = job.words + row * job.mask_stride;
 
     // Chunks follow the alignment of memory, not the start of the row, so that the rows of an
     // odd-sized vocabulary are vectorised too. The first chunk may then begin before token 0.

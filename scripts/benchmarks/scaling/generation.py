@@ -58,7 +58,13 @@ def _measure(model: Any, tokenizer: Any, cities: tuple[str, ...]) -> list[str]:
         started = perf_counter()
         schema = guided.JsonSchema(_SCHEMA)
         guided.hf.generate(
-            model, tokenizer, prompts, schema, budget=True, max_new_tokens=_MAX_NEW_TOKENS
+            model,
+            tokenizer,
+            prompts,
+            schema,
+            budget=True,
+            draft=False,
+            max_new_tokens=_MAX_NEW_TOKENS,
         )
         outside = perf_counter() - started - sum(loops)
     inside = sum(steps)
