@@ -16,7 +16,9 @@ from guided.grammar.earley import Earley
 from guided.grammar.gbnf import looks_like_gbnf, read_gbnf
 from guided.grammar.linking import Linked
 from guided.grammar.rules import Rules
+from guided.regex.lexers import text_lexer
 from guided.regex.liveness import always_finishes_with
+from guided.regex.terms import ANY_CHAR
 from guided.util.memo import INSTALMENT
 from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
 from guided.util.work import COMPILE, metered
@@ -58,7 +60,11 @@ class Grammar(Constraint):
         try:
             rules, self._reading_notes = self._read(text)
             linked = Linked(rules)
-            self._earley = Earley(linked.start)
+            # What follows the grammar may read any character, so it rules out fewer tokens.
+            self._alone = Earley(linked.start, linked.after_letters())
+            self._followed = Earley(
+                linked.start, self._alone.after_letters and text_lexer(ANY_CHAR)
+            )
         except RecursionError:
             problem = "grammar: its groups or terminals nest too deeply"
             raise limits.exceeded("nesting", problem) from None
@@ -91,7 +97,7 @@ class Grammar(Constraint):
         return (*self._reading_notes, *[note for each in self._embedded for note in each.notes])
 
     def start(self, then: ParserState = END) -> ParserState:
-        return self._earley.before(then)
+        return (self._alone if then is END else self._followed).before(then)
 
     def required_tokens(self) -> Iterable[int | str]:
         return [token for each in self._embedded for token in each.required_tokens()]

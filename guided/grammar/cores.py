@@ -9,14 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from heapq import heappop, heappush
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from guided import limits
-from guided.fsm.language import LexerState, hole, word_lexers
+from guided.fsm.language import Call, LexerState, Moves, RuleEdges, RuleState, hole, word_lexers
 from guided.grammar.dotted_rules import Arc, DottedRule, DottedRules, Symbol
-from guided.grammar.folding import literal_text
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
-from guided.regex.lexers import text_lexer
+from guided.regex.lexers import literal_text, text_lexer
 from guided.util.memo import CacheAccount
 
 Label: TypeAlias = "LexerState | bytes | Embedded"
@@ -31,17 +30,41 @@ def check_partial_parses(work: int) -> None:
         )
 
 
-class Core:
-    __slots__ = ("completes", "dotted_rules", "memo", "steps")
+class Core(RuleState):
+    __slots__ = ("completes", "cores", "dotted_rules", "memo", "steps")
 
-    def __init__(self, dotted_rules: tuple[DottedRule, ...]) -> None:
+    def __init__(self, cores: Cores, dotted_rules: tuple[DottedRule, ...]) -> None:
+        self.scanned = None
+        self.cores = cores
         self.dotted_rules = dotted_rules
         self.completes = tuple({dotted.rule: None for dotted in dotted_rules if dotted.rest == 0})
         self.steps: Steps | None = None
         self.memo: dict[object, object] = {}
 
+    def moves(self) -> Moves:
+        scans, calls, _ = self.steps or self.cores.steps(self)
+        call = self.cores.call(tuple(calls)) if calls else None
+        return Moves(cast(RuleEdges, scans), call, tuple(calls.values()))
+
     def clear(self) -> None:
-        self.steps = None
+        self.steps = self.scanned = None
+
+
+class CalledRules(Call):
+    __slots__ = ("_numbers", "prediction")
+
+    def __init__(self, rules: tuple[Nonterminal, ...], prediction: Core) -> None:
+        super().__init__()
+        self._numbers = {rule: number for number, rule in enumerate(rules)}
+        self.prediction = prediction
+
+    def first_edges(self) -> RuleEdges:
+        core = self.prediction
+        return cast(RuleEdges, (core.steps or core.cores.steps(core)).scans)
+
+    def resume(self, reached: RuleState) -> tuple[RuleState | None, tuple[int, ...]]:
+        core, rules = self.prediction.cores.completion(cast(Core, reached), self.prediction)
+        return core, tuple([self._numbers[rule] for rule in rules if rule in self._numbers])
 
 
 class Steps(NamedTuple):
@@ -52,9 +75,9 @@ class Steps(NamedTuple):
     labels: dict[Symbol, Label]
 
 
-def hole_core(number: int) -> Core:
+def hole_core(cores: Cores, number: int) -> Core:
     """A core of no dotted rules, which offers just a hole."""
-    core = Core(())
+    core = Core(cores, ())
     core.steps = Steps(((hole(number), core),), {}, {})
     return core
 
@@ -71,7 +94,7 @@ class Cores:
         self._account = account
         self._dotted = DottedRules(account)
         self._interned: dict[frozenset[DottedRule], Core] = {}
-        self._predictions: dict[tuple[Nonterminal, ...], Core] = {}
+        self._calls: dict[tuple[Nonterminal, ...], CalledRules] = {}
         self._corners: dict[Nonterminal, dict[Nonterminal, Cost]] = {}
         self._first_terminals: dict[Nonterminal, Symbol] = {}
         self._lexers: dict[object, tuple[LexerState | bytes, ...]] = {}
@@ -128,17 +151,17 @@ class Cores:
             known = self._account.store(self._lexers, terminal, (lexer,), 150)
         return known[0]
 
-    def prediction(self, called: tuple[Nonterminal, ...]) -> Core:
-        """The start of every rule that a text of one of `called` may begin with."""
-        core = self._predictions.get(called)
-        if core is None:
+    def call(self, called: tuple[Nonterminal, ...]) -> CalledRules:
+        """Its prediction is the start of every rule that a text of one of them may begin with."""
+        call = self._calls.get(called)
+        if call is None:
             rules: dict[Nonterminal, Cost] = {}
             for each in called:
                 if each not in rules:  # or else so are all its corners
                     rules.update(self._left_corners(each))
-            core = self._core(map(self._dotted.start, rules))
-            self._account.store(self._predictions, called, core, 150)
-        return core
+            call = CalledRules(called, self._core(map(self._dotted.start, rules)))
+            call = self._account.store(self._calls, called, call, 500 + 50 * len(called))
+        return call
 
     def completion(self, core: Core, prediction: Core) -> Completion:
         """Follow the rules that end in `core` into those of `prediction` that begin with them."""
@@ -212,5 +235,5 @@ class Cores:
         ordered = dict.fromkeys(dotted_rules)
         key = frozenset(ordered)
         return self._interned.get(key) or self._account.store(
-            self._interned, key, Core(tuple(ordered)), 500 + 60 * len(key)
+            self._interned, key, Core(self, tuple(ordered)), 500 + 60 * len(key)
         )

@@ -21,6 +21,7 @@ from guided.fsm.language import (
     LexerState,
     NonEmpty,
     ParserState,
+    Rules,
     Template,
 )
 from guided.grammar.cores import Core, Cores, Label, check_partial_parses, hole_core
@@ -32,7 +33,9 @@ from guided.util.memo import STATES, CacheAccount
 class Earley:
     """What all the texts of one grammar share."""
 
-    def __init__(self, start: Nonterminal) -> None:
+    def __init__(self, start: Nonterminal, after_letters: LexerState | None) -> None:
+        """`after_letters` holds for every `then`. It is None if a terminal is a constraint."""
+        self.after_letters = after_letters
         self.account = CacheAccount(STATES)
         self.cores = Cores(self.account)
         self.start = start
@@ -81,14 +84,16 @@ class Chart:
     def hole(self, number: int) -> ItemSet:
         known = self._sets.get(number)
         if known is None:
-            known = ItemSet(self, {Item(hole_core(number), self.gss_node({})): None}, leaves=False)
+            known = ItemSet(
+                self, {Item(hole_core(self.cores, number), self.gss_node({})): None}, leaves=False
+            )
             self.account.store(self._sets, number, known, 1000)
         return known
 
     def set_of(self, items: dict[Item, None], leaves: bool) -> ItemSet:
         key = (frozenset(items), leaves)
         return self._sets.get(key) or self.account.store(
-            self._sets, key, ItemSet(self, items, leaves), 600 + 100 * len(items)
+            self._sets, key, ItemSet(self, items, leaves), 600 + 160 * len(items)
         )
 
     def union(self, sets: Sequence[ItemSet], own: Item | None = None) -> ItemSet:
@@ -116,12 +121,13 @@ class Chart:
 class GssNode:
     """A point where rules were called, with the items that each of them returns to."""
 
-    __slots__ = ("chart", "items", "prediction", "returns", "with_holes")
+    __slots__ = ("call", "chart", "items", "prediction", "returns", "with_holes")
 
     def __init__(self, chart: Chart, returns: dict[Nonterminal, ItemSet]) -> None:
         self.chart = chart
         self.returns = returns
-        self.prediction = chart.cores.prediction(tuple(returns))
+        self.call = chart.cores.call(tuple(returns))
+        self.prediction = self.call.prediction
         self.items: dict[Core, Item] = {}
         # The same node for templates, and the sets that fill its holes.
         self.with_holes: tuple[GssNode, tuple[ItemSet, ...]] | None = None
@@ -140,6 +146,10 @@ class _AfterTerminal(ParserState):
     may_have_templates = True
     chart: Chart
     closure: ItemSet | None
+
+    @property
+    def after_letters(self) -> LexerState | None:  # type: ignore[override]
+        return self.chart.earley.after_letters
 
     def close(self) -> ItemSet:
         raise NotImplementedError
@@ -173,11 +183,12 @@ class _AfterTerminal(ParserState):
 class Item(_AfterTerminal):
     """The dotted rules of `core`, in rules that began at `gss_node`."""
 
-    __slots__ = ("core", "gss_node", "template")
+    __slots__ = ("core", "gss_node", "own_templates")
 
     def __init__(self, core: Core, gss_node: GssNode) -> None:
         self.edges = self.closure = None
-        self.template: Template | None = None  # if this item is in a template's GSS node
+        # In a template's GSS node: its template before its completions, and within a set.
+        self.own_templates: tuple[Template | None, Template | None] = None, None
         self.chart = gss_node.chart
         self.core = core
         self.gss_node = gss_node
@@ -186,15 +197,22 @@ class Item(_AfterTerminal):
         return (self,)
 
     def templates(self) -> Sequence[FilledTemplate]:
-        gss_node = self.gss_node
+        return (self.filled_template(is_in_set=False),)
+
+    def filled_template(self, is_in_set: bool) -> FilledTemplate:
+        gss_node, earley = self.gss_node, self.chart.earley
         if gss_node.with_holes is None:
-            node = self.chart.earley.template_node(tuple(gss_node.returns))
+            node = earley.template_node(tuple(gss_node.returns))
             gss_node.with_holes = node, tuple(gss_node.returns.values())
         node, beyond = gss_node.with_holes
         shared = node.items.get(self.core) or node.item(self.core)
-        if shared.template is None:
-            shared.template = Template(shared, self.chart.account)
-        return ((shared.template, beyond),)
+        if (template := shared.own_templates[is_in_set]) is None:
+            hint = earley.after_letters
+            rules = Rules(node.call, self.core, is_in_set, hint) if hint else None
+            template = Template(shared, earley.account, rules=rules)
+            alone, in_set = shared.own_templates
+            shared.own_templates = (alone, template) if is_in_set else (template, in_set)
+        return template, beyond
 
     def close(self) -> ItemSet:
         gss_node = self.gss_node
@@ -232,13 +250,14 @@ def _closure(chart: Chart, items: Iterable[Item]) -> ItemSet:
 class ItemSet(ParserState):
     """Items with all their completions. If it `leaves`, the grammar's text may end here."""
 
-    __slots__ = ("chart", "cost", "items", "leaves", "nearest")
+    __slots__ = ("_templates", "chart", "cost", "items", "leaves", "nearest")
 
     def __init__(self, chart: Chart, items: dict[Item, None], leaves: bool) -> None:
         self.edges = None
         self.chart = chart
         self.items = items
         self.leaves = leaves
+        self._templates: Sequence[FilledTemplate | ParserState] | None = None
         # Found at once, from sets that know theirs, since on demand it would take recursion.
         self.cost: Cost = 0 if leaves else math.inf
         self.nearest: tuple[Item, Symbol] | None = None
@@ -253,8 +272,11 @@ class ItemSet(ParserState):
     def clear(self) -> None:
         self.edges = None
 
-    def templates(self) -> Sequence[ParserState]:
-        return (*self.items, self.chart.then) if self.leaves else tuple(self.items)
+    def templates(self) -> Sequence[FilledTemplate | ParserState]:
+        if self._templates is None:
+            own = [item.filled_template(is_in_set=True) for item in self.items]
+            self._templates = (*own, self.chart.then) if self.leaves else tuple(own)
+        return self._templates
 
     def distance_edges(self) -> DistanceEdges:
         return ((length_for(self.cost), self.chart.then),)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from guided.grammar.nodes import Chain, Fork, Loop, Node, Nonterminal, Terminal
 from guided.regex import charset, terms
+from guided.regex.lexers import literal_text
 from guided.regex.terms import EMPTY, UNBOUNDED, Chars, Term
 
 # A term is stepped by recursion, and holds a copy of each rule that it uses.
@@ -95,18 +96,6 @@ class Folder:
             return None, node
         rests = [rest for _, rest in halves if rest]
         return self.fork(besides), self.fork(rests) if rests else None
-
-
-def literal_text(term: Term) -> bytes | None:
-    """The one text of a term that is a plain run of characters."""
-    if term.shortest != term.longest:
-        return None
-    code_points = []
-    for factor in terms.factors(term):
-        if not isinstance(factor, Chars) or charset.size(factor.members) != 1:
-            return None
-        code_points.append(factor.members[0])
-    return "".join(map(chr, code_points)).encode()
 
 
 def _is_class(node: Node) -> bool:

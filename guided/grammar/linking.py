@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from string import ascii_letters
 
 from guided.constraint import Constraint
+from guided.fsm.language import LexerState
 from guided.grammar.folding import Folder
 from guided.grammar.nodes import Embedded, Node, Nonterminal, Terminal, settle_costs
 from guided.grammar.rules import (
@@ -17,8 +19,13 @@ from guided.grammar.rules import (
     Repetition,
     Rules,
 )
-from guided.regex.terms import Term
+from guided.regex import charset
+from guided.regex.derivatives import character_sets
+from guided.regex.lexers import text_lexer
+from guided.regex.terms import Term, chars
 from guided.util.work import tick
+
+_LETTERS = charset.from_text(ascii_letters)
 
 
 class Linked:
@@ -43,6 +50,18 @@ class Linked:
             raise rules.by_name[culprit].location.error(
                 f"the grammar matches nothing, as the rule {culprit!r} can never finish"
             )
+
+    def after_letters(self) -> LexerState | None:
+        """As a parser state has it. A terminal that may start with a letter gives all it holds."""
+        if self.embedded:
+            return None
+        found = {_LETTERS}
+        for term in self.terms:
+            first = character_sets(term, first_only=True)
+            is_word = any(charset.intersection(members, _LETTERS) for members in first)
+            found |= character_sets(term, first_only=False) if is_word else first
+        beyond = [members for members in found if members[-1] > 0x80]
+        return text_lexer(chars(charset.union(_LETTERS, *beyond)))
 
     def _node(self, expression: Expression) -> Node:
         tick()

@@ -7,11 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, cast
 
 from guided.fsm.language import (
     DONE,
     MAX_CHARACTER_BYTES,
+    PLAIN_CHARACTERS,
+    PLAIN_TEXT,
     Before,
     FreshTexts,
     LexerState,
@@ -22,7 +25,7 @@ from guided.fsm.language import (
 )
 from guided.regex import charset, counts, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
-from guided.regex.derivatives import branches
+from guided.regex.derivatives import branches, character_sets, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.memo import AUTOMATA
@@ -32,6 +35,9 @@ _BROAD_CLASS = 8
 # Past this many options, one walk for them all beats a walk for each.
 _MAX_PARTS = 12
 _MAX_SEPARATOR = 2
+_PLAIN = charset.CharSet(PLAIN_CHARACTERS)
+_LAST_CHARACTER = charset.CODE_POINTS - 1
+_CASES = charset.from_text(ascii_lowercase), charset.from_text(ascii_uppercase)
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
 
 Part = tuple[LexerState | bytes, LexerState | bytes]
@@ -43,13 +49,17 @@ _partial_characters: dict[tuple[object, ...], LexerState] = {}
 class Text(LexerState):
     """Between two characters, with `term` still to come."""
 
-    __slots__ = ("encoding", "term")
+    __slots__ = ("_parts", "encoding", "term")
 
     def __init__(self, term: Term, encoding: Encoding) -> None:
         unclosed = encoding.closer is None
         super().__init__(unclosed and term.nullable, unclosed and term is EMPTY, True)
         self.term = term
         self.encoding = encoding
+        self._parts: Sequence[Part] | None = None
+
+    def clear(self) -> None:
+        self.transitions = self._parts = None
 
     def find_transitions(self) -> Transitions:
         live = [branch for branch in branches(self.term) if liveness.is_live(branch[1])]
@@ -63,24 +73,36 @@ class Text(LexerState):
         return Transitions(bytes(table), (*transitions.targets, DONE))
 
     def parts(self) -> Sequence[Part]:
+        if (known := self._parts) is not None:
+            return known
+        if parts := tuple(self._find_parts()):
+            AUTOMATA.track(self, 100 * len(parts))
+        self._parts = parts
+        return parts
+
+    def _find_parts(self) -> Sequence[Part]:
+        if self.encoding == UTF8 and (others := _after_plain_text(self.term)) is not None:
+            return [(PLAIN_TEXT, _text(others, UTF8))]
         options = terms.options(self.term)
         if not self.term.exact or sum(not _is_counted_run(each) for each in options) > _MAX_PARTS:
             return ()
         found: list[Part] = []
-        others = []
+        rest = []
         unclosed = Encoding(self.encoding.spell)
         for option in chain.from_iterable(map(_unrolled_to_words, options)):
             head, tail = terms.first_factor(option)
-            if (words := _as_bytes(head, tail, self.encoding)) is not None:
+            if self.encoding == UTF8 and (text := literal_text(option)):
+                found.append((text, b""))
+            elif (words := _as_bytes(head, tail, self.encoding)) is not None:
                 found.append((words, _text(tail, self.encoding)))
-            elif not _is_run(head):
-                others.append(option)
+            elif not _is_run(head) or _is_one_word(head, tail):
+                rest.append(option)
             elif tail is EMPTY:
                 found.append((text_lexer(head, self.encoding), b""))
             else:
                 found.append((text_lexer(head, unclosed), _text(tail, self.encoding)))
-        if found and others:
-            found.append((_text(terms.either(*others), self.encoding), b""))
+        if found and rest:
+            found.append((_text(terms.either(*rest), self.encoding), b""))
         undivided = len(found) == 1 and isinstance(found[0][0], Text) and found[0][1] == b""
         return () if undivided else found
 
@@ -159,10 +181,47 @@ def _text(term: Term, encoding: Encoding) -> LexerState:
     return known.get(term) or AUTOMATA.store(known, term, Text(term, encoding), 200)
 
 
+def _after_plain_text(term: Term) -> Term | None:
+    """If plain text leaves `term` as it is: its texts that start otherwise, the empty one too."""
+    if term.longest < UNBOUNDED or not term.exact or derive(term, _LAST_CHARACTER) is not term:
+        return None
+    options = [EMPTY] if term.nullable else []
+    for members, rest in branches(term):
+        if charset.intersection(members, _PLAIN) != (_PLAIN if rest is term else ()):
+            return None
+        others = charset.intersection(members, charset.complement(_PLAIN))
+        options.append(terms.sequence(terms.chars(others), rest))
+    return terms.either(*options)
+
+
 def _is_run(term: Term) -> bool:
     if isinstance(term, Repeat):
         return isinstance(term.body, Chars) and (term.most > 1 or _is_run(term.body))
     return isinstance(term, Chars) and charset.size(term.members) >= _BROAD_CLASS
+
+
+def literal_text(term: Term) -> bytes | None:
+    """The one text of a term that is a plain run of characters."""
+    if term.shortest != term.longest:
+        return None
+    code_points = []
+    for factor in terms.factors(term):
+        if not isinstance(factor, Chars) or charset.size(factor.members) != 1:
+            return None
+        code_points.append(factor.members[0])
+    return "".join(map(chr, code_points)).encode()
+
+
+def _is_one_word(head: Term, tail: Term) -> bool:
+    """Such as `[a-z][a-z0-9]*`. A letter may be in either part, so `tail` would start all over."""
+    starts = character_sets(tail, first_only=True)
+    if not any(charset.contains(members, ord("e")) for members in starts):
+        return False
+    # Blind to which letter it reads, the whole is swept in a far smaller trie.
+    sets = character_sets(head, first_only=False) | character_sets(tail, first_only=False)
+    return all(
+        charset.intersection(members, case) in (case, ()) for members in sets for case in _CASES
+    )
 
 
 def _is_counted_run(term: Term) -> bool:

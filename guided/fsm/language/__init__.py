@@ -58,6 +58,8 @@ from guided.fsm.language.parser import (
     Union,
     any_parser_state,
 )
+from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
+from guided.fsm.language.rules import Call, Moves, RuleEdges, Rules, RuleState
 from guided.fsm.language.threads import feed
 from guided.fsm.language.words import Words, word_lexers
 
@@ -76,4 +78,5 @@ __all__ = [  # noqa: RUF022
     "FreshTexts", "NO_FRESH_TEXTS", "MANY_TEXTS", "MAX_CHARACTER_BYTES", "OneOfMany",
     # Hints.
     "Template", "FilledTemplate", "hole", "BEFORE_HOLE",
+    "Rules", "RuleState", "RuleEdges", "Moves", "Call", "PLAIN_TEXT", "PLAIN_CHARACTERS",
 ]

@@ -156,6 +156,16 @@ class LexerState:
         return False
 
 
+_AS_DIGITS = b"0" + b"1" * 255
+
+
+def first_bytes(lexer: LexerState | bytes) -> int:
+    """A bit for each byte that may come first."""
+    if isinstance(lexer, bytes):
+        return 1 << lexer[0]
+    return int((lexer.transitions or lexer.expand()).table.translate(_AS_DIGITS)[::-1], 2)
+
+
 class _Done(LexerState):
     __slots__ = ()
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
 from guided.fsm.language.lexer import LexerState, hole
+from guided.fsm.language.rules import Rules
 from guided.util.memo import CacheAccount
 from guided.util.work import check_work
 
@@ -84,6 +85,10 @@ class ParserState:
     def templates(self) -> Sequence[FilledTemplate | ParserState] | None:
         """Templates and states that together allow what this does, or a capture's default does."""
         return None
+
+    # One character: a letter, or any beyond ASCII that may come, here or later, with only ASCII
+    # letters before it. It lets tokens such as ` café` be ruled out at once.
+    after_letters: LexerState | None = None
 
     def merge_key(self) -> Hashable:
         """States with equal keys differ only in what comes later, and can be `merged`."""
@@ -226,15 +231,22 @@ class Template:
     context. Without exact holes, what fills them tells only distances, and no token may go there.
     """
 
-    __slots__ = ("account", "has_exact_holes", "masks", "parser")
+    __slots__ = ("account", "has_exact_holes", "masks", "opening", "parser", "rules")
 
     def __init__(
-        self, parser: ParserState, account: CacheAccount, has_exact_holes: bool = True
+        self,
+        parser: ParserState,
+        account: CacheAccount,
+        has_exact_holes: bool = True,
+        rules: Rules | None = None,
     ) -> None:
         self.parser = parser
+        self.rules = rules
         self.account = account
         self.has_exact_holes = has_exact_holes
-        self.masks: dict[object, object] = {}  # kept here by `mask/templates.py`
+        # Both are kept here by `mask/templates.py`.
+        self.masks: dict[object, object] = {}
+        self.opening: tuple[int, tuple[int, ...]] | None = None
 
 
 class OneOfMany(ParserState):

@@ -16,6 +16,7 @@ from guided.fsm.language.threads import MERGE_ABOVE, coalesce
 from guided.fsm.mask.captures import split_scan
 from guided.fsm.mask.templates import through_templates
 from guided.fsm.mask.trace import Arrival, MaskTrace
+from guided.fsm.scan.exits import useful_part
 from guided.fsm.scan.scanner import AT_HOLE, NO_TOKENS, Frontier, Scanner
 from guided.fsm.scan.token_sets import TokenSetUnion
 
@@ -69,6 +70,8 @@ def assemble_mask(
             else:
                 pending.append(((scan.exit, assumed), parser.edges or parser.expand()))
         if templated:
+            if trace is None and templated[0][1].after_letters is not None:
+                templated = _useful(scanner, frontier, edges, templated)
             seen = seen or set()
             pending += through_templates(scanner, templated, seen, pieces, trace, assemble_mask)
         if not pending:
@@ -77,6 +80,26 @@ def assemble_mask(
             pending = coalesce(pending)
             crowd = max(MERGE_ABOVE, 2 * len(pending))
         (frontier, assumed), edges = pending.pop(0)
+
+
+def _useful(
+    scanner: Scanner,
+    start: Frontier,
+    edges: Edges,
+    arrivals: list[tuple[Arrival, ParserState]],
+) -> list[tuple[Arrival, ParserState]]:
+    """The `arrivals` from `edges`, less what a name among those makes needless."""
+    scans = [start.scans.get(lexer, NO_TOKENS) for lexer, parser in edges if not parser.captures]
+    if (row := next((scan.row for scan in scans if scan.is_name), None)) is None:
+        return arrivals
+    kept = []
+    for (frontier, assumed), parser in arrivals:
+        useful: Frontier | None = frontier
+        if parser.after_letters is not None:
+            useful = useful_part(scanner, start, frontier, row, parser.after_letters)
+        if useful is not None:
+            kept.append(((useful, assumed), parser))
+    return kept
 
 
 def _crossed_words(scanner: Scanner, frontier: Frontier, lookup: Lookup) -> Edges:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from string import punctuation
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from guided.fsm.language.counted import Counted
 from guided.fsm.language.lexer import Hole, LexerState, WholeToken
 from guided.fsm.language.lookups import Entries
+from guided.fsm.language.plain_text import PLAIN_TEXT
 from guided.fsm.language.words import Words
 from guided.fsm.scan import walk
 from guided.fsm.scan.entries import EntryTokens
 from guided.fsm.scan.length_buckets import LengthBuckets
-from guided.fsm.scan.sweep import FIRST_LIVE, sweep
+from guided.fsm.scan.sweep import FIRST_LIVE, sweep, takes_words
 from guided.fsm.scan.token_sets import TokenSets, TokenSetUnion
 from guided.fsm.scan.trie import ROOT, Indices, Trie
 from guided.util.memo import SCANS, CacheAccount
@@ -26,16 +28,18 @@ _MAX_FEW = 12
 _MAX_PYTHON_MEMBERS = 48
 # How often a scan may be put together from others, before one is made directly.
 _MAX_DEPTH = 16
+_MARKS = [mark.encode() for mark in punctuation]
 
 
 class Frontier:
     """The trie nodes that a scan starts from: the root, or the exits of an earlier scan."""
 
-    __slots__ = ("branches", "members", "memo", "scans")
+    __slots__ = ("branches", "labels", "members", "memo", "scans")
 
     def __init__(self, members: tuple[int, ...] | Indices) -> None:
         self.members = members
         self.branches: walk.Branches | None = None
+        self.labels = 0  # once known, a bit for each byte that has a branch
         self.scans: dict[LexerState | bytes, Scan] = {}
         self.memo: dict[Hashable, Any] = {}  # what the scans are worked out from
 
@@ -53,13 +57,14 @@ class Scan:
     trie node of `1`, below which the comma waits for the next lexeme.
     """
 
-    __slots__ = ("exit", "few", "pieces", "reach", "row", "self_loops")
+    __slots__ = ("exit", "few", "is_name", "pieces", "reach", "row", "self_loops")
 
     def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Frontier | None) -> None:
         self.row = row
         self.few = few
         self.pieces: TokenSetUnion = few if row is None else (row, *few)
         self.exit = exit_
+        self.is_name = False  # it has a row, from a lexer state that takes words but no spaces
         self.reach: tuple[object, float] | None = None  # kept here by `budget/costs.py`
         # If known, a lexer state that has this scan, and a bit for each token that loops on it.
         self.self_loops: tuple[LexerState, bytes] | None = None
@@ -86,6 +91,16 @@ class Scanner:
         self.rows = TokenSets(len(tokens), self.account)
         self.root = Frontier((ROOT,))
         self._frontiers: dict[Hashable, Frontier] = {}
+        self._scan_in_advance()
+
+    def _scan_in_advance(self) -> None:
+        """What nearly every constraint needs: plain text, and the punctuation that tokens hold."""
+        plain = self.scan(self.root, PLAIN_TEXT).exit
+        quoted = plain and self.scan(plain, b'"').exit
+        for start in self.root, self.scan(self.root, b" ").exit, quoted:
+            for mark in _MARKS if start else ():
+                if (after := self.scan(cast(Frontier, start), mark).exit) is not None:
+                    self.labels(after)
 
     def scan(self, frontier: Frontier, lexer: LexerState | bytes, depth: int = 0) -> Scan:
         """Hot loops write `frontier.scans.get(lexer) or scanner.scan(frontier, lexer)`."""
@@ -101,6 +116,8 @@ class Scanner:
             scan = method(self, frontier, lexer)
         else:
             scan = self._scan_automaton(frontier, lexer, depth + 1)
+        if scan.row is not None and isinstance(lexer, LexerState) and lexer.transitions:
+            scan.is_name = lexer.step(ord(" ")) is None and takes_words(lexer)
         return self.account.store(frontier.scans, lexer, scan, cost)
 
     def _scan_automaton(self, frontier: Frontier, lexer: LexerState, depth: int) -> Scan:
@@ -109,16 +126,31 @@ class Scanner:
             return NO_TOKENS
         if depth <= _MAX_DEPTH and (parts := lexer.parts()):
             return self._scan_parts(frontier, parts, depth)
-        if found := walk.walk_narrow(self.trie, self.branches(frontier), lexer):
-            return self.pack(*found)
+        heavy = self.trie.heavy_among(frontier.members)
+        if not (heavy and takes_words(lexer)):
+            if found := walk.walk_narrow(self.trie, self.branches(frontier), lexer):
+                return self.pack(*found)
+        elif len(frontier.members) > 1:  # by itself, a heavy node has quicker ways
+            others = np.setdiff1d(frontier.array(), heavy[:1], assume_unique=True)
+            halves = [self.frontier_of(heavy[:1]), self.frontier_of(others)]
+            return self._union([], [self.scan(half, lexer, depth) for half in halves])
         if depth <= _MAX_DEPTH and (approximations := lexer.approximations()):
             lower, upper = (self.scan(frontier, each, depth) for each in approximations)
-            if (lower.row, set(lower.few), lower.exit) == (upper.row, set(upper.few), upper.exit):
-                return upper
+            if (lower.row, set(lower.few)) == (upper.row, set(upper.few)):
+                if lower.exit is not upper.exit:  # One made of parts may have needless exits.
+                    lower, upper = (self._kept_sweep(frontier, each) for each in approximations)
+                if lower.exit is upper.exit:
+                    return upper
         return self._sweep(frontier, lexer)
 
+    def _kept_sweep(self, frontier: Frontier, lexer: LexerState) -> Scan:
+        known: Scan | None = frontier.memo.get((Scan, lexer))
+        return known or self.account.store(
+            frontier.memo, (Scan, lexer), self._sweep(frontier, lexer), 300
+        )
+
     def _scan_hole(self, frontier: Frontier, hole: Hole) -> Scan:
-        is_shut = hole.barred and not bytes(self.branches(frontier)).translate(None, hole.barred)
+        is_shut = hole.barred and not self.branches(frontier)[0].translate(None, hole.barred)
         return NO_TOKENS if is_shut else AT_HOLE
 
     def _scan_words(self, frontier: Frontier, words: Words) -> Scan:
@@ -181,23 +213,29 @@ class Scanner:
         if (known := frontier.branches) is not None:
             return known
         branches = frontier.branches = walk.branches_of(self.trie, frontier.members)
-        self.account.track(frontier, sum(250 + 16 * len(each) for each in branches.values()))
+        self.account.track(frontier, 200 + 16 * len(branches[0]))
         return branches
+
+    def labels(self, frontier: Frontier) -> int:
+        """Hot loops write `frontier.labels or scanner.labels(frontier)`."""
+        labels = frontier.labels = sum([1 << label for label in set(self.branches(frontier)[0])])
+        return labels
 
     def _is_shut(self, frontier: Frontier, lexer: LexerState) -> bool:
         """Whether no token can begin the lexeme here. It is not worth finding transitions for."""
         known = lexer.transitions
-        return known is not None and not any(bytes(self.branches(frontier)).translate(known.table))
+        if known is None:
+            return False
+        return not self.branches(frontier)[0].translate(known.table).strip(b"\0")
 
     def _sweep(self, frontier: Frontier, lexer: LexerState) -> Scan:
         swept = sweep(self.trie, frontier.array(), lexer)
         tokens, entries = swept.token_entries()
-        states = swept.states.take(entries)
-        scan = self._pack_chosen(tokens, states >= FIRST_LIVE, swept.exits())
+        scan = self._pack_chosen(tokens, (swept.states >= FIRST_LIVE).take(entries), swept.exits())
         may_stay = tokens is None and frontier is self.root and swept.always_stops_when_complete()
-        if may_stay and (stays := states == FIRST_LIVE).any():
-            scan.self_loops = (lexer, np.packbits(stays, bitorder="little").tobytes())
-            self.account.spent += len(stays) // 8
+        if may_stay and (stays := swept.states == FIRST_LIVE).any():
+            scan.self_loops = (lexer, np.packbits(stays.take(entries), bitorder="little").tobytes())
+            self.account.spent += len(entries) // 8
         return scan
 
     def _pack_chosen(

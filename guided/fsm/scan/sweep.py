@@ -175,16 +175,15 @@ class _Dense(Sweep):
         super().__init__(trie, automaton)
         self._tree = tree
         self._start = start
-        parents, labels = tree.parent_array, tree.label_array
-        codes = np.zeros(len(labels), dtype=np.int32)
+        codes = np.zeros(len(tree), dtype=np.int32)
         codes[start] = FIRST_LIVE << 8
         self._levels = levels = tree.levels_below(start)
-        for depth, level in enumerate(levels):
-            cells = codes.take(parents[level])
+        for depth, (level, parents, labels) in enumerate(tree.steps_below(start)):
+            cells = codes.take(parents)
             if depth % 4 == 3 and cells[cells.argmax()] <= _JUST_DIED:
                 self._levels = levels[:depth]
                 break
-            cells += labels[level]
+            cells += labels
             automaton.follow(cells, codes[level])
         codes[start] = _DEAD
         codes >>= 8
@@ -212,9 +211,16 @@ class _ByClass(_Dense):
     """Visits the class trie instead. Each entry stands for any number of trie nodes."""
 
     def locate(self, chosen: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-        node_of = self.trie.class_trie.node_of
-        (nodes,) = chosen.take(node_of).nonzero()
-        return nodes, node_of.take(nodes)
+        return self.trie.class_trie.members_of(chosen.nonzero()[0])
+
+    def exits(self) -> Indices:
+        if self.always_stops_when_complete():
+            return self.inner_completions()[0]
+        # From below: an entry stands for many nodes, and few of those lead to a dead one.
+        (nodes,) = self.trie.at_or_above(self.stops()).nonzero()
+        states = self.states.take(self.trie.class_trie.node_of.take(nodes))
+        exits: Indices = nodes[self.automaton.flags("accepting").take(states)]
+        return exits
 
     def is_exact(self) -> bool:
         """Whether each range of bytes was met only in states that treat all of it alike."""
@@ -238,15 +244,44 @@ def _treats_alike(lexer: LexerState, byte_class: range) -> bool:
     )
 
 
+def takes_words(lexer: LexerState) -> bool:
+    """Whether it takes three letters, whichever they are, and so a good part of any vocabulary."""
+    for case in BYTE_CLASSES[:2]:
+        if _treats_alike(lexer, case) and (state := lexer.step(case.start)) is not None:
+            letters = BYTE_CLASSES[0]
+            for _ in range(2):
+                if not _treats_alike(state, letters) or not (after := state.step(letters.start)):
+                    break
+                state = after
+            else:
+                return True
+    return False
+
+
 def sweep(trie: Trie, starts: Indices, lexer: LexerState) -> Sweep:
     automaton = Automaton(lexer)
     may_be_dense = len(starts) == 1 and trie.is_heavy(starts[0])
-    sparse = _Sparse(trie, automaton, starts, _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8)
-    if sparse.is_whole:
-        return sparse
+    if not (may_be_dense and takes_words(lexer)):
+        max_width = _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8
+        if (sparse := _Sparse(trie, automaton, starts, max_width)).is_whole:
+            return sparse
     start = trie.class_trie.node_for(int(starts[0]))
     if start is not None and all(_treats_alike(lexer, byte_class) for byte_class in BYTE_CLASSES):
         by_class = _ByClass(trie, automaton, trie.class_trie, start)
         if by_class.is_exact():
             return by_class
     return _Dense(trie, automaton, trie, int(starts[0]))
+
+
+def refused_characters(trie: Trie, nodes: Indices, lexer: LexerState) -> Indices:
+    """Where `lexer`, of one character, dies if it starts with the label of each of `nodes`."""
+    automaton, dead = Automaton(lexer), [nodes[:0]]
+    codes: Numbers = np.full(len(nodes), FIRST_LIVE << 8, dtype=np.int32)
+    while len(nodes):
+        codes = automaton.follow(codes + trie.label_array.take(nodes))
+        is_dead = codes == _JUST_DIED
+        dead.append(nodes[is_dead])
+        is_within = ~(is_dead | automaton.flags("accepting").take(codes >> 8))
+        nodes, parents = trie.children(nodes[is_within])
+        codes = codes[is_within].take(parents)
+    return np.concatenate(dead)

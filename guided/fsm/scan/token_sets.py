@@ -33,10 +33,19 @@ class TokenSets:
         self._masks: dict[TokenSetUnion, tuple[Mask, Patch | None]] = {}
         self.empty = bytes(4 * self._words)
 
-    def of(self, tokens: Sequence[int] | Indices) -> bytes:
+    def of(self, tokens: Sequence[int] | Indices, row: bytes | None = None) -> bytes:
+        """Those tokens, and those of `row`."""
         flags = np.zeros(32 * self._words, dtype=np.bool_)
         flags[np.asarray(tokens, dtype=np.intp)] = True
-        return self.of_flags(flags)
+        words = np.packbits(flags, bitorder="little").view("<u4").astype(np.uint32, copy=False)
+        if row is not None:
+            words |= np.frombuffer(row, dtype=np.uint32)
+        return self._intern(words.tobytes())
+
+    @staticmethod
+    def flags(row: bytes) -> NDArray[np.bool_]:
+        little_endian = np.frombuffer(row, dtype=np.uint32).astype("<u4", copy=False)
+        return np.unpackbits(little_endian.view(np.uint8), bitorder="little").view(np.bool_)
 
     def of_flags(self, flags: NDArray[np.bool_]) -> bytes:
         packed = np.packbits(flags, bitorder="little").tobytes().ljust(len(self.empty), b"\0")
@@ -64,9 +73,9 @@ class TokenSets:
             distinct: set[Any] = set(pieces)
             rows = list(filter(bytes.__instancecheck__, distinct))
             tokens = tuple(distinct.difference(rows))
-            if len(tokens) > _MAX_EXTRAS:
-                rows, tokens = [*rows, self.of(tokens)], ()
             row = self.union(rows)
+            if len(tokens) > _MAX_EXTRAS:
+                row, tokens = self.of(tokens, row), ()
             known = (row, tokens), _patch(row, tokens) if len(tokens) > _MAX_UNPATCHED else None
             cost = (700 if known[1] else 300) + 30 * len(tokens) + 8 * len(pieces)
             self._account.store(self._masks, pieces, known, cost)
@@ -92,8 +101,7 @@ class TokenSets:
 
     @staticmethod
     def tokens(row: bytes) -> list[int]:
-        little_endian = np.frombuffer(row, dtype=np.uint32).astype("<u4").view(np.uint8)
-        tokens: list[int] = np.unpackbits(little_endian, bitorder="little").nonzero()[0].tolist()
+        tokens: list[int] = TokenSets.flags(row).nonzero()[0].tolist()
         return tokens
 
     def _intern(self, row: bytes) -> bytes:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from string import ascii_lowercase, ascii_uppercase, digits
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,24 @@ from numpy.typing import NDArray
 Indices: TypeAlias = NDArray[np.intp]
 
 ROOT = 0
+
+# Kinds of byte that runs are often made of. Each has a bit, and all other bytes share the last.
+_KINDS = [
+    each.encode() for each in (ascii_lowercase, ascii_uppercase, digits, "_", " ", "\t\n\r", "-.")
+]
+# For each set of those bits, all its bytes. None are given for a set with the last.
+BYTES_OF_KINDS = [
+    b"".join(kind for n, kind in enumerate(_KINDS) if bits >> n & 1) if bits < 128 else b""
+    for bits in range(256)
+]
+
+
+def spread(starts: Indices, stops: Indices) -> Indices:
+    """All the numbers of some ranges."""
+    counts = stops - starts
+    numbers: Indices = (stops - counts.cumsum()).repeat(counts)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 class FlatTrie:
@@ -32,6 +52,7 @@ class FlatTrie:
         self.first_child = self.first_child_array.data
         self.node_array = token_nodes
         self._levels: dict[int, list[slice]] = {}
+        self._steps: dict[int, list[tuple[slice, Indices, NDArray[np.int32]]]] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -46,6 +67,15 @@ class FlatTrie:
                 start, stop = first_child[start], first_child[stop]
             self._levels[node] = levels
         return self._levels[node]
+
+    def steps_below(self, node: int) -> list[tuple[slice, Indices, NDArray[np.int32]]]:
+        """Each of those levels, with its parents and labels as a sweep takes them."""
+        if node not in self._steps:
+            self._steps[node] = [
+                (level, self.parent_array[level], self.label_array[level].astype(np.int32))
+                for level in self.levels_below(node)
+            ]
+        return self._steps[node]
 
 
 # Each range of bytes is folded into its first. The last three are parts of UTF-8 characters.
@@ -99,6 +129,13 @@ class ClassTrie(FlatTrie):
         self.class_parents: Indices = self.parent_array.take(by_class)
         self.class_numbers: Indices = class_numbers.take(by_class)
         self._sizes = np.bincount(self.node_of)
+        self._members = self.node_of.argsort(kind="stable")
+        self._stops = self._sizes.cumsum()
+
+    def members_of(self, nodes: Indices) -> tuple[Indices, Indices]:
+        """The trie nodes that `nodes` stand for, and the one that stands for each."""
+        sizes, stops = self._sizes.take(nodes), self._stops.take(nodes)
+        return self._members.take(spread(stops - sizes, stops)), nodes.repeat(sizes)
 
     def node_for(self, trie_node: int) -> int | None:
         """The node that stands for `trie_node`, if it stands for no other."""
@@ -108,6 +145,8 @@ class ClassTrie(FlatTrie):
 
 # Fewer nodes than this never make a subtree heavy.
 _MIN_HEAVY = 5000
+# These are quicker to follow in Python than in NumPy.
+_FEW_NODES = 30
 
 
 class Trie(FlatTrie):
@@ -116,7 +155,7 @@ class Trie(FlatTrie):
             (id_ for id_, text in enumerate(tokens) if text), key=lambda id_: tokens[id_] or b""
         )
         texts = [tokens[id_] or b"" for id_ in ids]
-        labels, parents, ends = _build_levels(texts)
+        labels, parents, ends, firsts = _build_levels(texts)
         id_array = np.array(ids, dtype=np.intp)
         token_nodes = np.zeros(len(tokens), dtype=np.intp)
         token_nodes[id_array] = ends
@@ -131,22 +170,48 @@ class Trie(FlatTrie):
             self.duplicate_ids.setdefault(self.token[ends[place]], []).append(ids[place])
 
         self.class_trie = ClassTrie(self)
-        self.heights, sizes = self._measure_subtrees()
+        self.heights, sizes, counts, classes = self._measure_subtrees(ends)
+        self.height = self.heights.data
+        self.kinds_below = classes.tobytes()  # for each node, as `BYTES_OF_KINDS` takes them
+        # In sorted order, the tokens at or below a node have the places of one range.
+        self.ordered, self.first_place, self.stop_place = id_array, firsts, firsts + counts
+        self.places = self.first_place.data, self.stop_place.data
+        self.is_in_word, self.foreign_nodes = self._find_words()
         is_heavy = sizes > max(len(labels) // 8, _MIN_HEAVY)
         self._heavy = frozenset(is_heavy.nonzero()[0].tolist())
+        for node in self._heavy:  # now, so that no step waits for it
+            self.class_trie.steps_below(int(self.class_trie.node_of[node]))
         self._paths_to: dict[int, dict[int, list[int]]] = {}
 
-    def _measure_subtrees(self) -> tuple[NDArray[np.int32], Indices]:
-        """For each node, how many levels and how many nodes lie below it."""
+    def _measure_subtrees(self, ends: Indices) -> tuple[NDArray[Any], ...]:
+        """For each node: the levels, nodes, tokens (its own too) and kinds of byte below it."""
         levels = [slice(ROOT, ROOT + 1), *self.levels_below()]
         heights = np.zeros(len(self), dtype=np.int32)
         sizes = np.zeros(len(self), dtype=np.intp)
+        counts = np.bincount(ends, minlength=len(self))
+        classes = np.zeros(len(self), dtype=np.uint8)
+        bits = np.full(256, 1 << len(_KINDS), dtype=np.uint8)
+        for number, members in enumerate(_KINDS):
+            bits[list(members)] = 1 << number
         for above, level in reversed(list(pairwise(levels))):
             inner = above.start + self.child_counts[above].nonzero()[0]
             offsets = self.first_child_array[inner] - level.start
             heights[inner] = np.maximum.reduceat(heights[level], offsets) + 1
             sizes[inner] = np.add.reduceat(sizes[level] + 1, offsets)
-        return heights, sizes
+            counts[inner] += np.add.reduceat(counts[level], offsets)
+            own = bits.take(self.label_array[level])
+            classes[inner] = np.bitwise_or.reduceat(classes[level] | own, offsets)
+        return heights, sizes, counts, classes
+
+    def _find_words(self) -> tuple[NDArray[np.bool_], Indices]:
+        """Which nodes spell an ASCII byte and then letters, and their children beyond ASCII."""
+        is_letter = np.isin(self.label_array | 0x20, list(_KINDS[0]))
+        is_in_word = np.zeros(len(self), dtype=np.bool_)
+        for depth, level in enumerate(self.levels_below()):
+            goes_on = is_in_word.take(self.parent_array[level]) & is_letter[level]
+            is_in_word[level] = goes_on if depth else self.label_array[level] < 0x80
+        is_foreign = is_in_word.take(self.parent_array) & (self.label_array >= 0x80)
+        return is_in_word, is_foreign.nonzero()[0]
 
     def find(self, text: bytes) -> int:
         """The node of `text`, or -1."""
@@ -161,6 +226,11 @@ class Trie(FlatTrie):
         """Whether a good part of the trie is below `node`, as below the root and a space."""
         return node in self._heavy
 
+    def heavy_among(self, nodes: tuple[int, ...] | Indices) -> list[int]:
+        """`nodes` are in order."""
+        places = [(node, bisect_left(nodes, node)) for node in self._heavy]
+        return [node for node, place in places if place < len(nodes) and nodes[place] == node]
+
     def children(self, nodes: Indices) -> tuple[Indices, Indices]:
         """The children of all `nodes`, in order, and the place in `nodes` of each one's parent."""
         counts = self.child_counts.take(nodes)
@@ -173,14 +243,18 @@ class Trie(FlatTrie):
 
     def at_or_above(self, nodes: Indices) -> NDArray[np.bool_]:
         """For each node, whether it is one of `nodes` or has one below it."""
-        parent = self.parent
-        marks = bytearray(len(self))
+        marks = np.zeros(len(self), dtype=np.bool_)
         marks[ROOT] = True
-        for node in set(nodes.tolist()):
-            while not marks[node]:
-                marks[node] = True
+        while len(nodes) > _FEW_NODES:
+            marks[nodes] = True
+            nodes = self.parent_array.take(nodes)
+            nodes = nodes[~marks.take(nodes)]
+        parent, is_marked = self.parent, marks.data
+        for node in nodes.tolist():
+            while not is_marked[node]:
+                is_marked[node] = True
                 node = parent[node]
-        return np.frombuffer(marks, dtype=np.bool_)
+        return marks
 
     def tokens_at(self, nodes: Indices) -> Indices:
         tokens = self.token_array[nodes]
@@ -209,13 +283,14 @@ class Trie(FlatTrie):
         return paths
 
 
-def _build_levels(texts: list[bytes]) -> tuple[NDArray[np.uint8], Indices, Indices]:
-    """Each node's label, the parent of each but the root, and the node where each text ends."""
+def _build_levels(texts: list[bytes]) -> tuple[NDArray[np.uint8], Indices, Indices, Indices]:
+    """Each node's label and parent, the node where each text ends, and each node's first text."""
     lengths = np.fromiter(map(len, texts), dtype=np.intp, count=len(texts))
     offsets = lengths.cumsum() - lengths
     data = np.frombuffer(b"".join(texts), dtype=np.uint8)
     ends = np.zeros(len(texts), dtype=np.intp)
     edges = [np.zeros(1, dtype=np.intp)]  # parent * 256 + label; the first is the root's
+    firsts = [np.zeros(1, dtype=np.intp)]
     node_count = 1
     unfinished = np.arange(len(texts))
     depth = 0
@@ -225,8 +300,9 @@ def _build_levels(texts: list[bytes]) -> tuple[NDArray[np.uint8], Indices, Indic
         is_new = np.concatenate(([True], keys[1:] != keys[:-1]))
         ends[unfinished] = node_count - 1 + is_new.cumsum()
         edges.append(keys[is_new])
+        firsts.append(unfinished[is_new])
         node_count += len(edges[-1])
         depth += 1
         unfinished = unfinished[lengths[unfinished] > depth]
     joined = np.concatenate(edges)
-    return (joined & 255).astype(np.uint8), joined[1:] >> 8, ends
+    return (joined & 255).astype(np.uint8), joined[1:] >> 8, ends, np.concatenate(firsts)
