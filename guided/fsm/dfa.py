@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from guided.errors import VocabularyError
 from guided.fsm.gaps.pruning import Pruner
@@ -24,14 +25,17 @@ class _States(dict[Edges, DfaState]):
 
     __slots__ = ()
 
-    def clear(self) -> None:
+    def pop(self, threads: Edges, default: Any = None) -> Any:
         # Edges lead forwards, so an early parser state that is still in use would keep alive all
         # that came after it. Every such chain runs through the threads of these states.
+        for _, parser in threads:
+            if not isinstance(parser, Fixed):
+                parser.edges = None
+        return super().pop(threads, default)
+
+    def clear(self) -> None:
         for threads in list(self):
-            for _, parser in threads:
-                if not isinstance(parser, Fixed):
-                    parser.edges = None
-        super().clear()
+            self.pop(threads)
 
 
 class Dfa:

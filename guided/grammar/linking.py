@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from string import ascii_letters
 
 from guided.constraint import Constraint
 from guided.fsm.language import LexerState
@@ -25,7 +24,7 @@ from guided.regex.lexers import text_lexer
 from guided.regex.terms import Term, chars
 from guided.util.work import tick
 
-_LETTERS = charset.from_text(ascii_letters)
+_LETTERS = charset.union(*charset.CASES)
 
 
 class Linked:

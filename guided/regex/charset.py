@@ -18,6 +18,7 @@ CODE_POINTS = 0x110000
 NO_CHARS = CharSet(())
 # Surrogates are not characters: UTF-8 cannot spell them.
 ALL_CHARS = CharSet((0, 0xD800, 0xE000, CODE_POINTS))
+CASES = CharSet((ord("A"), ord("Z") + 1)), CharSet((ord("a"), ord("z") + 1))
 
 
 def from_ranges(spans: Iterable[tuple[int, int]]) -> CharSet:

@@ -85,7 +85,7 @@ def _by_leading_digit(spans: Spans, bits: int) -> Iterator[tuple[int, int, Spans
         yield digit, digit + 1, tuple(pieces)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=512)
 def _continuation(spans: Spans, count: int) -> Target:
     if count == 0:
         return spans[0][2]
@@ -105,12 +105,12 @@ def _utf8_transitions(spans: Spans) -> list[tuple[int, int, Target]]:
     ]
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=512)
 def spell_utf8(classes: tuple[CharSet, ...]) -> Spelling:
     return Spelling(_utf8_transitions(_spans(classes)))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=512)
 def _hex_digits(spans: Spans, count: int) -> Target:
     if count == 0:
         return spans[0][2]
@@ -126,13 +126,13 @@ def _after(byte: int, target: Target) -> Spelling:
     return Spelling([(byte, byte + 1, target)])
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def _low_surrogate(spans: Spans) -> Spelling:
     units = tuple((0xDC00 + start, 0xDC00 + stop, target) for start, stop, target in spans)
     return _after(ord("\\"), _after(ord("u"), _hex_digits(units, 4)))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=512)
 def _spell_json(numbered: tuple[tuple[int, int], ...], classes: tuple[CharSet, ...]) -> Spelling:
     """Only the `numbered` ranges get a `\\u` escape. A surrogate comes only as half of a pair."""
     spans = _spans(classes)

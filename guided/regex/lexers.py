@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from string import ascii_lowercase, ascii_uppercase
 from typing import Any, cast
 
 from guided.fsm.language import (
@@ -23,7 +22,7 @@ from guided.fsm.language import (
     Words,
     counted,
 )
-from guided.regex import charset, counts, liveness, terms
+from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches, character_sets, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
@@ -37,7 +36,6 @@ _MAX_PARTS = 12
 _MAX_SEPARATOR = 2
 _PLAIN = charset.CharSet(PLAIN_CHARACTERS)
 _LAST_CHARACTER = charset.CODE_POINTS - 1
-_CASES = charset.from_text(ascii_lowercase), charset.from_text(ascii_uppercase)
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
 
 Part = tuple[LexerState | bytes, LexerState | bytes]
@@ -107,10 +105,12 @@ class Text(LexerState):
         return () if undivided else found
 
     def approximations(self) -> tuple[LexerState, LexerState] | None:
-        narrower = counts.narrowed(self.term)
+        narrower = approximations.narrowed(self.term)
         if narrower is self.term or not liveness.is_live(narrower):
             return None
-        return _text(narrower, self.encoding), _text(counts.widened(self.term), self.encoding)
+        return _text(narrower, self.encoding), _text(
+            approximations.widened(self.term), self.encoding
+        )
 
     def shortest(self) -> int:
         return liveness.shortest_length(self.term)
@@ -220,7 +220,9 @@ def _is_one_word(head: Term, tail: Term) -> bool:
     # Blind to which letter it reads, the whole is swept in a far smaller trie.
     sets = character_sets(head, first_only=False) | character_sets(tail, first_only=False)
     return all(
-        charset.intersection(members, case) in (case, ()) for members in sets for case in _CASES
+        charset.intersection(members, case) in (case, ())
+        for members in sets
+        for case in charset.CASES
     )
 
 

@@ -87,11 +87,11 @@ def _distance(start: Term, goal: str) -> int:
     weight = 1 if goal == "shortest" else 0
     depths = {start: 0}
     came_from: dict[Term, tuple[Term, int]] = {}
-    # Of equal estimates the newest goes first, so that the search dives rather than spreads.
-    queue = [(0, 0, start)]
+    # Of equal estimates a sure one goes first, and else the newest, so that the search dives.
+    queue = [(0, False, 0, start)]
     pushed = 0
     while queue:
-        term = heappop(queue)[2]
+        term = heappop(queue)[3]
         distance = _known_distance(term, goal)
         if distance is not None:
             while term is not start:
@@ -112,7 +112,7 @@ def _distance(start: Term, goal: str) -> int:
                 came_from[target] = (term, length)
                 pushed += 1
                 estimate = target.shortest if known is None else known * weight
-                heappush(queue, (depth * weight + estimate, -pushed, target))
+                heappush(queue, (depth * weight + estimate, known is None, -pushed, target))
         _check_size(pushed)
     for term in depths:
         AUTOMATA.store(term.memo, goal, UNBOUNDED, 100)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
+from itertools import islice
 from typing import Protocol, TypeVar
 from weakref import ref
 
@@ -16,6 +17,8 @@ Value = TypeVar("Value")
 
 # An account looks at the limits once in this many bytes. One that holds fewer is in no pool.
 INSTALMENT = 1 << 16
+# For this many bytes that are stored, one retired entry is dropped. Hardly any is as small.
+_BYTES_PER_DROP = 32
 
 
 class Memo(Protocol):
@@ -57,20 +60,20 @@ class Pool:
             for account in self._living():
                 if spent > target:
                     spent -= account.spent
-                    account.evict()
+                    account.retire()
             self._release()
         self._estimate = spent
 
-    def evict(self) -> None:
+    def retire(self) -> None:
         for account in self._living():
-            account.evict()
+            account.retire()
         self._release()
 
     def _release(self) -> None:
         for clean in self.cleaners:
             clean()
         if self._dependant is not None:
-            self._dependant.evict()
+            self._dependant.retire()
 
     def _living(self) -> list[CacheAccount]:
         living = []
@@ -139,7 +142,16 @@ class CacheAccount:
             self.evict()
         else:
             self._pool.charge(self, cost)
+        if _retired:
+            _drop_retired(cost // _BYTES_PER_DROP)
         check_work(cost)
+
+    def retire(self) -> None:
+        """Evict a little at a time, as more is stored anywhere, so that no step waits long."""
+        _retired.append(_Retired(self, self._memos))
+        self._memos = []
+        self.spent = self._reported = 0
+        self._due = min(INSTALMENT, self._limit)
 
     def evict(self) -> None:
         memos = self._memos
@@ -152,6 +164,53 @@ class CacheAccount:
         except BaseException:  # an interrupt: those that are left must stay listed
             self._memos += memos
             raise
+
+
+class _Retired:
+    """The memos that an account had. What they hold is still right, and is used until it goes."""
+
+    __slots__ = ("_account", "_left", "memos")
+
+    def __init__(self, account: CacheAccount, memos: list[Memo]) -> None:
+        self._account = account
+        self._left: int | None = None  # of the last memo, once it has been begun
+        self.memos = memos
+
+    def drop(self, count: int) -> int:
+        """Drop about so many entries, and return how many more were wanted."""
+        while count > 0 and self.memos:
+            memo = self.memos[-1]
+            size = len(memo) if isinstance(memo, dict) else 1
+            if self._left is None and size <= count:
+                memo.clear()
+            elif isinstance(memo, dict):
+                size = size if self._left is None else self._left
+                for key in list(islice(memo, min(size, count))):  # the oldest
+                    memo.pop(key, None)
+                if size > count:
+                    self._left = size - count
+                    return 0
+                self._account.track(memo, 0)  # for what it has gained meanwhile
+            self._left = None
+            self.memos.pop()
+            count -= size + 1
+        return count
+
+
+_retired: deque[_Retired] = deque()
+
+
+def _drop_retired(count: int) -> None:
+    while count > 0:
+        try:
+            retired = _retired.popleft()  # so that no other thread has it
+        except IndexError:
+            return
+        try:
+            count = retired.drop(count)
+        finally:
+            if retired.memos:
+                _retired.appendleft(retired)
 
 
 # The indexes that `compiler.py` keeps have the share that these three leave.

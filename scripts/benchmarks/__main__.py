@@ -10,7 +10,8 @@ import sys
 COMMANDS = {
     "drafts": ("drafts.command", "generation with drafts, beside free generation"),
     "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
-    "grammars": ("grammars", "speed on the example grammars"),
+    "grammars": ("grammars", "speed on grammars, cold and warm"),
+    "stalls": ("stalls", "the slowest step of constraints that are easy to make slow"),
     "scaling": ("scaling.command", "larger vocabularies, schemas and batches"),
     "budgets": ("budgets.command", "whether token budgets hold, and what they cost"),
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),

@@ -5,6 +5,7 @@ Every grammar starts cold: in a fresh process, on one thread, with only the voca
 and one advance. The sample texts come first, and then random ones, as from a stream of requests.
 Each figure is the median of several such processes.
 
+--own GRAMMAR TEXT times a first text under a .lark or .gbnf file of your own, and may be repeated.
 --growth times steps early and late in one long text.
 """
 
@@ -12,7 +13,9 @@ from __future__ import annotations
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from statistics import fmean, median
 
 from benchmarks.common.arguments import make_parser
@@ -43,38 +46,63 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--tokens", type=int, default=RANDOM_TOKENS, metavar="N", help="of random text per grammar"
     )
+    parser.add_argument("--own", nargs=2, action="append", type=Path, metavar=("GRAMMAR", "TEXT"))
     parser.add_argument("--growth", action="store_true", help="time long texts instead")
     options = parser.parse_args(argv)
     use_one_thread()
     try:
         runs = max(options.runs, 1)
-        print(report_growth() if options.growth else report_examples(runs, options.tokens))
+        if options.growth:
+            print(report_growth())
+        elif options.own:
+            print(report_first_texts([read_case(*paths) for paths in options.own], runs))
+        else:
+            print(report_first_texts(example_grammars(), runs), end="\n\n")
+            print(report_examples(runs, options.tokens))
+    except OSError as error:
+        sys.exit(f"error: cannot read {error.filename}: {error.strerror}")
     except SetUpError as error:
         sys.exit(f"error: {error}\nRun `scripts/setup bench`.")
 
 
+def read_case(grammar: Path, text: Path) -> Case:
+    return grammar_case(grammar.name, grammar.read_text("utf-8"), [text.read_text("utf-8")])
+
+
+def report_first_texts(cases: list[Case], runs: int) -> str:
+    rows = [["guided / llguidance", "steps", "first mask, ms", "mean step, µs", "worst step, ms"]]
+    for case in cases:
+        case = replace(case, texts=case.texts[:1])
+        turns = [[replay_cold(Guided, case), try_cold(LLGuidance, case)] for _ in range(runs)]
+        columns = zip(*map(first_text_figures, zip(*turns, strict=True)), strict=True)
+        rows.append([case.name, f"{len(case.texts[0].token_ids):,}", *map(" / ".join, columns)])
+    return format_table(rows)
+
+
+def first_text_figures(runs: tuple[SchemaResult, ...]) -> list[str]:
+    if runs[0].outcome is not Outcome.PASSED:
+        return [runs[0].outcome.value] * 3
+    return [
+        f"{median(run.first_mask_ns for run in runs) / 1e6:,.1f}",
+        f"{median(fmean(run.step_ns[0]) for run in runs) / 1e3:,.0f}",
+        f"{median(max(run.step_ns[0]) for run in runs) / 1e6:,.1f}",
+    ]
+
+
 def report_examples(runs: int, tokens: int) -> str:
-    firsts = [["first mask, ms", "guided", "llguidance"]]
-    steps = [["mean step, µs", "steps", "guided", "llguidance", "times faster"]]
-    longer = []
+    rows = [["mean step in the whole run, µs", "steps", "guided", "llguidance", "times faster"]]
     for case in example_grammars():
-        sample_count = len(case.texts)
         case = with_random_texts(case, tokens)
         results = [[replay_cold(each, case) for each in (Guided, LLGuidance)] for _ in range(runs)]
-        engines = list(zip(*results, strict=True))
-        first = [median(run.first_mask_ns for run in each) / 1e6 for each in engines]
-        firsts.append([case.name, *(f"{figure:,.1f}" for figure in first)])
-        steps.append([f"{case.name}, samples", *compare_steps(engines, sample_count)])
-        longer.append([f"{case.name}, whole run", *compare_steps(engines, len(case.texts))])
-    return f"{format_table(firsts)}\n\n{format_table(steps + longer)}"
+        rows.append([case.name, *compare_steps(list(zip(*results, strict=True)))])
+    return format_table(rows)
 
 
-def compare_steps(engines: list[tuple[SchemaResult, ...]], texts: int) -> list[str]:
+def compare_steps(engines: list[tuple[SchemaResult, ...]]) -> list[str]:
     ours, theirs = (
-        median(fmean(chain.from_iterable(run.step_ns[:texts])) / 1000 for run in runs)
-        for runs in engines
+        median(fmean(chain.from_iterable(run.step_ns)) / 1000 for run in runs) for runs in engines
     )
-    count = sum(map(len, engines[0][0].step_ns[:texts]))
+    count = sum(map(len, engines[0][0].step_ns))
     return [f"{count:,}", f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.2f}"]
 
 
@@ -93,9 +121,13 @@ def report_growth() -> str:
     return f"{format_table(rows)}\n\n{format_table(ambiguous)}"
 
 
-def replay_cold(engine: type[Engine], case: Case) -> SchemaResult:
+def try_cold(engine: type[Engine], case: Case) -> SchemaResult:
     with closing(Worker(engine)) as worker:
-        result = worker.replay(case, TIME_LIMIT_SECONDS)
+        return worker.replay(case, TIME_LIMIT_SECONDS)
+
+
+def replay_cold(engine: type[Engine], case: Case) -> SchemaResult:
+    result = try_cold(engine, case)
     if result.outcome is not Outcome.PASSED:
         sys.exit(f"error: {engine.name} on {case.name}: {result.outcome.value}: {result.cause}")
     return result

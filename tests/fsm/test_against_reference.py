@@ -126,3 +126,27 @@ def test_on_a_real_vocabulary(constraint, text):
         assert matcher.advance(token)
         reference.advance(token)
     assert allowed(matcher, vocabulary) == reference.allowed()
+
+
+WORDS = "|".join(f"{a}{b}{c}" for a in "abt" for b in "abhn" for c in ["", *"abdeinost"])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"(?!.*\b(?:W)\b).*",
+        r"(?:(?!\b(?:W)\b).)*",
+        r"(?!.*(?:W)).*",
+        r"(?!.{0,9}(?:W)).*",
+    ],
+)
+@pytest.mark.parametrize("tail", ["", "\n,"])
+def test_a_scan_that_is_settled_between_two_others(pattern, tail, monkeypatch):
+    settled, settle = [], scanner.settle
+    monkeypatch.setattr(scanner, "settle", lambda *given: settled.append(1) or settle(*given))
+    monkeypatch.setattr(walk, "_MAX_FRONT", 0)
+    constraint = guided.Regex(pattern.replace("W", WORDS)) + tail
+    vocabulary = fresh_vocabulary()
+    for seed in range(2):
+        random_walk(constraint, vocabulary, random.Random(seed), 10, against_reference=True)
+    assert settled

@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of
 from guided.fsm.language.lexer import LexerState, Transitions
 from guided.fsm.language.parser import END, Capture, DistanceEdges, Edge, Edges, ParserState
 from guided.fsm.language.words import NOT_UTF8, branches
-from guided.util.memo import AUTOMATA
+from guided.util.memo import STATES, CacheAccount
 
 
 def bits_of(numbers: Collection[int]) -> int:
@@ -45,6 +45,9 @@ class Dictionary:
         self.numbers = [number for _, number in entries]
         is_common = is_sure(length_of(b"".join(self.texts)) % 1)
         self.reach = max(map(len, self.texts), default=0) if is_common else math.inf
+        # All that is worked out about these words is kept here, and so goes when they go.
+        self.account = CacheAccount(STATES)
+        self.scans: dict[Hashable, Any] = {}  # kept here by `scan/scanner.py`
         self._bits: dict[tuple[int, int], int] = {}
         self._lexers: dict[tuple[int, int, int], Entries] = {}
 
@@ -52,7 +55,7 @@ class Dictionary:
         """A bit for each word that `texts[start:stop]` spell."""
         if stop - start == 1:
             return 1 << self.numbers[start]
-        return self._bits.get((start, stop)) or AUTOMATA.store(
+        return self._bits.get((start, stop)) or self.account.store(
             self._bits, (start, stop), bits_of(self.numbers[start:stop]), 150 + len(self.texts) // 8
         )
 
@@ -64,7 +67,7 @@ class Dictionary:
         if not words:
             return None
         key = (start, depth, words)
-        return self._lexers.get(key) or AUTOMATA.store(
+        return self._lexers.get(key) or self.account.store(
             self._lexers, key, Entries(self, start, stop, depth, words), 300 + len(self.texts) // 8
         )
 

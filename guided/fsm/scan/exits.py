@@ -29,9 +29,7 @@ def useful_part(
         trie, nodes = scanner.trie, exit_.array()
         is_kept = ~trie.is_in_word.take(nodes)
         if not is_kept.all():
-            places = _undecided(scanner, start, row, followers)
-            firsts, stops = trie.first_place.take(nodes), trie.stop_place.take(nodes)
-            is_kept |= places.searchsorted(firsts) < places.searchsorted(stops)
+            is_kept |= trie.holds_any(nodes, _undecided(scanner, start, row, followers))
         kept = nodes[is_kept]
         known = (scanner.frontier_of(kept) if len(kept) else None,)
         scanner.account.store(exit_.memo, key, known, 200)

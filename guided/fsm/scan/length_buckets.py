@@ -23,7 +23,10 @@ class LengthBuckets:
         self.lexers = lexers = sweep.automaton.lexers
         counts = sweep.character_counts()
         self.tokens, entries = sweep.token_entries()
-        keys = (counts * len(lexers) + sweep.states).take(entries)
+        keys = counts * len(lexers) + sweep.states
+        # In the class trie, there are far fewer entries than tokens.
+        self._entries = entries if len(keys) < len(entries) and self.tokens is None else None
+        keys = keys.take(entries) if self._entries is None else keys
         sizes = np.bincount(keys)
         self._keys = keys.astype(np.min_scalar_type(len(sizes)))
         self._key_count = len(sizes)
@@ -63,7 +66,9 @@ class LengthBuckets:
         is_fitting[self._groups] = self._fitting_groups(least, most)
         most = min(most, self._ceiling)
         complete = (self._exit_counts >= least) & (self._exit_counts <= most)
-        return is_fitting.take(self._keys), self._exits[complete & (self._exit_needs > most)]
+        chosen = is_fitting.take(self._keys)
+        chosen = chosen if self._entries is None else chosen.take(self._entries)
+        return chosen, self._exits[complete & (self._exit_needs > most)]
 
     def _fitting_groups(self, least: int, most: int) -> NDArray[np.bool_]:
         fitting: NDArray[np.bool_] = self._group_needs <= most

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from string import punctuation
 from typing import Any, cast
@@ -15,6 +16,7 @@ from guided.fsm.language.lookups import Entries
 from guided.fsm.language.plain_text import PLAIN_TEXT
 from guided.fsm.language.words import Words
 from guided.fsm.scan import walk
+from guided.fsm.scan.bounds import Doubts, find_doubts, settle
 from guided.fsm.scan.entries import EntryTokens
 from guided.fsm.scan.length_buckets import LengthBuckets
 from guided.fsm.scan.sweep import FIRST_LIVE, sweep, takes_words
@@ -28,6 +30,10 @@ _MAX_FEW = 12
 _MAX_PYTHON_MEMBERS = 48
 # How often a scan may be put together from others, before one is made directly.
 _MAX_DEPTH = 16
+# More tokens than this are quicker to sweep than to read one by one.
+_MAX_DOUBTFUL = 1000
+_MAX_COMMON_LITERAL = 4
+_MAX_LITERALS = 3000
 _MARKS = [mark.encode() for mark in punctuation]
 
 
@@ -91,6 +97,7 @@ class Scanner:
         self.rows = TokenSets(len(tokens), self.account)
         self.root = Frontier((ROOT,))
         self._frontiers: dict[Hashable, Frontier] = {}
+        self._literals: deque[tuple[Frontier, bytes]] = deque()
         self._scan_in_advance()
 
     def _scan_in_advance(self) -> None:
@@ -107,18 +114,29 @@ class Scanner:
         scan = frontier.scans.get(lexer)
         if scan is not None:
             return scan
-        cost = 300
         if isinstance(lexer, bytes):
             branches = frontier.branches or self.branches(frontier)
             scan = self.pack(*walk.follow(self.trie, branches, lexer))
-            cost += len(lexer)
+            if len(lexer) > _MAX_COMMON_LITERAL:
+                return self._keep_literal(frontier, lexer, scan)
+        elif type(lexer) is Entries:
+            return self._scan_entries(frontier, lexer)
         elif (method := _METHODS.get(type(lexer))) is not None:
             scan = method(self, frontier, lexer)
         else:
             scan = self._scan_automaton(frontier, lexer, depth + 1)
         if scan.row is not None and isinstance(lexer, LexerState) and lexer.transitions:
             scan.is_name = lexer.step(ord(" ")) is None and takes_words(lexer)
-        return self.account.store(frontier.scans, lexer, scan, cost)
+        return self.account.store(frontier.scans, lexer, scan, 300)
+
+    def _keep_literal(self, frontier: Frontier, literal: bytes, scan: Scan) -> Scan:
+        """Few keys recur, and each scan is one more object to trace, so only the latest stay."""
+        self._literals.append((frontier, literal))
+        if len(self._literals) > _MAX_LITERALS:
+            earliest, key = self._literals.popleft()
+            earliest.scans.pop(key, None)
+            return self.account.store(frontier.scans, literal, scan, len(literal))
+        return self.account.store(frontier.scans, literal, scan, 400 + len(literal))
 
     def _scan_automaton(self, frontier: Frontier, lexer: LexerState, depth: int) -> Scan:
         """The first way that applies, from the cheapest to a sweep, which always does."""
@@ -136,18 +154,30 @@ class Scanner:
             return self._union([], [self.scan(half, lexer, depth) for half in halves])
         if depth <= _MAX_DEPTH and (approximations := lexer.approximations()):
             lower, upper = (self.scan(frontier, each, depth) for each in approximations)
-            if (lower.row, set(lower.few)) == (upper.row, set(upper.few)):
-                if lower.exit is not upper.exit:  # One made of parts may have needless exits.
-                    lower, upper = (self._kept_sweep(frontier, each) for each in approximations)
-                if lower.exit is upper.exit:
-                    return upper
+            if (scan := self._between(frontier, lexer, lower, upper)) is not None:
+                return scan
         return self._sweep(frontier, lexer)
 
-    def _kept_sweep(self, frontier: Frontier, lexer: LexerState) -> Scan:
-        known: Scan | None = frontier.memo.get((Scan, lexer))
-        return known or self.account.store(
-            frontier.memo, (Scan, lexer), self._sweep(frontier, lexer), 300
-        )
+    def _between(
+        self, frontier: Frontier, lexer: LexerState, lower: Scan, upper: Scan
+    ) -> Scan | None:
+        """None if the scans of a subset and a superset leave too much in doubt."""
+        sure, possible = self.row_of(lower), self.row_of(upper)
+        if (sure, lower.exit) == (possible, upper.exit):
+            return upper
+        if frontier is not self.root:
+            return None
+        doubts: Doubts | None = frontier.memo.get((lower, upper))
+        if doubts is None:
+            exits = [each.exit.array() if each.exit else None for each in (lower, upper)]
+            doubts = find_doubts(
+                self.trie, self.rows.flags(sure), self.rows.flags(possible), *exits
+            )
+            self.account.store(frontier.memo, (lower, upper), doubts, 8 * sum(map(len, doubts)))
+        if len(doubts.tokens) + len(doubts.exits) > _MAX_DOUBTFUL:
+            return None
+        inside, nodes = settle(self.trie, lexer, doubts)
+        return Scan(self.rows.of(inside, sure), (), self.frontier_of(nodes) if len(nodes) else None)
 
     def _scan_hole(self, frontier: Frontier, hole: Hole) -> Scan:
         is_shut = hole.barred and not self.branches(frontier)[0].translate(None, hole.barred)
@@ -159,16 +189,21 @@ class Scanner:
 
     def _scan_entries(self, frontier: Frontier, entries: Entries) -> Scan:
         """It has no exit, since what follows depends on the word: `assemble_mask` sees to that."""
-        tokens = self.entry_tokens(frontier, entries)
-        row, few = tokens.allowed(entries.words, self.rows)
-        return Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
+        dictionary = entries.dictionary
+        scan: Scan | None = dictionary.scans.get((frontier, entries))
+        if scan is None:
+            tokens = self.entry_tokens(frontier, entries)
+            row, few = tokens.allowed(entries.words, self.rows)
+            scan = Scan(row, few, None) if row or few or tokens.crossed else NO_TOKENS
+            dictionary.account.store(dictionary.scans, (frontier, entries), scan, 300)
+        return scan
 
     def entry_tokens(self, frontier: Frontier, entries: Entries) -> EntryTokens:
-        key = (entries.dictionary, entries.start, entries.depth)
-        tokens: EntryTokens | None = frontier.memo.get(key)
+        dictionary, key = entries.dictionary, (frontier, entries.start, entries.depth)
+        tokens: EntryTokens | None = dictionary.scans.get(key)
         if tokens is None:
             tokens = EntryTokens(self.trie, frontier.array().tolist(), entries)
-            self.account.store(frontier.memo, key, tokens, tokens.cost)
+            dictionary.account.store(dictionary.scans, key, tokens, tokens.cost)
         return tokens
 
     def ids_of(self, token: int | str) -> list[int]:
@@ -357,7 +392,6 @@ class Scanner:
 # The lexer states that have a scan of their own. Any other is taken as a plain automaton.
 _METHODS: dict[type, Callable[[Scanner, Frontier, Any], Scan]] = {
     Counted: Scanner._scan_counted,
-    Entries: Scanner._scan_entries,
     Hole: Scanner._scan_hole,
     WholeToken: Scanner._scan_whole_token,
     Words: Scanner._scan_words,

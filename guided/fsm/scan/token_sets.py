@@ -17,7 +17,7 @@ Mask: TypeAlias = tuple[bytes, tuple[int, ...]]  # a shared row, and more token 
 Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32]]
 
 # Up to this many extra tokens are quicker to set bit by bit than as a patch.
-_MAX_UNPATCHED = 4
+_MAX_UNPATCHED = 12
 # Past this many, they get a row of their own.
 _MAX_EXTRAS = 64
 

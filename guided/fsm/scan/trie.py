@@ -256,6 +256,11 @@ class Trie(FlatTrie):
                 node = parent[node]
         return marks
 
+    def holds_any(self, nodes: Indices, places: Indices) -> NDArray[np.bool_]:
+        """For each node, whether a token at or below it has one of `places`, which are in order."""
+        firsts, stops = self.first_place.take(nodes), self.stop_place.take(nodes)
+        return np.less(places.searchsorted(firsts), places.searchsorted(stops))
+
     def tokens_at(self, nodes: Indices) -> Indices:
         tokens = self.token_array[nodes]
         return tokens[tokens >= 0]

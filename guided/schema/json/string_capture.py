@@ -57,7 +57,7 @@ class StringSlot(InFrame):
 
 
 class StringCapture(Capture):
-    __slots__ = ("_default", "_special_cases", "earlier", "pending", "slot", "text")
+    __slots__ = ("_closed", "_default", "_special_cases", "earlier", "pending", "slot", "text")
 
     delimiter = ord('"')
 
@@ -76,6 +76,7 @@ class StringCapture(Capture):
         self.pending = pending
         self._special_cases = special_cases
         self._default = default
+        self._closed: ParserState | None = None
 
     def special_cases(self) -> Collection[str]:
         special_cases = self._special_cases
@@ -115,10 +116,10 @@ class StringCapture(Capture):
         return "".join(reversed(texts))
 
     def finish(self, data: bytes) -> ParserState | None:
-        text = self._whole_text()
-        if data == b'"':
-            return self.slot.after_text(text)
-        return self.slot.after_text(text + (self.decode(self.pending + data) or ""))
+        if data == b'"':  # kept, since the mask has most likely expanded it already
+            self._closed = self._closed or self.slot.after_text(self._whole_text())
+            return self._closed
+        return self.slot.after_text(self._whole_text() + (self.decode(self.pending + data) or ""))
 
     def default(self) -> ParserState:
         if self._default is None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from guided.fsm.language import UNBOUNDED
 from guided.schema.numerals.ranges import MAX_PLACES
-from guided.util.memo import AUTOMATA
+from guided.util.memo import TERMS, CacheAccount
 
 _BELOW, _ABOVE = -1, 1
 
@@ -115,7 +115,7 @@ class Rest(NamedTuple):
             return known
         read = self._read_before_point if self.stage < Stage.AT_POINT else self._read_after_point
         found = tuple(live(read(digit)) for digit in range(10))
-        return AUTOMATA.store(_after_digits, self, found, 200 + self.cost())
+        return _HELPERS.store(_after_digits, self, found, 200 + self.cost())
 
     def after_point(self) -> Rest | None:
         if self.stage not in _MAY_TAKE_POINT or self.low.length:
@@ -239,6 +239,9 @@ class Rest(NamedTuple):
         )
 
 
+# These only help to find transitions, and are many objects for the garbage collector to trace.
+_HELPERS = CacheAccount(TERMS)
+_HELPERS.limit = 1 << 20
 _after_digits: dict[Rest, tuple[Rest | None, ...]] = {}
 _live: dict[Rest, Rest] = {}
 
@@ -251,7 +254,7 @@ def live(rest: Rest | None) -> Rest | None:
     if known is not None:
         return known
     if rest.can_finish():
-        return AUTOMATA.store(_live, rest, rest, rest.cost())
+        return _HELPERS.store(_live, rest, rest, rest.cost())
     return None
 
 

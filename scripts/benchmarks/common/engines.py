@@ -25,6 +25,7 @@ class Cursor(NamedTuple):
 
     fill: Callable[[], object]
     advance: Callable[[int], bool]
+    can_end: Callable[[], bool] | None = None  # of an engine whose masks have no end token
 
 
 class Engine(ABC):
@@ -183,7 +184,36 @@ class XGrammar(Engine):
         return Cursor(partial(matcher.fill_next_token_bitmask, self.tensor), matcher.accept_token)
 
 
+class GLRMask(Engine):
+    """Default options. It builds its tables in advance."""
+
+    name = "glrmask"
+    distribution = "glrmask"
+
+    def __init__(self, encoding: tiktoken.Encoding) -> None:
+        import glrmask
+
+        super().__init__(encoding)
+        self.library = glrmask
+
+    def load_vocabulary(self) -> None:
+        texts = {number: text for number, text in enumerate(self.tokens) if text}
+        self.vocabulary = self.library.Vocab.from_id_to_bytes(texts)
+        self.library.Grammar.from_json_schema('{"type": "string"}').compile(self.vocabulary)
+
+    def compile(self, case: Case) -> Any:
+        try:
+            return self.library.Grammar.from_json_schema(case.schema_json).compile(self.vocabulary)
+        except (RuntimeError, ValueError) as error:
+            raise Refused(error) from error
+
+    def start(self, compiled: Any) -> Cursor:
+        state = compiled.start()
+        fill = partial(state.fill_mask, self.bitmask[0])
+        return Cursor(fill, state.commit_token, state.is_accepting)
+
+
 ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Guided, GuidedClosed, LLGuidance, XGrammar)
+    engine.name: engine for engine in (Guided, GuidedClosed, LLGuidance, XGrammar, GLRMask)
 }
 USUAL_ENGINES = (Guided.name, LLGuidance.name, XGrammar.name)

@@ -40,13 +40,15 @@ def replay(engine: Engine, case: Case) -> SchemaResult:
 
 def _replay_text(engine: Engine, compiled: Any, text: Text) -> tuple[list[int], int | None]:
     """Return the time of each step, and the position of the first banned token, if any."""
-    fill, advance = engine.start(compiled)
+    fill, advance, can_end = engine.start(compiled)
     words = engine.bitmask[0].data
-    step_ns = []
+    step_ns: list[int] = []
     for position, token_id in enumerate(text.token_ids):
         started = perf_counter_ns()
         fill()
         fill_ns = perf_counter_ns() - started
+        if can_end is not None and token_id == engine.eos_token_id:
+            return [*step_ns, fill_ns], None if can_end() else position
         if not words[token_id >> 5] >> (token_id & 31) & 1:
             # No sampler picks a banned token, so no engine is timed advancing over one.
             step_ns.append(fill_ns)

@@ -48,6 +48,8 @@ def summarise_times(schemas: list[SchemaResult]) -> dict[str, float]:
         figures["step, mean"] = np.mean(steps)
         figures["step, p50"] = np.percentile(steps, 50)
         figures["step, p99"] = np.percentile(steps, 99)
+        figures["step, p99.9"] = np.percentile(steps, 99.9)
+        figures["step, worst"] = steps.max()
         figures["step, mean over each schema's first text"] = np.mean(first_texts) / 1000
     return {name: float(figure) for name, figure in figures.items()}
 

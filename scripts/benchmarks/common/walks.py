@@ -81,7 +81,7 @@ class Walker:
 
     def _walk(self, compiled: Any, rng: random.Random, text: bytearray) -> Ending | None:
         """Add tokens to `text`. None means that it reached end-of-sequence."""
-        fill, advance = self._engine.start(compiled)
+        fill, advance, _ = self._engine.start(compiled)
         mask = self._engine.bitmask[0].view(np.uint32)
         roaming_steps = rng.randrange(_ROAMING_STEPS)
         for step in range(_MAX_STEPS):

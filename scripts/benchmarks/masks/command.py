@@ -1,4 +1,4 @@
-"""Replay MaskBench through guided, llguidance and XGrammar on the Llama 3 vocabulary.
+"""Replay MaskBench through guided and other engines, on the Llama 3 vocabulary.
 
 CORPUS is a folder of MaskBench files, such as maskbench/data in a clone of
 github.com/guidance-ai/jsonschemabench.
@@ -130,7 +130,7 @@ def parse_options(argv: list[str]) -> argparse.Namespace:
         "--engines",
         nargs="+",
         choices=ENGINES,
-        help="default: the three that --load does not supply; for --walks, guided-closed",
+        help="default: guided llguidance xgrammar, less any loaded; for --walks, guided-closed",
     )
     add("--every", type=positive, default=1, metavar="N", help="take every Nth file")
     add("--limit", type=positive, metavar="N", help="take at most N files")
