@@ -13,7 +13,7 @@ DEEPEST = 100
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Limits:
-    """Past any of these but `cache_bytes` comes a `LimitError` that names the field.
+    """Past any of these but `costly_share` and `cache_bytes` comes a `LimitError` that names it.
 
     A *compile* is the building of one constraint. A *step* is one mask, or one advance.
     """
@@ -24,6 +24,8 @@ class Limits:
     compile_seconds: float = 10.0  # of the calling thread's processor time
     step_seconds: float = 1.0  # likewise
     regex_seconds: float = 0.2  # of a step in which a pattern has many counts running at once
+    request_seconds: float = 20.0  # in a server: of one request's steps, beyond the ordinary
+    costly_share: float = 0.1  # of a server's time, for costly requests while others run
     work_bytes: int = 256 * MEGABYTE  # that one compile or step adds to the caches
     schema_alternatives: int = 1_024  # for one value
     schema_steps: int = 1_000_000  # to work out allOf, oneOf, not and if
@@ -34,10 +36,12 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            is_time = field.name.endswith("_seconds")
-            if type(value) not in ((int, float) if is_time else (int,)) or not value > 0:
-                kind = "number" if is_time else "integer"
+            is_float = field.type == "float"
+            if type(value) not in ((int, float) if is_float else (int,)) or not value > 0:
+                kind = "number" if is_float else "integer"
                 raise GuidedError(f"Limits.{field.name} must be a positive {kind}, not {value!r}")
+        if self.costly_share > 1:
+            raise GuidedError(f"Limits.costly_share can be at most 1, not {self.costly_share}")
         if self.nesting > DEEPEST:
             raise GuidedError(f"Limits.nesting can be at most {DEEPEST}, not {self.nesting}")
 

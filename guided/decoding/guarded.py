@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from guided.decoding.budgets import matcher_within
+from guided.decoding.pacing import FREE_CALL, Share, Spending
+from guided.errors import LimitError
 from guided.fsm.index import Index
 
 
@@ -20,6 +24,8 @@ class GuardedMatcher:
     With `notes_pressure`, `pressed_at` is how many tokens came before the budget first changed a
     mask. With `may_overrun`, a first token that leaves too little room is taken, and the budget is
     dropped: the token that ends reasoning may open a tool call, and no mask chose it.
+
+    Slow calls are charged to `share`, and to the request, whose total is limited.
     """
 
     def __init__(
@@ -30,11 +36,13 @@ class GuardedMatcher:
         *,
         notes_pressure: bool = False,
         may_overrun: bool = False,
+        share: Share | None = None,
     ) -> None:
         self.matcher = self._start = matcher_within(index, budget)  # to read, not to move
         self.token_count = 0
         self.pressed_at: int | None = None
         self.failure: str | None = None
+        self.spending = Spending(share)
         self._index = index
         self._report = report
         self._notes_pressure = notes_pressure and budget is not None
@@ -55,20 +63,23 @@ class GuardedMatcher:
     def fill(self, bitmask: Any, row: int) -> bool:
         """False after a failure. The caller must then fill the row itself: see `fill_only`."""
         if self.failure is None:
+            started = perf_counter()
             try:
                 self.matcher.fill_bitmask(bitmask, row)
-                return True
             except Exception as error:
                 self.fail(error)
-        return False
+            if (seconds := perf_counter() - started) > FREE_CALL:
+                self._spend(seconds)
+        return self.failure is None
 
     def fill_with_drafts(self, bitmask: Any, row: int, drafts: Sequence[int]) -> int:
         """Fill `row`, and one more after each draft token that the last mask allowed.
 
         Return how many rows were filled, which is 0 after a failure. Nothing is taken.
         """
+        matcher, taken = self.matcher, 0
         if self.failure is None:
-            matcher, taken = self.matcher, 0
+            started = perf_counter()
             try:
                 matcher.fill_bitmask(bitmask, row)
                 if drafts:
@@ -76,15 +87,17 @@ class GuardedMatcher:
                         taken += 1
                         matcher.fill_bitmask(bitmask, row + taken)
                     matcher.rollback(taken)
-                return taken + 1
             except Exception as error:
                 self.fail(error)
-        return 0
+            if (seconds := perf_counter() - started) > FREE_CALL:
+                self._spend(seconds)
+        return taken + 1 if self.failure is None else 0
 
     def extend(self, tokens: Sequence[int]) -> int:
         """Take tokens up to the first that is not allowed. Return how many: 0 after a failure."""
+        taken = 0
         if self.failure is None:
-            taken = 0
+            started = perf_counter()
             try:
                 for token in tokens:
                     is_first_pressed = (
@@ -97,10 +110,15 @@ class GuardedMatcher:
                         break
                     taken += 1
                 self.token_count += taken
-                return taken
             except Exception as error:
                 self.fail(error)
-        return 0
+            if (seconds := perf_counter() - started) > FREE_CALL:
+                self._spend(seconds)
+        return taken if self.failure is None else 0
+
+    def prepare(self, bitmask: Any) -> None:
+        """Find the first mask in a thread that may take its time. It is charged to no one."""
+        self.attempt(partial(self.matcher.fork().fill_bitmask, bitmask), 0)
 
     def valid_prefix(self, tokens: list[int]) -> list[int]:
         """The tokens that `extend` would take. Nothing is taken."""
@@ -123,6 +141,12 @@ class GuardedMatcher:
     def restart(self, budget: int) -> None:
         """Forget every token, and give a matcher that had a budget another."""
         self.attempt(self._restart, budget)
+
+    def _spend(self, seconds: float) -> None:
+        try:
+            self.spending.add(seconds, self.token_count)
+        except LimitError as error:
+            self.fail(error)
 
     def _restart(self, budget: int) -> None:
         self.matcher = self._start = matcher_within(self._index, budget)

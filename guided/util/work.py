@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from itertools import count
 from time import thread_time
@@ -27,6 +28,10 @@ COMPILE, STEP = "compile_seconds", "step_seconds"
 
 class _Overworked(Exception):
     """A `LimitError` once it leaves its task. Till then, no part of a constraint can be blamed."""
+
+
+class Interrupted(BaseException):
+    """A watcher has called the work off. Like an interrupt, it leaves the caches good."""
 
 
 class _Task:
@@ -57,6 +62,7 @@ def _full_collections() -> int:
 
 class _Meter(threading.local):
     task: _Task | str | None = None
+    watcher: Callable[[], None] | None = None
 
 
 METER = _Meter()
@@ -70,6 +76,8 @@ def check_work(built: int = 0) -> None:
         return
     if isinstance(task, str):
         task = METER.task = _Task(task)
+    if METER.watcher is not None:
+        METER.watcher()
     task.built += built
     if task.built > limits.current.work_bytes:
         field, excess = "work_bytes", f"{limits.current.work_bytes:,} bytes"
@@ -79,6 +87,16 @@ def check_work(built: int = 0) -> None:
         return
     what = "building the constraint" if task.kind is COMPILE else "one step"
     raise _Overworked(f"{what} takes over {excess} (Limits.{field})")
+
+
+@contextmanager
+def watched(watcher: Callable[[], None]) -> Iterator[None]:
+    """Call `watcher` at each check of this thread's work, about once a millisecond."""
+    METER.watcher = watcher
+    try:
+        yield
+    finally:
+        METER.watcher = None
 
 
 def check_part(field: str, problem: str) -> None:

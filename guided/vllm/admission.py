@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import pkgutil
+from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
 import guided
-from guided.decoding.budgets import check_budget, matcher_within
+from guided.decoding.budgets import matcher_within
 from guided.errors import ConstraintError, GuidedError
-from guided.vllm.backend import NAME
+from guided.vllm.backend import NAME, check_hand_over, check_max_tokens
 from guided.vllm.endings import Bans, Replay
 from guided.vllm.internals import Function
 from guided.vllm.log import PREFIX, describe, logger
 from guided.vllm.model import Model
 from guided.vllm.sources import from_structured_outputs, names_constraint
+from guided.vllm.warm_up import warm_up
 
 COMPLETION_ID = "cmpl-"  # starts the id of a request to /v1/completions
 _PROCESSOR_MODULE = "guided.vllm.processor"
@@ -35,6 +37,13 @@ class Admission:
     @functools.cached_property
     def _has_processor(self) -> bool:
         return loads_processor(self._config.model_config)
+
+    def prepare(self) -> None:
+        """Read the vocabulary as a server starts, or the first request would stop its loop."""
+        config = self._config.model_config
+        if not config.skip_tokenizer_init and config.runner_type == "generate":
+            with suppress(GuidedError):  # The engine has stopped already if it needs it.
+                warm_up(self._model)
 
     def check(self, params: Any, vllm_check: Function | None) -> None:
         """`vllm_check` admits what the backend hands over. It is None without the backend."""
@@ -80,20 +89,11 @@ class Admission:
         try:
             index = self._model.compile(source, params)
         except guided.UnsupportedTagError as error:
-            if params.ignore_eos:
-                raise ConstraintError(
-                    f"{error}; vLLM's backend would serve it, but let free text follow: "
-                    "leave out ignore_eos"
-                ) from None
+            check_hand_over(error, params)
             logger.warning("%s; vLLM's xgrammar backend serves this request", describe(error))
             vllm_check(params)
-            return
-        budget = self._model.budget(params, prompt_length=0)
-        # Some proxies mark a disaggregated prefill by nothing but its max_tokens.
-        transfer = self._config.kv_transfer_config
-        may_be_prefill = budget == 1 and transfer is not None and transfer.is_kv_producer
-        if not may_be_prefill:
-            check_budget(budget, "max_tokens", [index], needs_end=False)
+        else:
+            check_max_tokens(self._config, self._model, index, params)
 
     def _lacks_reasoning(self, request: Any) -> bool:
         """Whether the server has a marker that starts reasoning, and the prompt is without it."""

@@ -8,9 +8,12 @@ from functools import partial
 from typing import Any
 
 import guided
-from guided.errors import GuidedError
+from guided.decoding.budgets import check_budget
+from guided.errors import ConstraintError, GuidedError
+from guided.util.work import Interrupted
 from guided.vllm.endings import HandedOver
 from guided.vllm.grammar import RequestGrammar
+from guided.vllm.isolation import COMPILES, wait_if_costly
 from guided.vllm.log import PREFIX, logger, report
 from guided.vllm.model import Model
 from guided.vllm.sources import from_structured_outputs
@@ -27,7 +30,7 @@ class Backend:
         self, vllm_backend: Callable[..., Any], vllm_config: Any, tokenizer: Any, vocab_size: int
     ) -> None:
         self._model = Model(vllm_config.model_config, tokenizer)
-        self._config = config = vllm_config.structured_outputs_config
+        self._config, config = vllm_config, vllm_config.structured_outputs_config
         may_reason = config.reasoning_parser and not config.enable_in_reasoning
         self._drafts = vllm_config.num_speculative_tokens if may_reason else None
         self._make_fallback = partial(vllm_backend, vllm_config, tokenizer, vocab_size)
@@ -37,22 +40,39 @@ class Backend:
     def create_grammar(self, request: Any) -> Any:
         """Runs in one of the engine's threads, where an exception fails only this request."""
         params, model = request.sampling_params, self._model
-        outputs, compact = request.structured_output_request, self._config.disable_any_whitespace
+        outputs, end = request.structured_output_request, model.vocabulary.eos_token_ids[0]
+
+        def is_wanted() -> bool:
+            return not request.is_finished() and threading.main_thread().is_alive()
+
         try:
-            end, stops = model.vocabulary.eos_token_ids[0], model.stop_strings(params)
-            source = from_structured_outputs(params.structured_outputs, compact)
-            index = model.compile(source, params)
-            budget = model.budget(params, request.num_prompt_tokens)
-            grammar = RequestGrammar(index, budget, end, request, self._drafts, stops)
-            outputs.guided_reviewer = grammar
+            with COMPILES.pacing(is_wanted):
+                try:
+                    grammar = outputs.guided_reviewer = self._own_grammar(request, end, is_wanted)
+                except guided.UnsupportedTagError as error:
+                    check_hand_over(error, params)
+                    kind, text = outputs.structured_output_key
+                    grammar = self.compile_grammar(kind, text, params.all_stop_token_ids)
+                    outputs.guided_reviewer = HandedOver(grammar, end, model.stop_strings(params))
             return grammar
-        except guided.UnsupportedTagError:
-            kind, text = outputs.structured_output_key
-            vllm_grammar = self.compile_grammar(kind, text, params.all_stop_token_ids)
-            outputs.guided_reviewer = HandedOver(vllm_grammar, end, stops)
-            return vllm_grammar
+        except Interrupted:
+            raise GuidedError(f"{PREFIX}the request was aborted") from None
         except Exception as error:
             raise GuidedError(report(error, f"refusing request {request.request_id}")) from None
+
+    def _own_grammar(self, request: Any, end: int, is_wanted: Callable[[], bool]) -> Any:
+        """The server may have left a costly constraint unchecked, so it is checked here too."""
+        params, model = request.sampling_params, self._model
+        is_compact = self._config.structured_outputs_config.disable_any_whitespace
+        index = model.compile(
+            from_structured_outputs(params.structured_outputs, is_compact), params
+        )
+        check_max_tokens(self._config, model, index, params)
+        budget, stops = model.budget(params, request.num_prompt_tokens), model.stop_strings(params)
+        grammar = RequestGrammar(index, budget, end, request, self._drafts, stops)
+        grammar.prepare(guided.allocate_bitmask(1, model.size))
+        wait_if_costly(index, model.size, is_wanted)
+        return grammar
 
     def compile_grammar(self, kind: Any, text: str, stop_token_ids: set[int] | None = None) -> Any:
         """A grammar of vLLM's own."""
@@ -69,6 +89,22 @@ class Backend:
     def destroy(self) -> None:
         if self._fallback is not None:
             self._fallback.destroy()
+
+
+def check_hand_over(error: guided.UnsupportedTagError, params: Any) -> None:
+    if params.ignore_eos:
+        raise ConstraintError(
+            f"{error}; vLLM's backend would serve it, but let free text follow: "
+            "leave out ignore_eos"
+        ) from None
+
+
+def check_max_tokens(vllm_config: Any, model: Model, index: guided.Index, params: Any) -> None:
+    budget = model.budget(params, prompt_length=0)
+    # Some proxies mark a disaggregated prefill by nothing but its max_tokens.
+    transfer = vllm_config.kv_transfer_config
+    if not (budget == 1 and transfer is not None and transfer.is_kv_producer):
+        check_budget(budget, "max_tokens", [index], needs_end=False)
 
 
 def prepare_engine(manager: Any) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 import guided
 from guided.decoding.budgets import matcher_within
+from guided.decoding.pacing import FREE_CALL, Spending
+from guided.vllm.isolation import COMPILES
 from guided.vllm.log import report
 from guided.vllm.model import Model
 from guided.vllm.sources import from_extra_args, from_structured_outputs
@@ -18,10 +21,13 @@ MAX_REQUESTS = 32
 _MAX_LEARNT = 40
 
 
-def _start(model: Model, params: Any, prompt_length: int, is_compact: bool) -> guided.Matcher:
+def _start(
+    model: Model, params: Any, prompt_length: int, is_compact: bool, is_wanted: Callable[[], bool]
+) -> guided.Matcher:
     source = from_extra_args(params.extra_args)
     source = source or from_structured_outputs(params.structured_outputs, is_compact)
-    return matcher_within(model.compile(source, params), model.budget(params, prompt_length))
+    with COMPILES.pacing(is_wanted):
+        return matcher_within(model.compile(source, params), model.budget(params, prompt_length))
 
 
 class RequestDrafts:
@@ -45,28 +51,42 @@ class RequestDrafts:
         self._followed: int = request.prompt_len
         self._matcher: guided.Matcher | None = None  # None at the start of the constraint
         self._drafter: guided.Drafter | None = None
-        self._has_failed = False
-        arguments = model, request.sampling_params, request.prompt_len, is_compact
+        self._is_open = True
+        self._spending = Spending()
+        arguments = model, request.sampling_params, request.prompt_len, is_compact, self._is_wanted
         self._start = compiler.submit(_start, *arguments)  # so that no step waits for it
 
     def __len__(self) -> int:
         return len(self._tokens)
 
+    def _is_wanted(self) -> bool:
+        return self._is_open
+
     def close(self) -> None:
+        self._is_open = False
         self._start.cancel()
 
     def propose(self, new_tokens: Sequence[int], most: int) -> guided.Draft:
         self._tokens += new_tokens
-        if new_tokens and self._start.done() and not self._has_failed:
+        draft, count = guided.Draft([], []), len(self._tokens)
+        # A costly request has no drafts until its tokens have paid for the last ones.
+        if (
+            new_tokens
+            and self._is_open
+            and self._start.done()
+            and not self._spending.is_costly(count)
+        ):
             try:
+                started = time.thread_time()
                 self._follow(self._start.result())
-                if self._drafter is not None:
-                    return self._drafter.propose(most)
+                draft = draft if self._drafter is None else self._drafter.propose(most)
+                if (seconds := time.thread_time() - started) > FREE_CALL:
+                    self._spending.add(seconds, count)
             except Exception as error:
-                self._has_failed = True
+                self._is_open = False
                 if not isinstance(error, guided.GuidedError):  # which the request is told itself
                     report(error, f"request {self.request_id} goes on without drafts")
-        return guided.Draft([], [])
+        return draft
 
     def _follow(self, start: guided.Matcher) -> None:
         tokens = self._tokens

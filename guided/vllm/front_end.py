@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
+from contextlib import suppress
 from typing import Any
 
 from guided.errors import GuidedError
-from guided.vllm import fields, settings
+from guided.vllm import early_admission, fields, settings
 from guided.vllm.admission import COMPLETION_ID, Admission, loads_processor
 from guided.vllm.endings import CAUSES
 from guided.vllm.internals import Function, check_fit, find, replace
@@ -38,13 +40,14 @@ _ONLINE_BEAMS = [
 ]
 
 _SIGNATURES = {
-    f"{_INPUTS}._validate_params": ["self params ..."],
+    f"{_INPUTS}._validate_params": ["self params supported_tasks"],
     f"{_OUTPUTS}.add_request": ["self request ..."],
     f"{_OUTPUTS}.process_outputs": ["self engine_core_outputs ..."],
     f"{_STATE}.make_request_output": [
         "self new_token_ids pooling_output finish_reason stop_reason ..."
     ],
     _STREAMED_INPUT: ["params"],
+    f"{_ASYNC_LLM}.add_request": ["self request_id prompt params ..."],
     f"{_SERVING}._check_model": ["self request"],
     f"{_MESSAGES}.create_chat_completion": ["self request raw_request"],
     _OFFLINE_BEAMS: ["self prompts params ..."],
@@ -101,6 +104,10 @@ def admit_structured_outputs(vllm_check: Function) -> None:
     _vllm_check = vllm_check
 
 
+def _is_ours(params: Any) -> bool:
+    return has_constraint(params) and (bool(_vllm_check) or names_constraint(params.extra_args))
+
+
 def _refusal(cause: Exception | str) -> Exception:
     """What vLLM answers with HTTP 400."""
     message = PREFIX + cause if isinstance(cause, str) else describe(cause)
@@ -108,26 +115,58 @@ def _refusal(cause: Exception | str) -> Exception:
     return refusal
 
 
+def _admission_of(inputs: Any) -> Admission:
+    if not hasattr(inputs, "guided_admission"):
+        vars(inputs).setdefault(  # Requests are validated in several threads.
+            "guided_admission", Admission(inputs.vllm_config, inputs.tokenizer)
+        )
+    admission: Admission = inputs.guided_admission
+    _by_tokenizer[id(inputs.tokenizer)] = admission
+    return admission
+
+
+def _check(inputs: Any, params: Any) -> None:
+    try:
+        _admission_of(inputs).check(params, _vllm_check)
+    except find(_REFUSAL):
+        raise
+    except Exception as error:
+        raise _refusal(error) from None
+
+
 def _patch_admission() -> None:
-    vllm_validate, refusal_class = find(_INPUTS)._validate_params, find(_REFUSAL)
+    """A server validates on its event loop, where a compile would freeze every client."""
+    engine_class, vllm_validate = find(_ASYNC_LLM), find(_INPUTS)._validate_params
+    vllm_init, vllm_add = engine_class.__init__, engine_class.add_request
 
     def validate_params(inputs: Any, params: Any, *others: Any, **keywords: Any) -> Any:
-        result = vllm_validate(inputs, params, *others, **keywords)
+        with suppress(KeyError):
+            return early_admission.verdicts[id(params)]
+        verdict = vllm_validate(inputs, params, *others, **keywords)
         if has_constraint(params):
-            try:
-                if not hasattr(inputs, "guided_admission"):
-                    vars(inputs).setdefault(  # Requests are validated in several threads.
-                        "guided_admission", Admission(inputs.vllm_config, inputs.tokenizer)
-                    )
-                admission = _by_tokenizer[id(inputs.tokenizer)] = inputs.guided_admission
-                admission.check(params, _vllm_check)
-            except refusal_class:
-                raise
-            except Exception as error:
-                raise _refusal(error) from None
-        return result
+            _check(inputs, params)
+        return verdict
+
+    @functools.wraps(vllm_init)
+    def init(engine: Any, *arguments: Any, **keywords: Any) -> None:
+        vllm_init(engine, *arguments, **keywords)
+        _admission_of(engine.input_processor).prepare()
+
+    @functools.wraps(vllm_add)
+    async def add_request(
+        engine: Any, request_id: str, prompt: Any, params: Any, *others: Any, **keywords: Any
+    ) -> Any:
+        add = functools.partial(vllm_add, engine, request_id, prompt, params, *others, **keywords)
+        if not _is_ours(params):
+            return await add()
+        inputs, tasks = engine.input_processor, await engine.get_supported_tasks()
+        validate = functools.partial(vllm_validate, inputs, params, tasks)
+        check = functools.partial(_check, inputs, params)
+        async with early_admission.admitted(engine, params, validate, check):
+            return await add()
 
     find(_INPUTS)._validate_params = validate_params
+    engine_class.__init__, engine_class.add_request = init, add_request
 
 
 def _patch_finish_reasons() -> None:
@@ -138,8 +177,7 @@ def _patch_finish_reasons() -> None:
 
     def add_request(outputs: Any, request: Any, *others: Any, **keywords: Any) -> None:
         params = request.sampling_params
-        is_ours = has_constraint(params) and (_vllm_check or names_constraint(params.extra_args))
-        if not is_ours:
+        if not _is_ours(params):
             vllm_add(outputs, request, *others, **keywords)
             return
         try:

@@ -9,6 +9,7 @@ from typing import Any
 import guided
 from guided.decoding.guarded import GuardedMatcher, fill_only
 from guided.vllm.endings import INCOMPLETE, PRESSED, StopStrings, has_stopped
+from guided.vllm.isolation import STEPS
 from guided.vllm.log import report
 
 
@@ -41,8 +42,20 @@ class RequestGrammar:
         self._is_waiting = may_reason = self._drafts is not None  # for reasoning to end
         self._spent = 0  # on reasoning, as far as the matcher's budget allows for
         self._guard = GuardedMatcher(
-            self._index, self._budget, self._report, notes_pressure=True, may_overrun=may_reason
+            self._index,
+            self._budget,
+            self._report,
+            notes_pressure=True,
+            may_overrun=may_reason,
+            share=STEPS,
         )
+
+    def prepare(self, bitmask: Any) -> None:
+        self._guard.prepare(bitmask)
+
+    @property
+    def is_costly(self) -> bool:
+        return self._guard.spending.is_costly(self._guard.token_count)
 
     def is_terminated(self) -> bool:
         """Never, or vLLM would stop masking, and `ignore_eos` would add free text to the output."""

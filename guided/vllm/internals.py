@@ -48,5 +48,10 @@ def check_fit(signatures: dict[str, list[str]], uses: dict[str, list[str]]) -> N
             raise misfit(f"{path} no longer has {missing[0]!r}")
 
 
+def engine_reports_causes() -> bool:
+    """Whether the engine can tell a client why its request has failed, as from vLLM 0.35."""
+    return "error" in find("vllm.v1.engine:EngineCoreOutput").__struct_fields__
+
+
 def misfit(reason: str) -> GuidedError:
     return GuidedError(f"guided does not fit this vLLM (it fits {TESTED}): {reason}")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from guided.vllm import backend, front_end
+from guided.vllm import backend, front_end, isolation
 from guided.vllm.grammar import RequestGrammar
-from guided.vllm.internals import check_fit, find, misfit, replace
+from guided.vllm.internals import check_fit, engine_reports_causes, find, misfit, replace
 from guided.vllm.log import PREFIX
 
 _OUTPUTS = "vllm.v1.structured_output"
@@ -25,12 +25,21 @@ _SIGNATURES = {
     f"{_MANAGER}.__init__": ["self vllm_config"],
     f"{_MANAGER}._create_grammar": ["request backend", "self request"],
     f"{_MANAGER}.accept_tokens": ["self request new_token_ids"],
+    f"{_SCHEDULER}.schedule": ["self ..."],
     f"{_SCHEDULER}.update_from_output": ["self scheduler_output model_runner_output"],
 }
 _USES = {
-    _MANAGER: ["XgrammarBackend(", "self._create_grammar", ".reasoning_ended = True"],
+    _MANAGER: [
+        "XgrammarBackend(",
+        "self.executor.submit(self._create_grammar",
+        ".reasoning_ended = True",
+    ],
     _PARAMS: ["import validate_xgrammar_grammar"],
-    _SCHEDULER: ["structured_output_manager.accept_tokens(", "stop_reason=request.stop_reason"],
+    _SCHEDULER: [
+        "structured_output_manager.accept_tokens(",
+        "stop_reason=request.stop_reason",
+        "self.current_step < request.next_decode_eligible_step",
+    ],
 }
 
 _NO_TOKEN_LEFT = (
@@ -61,6 +70,7 @@ def install() -> None:
     # This one gets no tokenizer, and its callers hide its refusals or turn to another backend.
     replace(_VALIDATE, lambda sampling_params: None)
     _patch_engine()
+    _patch_scheduling()
     _patch_endings()
     _patch_failures()
     if _has_custom_speculation():
@@ -82,6 +92,7 @@ def _patch_engine() -> None:
     def init(manager: Any, vllm_config: Any) -> None:
         vllm_init(manager, vllm_config)
         backend.prepare_engine(manager)
+        manager.executor = isolation.new_executor()
         # Python gains nothing from filling a large batch in threads, and pays for the hand-over.
         manager.fill_bitmask_parallel_threshold = vllm_config.scheduler_config.max_num_seqs
 
@@ -95,6 +106,18 @@ def _patch_engine() -> None:
     manager_class.__init__, manager_class._create_grammar = init, create_grammar
     replace(_XGRAMMAR, functools.partial(backend.Backend, find(_XGRAMMAR)))
     find(_GRAMMAR).register(RequestGrammar)
+
+
+def _patch_scheduling() -> None:
+    vllm_schedule = find(_SCHEDULER).schedule
+
+    def schedule(scheduler: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Otherwise each rank has a scheduler, and they must not go by their own clocks.
+        if scheduler.parallel_config.distributed_executor_backend != "external_launcher":
+            isolation.hold_costly(scheduler)
+        return vllm_schedule(scheduler, *arguments, **keywords)
+
+    find(_SCHEDULER).schedule = schedule
 
 
 def _patch_endings() -> None:
@@ -115,7 +138,7 @@ def _patch_endings() -> None:
 
 def _patch_failures() -> None:
     """Give the client the cause of a failure in mid-generation, and not a bare 500."""
-    if "error" not in find("vllm.v1.engine:EngineCoreOutput").__struct_fields__:
+    if not engine_reports_causes():
         return
     request_error = find("vllm.outputs:RequestError")
     vllm_update = find(_SCHEDULER).update_from_output
@@ -127,6 +150,11 @@ def _patch_failures() -> None:
                 reason = output.stop_reason
                 if type(reason) is str and reason.startswith(PREFIX) and output.finished:
                     output.error = request_error(code="validation_error", message=reason)
+                elif output.error is not None and PREFIX in (message := output.error.message):
+                    # A refusal reads the same, whichever process made it.
+                    output.error = request_error(
+                        code=output.error.code, message=message[message.index(PREFIX) :]
+                    )
         return by_client
 
     find(_SCHEDULER).update_from_output = update_from_output

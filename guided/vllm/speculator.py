@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ import torch
 import guided
 from guided.vllm.drafts import MAX_REQUESTS, RequestDrafts
 from guided.vllm.internals import find
+from guided.vllm.isolation import COMPILES, new_executor
 from guided.vllm.model import Model
 from guided.vllm.sources import has_constraint
 
@@ -26,7 +26,7 @@ class Speculator(find("vllm.v1.worker.gpu.spec_decode.speculator:BaseSpeculator"
         self._device = device
         self._states = req_states
         self._ranks = find("vllm.distributed:get_tp_group")()
-        self._compiler = ThreadPoolExecutor(1, "guided-drafts")
+        self._compiler = new_executor()
         self._requests: dict[int, RequestDrafts] = {}  # by slot
         self.reset_state()
 
@@ -42,6 +42,8 @@ class Speculator(find("vllm.v1.worker.gpu.spec_decode.speculator:BaseSpeculator"
         """Likewise."""
 
     def shutdown(self) -> None:
+        for request in self._requests.values():
+            request.close()
         self._compiler.shutdown(wait=False, cancel_futures=True)
         super().shutdown()
 
@@ -64,6 +66,8 @@ class Speculator(find("vllm.v1.worker.gpu.spec_decode.speculator:BaseSpeculator"
         # vLLM may run an empty slot, so it needs a real id. No draft has an end token.
         filler = self._model.vocabulary.eos_token_ids[0]
         rows = [[filler] * self._width for _ in range(input_batch.num_reqs)]
+        if len(rows) > 1:  # The worker may have a process of its own, with no scheduler to say so.
+            COMPILES.note_ordinary()
         if not dummy_run and len(rows) <= MAX_REQUESTS:
             for number, tokens in self._find_drafts(input_batch).items():
                 rows[number][: len(tokens)] = tokens

@@ -19,6 +19,7 @@ COMMANDS = {
     "kernels": ("kernels", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),
+    "isolation": ("isolation", "what a costly request does to the others in a vLLM server"),
     "vllm": ("vllm", "a step of a full batch inside vLLM"),
 }
 

@@ -112,7 +112,13 @@ def test_an_integer_too_long_to_print():
 
 @pytest.mark.parametrize(
     "changes",
-    [{"nesting": 101}, {"source_size": 0}, {"cache_bytes": 1e9}, {"step_seconds": float("nan")}],
+    [
+        {"nesting": 101},
+        {"source_size": 0},
+        {"cache_bytes": 1e9},
+        {"costly_share": 1.5},
+        {"step_seconds": float("nan")},
+    ],
 )
 def test_limits_are_checked(changes):
     with pytest.raises(guided.GuidedError, match=f"Limits.{next(iter(changes))}"):

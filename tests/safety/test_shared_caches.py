@@ -4,6 +4,7 @@ import gc
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -152,3 +153,15 @@ def test_a_long_key_is_still_told_from_others():
     assert advances_over(constraint, f'{{"{key}":1,"{key}b":2}}')
     assert not advances_over(constraint, f'{{"{key}":2}}')
     assert not advances_over(constraint, f'{{"b{key}":2,"b{key}":2}}')
+
+
+def test_a_full_cache_is_emptied_in_small_pieces_and_keeps_what_came_since():
+    account, entries, sizes = memo.CacheAccount(memo.STATES), {}, []
+    with limited(cache_bytes=40_000_000):
+        for key in range(150_000):
+            account.store(entries, key, key, 200)
+            sizes.append(len(entries))
+    assert 200 * max(sizes) <= 0.25 * 40_000_000 + memo.INSTALMENT
+    assert max(before - after for before, after in pairwise(sizes)) <= memo.INSTALMENT // 30
+    assert list(entries) == list(range(150_000 - len(entries), 150_000))
+    assert min(sizes[60_000:]) < max(sizes) / 4

@@ -1,6 +1,7 @@
 """`LLM` in this process, on a model narrower than its tokenizer. Both releases run this."""
 
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 
 import guided
 import guided.vllm
+from guided.decoding.guarded import GuardedMatcher
 from guided.vllm.admission import Admission
 from guided.vllm.sources import from_structured_outputs
 
@@ -85,6 +87,53 @@ def test_a_limit_in_mid_generation(llm):
     assert backend.finish_reason == "error" and "Limits.partial_parses" in backend.stop_reason
     assert processor.finish_reason == "length" and " [guided: " in processor.text
     assert (other.finish_reason, other.text) == ("stop", "no")
+
+
+@pytest.fixture
+def slow_steps(llm, monkeypatch):
+    """Each mask of the pattern `x{8}` takes a fifth of a second. Gives the masks in order."""
+    matcher, steps = GuardedMatcher.__init__, []
+
+    class Slow(guided.Matcher):
+        __slots__ = ()
+
+        def fill_bitmask(self, *arguments):
+            time.sleep(0.2)
+            steps.append("costly")
+            super().fill_bitmask(*arguments)
+
+    class Quick(guided.Matcher):
+        __slots__ = ()
+
+        def fill_bitmask(self, *arguments):
+            steps.append("ordinary")
+            super().fill_bitmask(*arguments)
+
+    def init(guard, index, *arguments, **options):
+        matcher(guard, index, *arguments, **options)
+        guard.matcher.__class__ = Slow if guard.matcher.forced_bytes() == b"x" * 8 else Quick
+
+    monkeypatch.setattr(GuardedMatcher, "__init__", init)
+    return steps
+
+
+def test_a_costly_request_sits_out_steps_while_another_runs(llm, slow_steps):
+    ordinary = params("backend", "regex", "[0-9]{90}", max_tokens=20)
+    costly, other = generate(llm, [params("backend", "regex", "x{8}", max_tokens=20), ordinary])
+    assert (costly.text, costly.finish_reason) == ("x" * 8, "stop") and other.text.isdigit()
+    last_ordinary = len(slow_steps) - slow_steps[::-1].index("ordinary")
+    assert slow_steps[:last_ordinary].count("costly") <= 5 < slow_steps.count("costly")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_all_steps_of_a_request_are_limited_together(llm, slow_steps, route):
+    usual = guided.set_limits(guided.Limits(request_seconds=0.5))
+    try:
+        (output,) = generate(llm, [params(route, "regex", "x{8}", max_tokens=100)])
+    finally:
+        guided.set_limits(usual)
+    assert output.finish_reason in ("error", "length")
+    assert "Limits.request_seconds" in f"{output.stop_reason} {output.text}"
 
 
 def endless(llm, route, **options):

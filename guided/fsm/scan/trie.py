@@ -259,7 +259,8 @@ class Trie(FlatTrie):
     def holds_any(self, nodes: Indices, places: Indices) -> NDArray[np.bool_]:
         """For each node, whether a token at or below it has one of `places`, which are in order."""
         firsts, stops = self.first_place.take(nodes), self.stop_place.take(nodes)
-        return np.less(places.searchsorted(firsts), places.searchsorted(stops))
+        holds: NDArray[np.bool_] = places.searchsorted(firsts) < places.searchsorted(stops)
+        return holds
 
     def tokens_at(self, nodes: Indices) -> Indices:
         tokens = self.token_array[nodes]
