@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from guided.regex import charset, terms
 from guided.regex.charset import CASES
-from guided.regex.derivatives import Closed, close, letters_of
+from guided.regex.derivatives import Closed, close, is_counting, letters_of
 from guided.regex.terms import (
     UNBOUNDED,
     Ahead,
@@ -21,6 +21,7 @@ from guided.regex.terms import (
     WordList,
 )
 
+_FEW_COUNTS = 2
 _SMALL_COUNT = 4
 _LARGE_COUNT = 256
 # Tokens hardly ever reach further into a sequence than this.
@@ -28,7 +29,9 @@ _MAX_FACTORS = 16
 
 
 def narrowed(term: Term) -> Term:
-    """A subset of `term`."""
+    """A subset of `term`. Where many counts run at once, no other would scan sooner."""
+    if sum(map(is_counting, terms.options(term))) > _FEW_COUNTS:
+        return term
     return _changed(term, grows=False)
 
 

@@ -176,7 +176,7 @@ def _derive(term: Term, char: int, history: History) -> Term:
     if isinstance(term, Either):
         found: list[Term] = []
         passed: set[Term] = set()
-        if len(term.options) > _MANY_COUNTS and sum(map(_is_counting, term.options)) > _MANY_COUNTS:
+        if len(term.options) > _MANY_COUNTS and sum(map(is_counting, term.options)) > _MANY_COUNTS:
             check_part("regex_seconds", _AMBIGUOUS)
         for option in term.options:
             # The options of a derivative are often tails of each other, as in `a*b*a*b*`.
@@ -210,7 +210,7 @@ def _derive(term: Term, char: int, history: History) -> Term:
     return NOTHING
 
 
-def _is_counting(term: Term) -> bool:
+def is_counting(term: Term) -> bool:
     head, _ = terms.first_factor(term)
     return isinstance(head, Repeat) and 1 < head.most < UNBOUNDED
 

@@ -6,9 +6,10 @@ and makes equal languages from different constraints, most of the time, the same
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Hashable
 from collections.abc import Sequence as SequenceOf
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from guided.fsm.language import UNBOUNDED
 from guided.regex import charset
@@ -19,7 +20,7 @@ __all__ = ["UNBOUNDED"]
 
 Word: TypeAlias = "str | tuple[str | CharSet, ...]"
 
-_COUNT_DEPTH = 4
+_COUNT_DEPTH = 6
 _NO_TERMS: frozenset[Term] = frozenset()
 
 
@@ -324,38 +325,78 @@ def either(*terms: Term) -> Term:
     return intern(key, term, len(found))
 
 
+class _Counts(NamedTuple):
+    """The first factors of a term that has a repeat among them, such as `hx{1,3}k`."""
+
+    around: tuple[tuple[Term, ...], Term, Term]  # of its last count: `h`, `x` and `k`
+    span: tuple[int, int]  # of that count: 1 up to 4
+    bodies: tuple[Term, ...]  # of all those factors, and then the rest of the term
+    bounds: tuple[int, ...]  # of them all, signed so that the greater allows more
+
+
 def _merge_options(terms: Collection[Term]) -> list[Term]:
     """Join single characters into one class, and `hx{1,3}k|hx{2,5}k` into `hx{1,5}k`."""
     merged = []
     classes = []
-    counts: dict[tuple[tuple[Term, ...], Term, Term], list[tuple[int, int]]] = {}
+    alike: dict[tuple[tuple[Term, ...], Term, Term], dict[tuple[int, int], Term]] = {}
     for term in terms:
         if isinstance(term, Chars):
             classes.append(term.members)
-        elif (found := _around_count(term)) is not None:
-            before, counted, after = found
-            spans = counts.setdefault((before, counted.body, after), [])
-            spans.append((counted.least, counted.most + 1))
+        elif (counts := _counts_of(term)) is not None:
+            alike.setdefault(counts.around, {})[counts.span] = term
         else:
             merged.append(term)
     if classes:
         merged.append(chars(charset.union(*classes)))
-    for (before, body, after), spans in counts.items():
-        for least, stop in charset.ranges(charset.from_ranges(spans)):
-            merged.append(sequence(*before, repeat(body, least, stop - 1), after))
-    return merged
+    counted = [
+        spans.get((least, stop)) or sequence(*before, repeat(body, least, stop - 1), after)
+        for (before, body, after), spans in alike.items()
+        for least, stop in (charset.ranges(charset.from_ranges(spans)) if len(spans) > 1 else spans)
+    ]
+    return merged + (_without_subsumed(counted) if len(counted) > 2 else counted)
 
 
-def _around_count(term: Term) -> tuple[tuple[Term, ...], Repeat, Term] | None:
-    """Split `term` at the last counted repeat near its start, or else at a leading repeat."""
-    found = None
-    before: list[Term] = []
-    while term is not EMPTY and len(before) < _COUNT_DEPTH:
-        head, term = first_factor(term)
-        if isinstance(head, Repeat) and (not before or head.least > 1 or 1 < head.most < UNBOUNDED):
-            found = (tuple(before), head, term)
-        before.append(head)
-    return found
+def _without_subsumed(terms: list[Term]) -> list[Term]:
+    """Drop `x{0,3}y{2,5}` beside `x{0,4}y{1,5}`, or nested counts would multiply their options."""
+    alike: dict[tuple[Term, ...], dict[tuple[int, ...], Term]] = {}
+    for term in terms:
+        if (counts := _counts_of(term)) is not None:
+            alike.setdefault(counts.bodies, {})[counts.bounds] = term
+    dropped = set()
+    for group in alike.values():
+        kept: list[tuple[int, ...]] = []
+        for bounds in sorted(group, reverse=True):
+            for wider in kept:
+                if all(map(operator.le, bounds, wider)):
+                    dropped.add(group[bounds])
+                    break
+            else:
+                kept.append(bounds)
+    return [term for term in terms if term not in dropped]
+
+
+def _counts_of(term: Term) -> _Counts | None:
+    """Splits `term` at the last counted repeat near its start, or else at a leading repeat."""
+    if (known := term.memo.get(_Counts)) is not None:
+        return cast(_Counts, known)
+    found, rest = None, term
+    heads: list[Term] = []
+    while rest is not EMPTY and len(heads) < _COUNT_DEPTH:
+        head, rest = first_factor(rest)
+        if isinstance(head, Repeat) and (not heads or head.least > 1 or 1 < head.most < UNBOUNDED):
+            found = (tuple(heads), head.body, rest), (head.least, head.most + 1)
+        heads.append(head)
+    if found is None:
+        return None
+    bodies: list[Term] = []
+    bounds: list[int] = []
+    for head in heads:
+        bodies.append(head.body if isinstance(head, Repeat) else head)
+        bounds += (-head.least, head.most) if isinstance(head, Repeat) else (-1, 1)
+    counts = _Counts(*found, (*bodies, rest), tuple(bounds))
+    # Only where counts nest is a term asked often enough to be worth more objects to trace.
+    is_nested = any(isinstance(each, Repeat) for each in found[0][0])
+    return AUTOMATA.store(term.memo, _Counts, counts, 500) if is_nested else counts
 
 
 def optional(term: Term) -> Term:

@@ -39,11 +39,15 @@ def _many_patterns(n: int) -> dict[str, Any]:
     return {"json": json.dumps({"type": "object", "properties": patterns})}
 
 
+def _nested_counts(n: int) -> str:
+    return f"((((.{{1,{50 + n}}} ?)" + "{5,20}e?){5,20}t?){5,20},?){5,20}"
+
+
 COSTLY: dict[str, Callable[[int], dict[str, Any]]] = {
     "a slow compile": _many_patterns,
-    "a slow first mask": lambda n: {"regex": f"((.{{1,{50 + n}}} ?){{5,20}}\\n?){{5,20}}"},
+    "a slow first mask": lambda n: {"regex": _nested_counts(n)},
     "slow steps": lambda n: {"grammar": f'start: e "{n}" /\\x00/\ne: e e | e e e | /./'},
-    "a late failure": lambda n: {"regex": f"[0-9]{{12}}:((.{{1,{50 + n}}} ?){{5,20}}\\n?){{5,20}}"},
+    "a late failure": lambda n: {"regex": "[0-9]{12}:" + _nested_counts(n)},
 }
 
 

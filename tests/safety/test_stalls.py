@@ -36,6 +36,13 @@ CASES = {
     ),
     "banned words": (rf"(?!.*\b{listed(1000)}\b).*", PROSE, None),
     "counts that end late": (".*(?:[a-m].{40}|[h-t].{41}|[aeiou ].{42})", PROSE, None),
+    "counted lines": (r"(.{1,200}\n?){5,50}", PROSE, None),
+    "nested counts": (r"((.{1,50} ?){5,20}\n?){5,20}", PROSE, None),
+    "a host name": (
+        {"pattern": r"^(?=.{1,255}$)(.{1,63}\.){1,127}(?![0-9]*$)[a-z0-9-]+\.?$"},
+        "mail.example.com",
+        None,
+    ),
     "unique items that contain": (INTEGERS | {"contains": {"minimum": 5}}, [*range(3, 53)], 4096),
     "a unique tuple": (INTEGERS | {"prefixItems": [{"type": "string"}]}, ["", *range(50)], 4096),
     "a long minimum": ({"type": "string", "minLength": 20_000}, PROSE, 8192),
@@ -68,7 +75,7 @@ def test_no_step_builds_much(name, limit):
 
 
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():
-    index = guided.compile(guided.Regex(r"((.{1,50} ?){5,20}\n?){5,20}"), llama3()[1])
+    index = guided.compile(guided.Regex(r"((((.{1,50} ?){5,20}e?){5,20}t?){5,20},?){5,20}"), llama3()[1])
     with pytest.raises(guided.LimitError, match=r"counts of a pattern.*Limits\.regex_seconds"):
         replay(index, PROSE)
 
