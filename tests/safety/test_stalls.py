@@ -75,7 +75,9 @@ def test_no_step_builds_much(name, limit):
 
 
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():
-    index = guided.compile(guided.Regex(r"((((.{1,50} ?){5,20}e?){5,20}t?){5,20},?){5,20}"), llama3()[1])
+    index = guided.compile(
+        guided.Regex(r"((((.{1,50} ?){5,20}e?){5,20}t?){5,20},?){5,20}"), llama3()[1]
+    )
     with pytest.raises(guided.LimitError, match=r"counts of a pattern.*Limits\.regex_seconds"):
         replay(index, PROSE)
 
