@@ -395,8 +395,10 @@ def _counts_of(term: Term) -> _Counts | None:
         bounds += (-head.least, head.most) if isinstance(head, Repeat) else (-1, 1)
     counts = _Counts(*found, (*bodies, rest), tuple(bounds))
     # Only where counts nest is a term asked often enough to be worth more objects to trace.
-    is_nested = any(isinstance(each, Repeat) for each in found[0][0])
-    return AUTOMATA.store(term.memo, _Counts, counts, 500) if is_nested else counts
+    is_nested = any(isinstance(each, Repeat) for each in counts.around[0])
+    if is_nested:
+        AUTOMATA.store(term.memo, _Counts, counts, 500)
+    return counts
 
 
 def optional(term: Term) -> Term:
