@@ -37,6 +37,7 @@ _HOMES = {
     "apply_bitmask": "guided.kernels",
     "warm_up": "guided.kernels",
     "Regex": "guided.regex.constraint",
+    "Substring": "guided.regex.substring",
     "JsonSchema": "guided.schema.constraint",
     "StructuralTag": "guided.tags",
     "UnsupportedTagError": "guided.tags",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from guided.grammar.constraint import Grammar
     from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
     from guided.regex.constraint import Regex
+    from guided.regex.substring import Substring
     from guided.schema.constraint import JsonSchema
     from guided.tags import StructuralTag, UnsupportedTagError
     from guided.vocabulary import Vocabulary
@@ -96,6 +98,7 @@ __all__ = [
     "Repeat",
     "Sequence",
     "StructuralTag",
+    "Substring",
     "Token",
     "UnsupportedTagError",
     "Until",

@@ -38,7 +38,7 @@ class Constraint(ABC):
     Constraints are equal if they were made in the same way from the same content.
     """
 
-    # False if no edge is ever a `WholeToken`, which spares the engine from looking for them.
+    # False if it has no `WholeToken` and no cap on tokens, which spares the engine from looking.
     may_take_whole_tokens: bool = True
     # About the bytes that it keeps alive, besides its entries in the shared caches.
     footprint = 1_000
@@ -77,6 +77,9 @@ class Constraint(ABC):
 
         `then` is asked for its edges, or whether it can end, no sooner than this parser state is.
         """
+
+    def may_be_empty(self) -> bool:
+        return self.start().can_end
 
     def required_tokens(self) -> Iterable[int | str]:
         """The tokens, named or numbered, that a vocabulary must have."""
@@ -125,6 +128,9 @@ class Choice(Constraint):
 
     def start(self, then: ParserState = END) -> ParserState:
         return Before(self._lexers, self._may_be_empty, then)
+
+    def may_be_empty(self) -> bool:
+        return self._may_be_empty
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return single_bytes.issuperset("".join(self.options).encode())
@@ -220,11 +226,16 @@ class Sequence(Composite):
     @metered(COMPILE)
     def __init__(self, *parts: Constraint | str) -> None:
         super().__init__(each for part in parts for each in _flattened(part, Sequence))
-        run = 0
+        run, self._may_be_empty = 0, True
         for part in reversed(self.parts):
-            run = _depth(part) + 1 + (run if part.start().can_end else 0)
+            may_be_empty = part.may_be_empty()
+            self._may_be_empty &= may_be_empty
+            run = _depth(part) + 1 + (run if may_be_empty else 0)
             self.depth = max(self.depth, run)
         self._check_depth()
+
+    def may_be_empty(self) -> bool:
+        return self._may_be_empty
 
     def start(self, then: ParserState = END) -> ParserState:
         for part in reversed(self.parts):
@@ -235,7 +246,7 @@ class Sequence(Composite):
         may_end = True
         for part in reversed(self.parts):
             yield part, may_end
-            may_end = may_end and part.start().can_end
+            may_end = may_end and part.may_be_empty()
 
 
 class Either(Composite):
@@ -248,6 +259,9 @@ class Either(Composite):
 
     def start(self, then: ParserState = END) -> ParserState:
         return Union([option.start(then) for option in self.parts])
+
+    def may_be_empty(self) -> bool:
+        return any(option.may_be_empty() for option in self.parts)
 
 
 def _as_constraint(part: object) -> Constraint:

@@ -11,9 +11,9 @@ from typing import Any
 
 import guided
 from guided.cli.constraints import (
+    GRAMMAR_SUFFIXES,
     add_constraint_arguments,
     build_constraint,
-    grammar_syntax,
     read_file,
 )
 from guided.cli.stops import Stop, find_stop
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace, usage_error: Callable[[str], object]) -> 
     if all(flag is None for flag in flags):
         if not paths:
             usage_error("give a schema file, --grammar, --regex or --choice")
-        if grammar_syntax(paths[0]):
+        if paths[0].lower().endswith(GRAMMAR_SUFFIXES):
             arguments.grammar = paths.pop(0)
         else:
             arguments.schema = paths.pop(0)

@@ -15,7 +15,7 @@ from guided.schema.load.source import load_text, parse_text
 from guided.schema.read.keywords import PropertyOrder
 from guided.util.text import LINE_BREAK, TextError, decode
 
-_SYNTAX_BY_SUFFIX: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf"}
+GRAMMAR_SUFFIXES = (".lark", ".gbnf")
 
 
 def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -27,6 +27,7 @@ def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = T
     kind.add_argument(
         "--choice", metavar="TEXT", action="append", help="one allowed output; repeat for each"
     )
+    group.add_argument("--syntax", choices=get_args(Syntax), help="the grammar's (default: detect)")
     layout = group.add_mutually_exclusive_group()
     layout.add_argument(
         "--whitespace", metavar="PATTERN", help="a regex for the gaps between JSON tokens"
@@ -58,6 +59,8 @@ def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = T
 
 
 def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
+    if arguments.syntax and arguments.grammar is None:
+        raise GuidedError("--syntax goes only with --grammar")
     if arguments.schema is not None:
         return _read_schema(arguments)
     if arguments.whitespace is not None:
@@ -66,7 +69,7 @@ def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
         if getattr(arguments, name):
             raise GuidedError(f"--{name.replace('_', '-')} goes only with --schema")
     if arguments.grammar is not None:
-        return _read_grammar(arguments.grammar)
+        return _read_grammar(arguments.grammar, arguments.syntax)
     if arguments.regex is not None:
         return guided.Regex(arguments.regex)
     return guided.Choice(arguments.choice)
@@ -79,19 +82,15 @@ def read_file(path: str) -> bytes:
         raise GuidedError(f"cannot read {path!r}: {error.strerror}") from error
 
 
-def grammar_syntax(path: str) -> Syntax | None:
-    """The syntax that a file's name declares, if any."""
-    return _SYNTAX_BY_SUFFIX.get(Path(path).suffix.lower())
-
-
-def _read_grammar(path: str) -> guided.Grammar:
+def _read_grammar(path: str, syntax: Syntax | None) -> guided.Grammar:
+    syntax = syntax or ("gbnf" if Path(path).suffix.lower() == ".gbnf" else None)
     with _blaming(path):
         try:
             text = LINE_BREAK.sub("\n", decode(read_file(path)))
         except TextError as error:
             raise ConstraintError(str(error)).wrapping(error) from error
         # The file is the user's own, so it may import the grammars beside it.
-        return guided.Grammar(text, grammar_syntax(path), import_paths=[Path(path).parent])
+        return guided.Grammar(text, syntax, import_paths=[Path(path).parent])
 
 
 def _read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:

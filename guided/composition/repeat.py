@@ -17,8 +17,8 @@ from guided.fsm.language import (
     UNBOUNDED,
     DistanceEdges,
     Edges,
-    NonEmpty,
     ParserState,
+    Part,
     Union,
     distance_of,
 )
@@ -83,7 +83,7 @@ class Loop(ParserState):
         """Kept, so that all rounds of "one or more" have the same parser states."""
         if self._round is None:
             if self.may_be_empty:  # then it would look through to this very parser state
-                self._round = NonEmpty(self).edges_from(self.part.start())
+                self._round = Part(self).edges_from(self.part.start())
             else:
                 self._round = self.part.start(self).expand()
         return self._round
@@ -107,7 +107,7 @@ class Repeat(Composite):
         super().__init__([part] if separator is None else [part, Sequence(separator, part)])
         self.least, self.most, self.separator = least, most, separator
         self._limit = min(limit, UNBOUNDED)
-        self._round_may_be_empty = self.parts[-1].start().can_end
+        self._round_may_be_empty = self.parts[-1].may_be_empty()
 
     def content(self) -> object:
         parts = super().content()
@@ -135,7 +135,7 @@ class Deferred(Composite):
 
     def __init__(self, part: Constraint) -> None:
         super().__init__([part])
-        self._may_be_empty = part.start().can_end
+        self._may_be_empty = part.may_be_empty()
 
     def start(self, then: ParserState = END) -> ParserState:
         part = self.parts[0]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from guided import limits
-from guided.composition.tokens import TokenIfAny
+from guided.composition.caps import Capped, with_cap
+from guided.composition.tokens import OtherSpecialToken, TokenIfAny
 from guided.constraint import Constraint, Either, Sequence
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, LimitError
 from guided.fsm.language import END, Before, ParserState
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
@@ -17,18 +19,26 @@ from guided.regex.liveness import always_finishes_with
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 
-# How special tokens are named. Any other name is found only if it is a whole marker.
-_TOKEN_NAME = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
+# Text that overlaps itself makes the automaton that watches for it slow to build.
+MAX_WATCHED_LENGTH = 256
+MAX_WATCHED_CHARACTERS = 4096
+
+# How special tokens are named, with two that stand within tags. Any other name is found only if it
+# is a whole marker.
+_DSML = "\uff5cDSML\uff5c"
+_TOKEN_NAME = re.compile(rf"{_DSML}|\]<\]minimax\[>\[|<(?!/?{_DSML})[^<>\s]+>|\[[^\[\]\s]+\]")
 
 
 class FreeText(Constraint):
-    """Any text that holds none of the strings in `excluding`."""
+    """Any text that holds none of the strings in `excluding`, and ends after `max_tokens`."""
 
     @metered(COMPILE)
-    def __init__(self, excluding: Iterable[str] = ()) -> None:
+    def __init__(self, excluding: Iterable[str] = (), max_tokens: int | None = None) -> None:
         self.excluding = _checked([excluding] if isinstance(excluding, str) else excluding)
+        self.max_tokens = max_tokens
         self.footprint = 2_000 + 400 * sum(map(len, self.excluding))
         self._term = self._find_term()
+        self._capped = None if max_tokens is None else Capped(FreeText(self.excluding), max_tokens)
 
     def content(self) -> object:
         return self.__reduce__()[1]
@@ -37,16 +47,16 @@ class FreeText(Constraint):
         return terms.negation(terms.sequence(ANY_TEXT, one_of_texts(self.excluding), ANY_TEXT))
 
     def start(self, then: ParserState = END) -> ParserState:
-        return before_text(self._term, then)
+        return before_text(self._term, then) if self._capped is None else self._capped.start(then)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self._term, single_bytes)
 
     def __repr__(self) -> str:
-        return f"FreeText({list(self.excluding)!r})"
+        return f"FreeText({list(self.excluding)!r}{_shown_cap(self.max_tokens)})"
 
     def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
-        return type(self), (self.excluding,)
+        return type(self), (self.excluding, self.max_tokens)
 
 
 class _ThroughFirst(FreeText):
@@ -101,32 +111,77 @@ class Marker(Sequence):
         (self.text,) = _checked([text])
         super().__init__(*_pieces(text))
 
+    def content(self) -> object:
+        return self.text
+
     def __repr__(self) -> str:
         return f"Marker({self.text!r})"
 
 
 class Until(Either):
-    """Free text up to and including the first of `delimiters`, each of which is a `Marker`."""
+    """Free text up to and including the first of `delimiters`, each of which is a `Marker`.
+
+    After `max_tokens` tokens of free text, only a delimiter may come.
+    """
 
     @metered(COMPILE)
-    def __init__(self, *delimiters: str) -> None:
+    def __init__(self, *delimiters: str, max_tokens: int | None = None) -> None:
         if not delimiters:
             raise ConstraintError("Until needs a delimiter")
         self.delimiters = _checked(delimiters)
-        with_tokens = [
-            Sequence(FreeTextBefore(delimiters, text[:-1]), _with_a_token(text))
+        self.max_tokens = max_tokens
+        before = {
+            text: with_cap(FreeTextBefore(delimiters, text[:-1]), max_tokens)
             for text in delimiters
             if not any(other in text[:-1] for other in delimiters)
-        ]
-        super().__init__(_ThroughFirst(delimiters), *with_tokens)
+        }
+        if max_tokens is None:  # One thread then reads the text and a delimiter that is spelt out.
+            with_tokens = [Sequence(free, _with_a_token(text)) for text, free in before.items()]
+            super().__init__(_ThroughFirst(delimiters), *with_tokens)
+        else:
+            super().__init__(*[Sequence(free, Marker(text)) for text, free in before.items()])
 
     def __repr__(self) -> str:
-        return f"Until({', '.join(map(repr, self.delimiters))})"
+        return f"Until({', '.join(map(repr, self.delimiters))}{_shown_cap(self.max_tokens)})"
+
+
+def _shown_cap(max_tokens: int | None) -> str:
+    return "" if max_tokens is None else f", max_tokens={max_tokens}"
+
+
+def check_watched(texts: Iterable[str]) -> list[str]:
+    """The distinct `texts`, if free text can be kept clear of them all."""
+    distinct = list(dict.fromkeys(texts))
+    lengths = [0, *map(len, distinct)]
+    if max(lengths) > MAX_WATCHED_LENGTH or sum(lengths) > MAX_WATCHED_CHARACTERS:
+        raise LimitError(
+            "the triggers, excludes and ends that free text must avoid may have at most "
+            f"{MAX_WATCHED_LENGTH} characters each, and {MAX_WATCHED_CHARACTERS:,} in all"
+        )
+    return distinct
+
+
+def up_to_special_token(excluding: Iterable[str]) -> Constraint:
+    """Free text, and then a special token that has no bearing on what is excluded."""
+    free = FreeText(excluding)
+    return Sequence(free, OtherSpecialToken(free.excluding))
+
+
+def shared_marker(text: str) -> Marker:
+    """For the short texts that recur in every tool of a request."""
+    return _short_marker(text) if len(text) <= MAX_WATCHED_LENGTH else Marker(text)
+
+
+_short_marker = lru_cache(maxsize=1024)(Marker)
 
 
 def name_spans(text: str) -> list[tuple[int, int]]:
     """The stretches of a marker that may name a special token."""
     return [match.span() for match in _TOKEN_NAME.finditer(text)] or [(0, len(text))]
+
+
+def starts_with_a_name(text: str) -> bool:
+    return _TOKEN_NAME.match(text) is not None
 
 
 def _with_a_token(text: str) -> Constraint:
@@ -138,12 +193,19 @@ def _with_a_token(text: str) -> Constraint:
     return Either(*options)
 
 
+def _name(text: str) -> Constraint:
+    return Either(text, TokenIfAny(text))
+
+
+_shared_name = lru_cache(maxsize=256)(_name)
+
+
 def _pieces(text: str) -> Iterator[Constraint | str]:
     done = 0
     for start, stop in name_spans(text) if text else ():
         if done < start:
             yield text[done:start]
-        yield Either(text[start:stop], TokenIfAny(text[start:stop]))
+        yield (_shared_name if stop - start <= MAX_WATCHED_LENGTH else _name)(text[start:stop])
         done = stop
     if done < len(text):
         yield text[done:]

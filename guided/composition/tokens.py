@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
@@ -55,3 +55,33 @@ class TokenIfAny(Token):
 
     def required_tokens(self) -> Iterable[int | str]:
         return ()
+
+
+class OtherSpecialToken(TokenIfAny):
+    """Any special token but an end token, whose name could form no part of one of `texts`."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = tuple(texts)
+        self._lexer = _apart_from(self.texts)
+
+    def content(self) -> object:
+        return self.texts
+
+    def __repr__(self) -> str:
+        return f"OtherSpecialToken({list(self.texts)!r})"
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return type(self), (self.texts,)
+
+
+@lru_cache(maxsize=64)
+def _apart_from(texts: tuple[str, ...]) -> WholeToken:
+    """Kept, so that requests in one format share its scan."""
+    starts = tuple({text[:cut] for text in texts for cut in range(1, len(text))})
+    ends = tuple({text[cut:] for text in texts for cut in range(1, len(text))})
+
+    def is_apart(name: str) -> bool:
+        is_nested = any(text in name or name in text for text in texts)
+        return not (is_nested or name.endswith(starts) or name.startswith(ends))
+
+    return WholeToken((), takes_name=is_apart)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from guided.errors import VocabularyError
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language.lexer import WholeToken
 from guided.fsm.language.parser import Edges, Fixed, ParserState
+from guided.fsm.language.parts import take_counted
 from guided.fsm.language.threads import feed
 from guided.fsm.mask import forced
 from guided.fsm.scan.token_sets import Mask
@@ -157,14 +160,22 @@ class Dfa:
                 return state.after_blank
         if not text and token in self.table.eos_token_ids:
             return self.finished if token in state.ends else None
-        threads, can_end = feed(state.threads, text) if text else ((), False)
-        if self._may_take_whole_tokens:
-            for lexer, parser in state.threads:
-                if isinstance(lexer, WholeToken) and self._scanner.takes(lexer, token):
-                    threads += parser.expand()
-                    can_end |= parser.can_end
-            threads = tuple(dict.fromkeys(threads))
+        if not self._may_take_whole_tokens:
+            threads, can_end = feed(state.threads, text) if text else ((), False)
+        elif any(parser.tokens_left < math.inf for _, parser in state.threads):
+            threads, can_end = take_counted(state.threads, partial(self._take, token, text))
+        else:
+            threads, can_end = self._take(token, text, state.threads)
         return self._state(threads, can_end) if threads or can_end else None
+
+    def _take(self, token: int, text: bytes | None, threads: Edges) -> tuple[Edges, bool]:
+        """As `feed`, with the edges that take the token whole."""
+        left, can_end = feed(threads, text) if text else ((), False)
+        for lexer, parser in threads:
+            if isinstance(lexer, WholeToken) and self._scanner.takes(lexer, token):
+                left += parser.expand()
+                can_end |= parser.can_end
+        return tuple(dict.fromkeys(left)), can_end
 
     @metered(STEP)
     def find_forced_bytes(self, state: DfaState) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import count
@@ -120,7 +121,8 @@ def find_state_mask(
         if len(threads) == 1 and not textless and scanner is table.scanner:
             lexer, parser = threads[0]
             loops = scanner.scan(scanner.root, lexer).self_loops
-            if loops and loops[0] is lexer and not parser.captures:
+            is_steady = not parser.captures and parser.tokens_left == math.inf
+            if loops and loops[0] is lexer and is_steady:
                 state.self_loops = loops[1]
     mask, state.patch = scanner.rows.combine(pieces + textless)
     state.mask = mask

@@ -14,11 +14,12 @@ from typing import NamedTuple, TypeAlias, cast
 from guided import limits
 from guided.fsm.language import Call, LexerState, Moves, RuleEdges, RuleState, hole, word_lexers
 from guided.grammar.dotted_rules import Arc, DottedRule, DottedRules, Symbol
+from guided.grammar.laziness import without_losers
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal
 from guided.regex.lexers import literal_text, text_lexer
 from guided.util.memo import CacheAccount
 
-Label: TypeAlias = "LexerState | bytes | Embedded"
+Label: TypeAlias = "LexerState | bytes | Terminal | Embedded"
 
 
 def check_partial_parses(work: int) -> None:
@@ -90,8 +91,11 @@ class Completion(NamedTuple):
 
 
 class Cores:
-    def __init__(self, account: CacheAccount) -> None:
+    def __init__(self, account: CacheAccount, has_winners: bool) -> None:
+        """With winners, what a terminal reads depends on its rivals, so it is its own label."""
         self._account = account
+        self._has_winners = has_winners
+        self._contests: dict[tuple[Label, ...], list[Label | None]] = {}
         self._dotted = DottedRules(account)
         self._interned: dict[frozenset[DottedRule], Core] = {}
         self._calls: dict[tuple[Nonterminal, ...], CalledRules] = {}
@@ -130,10 +134,9 @@ class Cores:
 
     def _labels(self, symbols: list[Terminal | Embedded]) -> dict[Symbol, Label]:
         """Each symbol's label. All lead to one core, so many literals can share a lexer state."""
-        labels: dict[Symbol, Label] = {
-            symbol: symbol if isinstance(symbol, Embedded) else self._lexer(symbol)
-            for symbol in symbols
-        }
+        if self._has_winners:
+            return {symbol: symbol for symbol in symbols}
+        labels: dict[Symbol, Label] = {symbol: self._label(symbol) for symbol in symbols}
         texts = frozenset(label for label in labels.values() if isinstance(label, bytes))
         if len(texts) < 2:
             return labels
@@ -144,7 +147,18 @@ class Cores:
             return labels
         return {symbol: words[0] if label in texts else label for symbol, label in labels.items()}
 
-    def _lexer(self, terminal: Terminal) -> LexerState | bytes:
+    def contest(self, symbols: tuple[Label, ...]) -> list[Label | None]:
+        """The labels of terminals that begin at one place, as the winners among them leave them."""
+        known = self._contests.get(symbols)
+        if known is None:
+            left = without_losers(cast("tuple[Terminal | Embedded, ...]", symbols))
+            known = [symbol and self._label(symbol) for symbol in left]
+            self._account.store(self._contests, symbols, known, 200 * len(symbols))
+        return known
+
+    def _label(self, terminal: Terminal | Embedded) -> Label:
+        if isinstance(terminal, Embedded):
+            return terminal
         known = self._lexers.get(terminal)
         if known is None:
             lexer = literal_text(terminal.term) or text_lexer(terminal.term)

@@ -13,14 +13,15 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
 from guided.fsm.language import (
+    DOUBT,
     END,
     DistanceEdges,
     Edge,
     Edges,
     FilledTemplate,
     LexerState,
-    NonEmpty,
     ParserState,
+    Part,
     Rules,
     Template,
 )
@@ -33,11 +34,19 @@ from guided.util.memo import STATES, CacheAccount
 class Earley:
     """What all the texts of one grammar share."""
 
-    def __init__(self, start: Nonterminal, after_letters: LexerState | None) -> None:
-        """`after_letters` holds for every `then`. It is None if a terminal is a constraint."""
+    def __init__(
+        self, start: Nonterminal, after_letters: LexerState | None, has_winners: bool
+    ) -> None:
+        """`after_letters` holds for every `then`. It is None if a terminal is a constraint.
+
+        With winners (see `laziness.py`) only a whole set of items can tell its edges. So there are
+        no templates and no merging, and a shortest text may have lost.
+        """
+        self.has_winners = has_winners
+        self.doubt = DOUBT if has_winners else 0
         self.after_letters = after_letters
         self.account = CacheAccount(STATES)
-        self.cores = Cores(self.account)
+        self.cores = Cores(self.account, has_winners)
         self.start = start
         self.charts: dict[ParserState, Chart] = {}
         self._template_chart = Chart(self, END)
@@ -167,13 +176,13 @@ class _AfterTerminal(ParserState):
         return closure.edges or closure.expand()
 
     def distance_edges(self) -> DistanceEdges:
-        return ((length_for((self.closure or self.close()).cost), self.chart.then),)
+        return (self.closure or self.close()).distance_edges()
 
     def clear(self) -> None:
         self.edges = None
 
     def merge_key(self) -> Hashable:
-        return self.chart
+        return self if self.chart.earley.has_winners else self.chart
 
     def merged(self, others: Sequence[ParserState]) -> ParserState:
         merging = cast("Sequence[_AfterTerminal]", (self, *others))
@@ -196,8 +205,8 @@ class Item(_AfterTerminal):
     def members(self) -> Iterable[Item]:
         return (self,)
 
-    def templates(self) -> Sequence[FilledTemplate]:
-        return (self.filled_template(is_in_set=False),)
+    def templates(self) -> Sequence[FilledTemplate] | None:
+        return None if self.chart.earley.has_winners else (self.filled_template(is_in_set=False),)
 
     def filled_template(self, is_in_set: bool) -> FilledTemplate:
         gss_node, earley = self.gss_node, self.chart.earley
@@ -235,8 +244,8 @@ class KernelItems(_AfterTerminal):
     def members(self) -> Iterable[Item]:
         return self.items
 
-    def templates(self) -> Sequence[ParserState]:
-        return self.items
+    def templates(self) -> Sequence[ParserState] | None:
+        return None if self.chart.earley.has_winners else self.items
 
     def close(self) -> ItemSet:
         closure = self.closure = _closure(self.chart, self.items)
@@ -279,7 +288,7 @@ class ItemSet(ParserState):
         return self._templates
 
     def distance_edges(self) -> DistanceEdges:
-        return ((length_for(self.cost), self.chart.then),)
+        return ((length_for(self.cost) + self.chart.earley.doubt, self.chart.then),)
 
     def find_edges(self) -> Edges:
         chart = self.chart
@@ -312,11 +321,12 @@ class ItemSet(ParserState):
             if first in targets:
                 targets = {first: targets[first], **targets}
         edges: list[Edge] = list(chart.then.expand()) if self.leaves else []
-        for label, target in targets.items():
-            if isinstance(label, bytes | LexerState):
-                edges.append((label, target))
-            else:
-                edges += _edges_into(label, target)
+        labels = cores.contest(tuple(targets)) if chart.earley.has_winners else targets
+        for left, target in zip(labels, targets.values(), strict=True):
+            if isinstance(left, bytes | LexerState):
+                edges.append((left, target))
+            elif isinstance(left, Embedded):
+                edges += _edges_into(left, target)
         chart.account.track(self, 100 + 70 * len(edges))
         return tuple(edges)
 
@@ -324,4 +334,4 @@ class ItemSet(ParserState):
 def _edges_into(embedded: Embedded, then: ParserState) -> Edges:
     if embedded.cost:
         return embedded.constraint.start(then).expand()
-    return NonEmpty(then).edges_from(embedded.constraint.start())
+    return Part(then).edges_from(embedded.constraint.start())

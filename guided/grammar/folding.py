@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from guided.grammar.nodes import Chain, Fork, Loop, Node, Nonterminal, Terminal
 from guided.regex import charset, terms
 from guided.regex.lexers import literal_text
+from guided.regex.quotations import Quotation
 from guided.regex.terms import EMPTY, UNBOUNDED, Chars, Term
 
 # A term is stepped by recursion, and holds a copy of each rule that it uses.
@@ -29,7 +30,11 @@ class Folder:
         self.empty = self.terminal(EMPTY)
 
     def terminal(self, term: Term) -> Terminal:
-        return self._terminals.get(term) or self._terminals.setdefault(term, Terminal(term))
+        if term not in self._terminals:
+            terminal = self._terminals[term] = Terminal(term)
+            if isinstance(term, Quotation):  # It scans quickly only by itself.
+                terminal.size = _MAX_SIZE + 1
+        return self._terminals[term]
 
     def _folded(self, term: Term, source: Node) -> Terminal:
         terminal = self.terminal(term)
@@ -41,8 +46,8 @@ class Folder:
         kept: list[Node] = []
         for part in reversed(list(parts)):
             following = kept[-1] if kept else None
-            if _is_wide_class(part) and isinstance(following, Terminal) and _has_class(following):
-                kept[-1] = self._folded(terms.sequence(_term(part), following.term), following)
+            if _is_wide_class(part) and isinstance(following, Terminal) and _may_join(following):
+                kept[-1] = self._folded(terms.sequence(term_of(part), following.term), following)
             elif part is not self.empty:
                 kept.append(part)
         return Chain(kept[::-1]) if len(kept) > 1 else kept[0] if kept else self.empty
@@ -50,7 +55,7 @@ class Folder:
     def fork(self, options: Iterable[Node]) -> Node:
         kept = list(dict.fromkeys(options))
         if any(map(_is_wide_class, kept)):
-            single = terms.either(*[_term(option) for option in kept if _is_class(option)])
+            single = terms.either(*[term_of(option) for option in kept if _is_class(option)])
             kept = [self.terminal(single), *[option for option in kept if not _is_class(option)]]
         return kept[0] if len(kept) == 1 else Fork(kept)
 
@@ -58,7 +63,7 @@ class Folder:
         if _is_foldable(body) and (
             _is_wide_class(body) or (most > 1 and (_shortest(body) <= 1 or _has_wide_class(body)))
         ):
-            return self._folded(terms.repeat(_term(body), least, most), body)
+            return self._folded(terms.repeat(term_of(body), least, most), body)
         return Loop(body, least, most)
 
     def without_recursion(self, rule: Nonterminal, body: Node) -> Node:
@@ -98,20 +103,21 @@ class Folder:
         return self.fork(besides), self.fork(rests) if rests else None
 
 
-def _is_class(node: Node) -> bool:
-    return isinstance(node, Terminal) and isinstance(node.term, Chars)
-
-
-def _is_wide_class(node: Node) -> bool:
+def _is_class(node: Node, least: int = 1) -> bool:
     return (
         isinstance(node, Terminal)
+        and node.is_regular
         and isinstance(node.term, Chars)
-        and charset.size(node.term.members) >= _WIDE_CLASS
+        and charset.size(node.term.members) >= least
     )
 
 
-def _has_class(terminal: Terminal) -> bool:
-    return literal_text(terminal.term) is None
+def _is_wide_class(node: Node) -> bool:
+    return _is_class(node, _WIDE_CLASS)
+
+
+def _may_join(terminal: Terminal) -> bool:
+    return terminal.is_regular and literal_text(terminal.term) is None
 
 
 def _is_foldable(node: Node) -> bool:
@@ -137,10 +143,10 @@ def _shortest(node: Node) -> int:
     return sum(lengths) * (node.least if isinstance(node, Loop) else 1)
 
 
-def _term(node: Node) -> Term:
+def term_of(node: Node) -> Term:
     if isinstance(node, Terminal):
         return node.term
     if isinstance(node, Loop):
-        return terms.repeat(_term(node.body), node.least, node.most)
-    parts = map(_term, _children(node))
+        return terms.repeat(term_of(node.body), node.least, node.most)
+    parts = map(term_of, _children(node))
     return terms.either(*parts) if isinstance(node, Fork) else terms.sequence(*parts)

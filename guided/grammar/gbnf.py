@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from guided.composition import Token
-from guided.errors import ConstraintError, LimitError
-from guided.grammar.gbnf_words import Word, class_members, split_words, string_value
+from guided.constraint import Note
+from guided.grammar.attributes import limited
+from guided.grammar.gbnf_macros import MACROS, read_macro
+from guided.grammar.gbnf_words import class_members, split_words, string_value
 from guided.grammar.rules import (
     SHORT_COUNTS,
-    Alternation,
-    Concatenation,
     Expression,
     Location,
     Reference,
     Repetition,
     Rule,
     Rules,
+    all_of,
+    any_of,
+    checked_counts,
 )
+from guided.grammar.words import Word, token_of
 from guided.regex import terms
-from guided.regex.lowering import pattern_term
-from guided.regex.terms import UNBOUNDED
 from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
-from guided.util.work import check_work, tick
+from guided.util.work import tick
 
 _START = "root"
-_MAX_TOKEN_IDS = 1 << 20
 
 _RULE_HEAD = re.compile(r'[^\s:"/\[]*(?:\[[^\]\n]*\])?\s*::=')
 _COUNT = re.compile(r"\{\s*(?:([0-9]+)\s*)?(?:(,)\s*(?:(?:([0-9]+)|-1)\s*)?)?\}")
-_TOKEN_IDS = re.compile(r"\s*([0-9]{1,10})\s*(?:-\s*([0-9]{1,10})\s*)?")
-_REFUSED_MACROS = ("Substring", "TagDispatch", "TokenTagDispatch")
-_MACROS = ("Token", "ExcludeToken", "Regex", *_REFUSED_MACROS)
+_ATTRIBUTE = re.compile(r'\s*(\w+)\s*(?:=\s*("[^"]*"|[^\s,\]]+)\s*)?[,\]]')
 
 
 def looks_like_gbnf(text: str) -> bool:
@@ -44,40 +43,52 @@ def looks_like_gbnf(text: str) -> bool:
     return _RULE_HEAD.match(code) is not None
 
 
-def read_gbnf(text: str, start: str | None = None) -> Rules:
+def read_gbnf(text: str, start: str | None = None) -> tuple[Rules, tuple[Note, ...]]:
     words = split_words(text.removeprefix(BYTE_ORDER_MARK))
     definitions = list(_definitions(words))
-    names = {head.text for head, _ in definitions}
+    names = {head.text for head, _, _ in definitions}
     by_name: dict[str, Rule] = {}
-    for head, body in definitions:
+    notes: list[Note] = []
+    for head, attributes, words in definitions:
         if head.text in by_name:
             line = by_name[head.text].location.line
             raise head.location.error(f"the rule {head.text!r} is already defined on line {line}")
-        by_name[head.text] = Rule(_read_body(body, names), head.location)
+        body = _read_body(deque(words), names)
+        if attributes and not (rule := limited(body, head, attributes, notes)).is_plain:
+            body = rule
+        by_name[head.text] = Rule(body, head.location)
     if start is None and _START not in by_name:
         raise Location(1, 1).error(f"there is no rule {_START!r}, where a GBNF grammar starts")
-    return Rules(_START if start is None else start, by_name)
+    return Rules(_START if start is None else start, by_name), tuple(notes)
 
 
-def _definitions(words: list[Word]) -> Iterator[tuple[Word, list[Word]]]:
-    """Each rule's name and body. A rule runs up to the next one, over any number of lines."""
-    heads = [index - 1 for index, word in enumerate(words) if word.kind == "::="]
+def _definitions(words: list[Word]) -> Iterator[tuple[Word, dict[str, Word], list[Word]]]:
+    """Each rule's name, attributes and body. It runs up to the next, over any number of lines."""
     if words and words[-1].kind == "stray":
-        # A macro that is refused anyway has arguments in a syntax of their own.
-        for word, following in pairwise(words):
-            if word.text in _REFUSED_MACROS and following.kind == "(":
-                raise _unsupported(word)
         raise words[-1].location.error(words[-1].text)
+    signs = [index for index, word in enumerate(words) if word.kind == "::="]
+    # To the lexer, attributes look like a class.
+    heads = [sign - 1 - (sign > 1 and words[sign - 1].kind == "class") for sign in signs]
     for index in heads:
-        head = words[max(index, 0)]
-        if head.kind == "class" and index and words[index - 1].kind == "name":
-            raise head.location.error(f"the rule attributes {head.text} are not supported")
-        if head.kind != "name":
+        if (head := words[max(index, 0)]).kind != "name":
             raise head.location.error("expected a rule's name before '::='")
     if words and heads[:1] != [0]:
         raise words[0].location.error("expected a rule, written name ::= ...")
-    for start, stop in pairwise([*heads, len(words)]):
-        yield words[start], words[start + 2 : stop]
+    for sign, (start, stop) in zip(signs, pairwise([*heads, len(words)]), strict=True):
+        attributes = _attributes(words[sign - 1]) if sign > start + 1 else {}
+        yield words[start], attributes, words[sign + 1 : stop]
+
+
+def _attributes(word: Word) -> dict[str, Word]:
+    attributes, offset = {}, 1
+    while offset < len(word.text):
+        match = _ATTRIBUTE.match(word.text, offset)
+        if match is None or match[1] in attributes:
+            problem = "expected attributes, each once, as in [lazy, max_tokens=5]"
+            raise word.location_at(offset).error(problem)
+        attributes[match[1]] = Word("name", match[2] or match[1], word.location_at(match.start(1)))
+        offset = match.end()
+    return attributes
 
 
 @dataclass
@@ -88,36 +99,33 @@ class _Group:
     options: list[list[Expression]] = field(default_factory=lambda: [[]])
 
     def expression(self) -> Expression:
-        options = [
-            Concatenation(tuple(parts)) if len(parts) > 1 else parts[0] if parts else terms.EMPTY
-            for parts in self.options
-        ]
-        return options[0] if len(options) == 1 else Alternation(tuple(options))
+        return any_of([all_of(parts) for parts in self.options])
 
 
-def _read_body(words: list[Word], names: Collection[str]) -> Expression:
+def _read_body(words: deque[Word], names: Collection[str]) -> Expression:
     groups = [_Group()]  # a stack of our own, since generated grammars nest deeply
-    index = 0
-    while index < len(words):
+    while words:
         tick()
-        word, parts = words[index], groups[-1].options[-1]
-        index += 1
-        if word.kind == "(":
+        word, parts = words.popleft(), groups[-1].options[-1]
+        if word.kind in ("(", "(="):
             groups.append(_Group(word))
         elif word.kind == ")":
-            if len(groups) == 1:
-                raise word.location.error("this ')' closes nothing")
             closed = groups.pop()
-            groups[-1].options[-1].append(closed.expression())
+            if closed.opening is None:
+                raise word.location.error("this ')' closes nothing")
+            if closed.opening.kind == "(":
+                groups[-1].options[-1].append(closed.expression())
+            elif words or len(groups) > 1:
+                # At the end of a rule it only tells XGrammar what its callers go on with.
+                raise closed.opening.location.error("a lookahead hint must end its rule")
         elif word.kind == "|":
             groups[-1].options.append([])
         elif word.kind == "count" or word.kind in SHORT_COUNTS:
             if not parts:
                 raise word.location.error(f"there is nothing before {word.text!r} to repeat")
             parts[-1] = Repetition(parts[-1], *_count(word))
-        elif word.text in _MACROS and word.text not in names and _kind_at(words, index) == "(":
-            arguments, index = _arguments(word, words, index + 1)
-            parts.append(_macro(word, arguments))
+        elif word.text in MACROS and word.text not in names and words and words[0].kind == "(":
+            parts.append(read_macro(word, words))
         elif word.kind == "name":
             parts.extend(_references(word, names))
         else:
@@ -127,23 +135,15 @@ def _read_body(words: list[Word], names: Collection[str]) -> Expression:
     return groups[0].expression()
 
 
-def _kind_at(words: list[Word], index: int) -> str | None:
-    return words[index].kind if index < len(words) else None
-
-
 def _count(word: Word) -> tuple[int, int]:
     if word.kind in SHORT_COUNTS:
         return SHORT_COUNTS[word.kind]
     match = _COUNT.fullmatch(word.text)
     if match is None or not (match[1] or match[3]):
         raise word.location.error(f"expected {{m}}, {{m,}} or {{m,n}}, not {word.text!r:.40}")
-    low, high = match[1] or "0", match[3] if match[2] else match[1]
-    if any(len(digits) > 20 or int(digits) >= UNBOUNDED for digits in (low, high or "0")):
-        raise word.location.error(f"a count must be below {UNBOUNDED:,}")
-    if high and int(high) < int(low):
-        raise word.location.error(f"the count {{{low},{high}}} runs backwards")
-    word.location.check_count(int(high or low))
-    return int(low), int(high) if high else UNBOUNDED
+    return checked_counts(
+        match[1] or "0", (match[3] or "") if match[2] else match[1], word.location
+    )
 
 
 def _references(word: Word, names: Collection[str]) -> Iterator[Expression]:
@@ -166,61 +166,6 @@ def _terminal(word: Word) -> Expression:
     if word.kind == "class":
         return terms.chars(class_members(word))
     if word.kind == "token":
-        name = word.text.removeprefix("!")
-        negate = name != word.text
-        if name.startswith("<[") and name.endswith("]>"):
-            return Token(*_token_ids(name[2:-2].split(","), word), negate=negate)
-        return Token(name, negate=negate)
-    if word.kind == "(=":
-        raise word.location.error(
-            "the lookahead assertion (= ...) is not supported: "
-            "if it is only a hint for XGrammar, delete it"
-        )
-    raise word.location.error(f"unexpected {word.text!r}")
-
-
-def _token_ids(items: list[str], word: Word) -> list[int]:
-    token_ids: list[int] = []
-    for item in items or [""]:
-        match = _TOKEN_IDS.fullmatch(item)
-        if match is None:
-            raise word.location.error(f"expected a token id or a range of them, not {item!r:.40}")
-        first, last = int(match[1]), int(match[2] or match[1])
-        if last < first:
-            raise word.location.error(f"the range {first}-{last} runs backwards")
-        if len(token_ids) + last - first >= _MAX_TOKEN_IDS:
-            raise word.location.error(f"this names more than {_MAX_TOKEN_IDS:,} tokens")
-        check_work(50 * (last - first + 1))
-        token_ids += range(first, last + 1)
-    return token_ids
-
-
-def _arguments(macro: Word, words: list[Word], start: int) -> tuple[list[Word], int]:
-    """The arguments from `start` on, and the index after their closing parenthesis."""
-    for index in range(start, len(words)):
-        if words[index].kind == ")":
-            return [word for word in words[start:index] if word.kind != ","], index + 1
-    raise macro.location.error(f"{macro.text}( is never closed")
-
-
-def _macro(macro: Word, arguments: list[Word]) -> Expression:
-    if macro.text in ("Token", "ExcludeToken"):
-        token_ids = _token_ids([word.text for word in arguments], macro)
-        return Token(*token_ids, negate=macro.text == "ExcludeToken")
-    if macro.text != "Regex":
-        raise _unsupported(macro)
-    if [word.kind for word in arguments] != ["string"]:
-        raise macro.location.error("Regex(...) takes one string")
-    pattern = string_value(arguments[0])
-    try:
-        return pattern_term(pattern)
-    except LimitError as error:
-        located = arguments[0].location.error(str(error))
-        raise LimitError(str(located)).wrapping(located) from None
-    except ConstraintError as error:
-        raise arguments[0].location.error(str(error)) from error
-
-
-def _unsupported(macro: Word) -> ConstraintError:
-    remedy = ": use guided.StructuralTag" if macro.text.endswith("TagDispatch") else ""
-    return macro.location.error(f"XGrammar's {macro.text}(...) is not supported{remedy}")
+        return token_of(word)
+    advice = ": a rule is written name ::= ..." if word.kind == "=" else ""
+    raise word.location.error(f"unexpected {word.text!r}{advice}")

@@ -1,21 +1,16 @@
-"""GBNF's lexer, and the values of its strings and character classes.
-
-Its tokens are called *words*, to tell them from a model's.
-"""
+"""GBNF's lexer, and the values of its strings and character classes."""
 
 from __future__ import annotations
 
 import re
 import string
-from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from guided.grammar.rules import Location
+from guided.grammar.words import Places, Word
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.lookalikes import posix_advice
-from guided.util.text import LINE_BREAK
 from guided.util.work import tick
 
 _WORD = re.compile(
@@ -26,7 +21,7 @@ _WORD = re.compile(
     | (?P<class>  \[ [^\]\\]* (?: \\. [^\]\\]* )* \] )
     | (?P<token>  !? < [^>\r\n]* > )
     | (?P<count>  \{ [^{}]* \} )
-    | (?P<mark>   ::= | \(= | [()|*+?,] )
+    | (?P<mark>   ::= | \(= | [()|*+?,=] )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -39,7 +34,6 @@ _STRAY = {
     "!": "'!' goes only before a token, as in !<[1]>",
     "/": "unexpected '/': GBNF has no regexes, and its comments start with '#'",
     ":": "unexpected ':': a rule is written name ::= ...",
-    "=": "unexpected '=': a rule is written name ::= ...",
 }
 _CONTROLS = dict(zip("abefnrtv0", "\a\b\x1b\f\n\r\t\v\0", strict=True))
 # XGrammar reads every hex digit after \x. llama.cpp, whose format this is, reads two.
@@ -50,28 +44,16 @@ _CHARACTER = re.compile(
 _HEX_DIGITS = {"x": 2, "u": 4, "U": 8}
 
 
-class Word(NamedTuple):
-    kind: str  # a group of _WORD; a mark is its own kind
-    text: str
-    location: Location
-
-    def location_at(self, offset: int) -> Location:
-        lines = LINE_BREAK.split(self.text[:offset])
-        column = len(lines[-1]) + (self.location.column if len(lines) == 1 else 1)
-        return Location(self.location.line + len(lines) - 1, column)
-
-
 def split_words(text: str) -> list[Word]:
     """The words of a grammar. One of kind "stray" holds the fault that ended the reading."""
-    line_starts = [0, *(match.end() for match in LINE_BREAK.finditer(text))]
+    places = Places(text)
     words: list[Word] = []
     offset = 0
     while offset < len(text):
         tick()
         match = _WORD.match(text, offset)
         if match is None or match.lastgroup != "gap":
-            line = bisect_right(line_starts, offset)
-            location = Location(line, offset - line_starts[line - 1] + 1)
+            location = places.at(offset)
             if match is None:
                 return [*words, _stray(text[offset], location, words)]
             kind = match[0] if match.lastgroup == "mark" else str(match.lastgroup)

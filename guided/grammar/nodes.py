@@ -36,11 +36,15 @@ class Node:
 
 
 class Terminal(Node):
-    __slots__ = ("term",)
+    """`wins` is for a lazy one that puts others out once a text of `wins` has come."""
 
-    def __init__(self, term: Term) -> None:
+    __slots__ = ("term", "wins")
+
+    def __init__(self, term: Term, wins: Term | None = None) -> None:
         super().__init__()
         self.term = term
+        self.wins = wins
+        self.is_regular = wins is None  # so that it is folded into no other
         if term.nullable:
             self.cost = 0
         elif liveness.is_live(term):
@@ -49,13 +53,14 @@ class Terminal(Node):
 
 
 class Embedded(Node):
-    """A terminal that is another constraint."""
+    """A terminal that is another constraint. `wins` is as in a `Terminal`."""
 
-    __slots__ = ("constraint",)
+    __slots__ = ("constraint", "wins")
 
-    def __init__(self, constraint: Constraint) -> None:
+    def __init__(self, constraint: Constraint, wins: Term | None = None) -> None:
         super().__init__()
         self.constraint = constraint
+        self.wins = wins
         self.is_regular = False
         start = constraint.start()
         self.cost = 0 if start.can_end else _BYTE_COST * min(distance_of(start), _MAX_COST)

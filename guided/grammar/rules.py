@@ -1,14 +1,17 @@
-"""Grammars as both syntaxes describe them: named rules, each an expression over terminals."""
+"""Grammars as all syntaxes describe them: named rules, each an expression over terminals."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from guided import limits
-from guided.constraint import Constraint
-from guided.errors import ConstraintError
-from guided.regex.terms import UNBOUNDED, Term
+from guided.constraint import Constraint, Note
+from guided.errors import ConstraintError, LimitError
+from guided.regex.charset import ALL_CHARS, CharSet
+from guided.regex.terms import EMPTY, UNBOUNDED, Term
 
 SHORT_COUNTS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
@@ -25,6 +28,31 @@ class Location(NamedTuple):
 
     def check_count(self, count: int) -> None:
         limits.check_count(count, str(self), self.line, self.column)
+
+    def note(self, subject: str, message: str) -> Note:
+        return Note(f"line {self.line}, column {self.column}", subject, message)
+
+    @contextmanager
+    def blamed(self, subject: str = "") -> Iterator[None]:
+        """Put this place on the errors of patterns and schemas, which know nothing of it."""
+        try:
+            yield
+        except (ConstraintError, LimitError) as error:
+            located = self.error(f"{subject}: {error}" if subject else str(error))
+            kind = LimitError if isinstance(error, LimitError) else ConstraintError
+            raise kind(str(located)).wrapping(located).wrapping(error) from None
+
+
+def checked_counts(low: str, high: str, location: Location) -> tuple[int, int]:
+    """The bounds of a repeat, from their digits. Either may be left empty."""
+    for digits in filter(None, (low, high)):
+        if not digits.isdigit() or len(digits) > 20 or int(digits) >= UNBOUNDED:
+            raise location.error(f"a count must be below {UNBOUNDED:,}, whole, and not negative")
+    least, most = int(low or 0), int(high) if high else UNBOUNDED
+    if most < least:
+        raise location.error(f"the count {{{low},{high}}} runs backwards")
+    location.check_count(most if high else least)
+    return least, most
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +78,50 @@ class Repetition:
     most: int  # or UNBOUNDED
 
 
+@dataclass(frozen=True, slots=True)
+class Limited:
+    """The body of a rule that has attributes. `laziness.py` says what it is to win."""
+
+    body: Expression
+    location: Location
+    is_lazy: bool = False
+    wins: bool = False
+    max_tokens: int | None = None
+    max_chars: int | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.is_lazy and self.max_tokens is None and self.max_chars is None
+
+
+class Next(NamedTuple):
+    """What may come after a terminal."""
+
+    chars: CharSet = ALL_CHARS
+    may_end: bool = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Looking:
+    """A terminal of Lark's that looks beyond itself, until `lark/neighbours.py` replaces it."""
+
+    # Its texts after a character, or None at the start, by what each asks of the next.
+    variants: Callable[[int | None], Mapping[Next, Term]]
+    tells_apart: frozenset[CharSet]  # among the characters before it
+
+
 # A terminal is a closed term, which may match the empty text, or another constraint.
-Expression: TypeAlias = Term | Constraint | Reference | Concatenation | Alternation | Repetition
+Expression: TypeAlias = (
+    Term | Constraint | Reference | Concatenation | Alternation | Repetition | Limited | Looking
+)
+
+
+def any_of(options: Sequence[Expression]) -> Expression:
+    return options[0] if len(options) == 1 else Alternation(tuple(options))
+
+
+def all_of(parts: Sequence[Expression]) -> Expression:
+    return Concatenation(tuple(parts)) if len(parts) > 1 else parts[0] if parts else EMPTY
 
 
 class Rule(NamedTuple):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState
+from guided.regex.ecma import xgrammar_term
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
 from guided.regex.lexers import before_text
 from guided.regex.liveness import always_finishes_with, is_live
@@ -35,13 +36,16 @@ class Regex(Constraint):
     @metered(COMPILE)
     def __init__(self, pattern: Source) -> None:
         self.pattern = pattern
-        self.term = _term(pattern)
+        self.term = self._read(pattern)
         text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
         self.footprint = 500 + 400 * (len(text) if isinstance(text, str) else 0)
         if not is_live(self.term):
             if isinstance(text, str):
                 raise error_at(text, 0, "the pattern matches no text")
             raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
+
+    def _read(self, pattern: object) -> Term:
+        return _term(pattern)
 
     def content(self) -> object:
         if isinstance(self.pattern, re.Pattern):
@@ -63,6 +67,13 @@ class Regex(Constraint):
         # Terms are interned, so another process has to build its own.
         source = PicklableFsm(self.pattern) if is_interegular(self.pattern) else self.pattern
         return type(self), (source,)
+
+
+class XGrammarRegex(Regex):
+    """The pattern of a structural tag."""
+
+    def _read(self, pattern: object) -> Term:
+        return xgrammar_term(str(pattern))
 
 
 def _term(pattern: object) -> Term:

@@ -101,6 +101,25 @@ def branches(term: Term) -> Iterator[tuple[CharSet, Term]]:
     return zip(known[0], known[1:], strict=True)
 
 
+def first_chars(term: Term) -> CharSet:
+    head, _ = terms.first_factor(term)
+    if isinstance(head, Chars):
+        return head.members
+    return charset.union(*[members for members, _ in branches(term)])
+
+
+def starting_with(term: Term, first: CharSet) -> Term:
+    """The matches of a closed term whose first character is one of `first`."""
+    if not term.nullable and not charset.difference(first_chars(term), first):
+        return term
+    return terms.either(
+        *[
+            terms.sequence(terms.chars(charset.intersection(members, first)), rest)
+            for members, rest in branches(term)
+        ]
+    )
+
+
 def _find_branches(term: Term) -> object:
     """The sets, and then the terms: a pair for each would be more for the collector to trace."""
     classes: dict[Term, list[CharSet]] = {}
@@ -204,7 +223,7 @@ def _derive(term: Term, char: int, history: History) -> Term:
         after = {body: derive(left, char, before) for body, left in before.items()}
         return close(derive(term.inner, char, before), after)
     if isinstance(term, AutomatonState):
-        for members, target in term.transitions:
+        for members, target in term.branches():
             if charset.contains(members, char):
                 return target
     return NOTHING
@@ -313,6 +332,6 @@ def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
         elif isinstance(term, Closed):
             pending += (term.inner, *term.history.values())
         elif isinstance(term, AutomatonState):
-            found.update(members for members, _ in term.transitions)
-            pending += () if first_only else [target for _, target in term.transitions]
+            found.update(members for members, _ in term.branches())
+            pending += () if first_only else term.later_terms()
     return frozenset(found)

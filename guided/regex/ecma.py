@@ -12,7 +12,7 @@ from functools import lru_cache
 from guided import limits
 from guided.regex import charset, escapes
 from guided.regex.anchors import containing
-from guided.regex.charset import ALL_CHARS, CODE_POINTS, CharSet
+from guided.regex.charset import ALL_CHARS, CharSet
 from guided.regex.derivatives import closed
 from guided.regex.escapes import BACKREFERENCE, UNICODE
 from guided.regex.lowering import Lowering
@@ -43,7 +43,6 @@ _SHORTHANDS = {letter: shorthand_class(letter, False) for letter in "dDwW"} | {
     "S": charset.complement(_SPACES),
 }
 _SURROGATE_PAIR = re.compile(r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
-_BRACED_CODE_POINT = re.compile(r"\\[ux]\{([0-9a-fA-F]+)\}")
 _CONTROL = re.compile(r"\\c([A-Za-z])")
 # Browsers read any unknown escape as its letter. These are the letters that mean nothing else
 # in Python, PCRE or Java, so that the browsers' reading is the only one.
@@ -69,10 +68,6 @@ def read_escape(
         return chr(ord(control[1]) % 32), control.end()
     if pair := _SURROGATE_PAIR.match(pattern, start):
         return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), pair.end()
-    if braced := _BRACED_CODE_POINT.match(pattern, start):
-        if int(braced[1], 16) >= CODE_POINTS:
-            raise error_at(pattern, start, "there is no code point above U+10FFFF")
-        return chr(int(braced[1], 16)), braced.end()
     return escapes.read_escape(pattern, start, flags, in_class)
 
 
@@ -83,6 +78,7 @@ def parse_ecma(pattern: str) -> Node:
 
 class _EcmaParser(Parser):
     fixed_width_lookbehinds = False
+    dot = _WITHIN_LINE
 
     def _read_atom(self, char: str) -> Node:
         start = self.offset
@@ -96,7 +92,7 @@ class _EcmaParser(Parser):
             # `^(?i)` means the same in every engine that takes it.
             self._read_global_flags()
         if char == ".":
-            return OneOf(start, ALL_CHARS if self.flags & DOTALL else _WITHIN_LINE)
+            return OneOf(start, ALL_CHARS if self.flags & DOTALL else self.dot)
         if self.flags & MULTILINE:
             return Lookaround(start, OneOf(start, _WITHIN_LINE), behind=char == "^", negate=True)
         return Anchor(start, Place.START if char == "^" else Place.END)
@@ -128,6 +124,18 @@ class _EcmaParser(Parser):
             raise self._error(named.start(1), "a group name must be an identifier, followed by >")
         self.offset = named.end()
         return ":"
+
+
+class _XGrammarParser(_EcmaParser):
+    dot = charset.complement(charset.from_text("\n"))
+
+
+def xgrammar_term(pattern: str, flags: int = DOTALL) -> Term:
+    """The texts that `pattern` matches in full, in ECMA-262 as XGrammar reads it.
+
+    Only ASCII letters have another case, and by default a dot matches a line feed too.
+    """
+    return closed(Lowering(pattern).term(_XGrammarParser(pattern, flags).read_pattern()))
 
 
 @lru_cache(maxsize=1024)

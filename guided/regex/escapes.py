@@ -25,6 +25,7 @@ UNICODE = int(re.UNICODE)
 _CONTROLS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _HEX_LENGTHS = {"x": 2, "u": 4, "U": 8}
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
+_BRACED_DIGITS = re.compile(r"\{([0-9a-fA-F]+)\}")
 _OCTAL_IN_CLASS = re.compile("[0-7]{1,3}")
 # Outside a class, other runs of digits name a group.
 _OCTAL = re.compile("0[0-7]{0,2}|[0-7]{3}")
@@ -114,7 +115,9 @@ def read_class(
 def _read_hex(pattern: str, start: int, length: int) -> tuple[str, int]:
     end = start + 2 + length
     digits = pattern[start + 2 : end]
-    if len(digits) < length or not _HEX_DIGITS.issuperset(digits):
+    if braced := _BRACED_DIGITS.match(pattern, start + 2):
+        digits, end = braced[1], braced.end()
+    elif len(digits) < length or not _HEX_DIGITS.issuperset(digits):
         escape = pattern[start : start + 2]
         raise error_at(pattern, start, f"{escape} needs {length} hexadecimal digits")
     if int(digits, 16) >= CODE_POINTS:

@@ -26,6 +26,7 @@ from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches, character_sets, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
+from guided.regex.quotations import Quotation
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.memo import AUTOMATA
 
@@ -81,6 +82,8 @@ class Text(LexerState):
     def _find_parts(self) -> Sequence[Part]:
         if self.encoding == UTF8 and (others := _after_plain_text(self.term)) is not None:
             return [(PLAIN_TEXT, _text(others, UTF8))]
+        if self.encoding == UTF8 and not self.term.exact:
+            return _up_to_quotation(self.term)
         options = terms.options(self.term)
         if not self.term.exact or sum(not _is_counted_run(each) for each in options) > _MAX_PARTS:
             return ()
@@ -194,6 +197,17 @@ def _after_plain_text(term: Term) -> Term | None:
     return terms.either(*options)
 
 
+def _up_to_quotation(term: Term) -> Sequence[Part]:
+    """A quotation has a scan of its own, so split it from what stands around it."""
+    head, tail = terms.first_factor(term)
+    rest = b"" if tail is EMPTY else _text(tail, UTF8)
+    if isinstance(head, Quotation):
+        return [(head.lexer, rest)]
+    if isinstance(head, Chars) and any(isinstance(each, Quotation) for each in terms.factors(tail)):
+        return [(literal_text(head) or _text(head, UTF8), rest)]
+    return ()
+
+
 def _is_run(term: Term) -> bool:
     if isinstance(term, Repeat):
         return isinstance(term.body, Chars) and (term.most > 1 or _is_run(term.body))
@@ -281,6 +295,9 @@ def text_lexer(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
 ) -> LexerState:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
+    in_json = encoding.closer == ord('"') and encoding.spell is not UTF8.spell
+    if isinstance(term, Quotation) and term.is_whole and (in_json or encoding == UTF8):
+        return cast(LexerState, term.source.lexer(in_json, least, most))
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
         if isinstance(operand, Repeat) and isinstance(operand.body, Chars) and _counts(operand):

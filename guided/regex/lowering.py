@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import cache
 
 from guided import limits
 from guided.regex import charset, terms
-from guided.regex.charset import CharSet
+from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import closed
 from guided.regex.parser import parse
 from guided.regex.syntax import (
@@ -65,6 +66,7 @@ class Lowering:
         self.allowance = _MAX_UNROLLED_NODES + 4 * len(pattern)
         # By node identity: atomic groups ask for the same term many times.
         self.lowered: dict[int, Term] = {}
+        self._rewritten: list[Node] = []  # kept alive, or their identities could be reused
         # By offset, so that the two nodes of a possessive repeat count once.
         self.open_atomics: frozenset[int] = frozenset()
 
@@ -161,15 +163,12 @@ class Lowering:
         )
 
     def _first_of_repeat(self, node: Repeat, then: Term) -> Term:
+        if (node.most is None or node.most - node.least > 1) and length_range(node.body)[0] == 0:
+            # `re` leaves a loop after an empty round, so such a round is as good as none.
+            node = replace(node, body=self._without_empty(node.body, node.offset), least=0)
+            self._rewritten.append(node)
         body = self.term(node.body)
         spare = None if node.most is None else node.most - node.least
-        if (spare is None or spare > 1) and length_range(node.body)[0] == 0:
-            # `re` leaves a loop after an empty round, which a lookahead cannot see.
-            raise error_at(
-                self.pattern,
-                node.offset,
-                "an atomic group or possessive repeat cannot loop over what may be empty",
-            )
         ends_in_one_place = isinstance(node.body, Atomic) or has_fixed_length(node.body)
         if ends_in_one_place:
             required = _repeat(body, node.least, node.least)
@@ -196,6 +195,31 @@ class Lowering:
                 again, stop = self._round(node, _rounds_then(body, 0, left, then), then)
                 optional = either(sequence(again, optional), stop)
         return sequence(required, optional)
+
+    def _without_empty(self, node: Node, offset: int) -> Node:
+        """The other matches of `node` in their order, if the empty one comes after them all."""
+        if length_range(node)[0]:
+            return node
+        match node:
+            case Repeat() if not node.lazy:
+                body = self._without_empty(node.body, offset)
+                return (
+                    replace(node, body=body, least=1) if node.most != 0 else OneOf(offset, NO_CHARS)
+                )
+            case Sequence():
+                options: list[Node] = [
+                    Sequence(offset, [self._without_empty(item, offset), *node.items[number:]])
+                    for number, item in enumerate(node.items, 1)
+                ]
+                return Alternation(offset, options) if options else OneOf(offset, NO_CHARS)
+            case Alternation() if all(length_range(each)[0] for each in node.options[:-1]):
+                last = self._without_empty(node.options[-1], offset)
+                return Alternation(offset, [*node.options[:-1], last])
+        raise error_at(
+            self.pattern,
+            offset,
+            "an atomic group or possessive repeat cannot loop over what would rather be empty",
+        )
 
     def _round(self, node: Repeat, rest: Term, then: Term) -> tuple[Term, Term]:
         """Going round once more, with `rest` to follow; and the condition for stopping instead."""

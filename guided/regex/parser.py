@@ -247,14 +247,12 @@ class Parser:
         for kind in (":", "=", "!", "<=", "<!", ">"):
             if self._take(kind):
                 return kind
-        if self._take("P<"):
+        if self._take("P<") or self._take("<"):
             self._read_group_name()
         elif self._take("P="):
             raise self._error(start, BACKREFERENCE)
         elif self._take("("):
             raise self._error(start, "conditional groups are not supported")
-        elif self._take("<"):
-            raise self._error(start, "unknown kind of group; a named one is (?P<name>...)")
         else:
             self._read_scoped_flags(start)
         return ":"

@@ -1,7 +1,4 @@
-"""Patterns as Rust's `regex` crate reads them, which is how Pydantic checks a string.
-
-The crate has compiled the pattern before it gets here, so it is well formed.
-"""
+"""Patterns as Rust's `regex` crate reads them, as Pydantic and llguidance do."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from guided.regex.anchors import containing
 from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import closed
 from guided.regex.escapes import IGNORECASE, UNICODE
-from guided.regex.lookalikes import POSIX_CLASSES
+from guided.regex.lookalikes import POSIX_CLASSES, posix_advice
 from guided.regex.lowering import Lowering
 from guided.regex.parser import DOTALL, MULTILINE, Parser
 from guided.regex.syntax import Anchor, Lookaround, Node, OneOf, Place, Repeat, Sequence
@@ -30,11 +27,11 @@ _FLAGS = {"i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": _VERBOSE, "u": UNIC
 # Python folds these with `i`, and Rust with nothing.
 _TURKISH = charset.from_text("\u0130\u0131")
 _FLAG_GROUP = re.compile(r"\(\?([A-Za-z]*)-?([A-Za-z]*)([:)])")
-_NAMED_GROUP = re.compile(r"\(\?P?<[^>]*>")
+_NAMED_GROUP = re.compile(r"\(\?P?<(?![=!])[^>]*>")
 _COUNTS = re.compile(r"\{\s*(\d+)\s*(,?)\s*(\d*)\s*\}")
-_BRACED_CODE_POINT = re.compile(r"\\[xuU]\{([0-9a-fA-F]+)\}")
 _POSIX = re.compile(rf"\[:(\^?)({'|'.join(POSIX_CLASSES)}):\]")
 _BOUNDARY = re.compile(r"\\(b\{(?:start|end)(?:-half)?\}|[bB<>])")
+_BEYOND_ASCII = CharSet((0x80, charset.CODE_POINTS))
 _OPERATORS = ("&&", "--", "~~")
 
 
@@ -47,6 +44,13 @@ def rust_search_term(pattern: str) -> Term:
     return term
 
 
+def rust_term(pattern: str) -> Term:
+    """The closed term for the texts that `pattern` matches in full."""
+    parser = _RustParser(pattern, UNICODE)
+    parser.is_terminal = True
+    return closed(Lowering(pattern).term(parser.read_pattern()))
+
+
 @cache
 def _word_chars() -> CharSet:
     """Unicode's own `\\w`, which unlike Python's has the marks and lacks such numbers as `²`."""
@@ -57,6 +61,7 @@ def _word_chars() -> CharSet:
 
 class _RustParser(Parser):
     has_boundary = False
+    is_terminal = False  # of a grammar
     _class_depth = 0
     _has_table = False  # whether the current atom draws on Unicode's tables
 
@@ -72,11 +77,13 @@ class _RustParser(Parser):
 
     def _read_group_opening(self) -> str:
         if flags := _FLAG_GROUP.match(self.pattern, self.offset):
-            if "R" in flags[1] or "u" in flags[2]:
-                raise self._error(self.offset, "the flags R and -u are not supported")
+            if unknown := set(flags[1] + flags[2]).difference(_FLAGS):
+                raise self._error(self.offset, f"the flag {min(unknown)} is not supported")
             added, removed = (sum(_FLAGS.get(each, 0) for each in flags[n]) for n in (1, 2))
             self.flags = (self.flags | added) & ~removed
         opening = flags or _NAMED_GROUP.match(self.pattern, self.offset)
+        if not opening and self.pattern.startswith("(?", self.offset):
+            raise self._error(self.offset, "Rust's syntax has no such group, and no lookarounds")
         self.offset = opening.end() if opening else self.offset + 1
         return ":"
 
@@ -84,8 +91,11 @@ class _RustParser(Parser):
         if not (counts := _COUNTS.match(self.pattern, self.offset)):
             return super()._read_counts(char)
         least = self._count(counts[1])
+        most = self._count(counts[3]) if counts[3] else None if counts[2] else least
+        if most is not None and most < least:
+            raise self._error(self.offset, "this repeat's minimum is above its maximum")
         self.offset = counts.end()
-        return least, self._count(counts[3]) if counts[3] else None if counts[2] else least
+        return least, most
 
     def _repeated(self, body: Node, offset: int, least: int, most: int | None) -> Node:
         """Nothing is possessive: `a++` repeats `a+`."""
@@ -110,10 +120,14 @@ class _RustParser(Parser):
             chars = self._read_class() if char == "[" else self._as_set(self._read_member())
             # The crate's Unicode may be newer than Python's, and know more letters and digits.
             unsure = property_class("Cn") if self._has_table else NO_CHARS
+            if not self.flags & UNICODE:  # Without it, all else stands for bytes.
+                unsure = _BEYOND_ASCII
             node = OneOf(start, charset.difference(chars, unsure))
         return Sequence(start, [node]) if isinstance(node, Anchor) else node  # it may be repeated
 
     def _boundary(self, start: int, kind: str) -> Node:
+        if self.is_terminal:
+            raise self._error(start, "a terminal cannot have a word boundary in this syntax")
         self.has_boundary = True
         if kind in "bB":
             place = Place.WORD_BOUNDARY if kind == "b" else Place.NOT_WORD_BOUNDARY
@@ -128,6 +142,12 @@ class _RustParser(Parser):
             self.offset = posix.end()
             chars = self._folded(escapes.read_class(f"[{POSIX_CLASSES[posix[2]]}]", 0, 0)[0])
             return charset.complement(chars) if posix[1] else chars
+        if (
+            self.is_terminal
+            and not self._class_depth
+            and posix_advice(self.pattern[self.offset : self.offset + 24])
+        ):
+            raise self._error(self.offset, "a POSIX class stands within brackets: [[:digit:]]")
         self.offset += 1
         self._class_depth += 1
         negated = self._next() == "^" and self._take("^")
@@ -148,36 +168,41 @@ class _RustParser(Parser):
 
     def _read_union(self) -> CharSet:
         sets = []
-        while (char := self._next()) != "]" and not self._at_operator():
+        while (char := self._next()) != "]" and not self._at(*_OPERATORS):
             member = self._read_class() if char == "[" else self._read_member()
-            is_range = self._next() == "-" and self.pattern[self.offset + 1] not in "-]"
+            is_range = self._next() == "-" and not self._at("--", "-]")
             if isinstance(member, str) and is_range:
                 self.offset += 1
                 self._next()
-                member = self._folded(CharSet((ord(member), ord(str(self._read_member())) + 1)))
+                start, last = self.offset, self._read_member()
+                if not isinstance(last, str) or last < member:
+                    raise self._error(start, "a range must end in one character, and run forwards")
+                member = self._folded(CharSet((ord(member), ord(last) + 1)))
             sets.append(self._as_set(member))
         return charset.union(*sets)
 
-    def _at_operator(self) -> bool:
-        return self.pattern.startswith(_OPERATORS, self.offset)
+    def _at(self, *texts: str) -> bool:
+        return self.pattern.startswith(texts, self.offset)
 
     def _next(self) -> str:
         """Under the flag `x`, white space counts for nothing within a class too."""
-        return self._peek() if self.flags & _VERBOSE else self.pattern[self.offset]
+        char = (
+            self._peek() if self.flags & _VERBOSE else self.pattern[self.offset : self.offset + 1]
+        )
+        if not char:
+            raise self._error(self.offset, "a character class is never closed")
+        return char
 
     def _read_member(self) -> str | CharSet:
         pattern, start = self.pattern, self.offset
         if pattern[start] != "\\":
             self.offset += 1
             return pattern[start]
-        if braced := _BRACED_CODE_POINT.match(pattern, start):
-            self.offset = braced.end()
-            return chr(int(braced[1], 16))
-        letter = pattern[start + 1]
-        self._has_table |= letter in "dDwWpP"
+        letter = pattern[start + 1 : start + 2]
         member, self.offset = escapes.read_escape(pattern, start, 0, in_class=True)
-        if isinstance(member, str):
+        if isinstance(member, str) or not self.flags & UNICODE:
             return member
+        self._has_table |= letter in "dDwWpP"
         if letter in "pP":
             member = self._folded(member if letter == "p" else charset.complement(member))
         elif letter in "dD":

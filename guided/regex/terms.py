@@ -203,6 +203,13 @@ class AutomatonState(Term):
         self.transitions: tuple[tuple[CharSet, Term], ...] = ()
         self.exact = False
 
+    def branches(self) -> SequenceOf[tuple[CharSet, Term]]:
+        return self.transitions
+
+    def later_terms(self) -> SequenceOf[Term]:
+        """Terms that between them test for all the characters after the first."""
+        return [target for _, target in self.transitions]
+
 
 NOTHING = Term(UNBOUNDED, 0, False)
 NOTHING.exact = False

@@ -21,8 +21,8 @@ class StructuralTag(Composite):
     """Text and tool calls, as a structural tag lays them out.
 
     `tag` is a dict, JSON text or a Pydantic object: `{"type": "structural_tag", "format": ...}`,
-    the format by itself, or the older form with `structures` and `triggers`. What another engine
-    may enforce but this one cannot raises `UnsupportedTagError`. `undeclared_keys` and
+    the format by itself, or the older form with `structures` and `triggers`. An unknown
+    format, style or field raises `UnsupportedTagError`. `undeclared_keys` and
     `property_order` apply to each schema in it, as in `JsonSchema`.
     """
 

@@ -16,7 +16,7 @@ _REQUIRED: Any = object()
 
 
 class UnsupportedTagError(ConstraintError):
-    """A structural tag has a format, style or field that another engine may be able to enforce."""
+    """A structural tag has a format, style or field that guided does not know."""
 
 
 @dataclass(frozen=True, slots=True)

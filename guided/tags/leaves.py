@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable
+from dataclasses import asdict
 
+from guided import limits
 from guided.constraint import Constraint, Note
 from guided.fsm.language import END, ParserState
-from guided.grammar.constraint import Grammar, Syntax
-from guided.regex.constraint import Regex
-from guided.schema.constraint import JsonSchema
+from guided.grammar.constraint import Grammar, ServedGrammar
+from guided.regex.constraint import XGrammarRegex
+from guided.schema.arguments.constraint import Arguments
+from guided.schema.arguments.styles import STYLES
 from guided.schema.pointers import pointer
 from guided.schema.read.keywords import KeyOptions
-from guided.schema.xml.constraint import NoObjects, XmlParameters
 from guided.tags.fields import Field, Members
+from guided.tags.triggers import watched
+from guided.util.snapshots import canonical
 
-_STYLES = {"json": JsonSchema, "qwen_xml": XmlParameters}
 # Far longer runs of white space are slow to check, and of no use to a model.
 _MOST_BLANKS = 1024
-_SYNTAXES: dict[str, Syntax] = {"ebnf": "gbnf", "lark": "lark"}
 
 
 class Located(Constraint):
@@ -50,61 +51,69 @@ class Located(Constraint):
         return self.inner.always_finishes_with(single_bytes)
 
 
-def read_json_schema(members: Members, options: KeyOptions) -> Constraint:
-    style = members.take("style", "json")
-    if style.text() not in _STYLES:
-        raise style.unsupported(
-            f"the style {style.shown()} is not supported, only {' and '.join(_STYLES)}"
-        )
-    excludes = members.take("excludes", ())
-    if excludes.items():
-        raise excludes.unsupported("'excludes' is not supported within a schema's strings")
-    is_any_order = members.take("any_order", False).flag()
-    return schema_constraint(
-        members.take("json_schema"),
-        replace(options, property_order="any") if is_any_order else options,
-        style.text(),
-        members.take("max_whitespace_cnt", None).limit(),
-    )
+class Leaves:
+    """Reads those of one tag."""
 
+    def __init__(self, options: KeyOptions) -> None:
+        self._options = options
+        self._known: dict[Hashable, Constraint] = {}  # Harmony has each tool three times.
 
-def read_qwen_xml_parameter(members: Members, options: KeyOptions) -> Constraint:
-    return schema_constraint(members.take("json_schema"), options, "qwen_xml")
-
-
-def schema_constraint(
-    schema: Field, options: KeyOptions, style: str = "json", most_blanks: int | None = None
-) -> Constraint:
-    gap = None if most_blanks is None else rf"[ \t\n\r]{{0,{min(most_blanks, _MOST_BLANKS)}}}"
-    with schema.blamed():
-        try:
-            constraint = _STYLES[style](
-                schema.value,
-                whitespace=gap,
-                undeclared_keys=options.undeclared_keys,
-                property_order=options.property_order,
+    def json_schema(self, members: Members) -> Constraint:
+        style = members.take("style", "json")
+        if style.text() not in ("json", *STYLES):
+            raise style.unsupported(
+                f"the style {style.shown()} is not supported, only json, {', '.join(STYLES)}"
             )
-            return Located(constraint, schema)
-        except NoObjects:
-            pass
-    raise schema.unsupported(f"the style {style!r} is supported only for the schema of an object")
-
-
-def read_regex(members: Members) -> Constraint:
-    field = members.take("pattern")
-    pattern = field.text()
-    with field.blamed():
-        Regex(pattern)  # as it is written, so that an error has the right offset
-        return Regex("(?s)" + pattern)  # in this format a dot matches a line feed too
-
-
-def read_grammar(members: Members) -> Constraint:
-    syntax = members.take("syntax", "ebnf")
-    if syntax.text() not in _SYNTAXES:
-        raise syntax.unsupported(
-            f"the syntax {syntax.shown()} is not supported, only {' and '.join(_SYNTAXES)}"
+        excludes = members.take("excludes", ())
+        return self.arguments(
+            members.take("json_schema"),
+            style.text(),
+            members.take("any_order", False).flag(),
+            members.take("max_whitespace_cnt", None).limit(),
+            tuple(watched(excludes.texts(), excludes)),
         )
-    field = members.take("grammar")
-    text = field.text()
-    with field.blamed():
-        return Located(Grammar(text, _SYNTAXES[syntax.text()]), field)
+
+    def qwen_xml_parameter(self, members: Members) -> Constraint:
+        return self.arguments(members.take("json_schema"), "qwen_xml")
+
+    def arguments(
+        self,
+        schema: Field,
+        style: str = "json",
+        is_any_order: bool = False,
+        most_blanks: int | None = None,
+        excludes: tuple[str, ...] = (),
+    ) -> Constraint:
+        gap = None if most_blanks is None else rf"[ \t\n\r]{{0,{min(most_blanks, _MOST_BLANKS)}}}"
+        content = canonical(schema.value, limits.current.source_size) or id(schema.value)
+        key = (content, style, is_any_order, gap, excludes)
+        if key not in self._known:
+            with schema.blamed():
+                self._known[key] = Arguments(
+                    {} if schema.value is None else schema.value,  # SGLang's, for no parameters
+                    style,
+                    excludes,
+                    whitespace=gap,
+                    undeclared_keys=self._options.undeclared_keys,
+                    property_order="any" if is_any_order else self._options.property_order,
+                )
+        return Located(self._known[key], schema)
+
+    def grammar(self, members: Members) -> Constraint:
+        syntax = members.take("syntax", "ebnf")
+        if syntax.text() not in ("ebnf", "lark"):
+            problem = f"the syntax {syntax.shown()} is not supported, only ebnf and lark"
+            raise syntax.unsupported(problem)
+        field = members.take("grammar")
+        text = field.text()
+        with field.blamed():
+            if syntax.text() == "ebnf":
+                return Located(Grammar(text, "gbnf"), field)
+            return Located(ServedGrammar(text, **asdict(self._options)), field)
+
+    def regex(self, members: Members) -> Constraint:
+        field = members.take("pattern")
+        if (pattern := field.text()) not in self._known:
+            with field.blamed():
+                self._known[pattern] = XGrammarRegex(pattern)
+        return self._known[pattern]

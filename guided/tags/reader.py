@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from guided import limits
 from guided.composition import FreeText, Repeat, Token
+from guided.composition.caps import with_cap
 from guided.composition.repeat import Deferred
-from guided.composition.text import ShortFreeText
+from guided.composition.text import ShortFreeText, up_to_special_token
 from guided.constraint import Choice, Composite, Constraint, Either, Sequence
 from guided.schema.read.keywords import KeyOptions
 from guided.tags import leaves
@@ -48,7 +49,7 @@ def read_structural_tag(document: object, options: KeyOptions) -> Constraint:
 
 class _Reader:
     def __init__(self, options: KeyOptions) -> None:
-        self._options = options
+        self._leaves = leaves.Leaves(options)
         self._formats = 0  # counted, since a dict may use one part many times over
 
     def read(self, field: Field, scope: Scope) -> Constraint:
@@ -56,8 +57,8 @@ class _Reader:
         kind = members.take("type")
         if kind.text() in _LEAVES:
             constraint = _LEAVES[kind.text()](members)
-        elif kind.text() in _SCHEMAS:
-            constraint = _SCHEMAS[kind.text()](members, self._options)
+        elif kind.text() in _WITH_SOURCES:
+            constraint = _WITH_SOURCES[kind.text()](self._leaves, members)
         elif kind.text() in _FORMATS:
             constraint = _FORMATS[kind.text()](self, members, scope)
         else:
@@ -110,14 +111,13 @@ class _Reader:
         return self._repeat(members, scope, least, None if most == -1 else most)
 
     def any_text(self, members: Members, scope: Scope) -> Constraint:
-        budget = members.take("max_tokens", None)
-        if budget.limit() is not None:
-            raise budget.unsupported("'max_tokens' is supported in any_tokens, but not in any_text")
+        max_tokens = members.take("max_tokens", None).limit()
         avoided = watched([*members.take("excludes", ()).texts(), *scope.end_texts], members.field)
         most = members.take("max_chars", None).limit()
         if most is None:
-            return FreeText(avoided)
-        return ShortFreeText(avoided, most) if most else Choice([""])
+            free = Sequence(Repeat(up_to_special_token(avoided)), FreeText(avoided))
+            return with_cap(free, max_tokens)
+        return with_cap(ShortFreeText(avoided, most), max_tokens) if most else Choice([""])
 
     def exclude_token(self, members: Members, scope: Scope) -> Constraint:
         return Token(*members.take("exclude_tokens", ()).tokens(), *scope.end_tokens, negate=True)
@@ -178,18 +178,16 @@ class _Reader:
     def dispatch(self, members: Members, scope: Scope) -> Constraint:
         groups: dict[str, list[Tag]] = {}
         for pattern, content in self._rules(members, scope):
-            if (text := pattern.text(may_be_empty=False)) in groups:
-                raise pattern.unsupported(f"{pattern.shown()} has more than one rule")
-            groups[text] = [Tag(text, content, pattern)]
+            text = pattern.text(may_be_empty=False)
+            groups.setdefault(text, []).append(Tag(text, content, pattern))
         excludes = members.take("excludes", ()).texts()
         return _looped(members, by_text(groups, excludes, members.field))
 
     def token_dispatch(self, members: Members, scope: Scope) -> Constraint:
         groups: dict[int | str, list[Tag]] = {}
         for pattern, content in self._rules(members, scope):
-            if (token := pattern.token()) in groups:
-                raise pattern.unsupported(f"{pattern.shown()} has more than one rule")
-            groups[token] = [Tag(Token(token), content, pattern)]
+            token = pattern.token()
+            groups.setdefault(token, []).append(Tag(Token(token), content, pattern))
         excludes = members.take("exclude_tokens", ()).tokens()
         return _looped(members, by_token(groups, excludes, members.field))
 
@@ -207,10 +205,11 @@ class _Reader:
         for field in members.take("structures").items(may_be_empty=False):
             inner, _ = self._enter(field, Scope())
             begin, end = inner.take("begin").text(), inner.take("end").text()
-            content = leaves.schema_constraint(inner.take("schema"), self._options)
+            content = self._leaves.arguments(inner.take("schema"))
             tags.append(Tag(begin, Deferred(Sequence(content, literal(end))), field))
             inner.finish()
-        return by_text(_group_by_text(members.take("triggers"), tags), [], members.field).repeated()
+        groups = _group_by_text(members.take("triggers"), tags)
+        return _counted(members, tags, lambda: by_text(groups, [], members.field))
 
 
 def _const_string(members: Members) -> Constraint:
@@ -254,15 +253,12 @@ def _group_by_token(triggers: Field, tags: list[Tag]) -> dict[int | str, list[Ta
         if not isinstance(tag.begin, Token):
             raise tag.field.fault("'begin' must be a token format here; see triggered_tags")
         (token,) = tag.begin.tokens
-        if token in groups:
-            groups[token].append(tag)
-        elif all(type(trigger) is type(token) for trigger in groups):
+        # Only a vocabulary could tell whether an id and a name are the same token.
+        if token not in groups and all(
+            type(each.value) is type(token) for each in triggers.items()
+        ):
             raise tag.field.fault(f"'begin' is {token!r}, which is not a trigger")
-        else:  # only a vocabulary could tell whether an id and a name are the same token
-            raise tag.field.unsupported("'begin' and its trigger must both be ids, or both names")
-    for trigger in triggers.items():
-        if not groups[trigger.token()]:
-            raise trigger.unsupported(f"no tag begins with {trigger.shown()}")
+        groups.setdefault(token, []).append(tag)
     return groups
 
 
@@ -285,13 +281,13 @@ def _looped(members: Members, free: Interrupted) -> Constraint:
 
 _LEAVES: dict[str, Callable[[Members], Constraint]] = {
     "const_string": _const_string,
-    "grammar": leaves.read_grammar,
-    "regex": leaves.read_regex,
     "token": _token,
 }
-_SCHEMAS: dict[str, Callable[[Members, KeyOptions], Constraint]] = {
-    "json_schema": leaves.read_json_schema,
-    "qwen_xml_parameter": leaves.read_qwen_xml_parameter,
+_WITH_SOURCES: dict[str, Callable[[leaves.Leaves, Members], Constraint]] = {
+    "grammar": leaves.Leaves.grammar,
+    "regex": leaves.Leaves.regex,
+    "json_schema": leaves.Leaves.json_schema,
+    "qwen_xml_parameter": leaves.Leaves.qwen_xml_parameter,
 }
 _FORMATS: dict[str, Callable[[_Reader, Members, Scope], Constraint]] = {
     "any_text": _Reader.any_text,

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from guided.composition import FreeText, Marker, Repeat, Token
-from guided.composition.text import FreeTextBefore, name_spans
+from guided.composition import FreeText, Repeat, Token
+from guided.composition.text import (
+    FreeTextBefore,
+    check_watched,
+    name_spans,
+    shared_marker,
+    up_to_special_token,
+)
 from guided.composition.tokens import TokenIfAny
 from guided.constraint import Constraint, Either, Sequence
 from guided.tags.fields import Field
-
-# Text that overlaps itself makes the automaton that watches for it slow to build.
-MAX_WATCHED_LENGTH = 256
-MAX_WATCHED_CHARACTERS = 4096
 
 
 class Tag(NamedTuple):
@@ -28,50 +30,41 @@ class Tag(NamedTuple):
 
 
 class Interrupted(NamedTuple):
-    """Free output that leads into one tag, and free output that leads into none."""
+    """Free output that leads into one tag, and free output that leads into none.
 
+    Any number of `stretch`es, each of which ends in a whole token, may come before either.
+    """
+
+    stretch: Constraint
     into_tag: Constraint
-    to_the_end: Constraint
+    to_the_end: Constraint | str
 
     def once(self) -> Constraint:
-        return Either(self.to_the_end, self.into_tag)
+        return Sequence(Repeat(self.stretch), Either(self.to_the_end, self.into_tag))
 
     def repeated(self) -> Constraint:
-        return Sequence(Repeat(self.into_tag), self.to_the_end)
+        return Sequence(Repeat(Either(self.stretch, self.into_tag)), self.to_the_end)
 
 
 def literal(text: str | Token) -> Constraint | str:
     """A tag spells special tokens as text, so each of its strings is a marker."""
-    return Marker(text) if isinstance(text, str) and text else text
+    return shared_marker(text) if isinstance(text, str) and text else text
 
 
 def watched(texts: list[str], field: Field) -> list[str]:
-    """The distinct `texts`, if free text can be kept clear of them all."""
-    distinct = list(dict.fromkeys(texts))
-    lengths = [0, *map(len, distinct)]
-    if max(lengths) > MAX_WATCHED_LENGTH or sum(lengths) > MAX_WATCHED_CHARACTERS:
-        raise field.too_large(
-            "the triggers, excludes and ends that free text must avoid may have at most "
-            f"{MAX_WATCHED_LENGTH} characters each, and {MAX_WATCHED_CHARACTERS:,} in all"
-        )
-    return distinct
+    with field.blamed():
+        return check_watched(texts)
 
 
 def by_text(tags: Mapping[str, list[Tag]], excludes: list[str], field: Field) -> Interrupted:
     """`tags` are listed by their trigger, with which each `begin` starts."""
     avoided = watched([*tags, *excludes], field)
-    for trigger in tags:
-        for other in [*(each for each in tags if each != trigger), *excludes]:
-            if other in trigger:
-                raise field.unsupported(
-                    f"the trigger {trigger!r} holds {other!r}, which free text stops at first"
-                )
     with field.blamed():
         options = [
             Sequence(FreeTextBefore(avoided, trigger), _triggered(trigger, group))
             for trigger, group in tags.items()
         ]
-        return Interrupted(Either(*options), FreeText(avoided))
+        return Interrupted(up_to_special_token(avoided), Either(*options), FreeText(avoided))
 
 
 def _triggered(trigger: str, tags: list[Tag]) -> Constraint:
@@ -86,7 +79,7 @@ def _triggered(trigger: str, tags: list[Tag]) -> Constraint:
             if start < cut < stop and _may_be_a_name(name := begin[start:stop]):
                 before, after = literal(begin[:start]), literal(begin[stop:])
                 across.append(Sequence(before, TokenIfAny(name), after, tag.rest))
-    return Either(Sequence(Marker(trigger), Either(*rests)), *across)
+    return Either(Sequence(shared_marker(trigger), Either(*rests)), *across)
 
 
 def _may_be_a_name(text: str) -> bool:
@@ -97,13 +90,10 @@ def by_token(
     tags: Mapping[int | str, list[Tag]], excludes: list[int | str], field: Field
 ) -> Interrupted:
     """`tags` are listed by their trigger, which is their `begin`."""
-    for token in excludes:
-        if token in tags:
-            raise field.unsupported(f"the token {token!r} is a trigger, and is also excluded")
     with field.blamed():
-        free = Repeat(Token(*tags, *excludes, negate=True))
         options = [
             Sequence(Token(trigger), Either(*(tag.rest for tag in group)))
             for trigger, group in tags.items()
+            if group
         ]
-        return Interrupted(Sequence(free, Either(*options)), free)
+        return Interrupted(Token(*tags, *excludes, negate=True), Either(*options), "")

@@ -8,12 +8,15 @@ import pytest
 
 import guided
 from driving import accepts, llama3, masks_accept
+from guided.grammar.constraint import ServedGrammar
 
 KINDS = {
     "json_schema": partial(guided.JsonSchema, undeclared_keys=True),
     "regex": guided.Regex,
     "choice": guided.Choice,
     "lark": partial(guided.Grammar, syntax="lark"),
+    "llguidance": partial(guided.Grammar, syntax="llguidance"),
+    "structural_tag": guided.StructuralTag,
     "gbnf": partial(guided.Grammar, syntax="gbnf"),
 }
 
@@ -34,10 +37,20 @@ def test_defaults(case):
     check(guided.JsonSchema(case["constraint"]), case)
 
 
-def check(constraint, case):
+@pytest.mark.parametrize("case", cases("dialects.jsonl"))
+def test_dialects(case):
+    makers = [KINDS[case["kind"]]]
+    if case["kind"] in ("lark", "llguidance", "gbnf"):
+        makers += [guided.Grammar, ServedGrammar]
+    for make in makers:
+        # Its tokens are given by their ids in Llama 3.
+        check(make(case["constraint"]), case, only_llama="<[" in case["constraint"])
+
+
+def check(constraint, case, only_llama=False):
     encoding, vocabulary = llama3()
     index = guided.compile(constraint, vocabulary)
     for text in case["accept"] + case["reject"]:
         expected = text in case["accept"]
-        assert accepts(constraint, text) == expected, text
+        assert only_llama or accepts(constraint, text) == expected, text
         assert masks_accept(index, vocabulary, encoding.encode(text)) == expected, text

@@ -60,11 +60,11 @@ def compare(source, longest=4, refusals=()):
         # Lark cannot build a tree for such as `a? a?`, so it has no verdict.
         assume("Rules defined twice" not in str(error))
         with pytest.raises(guided.ConstraintError, match="may be empty"):
-            guided.Grammar(source)
+            guided.Grammar(source, "lark")
         return
     theirs = {text for text in texts(longest) if parses(parser, text)}
     try:
-        grammar = guided.Grammar(source)
+        grammar = guided.Grammar(source, "lark")
     except guided.ConstraintError as error:
         assume(not any(refusal in str(error) for refusal in refusals))
         assert "matches nothing" in str(error)
@@ -101,7 +101,7 @@ QUANTIFIERS = ["({})*", "({})+", "({})?", "({})*?", "({})+?", "({})??", "({}){{1
 LOOKS = ["(?=a)", "(?!b)", "(?!ab)", "(?<!a)", "(?<=b)", r"\b", "$"]
 regexes = expressions(CHARACTERS, QUANTIFIERS, "", 5)
 looking_regexes = expressions([*CHARACTERS, *CHARACTERS, *LOOKS], QUANTIFIERS, "", 4)
-EMPTY_LOOP = "cannot loop over what may be empty"
+EMPTY_LOOP = "cannot loop over what would rather be empty"
 
 
 @SEEDED
@@ -116,20 +116,23 @@ def test_rules(start, first, second, terminal, ignored):
 def test_a_terminal_is_what_re_match_takes_whole(head, tail):
     pattern = re.compile(f"{head}[ab]{tail}")
     try:
-        grammar = guided.Grammar(f"start: /{pattern.pattern}/")
+        grammar = guided.Grammar(f"start: /{pattern.pattern}/", "lark")
     except guided.ConstraintError as error:
         assert EMPTY_LOOP in str(error)
         return
     whole = {text for text in texts(5) if (match := pattern.match(text)) and match[0] == text}
     assert our_texts(grammar, 5) == whole
-    assert grammar.notes == ()
+    has_more = any(pattern.fullmatch(text) for text in set(texts(5)) - whole)
+    is_lazy = re.search(r"[*+?]\?", pattern.pattern)
+    assert all("hides" in note.message for note in grammar.notes)
+    assert grammar.notes or is_lazy or not has_more
 
 
 @SEEDED
 @given(looking_regexes, looking_regexes, ignores)
 def test_lookarounds_let_nothing_through_that_lark_rejects(head, tail, ignored):
     source = f"start: /./? /{head}[ab]{tail}/ /[ab ]+/?\n{ignored}"
-    compare(source, refusals=[EMPTY_LOOP, "depends on the text"])
+    compare(source, refusals=[EMPTY_LOOP, "depends on more than one character"])
 
 
 @SEEDED

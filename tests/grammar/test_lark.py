@@ -119,9 +119,10 @@ def lark_accepts(parser, text):
 @pytest.mark.parametrize("name", LANGUAGES)
 def test_language(name):
     source, good, bad = LANGUAGES[name]
-    grammar = guided.Grammar(source)
+    grammar = guided.Grammar(source, "lark")
     parser = lark.Lark(source, lexer="dynamic_complete")
-    assert (grammar.syntax, grammar.notes) == ("lark", ())
+    assert guided.Grammar(source).syntax == "lark"
+    assert all("hides" in note.message for note in grammar.notes)
     for text in good + bad:
         assert lark_accepts(parser, text) == accepts(grammar, text) == (text in good), text
     rng, vocabulary = random.Random(0), small_vocabulary()
@@ -153,8 +154,8 @@ FAULTS = [
     ('start: "' + "\\" * 200, 1, 8, "string is never closed"),
     ("start: /" + "\\" * 200, 1, 8, "regex is never closed"),
     ("start: 'a'", 1, 8, "double quotes"),
-    ("start: <|end|>", 1, 8, "guided.Token"),
-    ("start: %json {}", 1, 8, "guided.JsonSchema"),
+    ("start: <|end|>", 1, 8, 'syntax="llguidance"'),
+    ("start: %json {}", 1, 8, 'syntax="llguidance"'),
     ('%llguidance {}\nstart: "a"', 1, 1, "no directive %llguidance"),
     ('start: ""', 1, 8, "empty terminals are not allowed"),
     (r'start: "\xZZ"', 1, 8, "malformed escape"),
@@ -171,9 +172,11 @@ FAULTS = [
     ('start: A\nA: "a" A?', 2, 8, "uses itself"),
     ('start: A\nA: x\nx: "a"', 2, 4, "cannot use the rule 'x'"),
     ('start: A\nA: "a" -> x', 2, 11, "cannot have an alias"),
-    (r"start: /if\b/ /[a-z]+/", 1, 8, "depends on the text after it"),
-    ('start: "a" /(?<!a)b/', 1, 12, "depends on the text before it"),
-    ("start: /(a?b?)*c/", 1, 8, "cannot loop over what may be empty"),
+    (r"start: /if\b/ /[a-z]+/", 1, 1, "matches nothing"),
+    ('start: "a" /(?<!a)b/', 1, 1, "matches nothing"),
+    ('start: /a(?=bc)/ "bc"', 1, 8, "more than one character after it"),
+    ('start: "ab" /(?<=ab)c/', 1, 13, "more than one character before it"),
+    ("start: /(|a)*c/", 1, 8, "cannot loop over what would rather be empty"),
     ('start: t{"a", "b"}\nt{x}: x', 1, 8, "takes 1 argument, not 2"),
     ("start: t\nt{x, y}: x y", 1, 8, "takes 2 arguments, not 0"),
     ('start: t{"a"}\nt: "a"', 1, 8, "'t' is not a template"),
@@ -194,11 +197,37 @@ def test_faults_are_named_and_placed(source, line, column, cause):
     assert cause in str(caught.value)
 
 
-def test_a_lookahead_past_the_end_is_narrowed_with_a_note():
-    grammar = guided.Grammar('start: NAME "!"?\nNAME: /(?!if)[a-z]+/')
+LOOKING = {
+    "a boundary after": (r'start: /go\b/ " "? /[a-z!]+/', ["go on", "go!"], ["goon"]),
+    "boundaries around": (
+        'start: NAME IF NAME\nIF: /\\bif\\b/\nNAME: /[a-z]+/\n%ignore " "',
+        ["a if b"],
+        ["aif b", "a ifb"],
+    ),
+    "across rules and repeats": (
+        'start: x+ "."\nx: /a(?!b)/ y | "b"\ny: "c"?',
+        ["acb.", "baa."],
+        ["ab.", "aab."],
+    ),
+    "at the end": ('start: /a$/ "b"? | "c" /^d/? "e"', ["a", "ce"], ["ab", "cde"]),
+    "a reserved word": ('start: NAME "!"?\nNAME: /(?!if)[a-z]+/', ["it", "i", "i!"], ["if"]),
+    "a loop over optional parts": ("start: /(a?b?)*c/", ["c", "abbac"], ["ab"]),
+}
+
+
+@pytest.mark.parametrize("name", LOOKING)
+def test_a_terminal_sees_the_characters_beside_it(name):
+    source, good, bad = LOOKING[name]
+    grammar, parser = guided.Grammar(source, "lark"), lark.Lark(source, lexer="dynamic_complete")
+    for text in good + bad:
+        assert lark_accepts(parser, text) == accepts(grammar, text) == (text in good), text
+
+
+def test_a_longer_lookahead_is_narrowed_with_a_note():
+    grammar = guided.Grammar("start: A /[a-z]+/\nA: /!(?!if)/")
     (note,) = grammar.notes
-    assert (note.pointer, note.keyword) == ("line 2, column 1", "NAME")
-    assert [accepts(grammar, text) for text in ("it", "if", "i")] == [True, False, False]
+    assert (note.pointer, note.keyword) == ("line 2, column 1", "A")
+    assert [accepts(grammar, text) for text in ("!at", "!if", "!it")] == [True, False, False]
 
 
 def test_a_gap_that_one_character_cannot_end_is_narrowed_with_a_note():

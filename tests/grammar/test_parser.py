@@ -170,7 +170,7 @@ def test_ambiguity_is_polynomial_and_fails_only_the_sequence_past_the_limit(monk
 
 def test_eviction_changes_no_mask():
     grammar = guided.Grammar('root ::= "[" (root ("," root)*)? "]" | [0-9]+ | root "a"')
-    grammar._alone.account.limit = 3000
+    grammar._parsed._alone.account.limit = 3000
     for seed in range(5):
         random_walk(grammar, small_vocabulary(), random.Random(seed), 25, against_reference=True)
 

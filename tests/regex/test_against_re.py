@@ -16,7 +16,7 @@ from random_patterns import (
 )
 
 SHORT_TEXTS = all_texts(ALPHABET, 3) + all_texts("ab", 5)
-REFUSALS = ("may be empty", "backreferences", "conditional")
+REFUSALS = ("would rather be empty", "backreferences", "conditional")
 RANDOMS = st.randoms(use_true_random=True)
 
 

@@ -13,7 +13,7 @@ READERS = {
     "regex": guided.Regex,
     "pattern": lambda pattern: guided.JsonSchema({"pattern": pattern}),
     "key": lambda pattern: guided.JsonSchema({"patternProperties": {pattern: False}}),
-    "lark": lambda pattern: guided.Grammar(f"start: /{pattern}/"),
+    "lark": lambda pattern: guided.Grammar(f"start: /{pattern}/", "lark"),
     "tag": lambda pattern: guided.StructuralTag(
         {"type": "structural_tag", "format": {"type": "regex", "pattern": pattern}}
     ),

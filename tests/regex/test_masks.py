@@ -24,7 +24,7 @@ def compiled(pattern):
     try:
         return guided.compile(guided.Regex(pattern), VOCABULARY), oracle
     except guided.GuidedError as error:
-        if "may be empty" not in str(error):
+        if "would rather be empty" not in str(error):
             assert "matches no text" in str(error)
             assert not any(map(oracle.fullmatch, TEXTS))
         assume(False)

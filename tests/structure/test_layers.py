@@ -27,7 +27,8 @@ LAYERS = {
         {"fsm"},
         {"constraint", "vocabulary"},
         {"regex", "compiler"},
-        {"schema", "composition", "decoding"},
+        {"composition", "decoding"},
+        {"schema"},
         {"grammar"},
         {"tags"},
         {"__init__"},
@@ -53,7 +54,7 @@ LAYERS = {
         {"pydantic_types"},
         {"load"},
         {"constraint"},
-        {"xml", "__init__"},
+        {"arguments", "__init__"},
     ],
 }
 FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags"}

@@ -72,7 +72,7 @@ def test_what_cannot_be_written_is_never_offered():
     with pytest.raises(guided.ConstraintError, match="can be written as parameters"):
         guided.StructuralTag(arguments(properties, required=["b"]))
     with pytest.raises(guided.ConstraintError, match="lone surrogate"):
-        guided.StructuralTag(arguments({"a": {"const": "\ud800"}}))
+        guided.StructuralTag(arguments({"a": {"const": "\ud800"}}, required=["a"]))
 
 
 SHORT = {"type": "string", "minLength": 1, "maxLength": 3}

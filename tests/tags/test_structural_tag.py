@@ -85,19 +85,11 @@ def test_free_text_costs_the_same_with_many_tools():
 
 UNSUPPORTED = [
     (form("yaml"), "/type: the format 'yaml'"),
-    (schema(True, style="glm_xml"), "/style: the style 'glm_xml'"),
-    (schema(True, excludes=["a"]), "/excludes: "),
-    (schema({"type": "string"}, style="qwen_xml"), "/json_schema: .* of an object"),
-    (form("any_text", max_tokens=3), "/max_tokens: "),
+    (schema(True, style="toml"), "/style: the style 'toml'"),
     (form("grammar", grammar="", syntax="peg"), "/syntax: the syntax 'peg'"),
     ({**A, "a/b": 1}, "/a~1b: the field 'a/b'"),
     (triggered(["<"], [{**CALL, "strict": True}]), "/tags/0/strict: "),
     (tag({**token(1), "lazy": True}, A, ""), "/begin/lazy: "),
-    (triggered(["<tool"], [CALL], excludes=["oo"]), ": the trigger '<tool' holds 'oo'"),
-    (
-        form("token_triggered_tags", trigger_tokens=[97], tags=[tag(token("a"), A, "")]),
-        "/tags/0: .* both be ids",
-    ),
 ]
 MALFORMED = [
     ([], ": expected an object"),
@@ -116,6 +108,8 @@ MALFORMED = [
     (triggered(["<"], [CALL], at_least_one=1), "/at_least_one: expected true or false"),
     (form("regex", pattern="("), "/pattern: "),
     (form("grammar", grammar="root ::= x"), "/grammar: "),
+    (schema({"const": "ab"}, excludes=["b"]), "/json_schema: every value .* has an excluded text"),
+    (form("any_text", max_tokens=-1), "/max_tokens: expected an integer"),
     (schema({"minimum": "a"}), "/json_schema: schema at #: 'minimum'"),
 ]
 
@@ -174,3 +168,28 @@ def test_deep_tags_do_not_multiply_the_work(format_):
         if TOKENS.index(b"a") in allowed(matcher, vocabulary()):
             assert matcher.advance(ord("a"))
     assert END in allowed(matcher, vocabulary())
+
+
+def test_free_text_takes_the_special_tokens_that_have_no_bearing_on_it():
+    call = tag("<tool_call>", const("a"), "</tool_call>")
+    allows = judge(triggered(["<tool_call>"], [call], excludes=["</think>"]), special=True)
+    assert allows("<think>so<tool_call>a</tool_call><think></tool_call>")
+    assert not allows("<think></think>") and not allows("<think><tool_call>b")
+    # Were it free, the trigger could be put together from it and the text after it.
+    allows = judge(triggered(["<think>a"], [tag("<think>a", const("b"), "")]), special=True)
+    assert allows("<think>ab") and not allows("<think>ac")
+    assert not judge(schema({"type": "string"}), special=True)('"<think>"')
+
+
+def test_a_trigger_opens_its_tag_whatever_it_holds():
+    allows = judge(triggered(["<tool"], [tag("<tool>", const("a"), ";")], excludes=["oo"]))
+    assert allows("x<tool>a;") and not allows("too") and not allows("<tool>b;")
+    by_name = [tag(token("a"), const("b"), ";")]
+    allows = judge(form("token_triggered_tags", trigger_tokens=[97], tags=by_name))
+    assert allows("xab;") and not allows("xac")
+
+
+def test_sglangs_older_form():
+    structures = [{"begin": "<f>", "schema": None, "end": "</f>"}]
+    allows = judge({"structures": structures, "triggers": ["<f"], "at_least_one": True})
+    assert allows("<f>{}</f> and so") and not allows("so <f>{}</f>") and not allows("")

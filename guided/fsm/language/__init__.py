@@ -41,7 +41,6 @@ from guided.fsm.language.lookups import (
     numbers_in,
     without_lookups,
 )
-from guided.fsm.language.non_empty import NonEmpty
 from guided.fsm.language.parser import (
     BEFORE_HOLE,
     END,
@@ -58,8 +57,10 @@ from guided.fsm.language.parser import (
     Union,
     any_parser_state,
 )
+from guided.fsm.language.parts import Part
 from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
 from guided.fsm.language.rules import Call, Moves, RuleEdges, Rules, RuleState
+from guided.fsm.language.spans import Document, Spans
 from guided.fsm.language.threads import feed
 from guided.fsm.language.words import Words, word_lexers
 
@@ -68,7 +69,7 @@ __all__ = [  # noqa: RUF022
     # Enough for any language.
     "LexerState", "Transitions", "DONE", "ParserState", "Edge", "Edges", "END", "UNBOUNDED",
     # Ready-made states.
-    "Before", "Fixed", "NonEmpty", "Union", "any_parser_state",
+    "Before", "Fixed", "Part", "Union", "any_parser_state", "Spans", "Document",
     "counted", "prefixed", "Words", "word_lexers", "WholeToken", "PlacesTokens", "TokenPlace",
     # Edges that lead somewhere else for each text.
     "Capture", "Destinations", "Dictionary", "Lookup", "bits_of", "numbers_in",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -217,16 +217,24 @@ def prefixed(byte: int, rest: LexerState) -> LexerState:
 class WholeToken(LexerState):
     """Any one of `tokens`, given by id or by name; or, if `negated`, any other.
 
+    `takes_name` adds the special tokens whose names it is true of, but for end tokens.
+
     It reads no bytes, so it can only be taken from a state's own threads, between two tokens.
     An end-of-sequence token among them is taken only if the text is complete after it.
     """
 
-    __slots__ = ("negated", "tokens")
+    __slots__ = ("negated", "takes_name", "tokens")
 
-    def __init__(self, tokens: Sequence[int | str], negated: bool = False) -> None:
+    def __init__(
+        self,
+        tokens: Sequence[int | str],
+        negated: bool = False,
+        takes_name: Callable[[str], bool] | None = None,
+    ) -> None:
         super().__init__(accepting=False)
         self.tokens = frozenset(tokens)
         self.negated = negated
+        self.takes_name = takes_name
 
     def find_transitions(self) -> Transitions:
         return NO_TRANSITIONS

@@ -149,6 +149,9 @@ class Destinations(ParserState):
         """A parser state at least as far from the end as any word's. Only its distance is asked."""
         return _UNKNOWN
 
+    def after_token(self) -> Destinations:
+        return self
+
 
 class _Unknown(ParserState):
     __slots__ = ()
@@ -185,6 +188,13 @@ class Lookup(Capture):
 
     def special_cases(self) -> Collection[str]:
         return ()
+
+    @property
+    def tokens_left(self) -> float:  # type: ignore[override]
+        return self.destinations.tokens_left
+
+    def after_token(self) -> ParserState:
+        return Lookup(self.entries, self.destinations.after_token())
 
     def default(self) -> ParserState:
         return self.destinations.farthest()

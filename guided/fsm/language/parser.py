@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, TypeAlias
 
@@ -65,6 +66,14 @@ class ParserState:
 
     def default(self) -> ParserState:
         """Where an edge leads after a text that is no special case."""
+        return self
+
+    # Only a `Part` with a cap on its tokens changes these.
+
+    tokens_left: float = math.inf
+
+    def after_token(self) -> ParserState:
+        """Where an edge leads once one more token has begun on it."""
         return self
 
     # For budgets.

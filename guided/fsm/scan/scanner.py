@@ -14,11 +14,13 @@ from guided.fsm.language.counted import Counted
 from guided.fsm.language.lexer import Hole, LexerState, WholeToken
 from guided.fsm.language.lookups import Entries
 from guided.fsm.language.plain_text import PLAIN_TEXT
+from guided.fsm.language.spans import Spans
 from guided.fsm.language.words import Words
 from guided.fsm.scan import walk
 from guided.fsm.scan.bounds import Doubts, find_doubts, settle
 from guided.fsm.scan.entries import EntryTokens
 from guided.fsm.scan.length_buckets import LengthBuckets
+from guided.fsm.scan.spans import walk_spans
 from guided.fsm.scan.sweep import FIRST_LIVE, sweep, takes_words
 from guided.fsm.scan.token_sets import TokenSets, TokenSetUnion
 from guided.fsm.scan.trie import ROOT, Indices, Trie
@@ -32,6 +34,7 @@ _MAX_PYTHON_MEMBERS = 48
 _MAX_DEPTH = 16
 # More tokens than this are quicker to sweep than to read one by one.
 _MAX_DOUBTFUL = 1000
+_FEW_SPANS = 2
 _MAX_COMMON_LITERAL = 4
 _MAX_LITERALS = 3000
 _MARKS = [mark.encode() for mark in punctuation]
@@ -187,6 +190,12 @@ class Scanner:
         self.account.spent += 60 * (words.stop - words.start)  # the memo keeps them alive
         return self.pack(*walk.walk_words(self.trie, frontier.array().tolist(), words))
 
+    def _scan_spans(self, frontier: Frontier, spans: Spans) -> Scan:
+        if spans.closer is not None or spans.table.shape[1] <= _FEW_SPANS:
+            return self._scan_automaton(frontier, spans, 0)
+        self.account.spent += spans.table.nbytes  # the memo keeps them alive
+        return self.pack(*walk_spans(self.trie, frontier.array(), spans))
+
     def _scan_entries(self, frontier: Frontier, entries: Entries) -> Scan:
         """It has no exit, since what follows depends on the word: `assemble_mask` sees to that."""
         dictionary = entries.dictionary
@@ -236,6 +245,8 @@ class Scanner:
         if frontier is not self.root:
             return NO_TOKENS
         ids = {number for token in lexer.tokens for number in self.ids_of(token)}
+        if lexer.takes_name is not None:
+            ids.update(n for name, n in self._special.items() if lexer.takes_name(name))
         if lexer.negated:
             real = {number for number, text in enumerate(self.tokens) if text}
             ids = real.union(self._special.values()) - ids
@@ -393,6 +404,7 @@ class Scanner:
 _METHODS: dict[type, Callable[[Scanner, Frontier, Any], Scan]] = {
     Counted: Scanner._scan_counted,
     Hole: Scanner._scan_hole,
+    Spans: Scanner._scan_spans,
     WholeToken: Scanner._scan_whole_token,
     Words: Scanner._scan_words,
 }

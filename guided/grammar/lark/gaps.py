@@ -6,15 +6,16 @@ line, and what may be skipped depends on the character that comes next.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 from guided.errors import ConstraintError
 from guided.grammar.lark.machine import Machine, MachineState, TooLargeError, is_everything
-from guided.grammar.lark.matching import checked_tree, first_and_every_match
-from guided.grammar.rules import Alternation, Concatenation, Expression
+from guided.grammar.lark.matching import first_and_every_match, ignored_tree
+from guided.grammar.rules import Alternation, Concatenation, Expression, Looking, Next
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
-from guided.regex.derivatives import branches
+from guided.regex.derivatives import first_chars, starting_with
 from guided.regex.liveness import is_live
 from guided.regex.terms import Term
 from guided.util.memo import TERMS
@@ -22,7 +23,7 @@ from guided.util.memo import TERMS
 
 class Gaps:
     def __init__(self, regexes: tuple[str, ...]) -> None:
-        matches = [first_and_every_match(regex, checked_tree(regex)) for regex in regexes]
+        matches = [first_and_every_match(regex, ignored_tree(regex)) for regex in regexes]
         first, every = (terms.repeat(terms.either(*each)) for each in zip(*matches, strict=True))
         try:
             machine = Machine(first, every)
@@ -52,20 +53,41 @@ class Gaps:
 
     def before(self, terminal: Term) -> Expression:
         """`terminal` with its gap in front."""
-        first = _first_chars(terminal)
-        gaps = [
-            gap for gap, chars in self._next_chars.items() if charset.intersection(chars, first)
-        ]
+        gaps = self._gaps_before(terminal)
         if len(gaps) == 1:
             return Concatenation((gaps[0], terminal))
         return Alternation(
-            tuple(Concatenation((gap, _starting(terminal, self._next_chars[gap]))) for gap in gaps)
+            tuple(
+                Concatenation((gap, starting_with(terminal, self._next_chars[gap]))) for gap in gaps
+            )
         )
+
+    def before_looking(self, terminal: Looking, texts: Term) -> Expression:
+        """As `before`. `texts` has all that the terminal may match."""
+
+        def starting(first: CharSet, before: int | None) -> dict[Next, Term]:
+            variants = terminal.variants(before).items()
+            return {after: starting_with(term, first) for after, term in variants}
+
+        return Alternation(
+            tuple(
+                Concatenation(
+                    (gap, replace(terminal, variants=partial(starting, self._next_chars[gap])))
+                )
+                for gap in self._gaps_before(texts)
+            )
+        )
+
+    def _gaps_before(self, terminal: Term) -> list[Term]:
+        first = first_chars(terminal)
+        return [
+            gap for gap, chars in self._next_chars.items() if charset.intersection(chars, first)
+        ]
 
     def is_narrowed_before(self, terminal: Term) -> bool:
         """Whether Lark would need more than its first character to tell where a gap ends."""
         return bool(
-            self._undecided and charset.intersection(self._undecided, _first_chars(terminal))
+            self._undecided and charset.intersection(self._undecided, first_chars(terminal))
         )
 
 
@@ -75,19 +97,3 @@ def gaps_of(regexes: tuple[str, ...]) -> Gaps:
 
 
 TERMS.cleaners.append(gaps_of.cache_clear)
-
-
-def _first_chars(term: Term) -> CharSet:
-    head, _ = terms.first_factor(term)
-    if isinstance(head, terms.Chars):
-        return head.members
-    return charset.union(*[members for members, _ in branches(term)])
-
-
-def _starting(term: Term, first: CharSet) -> Term:
-    return terms.either(
-        *[
-            terms.sequence(terms.chars(charset.intersection(members, first)), rest)
-            for members, rest in branches(term)
-        ]
-    )

@@ -50,11 +50,14 @@ def is_everything(term: Term) -> bool:
 class Machine:
     """All the states of `term`. `plain` has the same matches and maybe more, in a simpler form."""
 
-    def __init__(self, term: Term, plain: Term) -> None:
+    def __init__(self, term: Term, plain: Term, before: int | None = None) -> None:
+        """`before` is the character that precedes the text."""
         self._plain = plain
         sets = [character_sets(each, first_only=False) for each in (term, plain, *term.behinds)]
         self.classes = charset.partition(frozenset().union(*sets))
         history = tuple((body, terms.sequence(ANY_TEXT, body)) for body in term.behinds)
+        if before is not None:
+            history = MachineState(NOTHING, history).after(before).history
         dead = MachineState(NOTHING, history)
         self.states = [MachineState(term, history), dead]
         self._transitions: list[list[int]] = []  # by state, then by class

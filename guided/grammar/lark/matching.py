@@ -15,14 +15,15 @@ from lark.lexer import Pattern, PatternStr
 
 from guided.errors import ConstraintError
 from guided.grammar.lark.machine import Machine, MachineState, TooLargeError, is_everything
-from guided.grammar.lark.shapes import never_stops_early, reach
+from guided.grammar.lark.shapes import has_lazy_repeat, never_stops_early, reach
+from guided.grammar.rules import Looking, Next
 from guided.regex import charset, terms
-from guided.regex.derivatives import closed
+from guided.regex.derivatives import character_sets, closed, derive
 from guided.regex.liveness import is_live
 from guided.regex.lowering import Lowering
 from guided.regex.parser import parse
 from guided.regex.syntax import Node, length_range
-from guided.regex.terms import ANY_TEXT, Term
+from guided.regex.terms import ANY_TEXT, NOTHING, Term
 from guided.util.memo import TERMS
 
 # All that Unicode adds to the cases of ASCII letters. Its whole table takes 50 ms to build.
@@ -31,8 +32,10 @@ _ASKS_FOR_ASCII = re.compile(r"(?:\(\?[a-z]+\))*\(\?[b-z]*a[a-z]*\)")
 
 
 class Tokens(NamedTuple):
-    term: Term
+    term: Term  # if it is `looking`, all that it may match
     is_narrowed: bool = False
+    looking: Looking | None = None
+    whole: Term | None = None  # the pattern's whole language, if an option hides some of that
 
 
 def tokens_of(pattern: Pattern) -> Tokens:
@@ -55,35 +58,67 @@ def _regex_tokens(regex: str) -> Tokens:
     if never_stops_early(tree):
         return Tokens(Lowering(regex).term(tree))
     first, every = first_and_every_match(regex, tree)
-    looks_ahead = reach(tree, behind=False) > 0
+    looks_behind = reach(tree, behind=True) > 0
+    looks_around = looks_behind or reach(tree, behind=False) > 0
     try:
         machine = Machine(first, every)
     except TooLargeError:
-        if looks_ahead:
-            raise ConstraintError("it is too complex for a lookahead past its end") from None
+        if looks_around:
+            raise ConstraintError("it is too complex to look beyond itself") from None
         return Tokens(closed(first))
-    accepted = {state for state in machine.states if state.ends_with_the_text()}
-    if not looks_ahead:
-        return Tokens(machine.term(accepted))
+    if not looks_around:
+        term = machine.term({state for state in machine.states if state.ends_with_the_text()})
+        is_hiding = term is not every and not every.looks and not has_lazy_repeat(tree)
+        return Tokens(term, whole=every if is_hiding else None)
 
-    # A terminal cannot see its neighbours, so keep what is a token whichever they are.
-    safe = {state for state in accepted if is_everything(state.matched_texts())}
-    is_narrowed = safe != accepted or any(
-        _can_end(state, machine) for state in machine.states if state not in safe
-    )
-    if is_narrowed and not safe:
-        raise ConstraintError(
-            r"it depends on the text after it, through a lookahead, \b or $: "
-            "remove that, and let the rules say what follows"
+    tested = frozenset().union(*[character_sets(each, first_only=False) for each in every.behinds])
+    befores = [None, *[kind[0] for kind in charset.partition(tested)]] if looks_behind else [None]
+    found = {
+        before: _variants(
+            Machine(first, every, before) if before is not None else machine, looks_behind
         )
-    return Tokens(machine.term(safe), is_narrowed)
+        for before in befores
+    }
+    texts = terms.either(*[term for variants, _ in found.values() for term in variants.values()])
+    if texts is NOTHING:
+        raise ConstraintError(
+            "it never matches, or depends on more than one character after it: "
+            "remove the lookahead, and let the rules say what follows"
+        )
+    is_narrowed = any(is_narrowed for _, is_narrowed in found.values())
+    if not looks_behind and found[None][0].keys() == {Next()}:
+        return Tokens(texts, is_narrowed)
+
+    def variants(before: int | None) -> dict[Next, Term]:
+        if before is None or not looks_behind:
+            return found[None][0]
+        kind = next(each for each in charset.partition(tested) if charset.contains(each, before))
+        return found[kind[0]][0]
+
+    return Tokens(texts, is_narrowed, Looking(variants, tested if looks_behind else frozenset()))
 
 
 TERMS.cleaners.append(_regex_tokens.cache_clear)
 
 
-def _can_end(state: MachineState, machine: Machine) -> bool:
-    return any(is_live(state.endings_before(members[0])) for members in machine.classes)
+def _variants(machine: Machine, looks_behind: bool) -> tuple[dict[Next, Term], bool]:
+    """The tokens, by what may follow each, and whether one character is too little to tell."""
+    groups: dict[Next, set[MachineState]] = {}
+    is_narrowed = False
+    for state in machine.states:
+        may_end, sure = state.ends_with_the_text(), []
+        for members in machine.classes:
+            rests = state.endings_before(members[0])
+            longer = derive(state.matched_texts(), members[0]) if may_end else NOTHING
+            # Lark tries a prefix of a longer match by itself, where a lookbehind sees nothing.
+            allowed = rests if looks_behind else terms.either(rests, longer)
+            if is_everything(allowed):
+                sure.append(members)
+            else:
+                is_narrowed |= is_live(rests) or is_live(longer)
+        if sure or may_end:
+            groups.setdefault(Next(charset.union(*sure), may_end), set()).add(state)
+    return {after: machine.term(states) for after, states in groups.items()}, is_narrowed
 
 
 def checked_tree(regex: str) -> Node:
@@ -92,11 +127,18 @@ def checked_tree(regex: str) -> Node:
         raise ConstraintError(
             "it may be empty, which Lark forbids: make it match something, and put ? after its use"
         )
-    if reach(tree, behind=True):
+    if reach(tree, behind=True) > 1:
         raise ConstraintError(
-            r"it depends on the text before it, through a lookbehind, \b or ^: "
-            "remove that, and let the rules say what precedes"
+            "it depends on more than one character before it: "
+            "remove the lookbehind, and let the rules say what precedes"
         )
+    return tree
+
+
+def ignored_tree(regex: str) -> Node:
+    tree = checked_tree(regex)
+    if reach(tree, behind=True):
+        raise ConstraintError(r"it depends on the text before it, through a lookbehind, \b or ^")
     return tree
 
 

@@ -14,18 +14,21 @@ from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError
 from guided.grammar.lark.definitions import Definition, Scope, read_definitions
 from guided.grammar.lark.gaps import Gaps, gaps_of
-from guided.grammar.lark.matching import checked_tree, first_and_every_match, tokens_of
+from guided.grammar.lark.matching import first_and_every_match, ignored_tree, tokens_of
+from guided.grammar.lark.neighbours import without_lookarounds
 from guided.grammar.lark.patterns import Patterns, counts, literal_pattern
 from guided.grammar.lark.source import Node, Source
 from guided.grammar.rules import (
-    Alternation,
     Concatenation,
     Expression,
     Location,
+    Looking,
     Reference,
     Repetition,
     Rule,
     Rules,
+    all_of,
+    any_of,
 )
 from guided.util.work import tick
 
@@ -45,17 +48,27 @@ class _Context(NamedTuple):
 
 
 def read_lark(
-    text: str, start: str, terminals: Mapping[str, Constraint], import_paths: Sequence[Path]
+    text: str,
+    start: str,
+    terminals: Mapping[str, Constraint],
+    import_paths: Sequence[Path],
+    is_guess: bool,
 ) -> tuple[Rules, tuple[Note, ...]]:
-    reader = _Reader(read_definitions(text, import_paths, terminals), terminals)
-    return reader.rules(start), tuple(reader.notes)
+    """`is_guess` says that the text may have been written for llguidance."""
+    reader = _Reader(read_definitions(text, import_paths, terminals), terminals, is_guess)
+    rules = reader.rules(start)
+    if reader.looking:
+        rules = without_lookarounds(rules, reader.looking)
+    return rules, tuple(reader.notes)
 
 
 class _Reader:
     """Reads only what the start rule reaches: Lark too lets an unused terminal be unusable."""
 
-    def __init__(self, scope: Scope, bound: Mapping[str, Constraint]) -> None:
+    def __init__(self, scope: Scope, bound: Mapping[str, Constraint], is_guess: bool) -> None:
         self.notes: list[Note] = []
+        self.looking: list[Looking] = []
+        self._is_guess = is_guess
         self._definitions = scope.definitions
         self._bound = bound
         self._patterns = Patterns(bound)
@@ -78,7 +91,7 @@ class _Reader:
                 self._expression(options, _Context(scope, given))
                 for options, scope in definition.bodies
             ]
-            by_name[reference.name] = Rule(_any_of(bodies), reference.location)
+            by_name[reference.name] = Rule(any_of(bodies), reference.location)
         if self._gaps is None:
             return Rules(start, by_name)
         by_name[_WHOLE_TEXT] = Rule(Concatenation((whole, self._gaps.at_end)), whole.location)
@@ -88,7 +101,7 @@ class _Reader:
         regexes = tuple(self._patterns.of(each).to_regexp() for each in ignored)
         for each, regex in zip(ignored, regexes, strict=True):
             with _blaming("%ignore", each.word, each.scope.source):
-                first_and_every_match(regex, checked_tree(regex))
+                first_and_every_match(regex, ignored_tree(regex))
         with _blaming("%ignore", ignored[0].word, ignored[0].scope.source):
             return gaps_of(regexes)
 
@@ -103,7 +116,7 @@ class _Reader:
             return value
         if kind in ("expansion", "expansions"):
             parts = [self._expression(child, context) for child in children]
-            return _any_of(parts) if kind == "expansions" else _all_of(parts)
+            return any_of(parts) if kind == "expansions" else all_of(parts)
         body = self._expression(children[0], context)
         if kind == "expr":
             return Repetition(body, *counts(node, context.scope.source))
@@ -164,15 +177,29 @@ class _Reader:
     def _terminal(self, pattern: Pattern, name: str, word: Token, source: Source) -> Expression:
         name = f"{name:.40}"
         with _blaming(f"the terminal {name}", word, source):
-            term, is_narrowed = tokens_of(pattern)
+            term, is_narrowed, looking, whole = tokens_of(pattern)
         problems = []
+        if whole is not None and self._is_guess:
+            term = whole
+            problems.append(
+                "read as llguidance reads it, since in Lark an earlier option hides longer texts: "
+                'pass syntax="lark" for that'
+            )
+        elif whole is not None:
+            problems.append("as in Lark, an earlier option hides some longer texts")
         if is_narrowed:
-            problems.append("it looks past its end, so only what matches before any text is kept")
+            problems.append("narrowed: of the text around it, only one character is asked")
+        if looking is not None and self._bound:
+            problems.append(
+                "narrowed: it cannot look into a bound terminal, so something must part them"
+            )
         if self._gaps and self._gaps.is_narrowed_before(term):
             problems.append("no ignored text may precede it that its first character could extend")
-        line, column = source.location(word)
-        self.notes += [Note(f"line {line}, column {column}", name, each) for each in problems]
-        return self._gaps.before(term) if self._gaps else term
+        self.notes += [source.location(word).note(name, each) for each in problems]
+        if looking is None:
+            return self._gaps.before(term) if self._gaps else term
+        self.looking.append(looking)
+        return self._gaps.before_looking(looking, term) if self._gaps else looking
 
 
 @contextmanager
@@ -184,14 +211,6 @@ def _blaming(subject: str, word: Token, source: Source) -> Iterator[None]:
         raise LimitError(str(located)).wrapping(located) from None
     except ConstraintError as error:
         raise source.error(word, f"{subject}: {error}") from None
-
-
-def _any_of(options: list[Expression]) -> Expression:
-    return options[0] if len(options) == 1 else Alternation(tuple(options))
-
-
-def _all_of(parts: list[Expression]) -> Expression:
-    return parts[0] if len(parts) == 1 else Concatenation(tuple(parts))
 
 
 def _wrong_count(word: Token, template: Definition, count: int) -> str:

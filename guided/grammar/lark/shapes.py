@@ -134,3 +134,14 @@ def reach(node: Node, behind: bool) -> float:
                 furthest = max(furthest - length_range(item)[0], reach(item, behind))
             return furthest
     return 0
+
+
+def has_lazy_repeat(node: Node) -> bool:
+    match node:
+        case Repeat():
+            return node.lazy or has_lazy_repeat(node.body)
+        case Alternation():
+            return any(map(has_lazy_repeat, node.options))
+        case Sequence():
+            return any(map(has_lazy_repeat, node.items))
+    return False

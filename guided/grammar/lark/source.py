@@ -31,7 +31,7 @@ _STRAY = {
     '"': "this string is never closed",
     "/": "this regex is never closed",
     "'": "Lark writes strings in double quotes",
-    "<": "for a special token, bind a terminal to guided.Token(...) with terminals=",
+    "<": 'for a special token, pass syntax="llguidance", or bind a terminal with terminals=',
     "=": "unexpected '=': a rule is written name: ...",
     "-": "unexpected '-': a name is made of letters, digits and '_'",
 }
@@ -157,6 +157,8 @@ def _stray(error: UnexpectedInput, text: str) -> str:
     offset = error.pos_in_stream or 0
     if directive := _DIRECTIVE.match(text, offset):
         if directive[0] == "%json":
-            return "%json is not Lark's: bind a terminal to guided.JsonSchema(...) with terminals="
+            return (
+                '%json is not Lark\'s: pass syntax="llguidance", or bind a terminal with terminals='
+            )
         return f"Lark has no directive {directive[0]:.40}"
     return _STRAY.get(text[offset], f"unexpected {text[offset]!r}")

@@ -10,7 +10,7 @@ to be narrowed, it stands in a positive place, and narrowing it cannot let inval
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from types import MappingProxyType
@@ -53,6 +53,16 @@ class Schema:
         self.written: tuple[Shape, ...] | None = None  # kept here by `closing.py`
         self.openings: Any = None  # kept here by `json/scalars.py`
         self.size: float | None = None  # kept here by `json/min_lengths.py`
+
+
+class Derived(Schema):
+    """Its shapes are made from those of another schema, once they are needed."""
+
+    __slots__ = ("find",)
+
+    def __init__(self, find: Callable[[], Iterable[Shape]]) -> None:
+        super().__init__()
+        self.find = find
 
 
 class Combination(Schema):

@@ -32,6 +32,7 @@ from guided.schema.algebra.ir import (
     Combination,
     Conditional,
     Constants,
+    Derived,
     ExistsKey,
     KeyNames,
     Not,
@@ -131,6 +132,8 @@ class Expansion:
         return None if schema.is_partial else schema.shapes
 
     def _find(self, schema: Schema) -> Shapes:
+        if isinstance(schema, Derived):
+            return tuple(schema.find())
         assert isinstance(schema, Combination)
         part = schema.parts[0]
         if isinstance(schema, AllOf):

@@ -61,6 +61,12 @@ def _default(indent_limit: int) -> Punctuation:
 
 @lru_cache(maxsize=32)
 def _from_pattern(pattern: str) -> Punctuation:
+    gap = gap_of(pattern)
+    return Punctuation(gap, gap, gap, None)
+
+
+@lru_cache(maxsize=32)
+def gap_of(pattern: str) -> Term:
     gap = pattern_term(pattern)
     blanks = terms.repeat(terms.chars(charset.from_text(" \t\n\r")))
     if not liveness.is_live(gap) or liveness.is_live(terms.both(gap, terms.negation(blanks))):
@@ -68,7 +74,7 @@ def _from_pattern(pattern: str) -> Punctuation:
             f"whitespace pattern {pattern!r} must match JSON white space (space, tab, line feed, "
             "carriage return) or the empty text, and nothing else"
         )
-    return Punctuation(gap, gap, gap, None)
+    return gap
 
 
 def _lexer(*parts: str | Term) -> LexerState | bytes:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from guided.errors import ConstraintError, GuidedError, brief
-from guided.regex import terms
+from guided.regex import substring, terms
 from guided.regex.derivatives import matches
 from guided.regex.ecma import search_term
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
@@ -29,7 +29,7 @@ from guided.schema.pointers import Place, Refusal, refusal, unenforceable
 from guided.schema.refs.resolver import Scope
 from guided.util.work import tick
 
-STRING = frozenset(["minLength", "maxLength", "pattern"])
+STRING = frozenset(["minLength", "maxLength", "pattern", substring.KEYWORD])
 NUMBER = frozenset(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"])
 ARRAY = frozenset(["items", "prefixItems", "minItems", "maxItems", "contains", "uniqueItems"])
 PROPERTIES = frozenset(["properties", "patternProperties", "additionalProperties"])
@@ -145,6 +145,15 @@ class Source(NamedTuple):
         except GuidedError as error:
             raise unenforceable(self.place, keyword, error) from None
 
+    def quotations(self, keyword: str) -> Term:
+        arguments = self.mapping(keyword)
+        if not {"text"} <= arguments.keys() <= {"text", "by"}:
+            raise self.wrong(keyword, 'an object with "text", and perhaps "by"')
+        try:
+            return substring.Substring(**arguments).term
+        except GuidedError as error:
+            raise unenforceable(self.place, keyword, error) from None
+
 
 @dataclass(frozen=True)
 class KeyOptions:
@@ -165,6 +174,8 @@ class KeyOptions:
 def read_strings(source: Source) -> Strings:
     keywords = source.keywords
     term = source.pattern("pattern", keywords["pattern"]) if "pattern" in keywords else ANY_TEXT
+    if substring.KEYWORD in keywords:
+        term = terms.both(term, source.quotations(substring.KEYWORD))
     return Strings(term, source.size("minLength", 0), source.size("maxLength", UNBOUNDED))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from guided import limits
 from guided.errors import ConstraintError, GuidedError, LimitError, brief
+from guided.regex.substring import Substring
 from guided.schema.algebra.constants import constant_schema
 from guided.schema.algebra.discriminators import one_of_constants
 from guided.schema.algebra.ir import (
@@ -135,6 +136,8 @@ class DocumentReader:
         self._queue.append((fill, source, self._is_test))
 
     def _read_other(self, raw: object, place: Place) -> Schema:
+        if isinstance(raw, Substring):
+            return Schema((Strings(raw.term, raw.min_length, raw.most),))
         if isinstance(raw, bool):
             return ANYTHING if raw else NEVER
         problem = f"expected an object or a boolean, not {brief(raw)}"
