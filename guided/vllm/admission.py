@@ -8,13 +8,10 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-import guided
 from guided.decoding.budgets import matcher_within
 from guided.errors import ConstraintError, GuidedError
-from guided.vllm.backend import NAME, check_hand_over, check_max_tokens
+from guided.vllm.backend import NAME, check_max_tokens
 from guided.vllm.endings import Bans, Replay
-from guided.vllm.internals import Function
-from guided.vllm.log import PREFIX, describe, logger
 from guided.vllm.model import Model
 from guided.vllm.sources import from_structured_outputs, names_constraint
 from guided.vllm.warm_up import warm_up
@@ -45,8 +42,7 @@ class Admission:
             with suppress(GuidedError):  # The engine has stopped already if it needs it.
                 warm_up(self._model)
 
-    def check(self, params: Any, vllm_check: Function | None) -> None:
-        """`vllm_check` admits what the backend hands over. It is None without the backend."""
+    def check(self, params: Any, has_backend: bool) -> None:
         if names_constraint(params.extra_args):
             if not self._has_processor:
                 raise ConstraintError(
@@ -54,8 +50,8 @@ class Admission:
                     "which this engine has not loaded: use structured_outputs"
                 )
             self._model.compile_extra_args(params)
-        elif vllm_check is not None:
-            self._check_structured_outputs(params, vllm_check)
+        elif has_backend:
+            self._check_structured_outputs(params)
 
     def start(self, request: Any) -> Replay | None:
         """Just before a sequence goes to the engine. A `Replay` is for the processor's route."""
@@ -79,21 +75,11 @@ class Admission:
         index = self._model.compile_extra_args(params)
         return Replay(matcher_within(index, budget), index, self._model.stop_strings(params), bans)
 
-    def _check_structured_outputs(self, params: Any, vllm_check: Function) -> None:
-        chosen = params.structured_outputs._backend
-        if chosen != NAME:  # as for the grammars of Mistral's tool calls
-            logger.warning("%svLLM keeps this request for its %s backend", PREFIX, chosen)
-            return
+    def _check_structured_outputs(self, params: Any) -> None:
+        params.structured_outputs._backend = NAME  # vLLM picks another for Mistral's tool calls.
         is_compact = self._config.structured_outputs_config.disable_any_whitespace
         source = from_structured_outputs(params.structured_outputs, is_compact)
-        try:
-            index = self._model.compile(source, params)
-        except guided.UnsupportedTagError as error:
-            check_hand_over(error, params)
-            logger.warning("%s; vLLM's xgrammar backend serves this request", describe(error))
-            vllm_check(params)
-        else:
-            check_max_tokens(self._config, self._model, index, params)
+        check_max_tokens(self._config, self._model, self._model.compile(source, params), params)
 
     def _lacks_reasoning(self, request: Any) -> bool:
         """Whether the server has a marker that starts reasoning, and the prompt is without it."""

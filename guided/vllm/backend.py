@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import guided
 from guided.decoding.budgets import check_budget
-from guided.errors import ConstraintError, GuidedError
+from guided.errors import GuidedError
 from guided.util.work import Interrupted
-from guided.vllm.endings import HandedOver
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.isolation import COMPILES, wait_if_costly
 from guided.vllm.log import PREFIX, logger, report
@@ -24,43 +22,31 @@ NAME = "xgrammar"
 
 
 class Backend:
-    """Stands where vLLM's XGrammar backend did, and makes that one only if a request needs it."""
+    """Stands where vLLM's XGrammar backend did."""
 
-    def __init__(
-        self, vllm_backend: Callable[..., Any], vllm_config: Any, tokenizer: Any, vocab_size: int
-    ) -> None:
+    def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
         self._model = Model(vllm_config.model_config, tokenizer)
         self._config, config = vllm_config, vllm_config.structured_outputs_config
         may_reason = config.reasoning_parser and not config.enable_in_reasoning
         self._drafts = vllm_config.num_speculative_tokens if may_reason else None
-        self._make_fallback = partial(vllm_backend, vllm_config, tokenizer, vocab_size)
-        self._fallback: Any = None
-        self._lock = threading.Lock()
 
     def create_grammar(self, request: Any) -> Any:
         """Runs in one of the engine's threads, where an exception fails only this request."""
-        params, model = request.sampling_params, self._model
-        outputs, end = request.structured_output_request, model.vocabulary.eos_token_ids[0]
 
         def is_wanted() -> bool:
             return not request.is_finished() and threading.main_thread().is_alive()
 
         try:
             with COMPILES.pacing(is_wanted):
-                try:
-                    grammar = outputs.guided_reviewer = self._own_grammar(request, end, is_wanted)
-                except guided.UnsupportedTagError as error:
-                    check_hand_over(error, params)
-                    kind, text = outputs.structured_output_key
-                    grammar = self.compile_grammar(kind, text, params.all_stop_token_ids)
-                    outputs.guided_reviewer = HandedOver(grammar, end, model.stop_strings(params))
+                grammar = self._grammar(request, is_wanted)
+            request.structured_output_request.guided_reviewer = grammar
             return grammar
         except Interrupted:
             raise GuidedError(f"{PREFIX}the request was aborted") from None
         except Exception as error:
             raise GuidedError(report(error, f"refusing request {request.request_id}")) from None
 
-    def _own_grammar(self, request: Any, end: int, is_wanted: Callable[[], bool]) -> Any:
+    def _grammar(self, request: Any, is_wanted: Callable[[], bool]) -> RequestGrammar:
         """The server may have left a costly constraint unchecked, so it is checked here too."""
         params, model = request.sampling_params, self._model
         is_compact = self._config.structured_outputs_config.disable_any_whitespace
@@ -69,17 +55,11 @@ class Backend:
         )
         check_max_tokens(self._config, model, index, params)
         budget, stops = model.budget(params, request.num_prompt_tokens), model.stop_strings(params)
+        end = model.vocabulary.eos_token_ids[0]
         grammar = RequestGrammar(index, budget, end, request, self._drafts, stops)
         grammar.prepare(guided.allocate_bitmask(1, model.size))
         wait_if_costly(index, model.size, is_wanted)
         return grammar
-
-    def compile_grammar(self, kind: Any, text: str, stop_token_ids: set[int] | None = None) -> Any:
-        """A grammar of vLLM's own."""
-        with self._lock:
-            if self._fallback is None:
-                self._fallback = self._make_fallback()
-        return self._fallback.compile_grammar(kind, text, stop_token_ids=stop_token_ids)
 
     def allocate_token_bitmask(self, max_num_seqs: int) -> Any:
         import torch
@@ -87,16 +67,7 @@ class Backend:
         return torch.from_numpy(guided.allocate_bitmask(max_num_seqs, self._model.size))
 
     def destroy(self) -> None:
-        if self._fallback is not None:
-            self._fallback.destroy()
-
-
-def check_hand_over(error: guided.UnsupportedTagError, params: Any) -> None:
-    if params.ignore_eos:
-        raise ConstraintError(
-            f"{error}; vLLM's backend would serve it, but let free text follow: "
-            "leave out ignore_eos"
-        ) from None
+        """Nothing is held but by the requests."""
 
 
 def check_max_tokens(vllm_config: Any, model: Model, index: guided.Index, params: Any) -> None:

@@ -134,36 +134,6 @@ class Replay:
         return None
 
 
-class HandedOver:
-    """Follows a grammar of vLLM's own, which can only say whether the output may end right now."""
-
-    def __init__(self, grammar: Any, end: int, stops: StopStrings | None) -> None:
-        self._grammar = grammar
-        self._end = end
-        self._stops = stops
-        # The length from which the output has been complete at every step, if it is now.
-        self._whole_from = 0 if self._can_end() else None
-
-    def review(self, request: Any, tokens: list[int]) -> bool:
-        """As `RequestGrammar.review`."""
-        is_whole = True
-        if has_stopped(request):
-            is_whole = self._can_end()
-        if (stops := self._stops) is not None:
-            if not self._can_end():
-                self._whole_from = None
-            elif self._whole_from is None:
-                self._whole_from = len(request.output_token_ids)
-            if any(map(stops.read, tokens)) and stops.cut is not None:
-                is_whole = self._whole_from is not None and self._whole_from <= stops.cut.length
-        if not is_whole:
-            request.stop_reason = INCOMPLETE
-        return True
-
-    def _can_end(self) -> bool:
-        return bool(self._grammar.is_terminated() or self._grammar.validate_tokens([self._end]))
-
-
 def has_stopped(request: Any) -> bool:
     """Whether the engine has just ended the request at an end token."""
     return str(request.get_finished_reason()) == "stop"

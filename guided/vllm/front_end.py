@@ -64,7 +64,7 @@ _USES = {
 }
 
 _is_installed = False
-_vllm_check: Function | None = None  # of a structured output, once the backend has taken its place
+_has_backend = False
 # An engine's input processor owns its admission. The output processor shares only the tokenizer.
 _by_tokenizer: weakref.WeakValueDictionary[int, Admission] = weakref.WeakValueDictionary()
 
@@ -98,14 +98,14 @@ def install() -> None:
     _is_installed = True
 
 
-def admit_structured_outputs(vllm_check: Function) -> None:
-    """From now on the backend serves them. `vllm_check` is for those that it hands over."""
-    global _vllm_check
-    _vllm_check = vllm_check
+def admit_structured_outputs() -> None:
+    """From now on the backend serves them."""
+    global _has_backend
+    _has_backend = True
 
 
 def _is_ours(params: Any) -> bool:
-    return has_constraint(params) and (bool(_vllm_check) or names_constraint(params.extra_args))
+    return has_constraint(params) and (_has_backend or names_constraint(params.extra_args))
 
 
 def _refusal(cause: Exception | str) -> Exception:
@@ -127,7 +127,7 @@ def _admission_of(inputs: Any) -> Admission:
 
 def _check(inputs: Any, params: Any) -> None:
     try:
-        _admission_of(inputs).check(params, _vllm_check)
+        _admission_of(inputs).check(params, _has_backend)
     except find(_REFUSAL):
         raise
     except Exception as error:
@@ -244,7 +244,7 @@ def _patch_fields() -> None:
     async def check_model(serving: Any, request: Any) -> Any:
         error_response = await vllm_check_model(serving, request)
         if error_response is None and fields.found_in(getattr(request, "model_extra", None)):
-            to_processor = _vllm_check is None and loads_processor(serving.model_config)
+            to_processor = not _has_backend and loads_processor(serving.model_config)
             try:
                 fields.move_constraint(request, to_processor)
             except GuidedError as error:
@@ -279,7 +279,7 @@ def _patch_beams() -> None:
     vllm_search = find(_OFFLINE_BEAMS)
 
     def beam_search(llm: Any, prompts: Any, params: Any, *others: Any, **keywords: Any) -> Any:
-        if _vllm_check is not None and params.structured_outputs is not None:
+        if _has_backend and params.structured_outputs is not None:
             raise _refusal(cause)
         return vllm_search(llm, prompts, params, *others, **keywords)
 

@@ -29,7 +29,7 @@ def hold_costly(scheduler: Any) -> None:
     costly = []
     for request in scheduler.running:
         grammar = getattr(request.structured_output_request, "guided_reviewer", None)
-        if getattr(grammar, "is_costly", False):
+        if grammar is not None and grammar.is_costly:
             costly.append(request)
     if len(costly) < len(scheduler.running):
         COMPILES.note_ordinary()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from guided.vllm import backend, front_end, isolation
@@ -14,6 +13,7 @@ _OUTPUTS = "vllm.v1.structured_output"
 _MANAGER = f"{_OUTPUTS}:StructuredOutputManager"
 _XGRAMMAR = f"{_OUTPUTS}:XgrammarBackend"
 _VALIDATE = f"{_OUTPUTS}.backend_xgrammar:validate_xgrammar_grammar"
+_VALIDATE_LARK = f"{_OUTPUTS}.backend_guidance:validate_guidance_grammar"
 _GRAMMAR = f"{_OUTPUTS}.backend_types:StructuredOutputGrammar"
 _PARAMS = "vllm.sampling_params:SamplingParams"
 _SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
@@ -22,6 +22,7 @@ _SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
 _SIGNATURES = {
     _XGRAMMAR: ["vllm_config tokenizer vocab_size"],
     _VALIDATE: ["sampling_params"],
+    _VALIDATE_LARK: ["sampling_params tokenizer"],
     f"{_MANAGER}.__init__": ["self vllm_config"],
     f"{_MANAGER}._create_grammar": ["request backend", "self request"],
     f"{_MANAGER}.accept_tokens": ["self request new_token_ids"],
@@ -66,9 +67,10 @@ def install() -> None:
         return
     check()
     front_end.install()
-    front_end.admit_structured_outputs(find(_VALIDATE))
+    front_end.admit_structured_outputs()
     # This one gets no tokenizer, and its callers hide its refusals or turn to another backend.
     replace(_VALIDATE, lambda sampling_params: None)
+    replace(_VALIDATE_LARK, lambda sampling_params, tokenizer=None: None)
     _patch_engine()
     _patch_scheduling()
     _patch_endings()
@@ -87,7 +89,7 @@ def _has_custom_speculation() -> bool:
 
 def _patch_engine() -> None:
     manager_class = find(_MANAGER)
-    vllm_init, vllm_create = manager_class.__init__, vars(manager_class)["_create_grammar"]
+    vllm_init = manager_class.__init__
 
     def init(manager: Any, vllm_config: Any) -> None:
         vllm_init(manager, vllm_config)
@@ -98,13 +100,10 @@ def _patch_engine() -> None:
 
     # A backend's compile_grammar is not told of the request, and so not of its budget.
     def create_grammar(manager: Any, request: Any, *given: Any) -> Any:
-        chosen = given[0] if given else manager.backend
-        if isinstance(chosen, backend.Backend):
-            return chosen.create_grammar(request)
-        return vllm_create.__get__(manager)(request, *given)
+        return (given[0] if given else manager.backend).create_grammar(request)
 
     manager_class.__init__, manager_class._create_grammar = init, create_grammar
-    replace(_XGRAMMAR, functools.partial(backend.Backend, find(_XGRAMMAR)))
+    replace(_XGRAMMAR, backend.Backend)
     find(_GRAMMAR).register(RequestGrammar)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import guided
 from guided.errors import ConstraintError
+from guided.grammar.constraint import ServedGrammar
 from guided.vllm.settings import PropertyOrder, read_settings
 
 _PREFIX = "guided_"
@@ -150,7 +151,7 @@ def _build(source: Source, undeclared_keys: bool, order: PropertyOrder) -> guide
     if source.kind == "regex":
         return guided.Regex(source.text)
     if source.kind == "grammar":
-        return guided.Grammar(source.text)
+        return ServedGrammar(source.text, undeclared_keys=undeclared_keys, property_order=order)
     return guided.StructuralTag(source.text, undeclared_keys=undeclared_keys, property_order=order)
 
 

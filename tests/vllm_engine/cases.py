@@ -66,6 +66,7 @@ CASES = {
     ),
     "choice": Case("choice", OPTIONS, OPTIONS.__contains__),
     "lark": Case("grammar", SUMS, lark.Lark(SUMS).parse),
+    "llguidance": Case("grammar", 'start: %json {"enum": [1, "a"]}', {"1", '"a"'}.__contains__),
     "gbnf": Case("grammar", SUMS_GBNF, lark.Lark(SUMS).parse),
 }
 

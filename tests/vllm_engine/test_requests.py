@@ -3,6 +3,7 @@
 import json
 
 import jsonschema
+import openai
 import pytest
 from cases import CASES, ROUTES, TOOL, WEATHER, Person, body, is_whole
 from tiny_model import END, make_tokenizer
@@ -59,40 +60,42 @@ def test_streaming(server, route):
     "choice", ["required", {"type": "function", "function": {"name": "weather"}}], ids=str
 )
 def test_tool_call(server, choice):
-    handed_over = server.log().count("xgrammar backend serves")
     answer = server.chat(max_tokens=70, seed=3, tools=[TOOL], tool_choice=choice)
     (call,) = answer.choices[0].message.tool_calls
     assert call.function.name == "weather"
     jsonschema.validate(json.loads(call.function.arguments), WEATHER)
-    assert server.log().count("xgrammar backend serves") == handed_over
 
 
-def test_an_unsupported_tag_goes_to_vllms_backend(server):
-    content = {"type": "json_schema", "json_schema": {"const": "x"}, "excludes": ["q"]}
-    tag = {"type": "tag", "begin": "f=", "content": content, "end": "!"}
-    structural_tag = {"type": "structural_tag", "format": tag}
-    answer = server.chat(max_tokens=24, extra_body={"response_format": structural_tag})
-    assert answer.choices[0].message.content.startswith('f="x"!')
-    lines = [line for line in server.log().splitlines() if "xgrammar backend serves" in line]
-    assert "excludes" in lines[-1]
+def test_an_unknown_style_is_refused(server):
+    content = {"type": "json_schema", "json_schema": WEATHER, "style": "morse"}
+    tag = {"type": "structural_tag", "format": content}
+    with pytest.raises(openai.BadRequestError, match="morse"):
+        server.post(
+            "/completions", prompt="Go.", structured_outputs={"structural_tag": json.dumps(tag)}
+        )
+
+
+def test_a_cap_on_thinking_and_a_special_token_in_a_grammar(server):
+    grammar = "start: text </think> /[0-9]|[1-9][0-9]/\ntext[max_tokens=5]: /(.*)/"
+    extra = {"structured_outputs": {"grammar": grammar}, "return_token_ids": True}
+    bias = NEVER_END | {token_id("q"): 100, token_id("7"): 50}
+    (choice,) = server.chat(max_tokens=20, logit_bias=bias, extra_body=extra).choices
+    assert choice.token_ids == [*map(token_id, [*"qqqqq", "</think>", *"77", END])]
 
 
 def test_a_tag_ends_on_an_end_token(server):
-    handed_over = server.log().count("xgrammar backend serves")
     content = {"type": "const_string", "value": "x"}
     tag = {"type": "tag", "begin": "f=", "content": content, "end": f"!{END}"}
     extra = {"response_format": {"type": "structural_tag", "format": tag}, "return_token_ids": True}
     (choice,) = server.chat(max_tokens=40, logit_bias={token_id(END): 9}, extra_body=extra).choices
     assert (choice.finish_reason, choice.message.content) == ("stop", "f=x!")
     assert choice.token_ids[-1] == token_id(END)
-    assert server.log().count("xgrammar backend serves") == handed_over
 
 
 def test_harmonys_own_tag_ends_on_its_call_token(server):
     from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionToolsParam
     from vllm.parser.harmony import get_harmony_structural_tag
 
-    handed_over = server.log().count("xgrammar backend serves")
     tools = [ChatCompletionToolsParam.model_validate(TOOL)]
     tag = get_harmony_structural_tag(tools, [], "required", reasoning=True).model_dump_json()
     call = token_id("<|call|>")
@@ -109,7 +112,6 @@ def test_harmonys_own_tag_ends_on_its_call_token(server):
     )["choices"]
     assert choice["token_ids"][-1] == call and "functions.weather" in choice["text"]
     jsonschema.validate(json.loads(choice["text"].rpartition("<|message|>")[2]), WEATHER)
-    assert server.log().count("xgrammar backend serves") == handed_over
 
 
 @pytest.mark.parametrize("thinking", [3, 10, 21])

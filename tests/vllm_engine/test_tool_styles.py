@@ -1,4 +1,4 @@
-"""No style of tool call that vLLM knows is refused: guided serves it, or hands it over."""
+"""guided serves every style of tool call that vLLM knows."""
 
 import pytest
 from cases import TOOL
@@ -7,7 +7,7 @@ from vllm.tool_parsers import structural_tag_registry as registry
 
 import guided
 
-HANDED_OVER = {"deepseek_v3_2", "deepseek_v4", "deepseek_v4_1", "glm_4_7"}  # each has its own XML
+BYTES = guided.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
 
 
 @pytest.mark.parametrize("style", sorted(registry.SUPPORTED_STRUCTURAL_TAG_MODELS))
@@ -15,8 +15,6 @@ HANDED_OVER = {"deepseek_v3_2", "deepseek_v4", "deepseek_v4_1", "glm_4_7"}  # ea
 def test_tool_call_style(style, choice):
     tools = [ChatCompletionToolsParam.model_validate(TOOL)]
     tag = registry.get_model_structural_tag(style, tools, choice, reasoning=False)
-    if style in HANDED_OVER:
-        with pytest.raises(guided.UnsupportedTagError):
-            guided.StructuralTag(tag.model_dump_json())
-    else:
-        guided.StructuralTag(tag.model_dump_json())
+    matcher = guided.compile(guided.StructuralTag(tag.model_dump_json()), BYTES).matcher()
+    assert choice == "auto" or not matcher.can_end
+    assert any(matcher.count_allowed([byte]) for byte in range(256))
