@@ -11,6 +11,7 @@ COMMANDS = {
     "drafts": ("drafts.command", "generation with drafts, beside free generation"),
     "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
     "grammars": ("grammars", "speed on grammars, cold and warm"),
+    "dialects": ("dialects", "other engines' grammars and tags, many tools, and long quotations"),
     "stalls": ("stalls", "the slowest step of constraints that are easy to make slow"),
     "scaling": ("scaling.command", "larger vocabularies, schemas and batches"),
     "budgets": ("budgets.command", "whether token budgets hold, and what they cost"),

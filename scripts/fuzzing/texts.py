@@ -11,7 +11,12 @@ _REGEX_ATOMS = r"""a b c ab abc . \d \w \s \W \S [ab] [^a] [a-z] [^\n] [\w-] [^\
 é 道 🦊 \x00 \u00e9 \U0001F98A \ud800 \N{DASH} \p{L} \P{Lu} \1 \0 \" , [\s\S] [^\s\S] \. () 0 1"""
 _GROUPS = "( ( (?: (?: (?= (?! (?<= (?<! (?> (?i: (?s: (?m: (?u: (?x: (?-i: (?P<n> (?<n> (?#"
 _GBNF_ATOMS = r""""a" "b" "ab" "" "(" ")" "\n" "\x41" "\u00e9" "\ud83e" "🦊" [a-z] [^a] [0-9] [] [^]
-. <[97]> !<[97]> <[1-300]> <x> Token(98) ExcludeToken(98) Token() Regex("a+b?") Regex("(?!a).*")"""
+. <[97]> !<[97]> <[1-300]> <x> Token(98) ExcludeToken(98) Token() Regex("a+b?") Regex("(?!a).*")
+Substring("a","bc") TagDispatch(("<",x),excludes=("b",)) TokenTagDispatch((97,y)) (="a")"""
+_ATTRIBUTES = ["", "", "", "[lazy]", "[max_tokens=2]", "[max_chars=3]", '[capture="c"]']
+_STOPS = ['[stop=";"]', '[suffix="ab"]', "[stop=/[ab]c?/]", '[suffix=";",max_tokens=1]']
+_LLGUIDANCE_ATOMS = r""""a" "ab" "" "if"i "a".."z" /[0-9]*/ /a|ab/ /[[:alpha:]]+/ /(?s:.*)/ /\w+?/
+%regex{"substring_chars":"abc"} %json{"type":"integer"} %lark{start:"a"+} <[97]> <[^1-99]> @g WS"""
 _LARK_ATOMS = r""""a" "b" "ab" "" "(" ")" "\n" "if"i "é"i "\x41" "\u12" "a".."z" "z".."a" "".."a"
 /[0-9]+/ /a|ab/ /".*?"/ /\w+/i /a\b/ /./s /\// A B WS NUMBER ESCAPED_STRING CNAME"""
 _LARK_LINES = [
@@ -64,7 +69,8 @@ def gbnf(rng: Random) -> str:
     names = ["root", "x", "y"]
     atoms = [*_GBNF_ATOMS.split()[:6], *rng.sample(_GBNF_ATOMS.split(), 3), *names, *names]
     return "\n".join(
-        f"{name} ::= {_expression(rng, atoms, False)}" + rng.choice(["", ' | "c"', " |"])
+        f"{name}{rng.choice(_ATTRIBUTES)} ::= {_expression(rng, atoms, False)}"
+        + rng.choice(["", ' | "c"', " |"])
         for name in names
     )
 
@@ -77,6 +83,15 @@ def lark(rng: Random) -> str:
     lines += [f'{name}: {_expression(rng, words, True, 2)} "d"' for name in "AB"]
     lines += ['t{p}: p ("," p)*', "%import common (WS, NUMBER, ESCAPED_STRING, CNAME)"]
     return "\n".join(lines + rng.sample(_LARK_LINES, rng.randrange(3)))
+
+
+def llguidance(rng: Random) -> str:
+    words = rng.sample(_LLGUIDANCE_ATOMS.split()[:11], 4)
+    atoms = [*words, *rng.sample(_LLGUIDANCE_ATOMS.split(), 2), "start", "x", "y", "y", "A"]
+    lines = [f'{name}: {_expression(rng, atoms, False)} | "c"' for name in ("start", "x")]
+    lines += [f"y{rng.choice(_ATTRIBUTES + _STOPS)}: {_expression(rng, words, False, 2)}"]
+    lines += [f"A: {_expression(rng, words, False, 2)} & {rng.choice('~ ')}{rng.choice(words)}"]
+    return "\n".join([*lines, "%import common.WS", *rng.sample(_LARK_LINES[:4], rng.randrange(2))])
 
 
 def damaged(rng: Random, text: str) -> str:

@@ -7,12 +7,13 @@ import functools
 import json
 from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import guided
 from fuzzing import documents, texts
+from guided.grammar.constraint import Syntax
 
 _STEPS = 12
 _LONG_TOKENS = rb"""{" ": ", "} [[ ]] {} "," ":" ":{" aa ab abab 10 000 -1 .5 true null (( ))
@@ -22,6 +23,7 @@ _GENERATORS: dict[str, Callable[[Random], Any]] = {
     "regex": texts.regex,
     "gbnf": texts.gbnf,
     "lark": texts.lark,
+    "llguidance": texts.llguidance,
     "schema": documents.schema,
     "tag": documents.structural_tag,
 }
@@ -55,7 +57,7 @@ def _constraint(kind: str, source: Any, rng: Random) -> guided.Constraint:
         return guided.JsonSchema(
             source, lenient=is_lenient, property_order="any" if is_free else "schema"
         )
-    return guided.Grammar(source, "gbnf" if kind == "gbnf" else "lark")
+    return guided.Grammar(source, cast(Syntax, kind))
 
 
 def run(kind: str, seed: int) -> str:
