@@ -15,6 +15,11 @@ from guided.limits import Limits, get_limits, set_limits
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
+    "Tools": "guided.chat.tools",
+    "Call": "guided.chat.replies",
+    "Reply": "guided.chat.replies",
+    "Reasoning": "guided.chat.reasoning",
+    "Reasoned": "guided.chat.reasoning",
     "Either": "guided.constraint",
     "FreeText": "guided.composition",
     "Marker": "guided.composition",
@@ -45,6 +50,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from guided.chat.reasoning import Reasoned, Reasoning
+    from guided.chat.replies import Call, Reply
+    from guided.chat.tools import Tools
     from guided.compiler import compile
     from guided.composition import FreeText, Marker, Repeat, Token, Until
     from guided.constraint import Choice, Constraint, Either, Sequence
@@ -75,6 +83,7 @@ else:
 
 __all__ = [
     "BudgetError",
+    "Call",
     "CallCosts",
     "Choice",
     "Constraint",
@@ -94,12 +103,16 @@ __all__ = [
     "LogitsHook",
     "Marker",
     "Matcher",
+    "Reasoned",
+    "Reasoning",
     "Regex",
     "Repeat",
+    "Reply",
     "Sequence",
     "StructuralTag",
     "Substring",
     "Token",
+    "Tools",
     "UnsupportedTagError",
     "Until",
     "Vocabulary",

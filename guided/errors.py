@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Error = TypeVar("Error", bound="GuidedError")
 
@@ -62,6 +62,32 @@ class VocabularyError(GuidedError):
 
 class GenerationError(GuidedError):
     """Generation ended without a valid output."""
+
+    outputs: list[Any]
+    """From `guided.hf.generate`: every output of the call, with None for those that failed."""
+
+    errors: dict[int, GuidedError]
+    """With them, the error of each that failed, by its number."""
+
+
+class IncompleteOutputError(GenerationError):
+    """An output stopped before its end-of-sequence token."""
+
+    partial_text: str
+    """What the first incomplete output had got to."""
+
+    partial_texts: dict[int, str]
+    """The same for every incomplete output, by its number."""
+
+    token_limit: int | None
+    """The limit that cut `partial_text` off, or None if something else stopped it."""
+
+
+class InvalidOutputError(GenerationError):
+    """An output fits its type's JSON Schema, but one of the type's validators refused it."""
+
+    text: str
+    """The first output that was refused."""
 
 
 def brief(value: object) -> str:

@@ -6,13 +6,17 @@ import argparse
 import contextlib
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import guided
 from guided import pretrained
 from guided.cli.constraints import add_constraint_arguments, build_constraint
+from guided.cli.data_set import FLAGS, add_data_set_arguments, run_data_set
 from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments, sampling_settings
+from guided.cli.setting_up import build_prompt, load
 from guided.cli.terminal import write_result, write_status
 from guided.errors import BudgetError, GenerationError, GuidedError
 from guided.vocabulary.tokenizers import read_tokenizer
@@ -24,7 +28,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
         help="run a model under a constraint",
         description="Run a model under a constraint. Only valid output reaches standard output.",
     )
-    parser.add_argument("prompt", metavar="PROMPT", help="what to ask the model")
+    parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="what to ask the model")
     parser.add_argument("--model", required=True, help="a Hugging Face model name, or a folder")
     parser.add_argument("--system", metavar="TEXT", help="a system message, for a chat model")
     parser.add_argument("--device", help="a torch device (default: cuda if there is one, or cpu)")
@@ -32,17 +36,28 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "--explain", action="store_true", help="show where the constraint overruled the model"
     )
+    parser.add_argument("--describe", action="store_true", help="tell the model of the constraint")
     add_constraint_arguments(parser)
+    add_data_set_arguments(parser)
     add_sampling_arguments(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=partial(run, usage_error=parser.error))
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, usage_error: Callable[[str], object]) -> None:
+    if (arguments.prompt is None) == (arguments.input is None):
+        usage_error("give either PROMPT or --input")
+    if arguments.input is not None and arguments.explain:
+        usage_error("--explain goes only with PROMPT")
+    for name in FLAGS if arguments.input is None else ():
+        if getattr(arguments, name) is not None:
+            usage_error(f"--{name.replace('_', '-')} goes only with --input")
     # First, so that a mistake in it is reported before the seconds that torch takes to import.
     constraint = build_constraint(arguments)
     if not arguments.quiet:
         for note in constraint.notes:
             write_status(f"guided: note: {note}\n")
+    if arguments.input is not None:
+        return run_data_set(constraint, arguments)
     # Whatever a library prints must not end up in the document.
     with contextlib.redirect_stdout(sys.stderr):
         text = _generate(constraint, arguments)
@@ -50,27 +65,18 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> str:
-    if not arguments.quiet:
-        write_status(f"Loading {arguments.model}\n")
-    pretrained.import_transformers(arguments.quiet)
-    import torch
-
+    model, tokenizer = load(arguments)
     from guided.hf.settings import find_eos_token_ids
 
-    # The weights come last: all else is quick to check, and they may be a long download.
-    device = pretrained.find_device(arguments.device)
-    tokenizer = pretrained.load_tokenizer(arguments.model)
-    contents = read_tokenizer(tokenizer)
-    prompt = _build_prompt(tokenizer, arguments)
-    model = pretrained.load_model(arguments.model, device)
-
+    contents, prompt = (
+        read_tokenizer(tokenizer),
+        build_prompt(tokenizer, arguments, arguments.prompt),
+    )
     settings = sampling_settings(arguments)
     progress = TextProgress(contents, find_eos_token_ids(model, tokenizer, settings))
     if not arguments.quiet:
         settings["streamer"] = progress
-    if arguments.seed is not None:
-        torch.manual_seed(arguments.seed)
-    settings.update(budget=arguments.budget, draft=arguments.draft)
+    settings.update(budget=arguments.budget, draft=arguments.draft, describe=arguments.describe)
     write = _write_explained if arguments.explain else _write
     try:
         outcome = write(model, tokenizer, prompt, constraint, **settings)
@@ -134,17 +140,6 @@ def _report(outcome: _Outcome, max_tokens: int) -> str:
     raise GenerationError(
         f"the output was cut off after {limit} tokens: {remedy}, or tighten the constraint"
     )
-
-
-def _build_prompt(tokenizer: Any, arguments: argparse.Namespace) -> Any:
-    from guided.hf.chats import has_chat_format
-
-    if has_chat_format(tokenizer):
-        chat = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]
-        return [*chat, {"role": "user", "content": arguments.prompt}]
-    if arguments.system is not None:
-        raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")
-    return arguments.prompt
 
 
 def _remedy(context_is_full: bool) -> str:

@@ -18,6 +18,7 @@ _LOADED = {
     "video": (("video", "url", "path"), ("video_processor",)),
     "audio": (("audio", "url", "path"), ("feature_extractor", "audio_processor")),
 }
+ENDINGS = ("add_generation_prompt", "continue_final_message")
 _MEDIA = ("image", "video", "audio", "file")
 
 
@@ -48,26 +49,51 @@ def texts_of(chat: Chat) -> Iterator[str]:
     return (part["text"] for message in chat for part in _parts_of(message) if _is_text(part))
 
 
-def encode_chat(formatter: Any, chat: Chat, place: str) -> list[int]:
+def prefill_of(chat: Chat, options: Mapping[str, Any]) -> str | None:
+    """The text of a last message that the model is to go on with."""
+    is_refused = options.get("add_generation_prompt") or options.get(ENDINGS[1]) is False
+    if is_refused or chat[-1].get("role") != "assistant" or chat[-1].get("tool_calls"):
+        return None
+    return "".join(texts_of(chat[-1:]))
+
+
+def with_words(chat: Chat, place: str, before: str = "", after: str = "") -> Chat:
+    """With a paragraph added to the user's last message."""
+    numbers = [number for number, each in enumerate(chat) if each.get("role") == "user"]
+    if not numbers:
+        raise GuidedError(f"{place} has no message from the user to add instructions to")
+    message = chat[numbers[-1]]
+    parts = _parts_of(message)
+    if not any(map(_is_text, parts)):
+        parts.append({"type": "text", "text": ""})
+    texts = [number for number, part in enumerate(parts) if _is_text(part)]
+    at = texts[0] if before else texts[-1]
+    parts[at] = {**parts[at], "text": "\n\n".join(filter(None, [before, parts[at]["text"], after]))}
+    content = parts[0]["text"] if isinstance(message.get("content"), str) else parts
+    return [*chat[: numbers[-1]], {**message, "content": content}, *chat[numbers[-1] + 1 :]]
+
+
+def encode_chat(formatter: Any, chat: Chat, place: str, options: Mapping[str, Any]) -> list[int]:
     """The ids of a chat without media. `formatter` is a tokenizer or a processor."""
     if not has_chat_format(formatter):
         raise GuidedError(f"{place} is a chat, but the tokenizer has no chat template: pass text")
     if uses_mistral_common(formatter):  # Its chats always end where the answer begins.
-        options = {}
+        options = {key: each for key, each in options.items() if key != "add_generation_prompt"}
     else:
-        chat, options = fit_to_template(formatter, chat, place), {"add_generation_prompt": True}
+        chat = fit_to_template(formatter, chat, place, options)
     # As a batch, since a processor gives one even for a single chat.
-    return list(apply_template(formatter, [chat], place, **options)["input_ids"][0])
+    encoded = apply_template(formatter, [chat], place, tokenize=True, return_dict=True, **options)
+    return list(encoded["input_ids"][0])
 
 
-def apply_template(formatter: Any, chats: Sequence[Chat], place: str, **options: Any) -> Any:
+def apply_template(formatter: Any, chats: Chat | Sequence[Chat], place: str, **options: Any) -> Any:
     try:
-        return formatter.apply_chat_template(chats, tokenize=True, return_dict=True, **options)
+        return formatter.apply_chat_template(chats, **options)
     except Exception as error:  # A template is the model author's code, and may raise anything.
         raise GuidedError(f"the chat template refused {place}: {error}") from error
 
 
-def fit_to_template(formatter: Any, chat: Chat, place: str) -> Chat:
+def fit_to_template(formatter: Any, chat: Chat, place: str, options: Mapping[str, Any]) -> Chat:
     """Give the chat in a form of which the template writes every text.
 
     Some templates take only strings, and others only lists of parts. Given the wrong one, or a role
@@ -76,7 +102,7 @@ def fit_to_template(formatter: Any, chat: Chat, place: str) -> Chat:
     lost = None
     for form in (list(chat), list(map(_as_string, chat)), list(map(_as_parts, chat))):
         try:
-            lost = _find_lost_message(formatter, form)
+            lost = _find_lost_message(formatter, form, options)
         except Exception:  # If no form will do, the real run gives the template's own words.
             continue
         if lost is None:
@@ -89,7 +115,7 @@ def fit_to_template(formatter: Any, chat: Chat, place: str) -> Chat:
     )
 
 
-def _find_lost_message(formatter: Any, chat: Chat) -> int | None:
+def _find_lost_message(formatter: Any, chat: Chat, options: Mapping[str, Any]) -> int | None:
     """Render the chat with a label in place of each text, and look for the labels."""
     labels: dict[str, int] = {}
 
@@ -108,7 +134,7 @@ def _find_lost_message(formatter: Any, chat: Chat) -> int | None:
                 for part in content
             ]
         labelled.append({**message, "content": content} if "content" in message else message)
-    rendered = formatter.apply_chat_template(labelled, tokenize=False, add_generation_prompt=True)
+    rendered = formatter.apply_chat_template(labelled, tokenize=False, **options)
     for text, number in labels.items():
         # Templates drop some of the model's own earlier words on purpose, such as its reasoning.
         is_missing = text not in rendered and chat[number].get("role") != "assistant"
@@ -133,9 +159,12 @@ def _as_parts(message: Message) -> Message:
     return {**message, "content": parts} if parts else message
 
 
-def check_media(processor: Any | None, chat: Chat, place: str) -> bool:
-    """Whether the chat has media. `processor` is None for a bare tokenizer."""
-    has_media = False
+def has_media(chat: Chat) -> bool:
+    return any(_find_kind(part) for message in chat for part in _parts_of(message))
+
+
+def check_media(processor: Any | None, chat: Chat, place: str) -> None:
+    """`processor` is None for a bare tokenizer."""
     for number, message in enumerate(chat):
         where = f"message {number} of {place}"
         for key, value in message.items():
@@ -155,8 +184,6 @@ def check_media(processor: Any | None, chat: Chat, place: str) -> bool:
         for part in _parts_of(message):
             if kind := _find_kind(part):
                 _check_part(processor, part, kind, where)
-                has_media = True
-    return has_media
 
 
 def _find_kind(part: Mapping[str, Any]) -> str | None:

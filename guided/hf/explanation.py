@@ -11,6 +11,7 @@ import torch
 
 import guided
 from guided.errors import GuidedError
+from guided.hf.jobs import prepare
 from guided.hf.outputs import name_of, read_output
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
@@ -142,6 +143,7 @@ def explain(
     *,
     budget: bool = False,
     draft: bool | guided.DraftMemory = True,
+    describe: bool = False,
     **generate_kwargs: Any,
 ) -> Explanation:
     """Generate one output as `generate` does, and say where the model was overruled.
@@ -155,8 +157,14 @@ def explain(
     if find_setting("num_return_sequences", model, generate_kwargs) not in (None, 1):
         raise GuidedError("explain follows one output: num_return_sequences must be 1")
     generate_kwargs.update(output_logits=True, return_dict_in_generate=True)
-    run = run_model(model, tokenizer, prompt, constraint, budget, draft, generate_kwargs)
-    assert run is not None
+    job, requests = prepare(
+        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs
+    )
+    if requests[0].sequel is not None:
+        raise GuidedError(
+            "this model reasons in two passes, and explain follows one: leave out Reasoning"
+        )
+    run = run_model(job, requests)
     reading = read_output(run, run.outputs[0])
     return Explanation(reading.text, tuple(_replay(run)), run.limit.tokens, reading.has_ended)
 

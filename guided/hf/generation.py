@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeVar, overload
 
-from guided import DraftMemory, Matcher
-from guided.hf.outputs import read_output, read_outputs
-from guided.hf.prompts import Prompt, is_one_prompt
-from guided.hf.runs import Run, run_model
-from guided.hf.settings import TokenLimit
+from guided import Constraint, DraftMemory, JsonSchema
+from guided.chat.readers import Gives
+from guided.errors import GuidedError, IncompleteOutputError
+from guided.hf.batches import DEFAULT_BATCH_SIZE, check_batch_size, progress_bar, run_in_batches
+from guided.hf.jobs import prepare
+from guided.hf.outputs import Outcome, Press
+from guided.hf.prompts import Prompt, is_one_prompt, listed
+
+Result = TypeVar("Result")
 
 
 class BudgetWarning(UserWarning):
@@ -28,26 +33,58 @@ class BudgetWarning(UserWarning):
     """Every output of the call, so that a filter that raises the warning loses none."""
 
 
+# fmt: off
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt], constraint: object, *,
+             return_exceptions: Literal[True], **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt], constraint: object, *,
+             num_return_sequences: int, **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt],
+             constraint: JsonSchema, **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt,
+             constraint: type[Result] | Gives[Result], **options: Any) -> Result: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Iterable[Prompt],
+             constraint: type[Result] | Gives[Result], **options: Any) -> list[Result]: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt,
+             constraint: Constraint, **options: Any) -> str: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Iterable[Prompt],
+             constraint: Constraint, **options: Any) -> list[str]: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt],
+             constraint: object, **options: Any) -> Any: ...
+# fmt: on
+
+
 def generate(
     model: Any,
     tokenizer: Any,
-    prompts: Prompt | Sequence[Prompt],
+    prompts: Prompt | Iterable[Prompt],
     constraint: object,
     *,
     budget: bool = False,
     draft: bool | DraftMemory = True,
+    describe: bool = False,
+    batch_size: int | None = None,
+    progress: bool = True,
+    return_exceptions: bool = False,
     **generate_kwargs: Any,
 ) -> Any:
     """Generate output that satisfies `constraint`.
 
-    A prompt is a string, used as it is, or a list of chat messages, put through the chat template.
-    One prompt gives one output. A list of prompts, or `num_return_sequences` above 1, gives a flat
-    list, in the order of the prompts. For chats with images, audio or video, `tokenizer` must be
-    the model's processor.
+    A prompt is a string, used as it is, or a list of chat messages, put through the chat template
+    with any `chat_template_kwargs`. One prompt gives one output. Any other iterable of prompts, or
+    `num_return_sequences` above 1, gives a flat list, in the order of the prompts. For chats with
+    images, audio or video, `tokenizer` must be the model's processor.
 
-    `constraint` is a constraint, a type that Pydantic describes, or a list with one of these or
-    None for each prompt. A type, bare or in a `JsonSchema`, gives validated instances; all else
-    gives text.
+    `constraint` is a constraint, a type that Pydantic describes, a schema as a dict, or a list with
+    one of these or None for each prompt. A type gives validated instances, a dict the data, `Tools`
+    a `Reply`, `Reasoning` a `Reasoned`, and all else text. `describe` tells the model of it.
 
     `generate_kwargs` go to `model.generate()`. If neither they nor the model's generation config
     set a length, it is 512 new tokens.
@@ -56,55 +93,89 @@ def generate(
     to be valid within the limit instead, which may shorten or invent values. A `BudgetWarning` then
     says when that changed a mask, and a limit too small for any output raises `BudgetError`.
 
+    All prompts run before an error is raised, and its `outputs` has the good ones, as that of a
+    `KeyboardInterrupt` does. With `return_exceptions`, each error stands in place of its output.
+
     With `draft`, each model call also checks a guess at the next tokens, which gives the same
     output sooner. Calls share only layout, unless `draft` is a `DraftMemory` that shares values.
     """
-    run = run_model(model, tokenizer, prompts, constraint, budget, draft, generate_kwargs)
-    if run is None:
-        return []
-    outputs = read_outputs(run)
-    if budget and (pressed_at := _find_presses(run)):
-        warnings.warn(_make_warning(pressed_at, run.limit, outputs), stacklevel=2)
-    return outputs[0] if is_one_prompt(prompts) and len(outputs) == 1 else outputs
+    check_batch_size(batch_size)
+    prompts = listed(prompts)
+    refused: dict[int, GuidedError] = {}
+    job, requests = prepare(
+        model,
+        tokenizer,
+        prompts,
+        constraint,
+        budget,
+        draft,
+        describe,
+        generate_kwargs,
+        refused if return_exceptions else None,
+    )
+    count = (len(requests) + len(refused)) * job.copies
+    outcomes = {
+        number * job.copies + copy: Outcome(error=error)
+        for number, error in refused.items()
+        for copy in range(job.copies)
+    }
+    is_long = len(requests) > (batch_size or DEFAULT_BATCH_SIZE)
+    with progress_bar(len(requests), progress and is_long) as bar:
+        try:
+            run_in_batches(job, requests, batch_size, outcomes.__setitem__, bar)
+        except BaseException as stop:
+            outputs = [outcomes.get(number, Outcome()).value for number in range(count)]
+            with contextlib.suppress(AttributeError):
+                stop.outputs = outputs  # type: ignore[attr-defined]
+            if isinstance(stop, KeyboardInterrupt) and outcomes and not stop.args:
+                stop.args = (
+                    f"the {len(outcomes)} finished outputs are in this exception's .outputs",
+                )
+            raise
+    results = gather(outcomes, return_exceptions)
+    return results[0] if is_one_prompt(prompts) and count == 1 else results
 
 
-def _find_presses(run: Run) -> dict[int, int]:
-    """Replay the outputs, since the processor also saw beams and drafts that were dropped."""
-    pressed_at = {}
-    for number, output in enumerate(run.outputs):
-        length = None
-        if run.constraints[output.place] is None:
-            if not output.is_stopped and not read_output(run, output).has_ended:
-                length = len(output.token_ids)
-        elif run.processor.was_pressed and (matcher := run.processor.new_matcher(output.place)):
-            length = _find_first_press(matcher, output.token_ids)
-        if length is not None:
-            pressed_at[number] = length
-    return pressed_at
+def gather(outcomes: Mapping[int, Outcome], return_exceptions: bool = False) -> list[Any]:
+    """The outputs in order. Raises the first error, or warns of a budget."""
+    ordered = dict(sorted(outcomes.items()))
+    errors = {number: each.error for number, each in ordered.items() if each.error is not None}
+    if errors and not return_exceptions:
+        raise _first_error(errors, [each.value for each in ordered.values()])
+    outputs = [errors.get(number, each.value) for number, each in ordered.items()]
+    if presses := {number: each.press for number, each in ordered.items() if each.press}:
+        warnings.warn(_make_warning(presses, outputs), stacklevel=3)
+    return outputs
 
 
-def _find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
-    """How many of the tokens come before the first mask that the matcher's budget changes."""
-    for token in token_ids:
-        if matcher.is_pressed:
-            return matcher.token_count
-        if not matcher.advance(token) or matcher.is_finished:
-            break
-    return None
+def _first_error(errors: dict[int, GuidedError], outputs: list[Any]) -> GuidedError:
+    number, first = next(iter(errors.items()))
+    if len(outputs) > 1:
+        text = str(first)
+        rest = text.removeprefix("the output") if text.startswith("the output ") else f": {text}"
+        good = len(outputs) - len(errors)
+        kept = f" ({good} of {len(outputs)} succeeded, and are in this error's .outputs)"
+        first.args = (f"output {number}{rest}{kept if good else ''}",)
+    vars(first).update(outputs=outputs, errors=errors)
+    if isinstance(first, IncompleteOutputError):
+        first.partial_texts = {
+            number: error.partial_text
+            for number, error in errors.items()
+            if isinstance(error, IncompleteOutputError)
+        }
+    return first
 
 
-def _make_warning(
-    pressed_at: dict[int, int], limit: TokenLimit, outputs: list[Any]
-) -> BudgetWarning:
-    number, length = next(iter(pressed_at.items()))
+def _make_warning(presses: dict[int, Press], outputs: list[Any]) -> BudgetWarning:
+    number, (length, limit) = next(iter(presses.items()))
     subject = "the output" if len(outputs) == 1 else f"output {number}"
-    others = f" (and {len(pressed_at) - 1} more)" if len(pressed_at) > 1 else ""
+    others = f" (and {len(presses) - 1} more)" if len(presses) > 1 else ""
     warning = BudgetWarning(
         f"the limit of {limit.tokens} tokens narrowed the choices for {subject} from token "
         f"{length + 1}{others}: it is valid, but may not be what the model would have said. "
         f"To give it room: {limit.remedy}"
     )
     warning.token_limit = limit.tokens
-    warning.pressed_at = pressed_at
+    warning.pressed_at = {number: press.length for number, press in presses.items()}
     warning.outputs = outputs
     return warning

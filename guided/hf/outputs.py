@@ -1,39 +1,27 @@
-"""Turns generated ids into texts and objects, or says why it cannot."""
+"""Turns generated ids into a result, or says why it cannot."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from guided import Constraint, JsonSchema, Vocabulary
-from guided.errors import GenerationError
+from guided import Matcher, Vocabulary
+from guided.errors import GuidedError, IncompleteOutputError, InvalidOutputError
 from guided.hf.runs import Output, Run
-from guided.schema.load.source import is_type
+from guided.hf.settings import TokenLimit
 
 
-class IncompleteOutputError(GenerationError):
-    """An output stopped before its end-of-sequence token."""
+class Press(NamedTuple):
+    """A budget first changed a mask after `length` tokens."""
 
-    partial_text: str
-    """What the first incomplete output had got to."""
-
-    partial_texts: dict[int, str]
-    """The same for every incomplete output, by its number."""
-
-    outputs: list[Any]
-    """Every output of the call, with None for the incomplete and the invalid ones."""
-
-    token_limit: int | None
-    """The limit that cut `partial_text` off, or None if something else stopped it."""
+    length: int
+    limit: TokenLimit
 
 
-class InvalidOutputError(GenerationError):
-    """An output fits its type's JSON Schema, but one of the type's validators refused it."""
-
-    text: str
-    """The first output that was refused."""
-
-    outputs: list[Any]
-    """Every output of the call, with None for the incomplete and the invalid ones."""
+class Outcome(NamedTuple):
+    value: Any = None
+    error: GuidedError | None = None
+    press: Press | None = None
 
 
 class Reading(NamedTuple):
@@ -42,31 +30,23 @@ class Reading(NamedTuple):
     has_ended: bool
 
 
-def read_outputs(run: Run) -> list[Any]:
-    """Give each output as a text or an instance, or raise for the first that is neither."""
-    results: list[Any] = []
-    errors: list[IncompleteOutputError | InvalidOutputError] = []
-    partial_texts = {}
-    for number, output in enumerate(run.outputs):
-        subject = "the output" if len(run.outputs) == 1 else f"output {number}"
-        constraint, reading = run.constraints[output.place], read_output(run, output)
-        # Free text may end where the caller says. So it may at a budget, which then warns.
-        may_stop = output.is_stopped or (run.has_budget and output.is_at_limit)
-        results.append(None)
-        if not reading.has_ended and not (constraint is None and may_stop):
-            partial_texts[number] = reading.text
-            errors.append(_incomplete(run, output, reading, subject))
-            continue
-        try:
-            results[number] = _parse(reading.text, constraint, subject)
-        except InvalidOutputError as error:
-            errors.append(error)
-    if not errors:
-        return results
-    errors[0].outputs = results
-    if isinstance(errors[0], IncompleteOutputError):
-        errors[0].partial_texts = partial_texts
-    raise errors[0]
+def read_outcome(run: Run, output: Output) -> Outcome:
+    reader, reading = run.requests[output.place].reader, read_output(run, output)
+    # Free text may end where the caller says. So it may at a budget, which then warns.
+    may_stop = output.is_stopped or (run.has_budget and output.is_at_limit)
+    if not reading.has_ended and not (reader.constraint is None and may_stop):
+        return Outcome(error=_incomplete(run, output, reading))
+    try:
+        value = reader.read(reading.text)
+    except InvalidOutputError as error:
+        return Outcome(error=error)
+    length = None
+    if run.has_budget and reader.constraint is None:
+        length = None if output.is_stopped or reading.has_ended else len(output.token_ids)
+    # A replay, since the processor also saw beams and drafts that were dropped.
+    elif run.processor.was_pressed and (matcher := run.processor.new_matcher(output.place)):
+        length = _find_first_press(matcher, output.token_ids)
+    return Outcome(value, press=None if length is None else Press(length, run.limit))
 
 
 def read_output(run: Run, output: Output) -> Reading:
@@ -98,7 +78,7 @@ def name_of(token: int, vocabulary: Vocabulary) -> str:
     return next((name for name, each in vocabulary.special_tokens.items() if each == token), "")
 
 
-def _incomplete(run: Run, output: Output, reading: Reading, subject: str) -> IncompleteOutputError:
+def _incomplete(run: Run, output: Output, reading: Reading) -> IncompleteOutputError:
     is_whole_row = reading.length == len(output.token_ids)
     is_cut_off = output.is_at_limit and is_whole_row and not output.is_stopped
     if is_cut_off:
@@ -108,23 +88,17 @@ def _incomplete(run: Run, output: Output, reading: Reading, subject: str) -> Inc
             f"stopped unfinished after {reading.length} tokens: a stopping criterion ended it, or "
             "beam search found fewer valid outputs than num_return_sequences"
         )
-    error = IncompleteOutputError(f"{subject} {message}")
+    error = IncompleteOutputError(f"the output {message}")
     error.partial_text = reading.text
     error.token_limit = run.limit.tokens if is_cut_off else None
     return error
 
 
-def _parse(text: str, constraint: Constraint | None, subject: str) -> Any:
-    """Give an instance if the constraint was made from a type, and otherwise the text."""
-    if not isinstance(constraint, JsonSchema) or not is_type(constraint.schema):
-        return text
-    import pydantic
-
-    type_: Any = constraint.schema
-    adapter = type_ if isinstance(type_, pydantic.TypeAdapter) else pydantic.TypeAdapter(type_)
-    try:
-        return adapter.validate_json(text)
-    except pydantic.ValidationError as cause:
-        error = InvalidOutputError(f"{subject} fits the schema, but Pydantic refused it: {cause}")
-        error.text = text
-        raise error from cause
+def _find_first_press(matcher: Matcher, token_ids: Iterable[int]) -> int | None:
+    """How many of the tokens come before the first mask that the matcher's budget changes."""
+    for token in token_ids:
+        if matcher.is_pressed:
+            return matcher.token_count
+        if not matcher.advance(token) or matcher.is_finished:
+            break
+    return None

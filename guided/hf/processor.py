@@ -101,6 +101,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
         """Whether the budget changed a mask in the latest call, dropped beams and drafts too."""
         return self._was_pressed
 
+    @property
+    def has_final_ids(self) -> bool:
+        """Whether each step of the latest call settled its token, with no beams or assistant."""
+        return self._call.beams == 1 and self._call.settled_length is None
+
     def new_matcher(self, place: int = 0) -> guided.Matcher | None:
         """A matcher that replays the latest call's masks for a constraint. None for a free one."""
         if self._batch is None:
@@ -112,11 +117,10 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
         The next step can then find its masks while the device is still busy with the forward pass.
         """
-        batch, call = self._batch, self._call
-        has_next_ids = call.beams == 1 and call.settled_length is None
+        batch = self._batch
         if (
             batch
-            and has_next_ids
+            and self.has_final_ids
             and not _is_on_host(input_ids)
             and batch.could_reach(*input_ids.shape)
         ):

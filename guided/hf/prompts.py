@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -15,32 +16,61 @@ from guided.hf.chats import Chat, check_media
 Prompt = str | Chat
 
 
+class Encoded(NamedTuple):
+    """A prompt's ids. One with media has none yet, since each processor batches in its own way."""
+
+    token_ids: list[int] | None
+    place: str
+    chat: Chat = ()
+    options: Mapping[str, Any] = MappingProxyType({})
+
+    @property
+    def length(self) -> int:
+        return (
+            sum(map(len, chats.texts_of(self.chat)))
+            if self.token_ids is None
+            else len(self.token_ids)
+        )
+
+    @property
+    def kind(self) -> object:
+        """Prompts of one kind can share a batch."""
+        return repr(self.options) if self.token_ids is None else None
+
+
 def is_one_prompt(prompts: object) -> bool:
     """Tell a text or a chat from a list of them."""
     return isinstance(prompts, str) or chats.is_chat(prompts)
 
 
+def listed(prompts: Any) -> Prompt | list[Prompt]:
+    # A table would give the names of its columns, and a set has no order for the results.
+    is_table = hasattr(prompts, "columns") or hasattr(prompts, "column_names")
+    if is_table or isinstance(prompts, (Mapping, Set, bytes)) or not isinstance(prompts, Iterable):
+        raise GuidedError(
+            "prompts must be a string, a list of chat messages, or an iterable of either, "
+            f"not {type(prompts).__name__}" + (": pass one of its columns" if is_table else "")
+        )
+    return prompts if isinstance(prompts, str) else list(prompts)
+
+
 def list_prompts(prompts: Any) -> dict[str, Prompt]:
     """Give each prompt, under the name that an error calls it by."""
-    if is_one_prompt(prompts):
-        named = {"the prompt": prompts}
-    elif isinstance(prompts, Sequence):
-        named = {f"prompts[{number}]": prompt for number, prompt in enumerate(prompts)}
+    if is_one_prompt(prompts := listed(prompts)):
+        return {"the prompt": prompts}
+    return {f"prompts[{number}]": prompt for number, prompt in enumerate(prompts)}
+
+
+def check_prompt(prompt: Prompt, place: str) -> None:
+    if isinstance(prompt, str):
+        _check_unicode([prompt], place)
+    elif chats.is_chat(prompt) and all(isinstance(m, Mapping) and "role" in m for m in prompt):
+        _check_unicode(chats.texts_of(prompt), place)
     else:
         raise GuidedError(
-            "prompts must be a string, a list of chat messages, or a list of either, "
-            f"not {type(prompts).__name__}"
+            f"{place} must be a string or a list of chat messages, each with a 'role', "
+            f"not {prompt!r:.60}"
         )
-    for place, prompt in named.items():
-        if isinstance(prompt, str):
-            _check_unicode([prompt], place)
-        elif chats.is_chat(prompt) and all(isinstance(each, Mapping) for each in prompt):
-            _check_unicode(chats.texts_of(prompt), place)
-        else:
-            raise GuidedError(
-                f"{place} must be a string or a list of chat messages, not {prompt!r:.60}"
-            )
-    return named
 
 
 def split_processor(given: Any) -> tuple[Any | None, Any]:
@@ -50,44 +80,49 @@ def split_processor(given: Any) -> tuple[Any | None, Any]:
     return None, given
 
 
+def encode(given: Any, prompt: Prompt, place: str, options: Mapping[str, Any]) -> Encoded:
+    """`options` are the chat template's."""
+    processor, tokenizer = split_processor(given)
+    if isinstance(prompt, str):
+        return Encoded(
+            _encode_text(tokenizer, prompt, place) or _lone_start(tokenizer, place), place
+        )
+    check_media(processor, prompt, place)
+    if chats.has_media(prompt):
+        return Encoded(
+            None, place, chats.fit_to_template(processor, prompt, place, options), options
+        )
+    formatter = processor if chats.has_chat_format(processor) else tokenizer
+    token_ids = chats.encode_chat(formatter, prompt, place, options)
+    return Encoded(token_ids or _lone_start(tokenizer, place), place)
+
+
 def make_inputs(
-    model: Any, given: Any, prompts: Mapping[str, Prompt], pad_token_id: int
+    model: Any, given: Any, prompts: Sequence[Encoded], pad_token_id: int
 ) -> dict[str, Any]:
     """The arguments of `model.generate()` that hold the prompts, on the model's device."""
-    processor, tokenizer = split_processor(given)
     side = "right" if model.config.is_encoder_decoder else "left"
-    in_chats = {place: each for place, each in prompts.items() if not isinstance(each, str)}
-    with_media = [place for place, chat in in_chats.items() if check_media(processor, chat, place)]
-    if with_media:
-        if texts := [place for place in prompts if place not in in_chats]:
-            raise GuidedError(
-                f"{texts[0]} is a string, but {with_media[0]} has media, so all must be chats"
-            )
-        inputs = _encode_with_media(processor, in_chats, side)
+    first = prompts[0]
+    if other := next((each for each in prompts if each.kind != first.kind), None):
+        raise GuidedError(
+            f"{first.place} and {other.place} cannot share a batch, as the other arguments ask: "
+            "all or none must have media, and then a prefilled turn"
+        )
+    if first.token_ids is None:
+        inputs = chats.apply_template(
+            given,
+            [each.chat for each in prompts],
+            "the prompts" if len(prompts) > 1 else first.place,
+            **first.options,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+            processor_kwargs={"padding": len(prompts) > 1, "padding_side": side},
+        )
         return dict(inputs.to(device=model.device, dtype=model.dtype))
-
-    formatter = processor if chats.has_chat_format(processor) else tokenizer
-    rows = [
-        _encode_text(tokenizer, prompt, place)
-        if isinstance(prompt, str)
-        else chats.encode_chat(formatter, prompt, place)
-        for place, prompt in prompts.items()
-    ]
-    rows = [row or _lone_start(tokenizer, place) for row, place in zip(rows, prompts, strict=True)]
+    rows = [each.token_ids or [] for each in prompts]
     input_ids, attention_mask = (each.to(model.device) for each in _pad(rows, pad_token_id, side))
     return {"input_ids": input_ids, "attention_mask": attention_mask}
-
-
-def _encode_with_media(processor: Any, prompts: Mapping[str, Chat], side: str) -> Any:
-    """Each processor has its own way to batch media, so it is given all the chats at once."""
-    return chats.apply_template(
-        processor,
-        [chats.fit_to_template(processor, chat, place) for place, chat in prompts.items()],
-        "the prompts" if len(prompts) > 1 else next(iter(prompts)),
-        add_generation_prompt=True,
-        return_tensors="pt",
-        processor_kwargs={"padding": len(prompts) > 1, "padding_side": side},
-    )
 
 
 def _encode_text(tokenizer: Any, text: str, place: str) -> list[int]:

@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import transformers
 
-from guided import Constraint, DraftMemory, JsonSchema
-from guided.errors import GenerationError, GuidedError
-from guided.hf.continuous import REFUSAL
+from guided import DraftMemory, Vocabulary
+from guided.errors import GenerationError, GuidedError, InvalidOutputError
 from guided.hf.drafts import drafting
 from guided.hf.processor import LogitsProcessor
-from guided.hf.prompts import Prompt, list_prompts, make_inputs, split_processor
+from guided.hf.prompts import make_inputs, split_processor
+from guided.hf.requests import Request
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
-from guided.schema.load.source import is_type
 
-_MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
+
+@dataclass(frozen=True)
+class Job:
+    """What the batches of a call share. `settings` are the caller's arguments for `generate()`."""
+
+    model: Any
+    tokenizer: Any  # or a processor
+    budget: bool
+    draft: bool | DraftMemory
+    settings: Mapping[str, Any]
+    # Is given the results so far after each token, by their numbers.
+    watch: Callable[[dict[int, Any]], None] | None = None
+
+    @property
+    def copies(self) -> int:
+        return find_setting("num_return_sequences", self.model, self.settings) or 1
 
 
 class Output(NamedTuple):
     token_ids: list[int]  # the new ones, with any padding after an end token
-    place: int  # of its constraint
+    place: int  # of its request, in the batch
+    number: int  # among all the outputs of the call
     is_stopped: bool  # by the caller's `stop_strings` or `stopping_criteria`
     is_at_limit: bool
 
@@ -31,40 +47,35 @@ class Output(NamedTuple):
 class Run:
     result: Any  # as `model.generate()` returned it
     outputs: list[Output]
-    constraints: list[Constraint | None]
+    requests: Sequence[Request]
     processor: LogitsProcessor
     tokenizer: Any
     limit: TokenLimit
     has_budget: bool
 
 
-def run_model(
-    model: Any,
-    tokenizer_or_processor: Any,
-    prompts: Prompt | Sequence[Prompt],
-    constraint: object,
-    budget: bool,
-    draft: bool | DraftMemory,
-    settings: dict[str, Any],
-) -> Run | None:
-    """None if there are no prompts. `settings` are the caller's arguments for `generate()`."""
-    _check_settings(model, budget, draft, settings)
-    named_prompts = list_prompts(prompts)
-    constraints = _list_constraints(constraint, len(named_prompts))
-    if not named_prompts:
-        return None
-    _, tokenizer = split_processor(tokenizer_or_processor)
+class Interrupted(KeyboardInterrupt):
+    """With what the rows had got to."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
+def run_model(job: Job, requests: Sequence[Request]) -> Run:
+    model, budget, settings = job.model, job.budget, dict(job.settings)
+    _, tokenizer = split_processor(job.tokenizer)
     eos_token_ids = find_eos_token_ids(model, tokenizer, settings)
 
     pad_token_id = find_setting("pad_token_id", model, settings)
     if pad_token_id is None or pad_token_id < 0:
         pad_token_id = eos_token_ids[0]
-    inputs = make_inputs(model, tokenizer_or_processor, named_prompts, pad_token_id)
+    inputs = make_inputs(model, job.tokenizer, [each.prompt for each in requests], pad_token_id)
     if twice := [name for name in inputs if settings.get(name) is not None]:
         raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
     # Behind an encoder, the decoder's prompt is its start token.
     prompt_length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-    limit = find_token_limit(model, prompt_length, settings)
+    limit = find_token_limit(model, prompt_length, settings, max(r.extra_tokens for r in requests))
+    constraints = [each.reader.constraint for each in requests]
     processor = LogitsProcessor(
         constraints, tokenizer, eos_token_ids, limit.tokens if budget else None
     )
@@ -86,44 +97,66 @@ def run_model(
         pad_token_id=pad_token_id,
         max_new_tokens=limit.tokens,
     )
-    with drafting(model, draft, processor, settings) as generator:
-        result = generator.generate(**settings)
+    if job.watch is not None:
+        settings["streamer"] = _Watcher(job.watch, requests, job.copies, processor.vocabulary)
+
+    def read(result: Any) -> Run:
+        most, outputs = limit.tokens - is_end_forced, []
+        for row_number, row in enumerate(getattr(result, "sequences", result).tolist()):
+            stop = stops.find_length(row)
+            token_ids = row[processor.prompt_length : stop][:most]
+            place, copy = divmod(row_number, job.copies)
+            number = requests[place].number * job.copies + copy
+            outputs.append(
+                Output(token_ids, place, number, stop is not None, len(token_ids) == most)
+            )
+        return Run(result, outputs, requests, processor, tokenizer, limit, budget)
+
+    try:
+        with drafting(model, job.draft, processor, settings) as generator:
+            result = generator.generate(**settings)
+    except KeyboardInterrupt:
+        # Under beams or an assistant, the latest ids are only candidates.
+        if stops.latest is None or not processor.has_final_ids:
+            raise
+        raise Interrupted(read(stops.latest)) from None
     if not processor.was_called:
         raise GenerationError(
             "this decoding method cannot be constrained: it never called the logits processor"
         )
-
-    rows = getattr(result, "sequences", result).tolist()
-    most = limit.tokens - is_end_forced
-    outputs = []
-    for number, row in enumerate(rows):
-        stop = stops.find_length(row)
-        token_ids = row[processor.prompt_length : stop][:most]
-        place = number * len(constraints) // len(rows)
-        is_stopped = stop is not None
-        outputs.append(Output(token_ids, place, is_stopped, len(token_ids) == most))
-    return Run(result, outputs, constraints, processor, tokenizer, limit, budget)
+    return read(result)
 
 
-def _check_settings(model: Any, budget: object, draft: object, settings: Mapping[str, Any]) -> None:
-    if not isinstance(budget, bool):
-        raise GuidedError(
-            f"budget must be True or False, not {budget!r:.60}: its size is max_new_tokens"
-        )
-    if not isinstance(draft, bool | DraftMemory):
-        raise GuidedError(f"draft must be True, False or a guided.DraftMemory, not {draft!r:.60}")
-    for name in _MADE_FROM_PROMPTS:
-        if settings.get(name) is not None:
-            raise GuidedError(
-                f"{name} cannot be given with prompts: pass a LogitsProcessor to model.generate()"
-            )
-    if settings.get("cache_implementation") == "paged":
-        raise GuidedError(REFUSAL)
-    if find_setting("token_healing", model, settings):
-        raise GuidedError(
-            "token_healing cannot be used: it drops the special tokens of a prompt, and writes "
-            "text that the constraint does not see"
-        )
+class _Watcher:
+    """A streamer that reads each row's result so far."""
+
+    def __init__(
+        self,
+        watch: Callable[[dict[int, Any]], None],
+        requests: Sequence[Request],
+        copies: int,
+        vocabulary: Vocabulary,
+    ) -> None:
+        self._watch, self._vocabulary = watch, vocabulary
+        self._readers = {r.number * copies + n: r.reader for r in requests for n in range(copies)}
+        self._rows: dict[int, list[int]] | None = None
+
+    def put(self, token_ids: Any) -> None:
+        if self._rows is None:  # The first are the prompts.
+            self._rows = {number: [] for number in self._readers}
+            return
+        values = {}
+        news = token_ids.reshape(len(self._readers), -1).tolist()
+        for (number, row), new in zip(self._rows.items(), news, strict=True):
+            row += [token for token in new if token < self._vocabulary.size]
+            # A character may span tokens.
+            text = self._vocabulary.decode(row).rstrip("\ufffd")
+            with contextlib.suppress(InvalidOutputError):  # It is raised at the end.
+                values[number] = self._readers[number].read_start(text)
+        self._watch(values)
+
+    def end(self) -> None:
+        """The last result comes from the run."""
 
 
 class _Stops(transformers.StoppingCriteria):
@@ -139,9 +172,11 @@ class _Stops(transformers.StoppingCriteria):
         self._criteria = transformers.StoppingCriteriaList(criteria)
         self._processor = processor
         self._rows_by_length: dict[int, set[tuple[int, ...]]] = {}
+        self.latest: Any = None
 
     def __call__(self, input_ids: Any, scores: Any, **options: Any) -> Any:
         self._processor.prefetch(input_ids)
+        self.latest = input_ids
         if not self._criteria:
             return False
         is_done = self._criteria(input_ids, scores, **options)
@@ -160,19 +195,3 @@ def _gather_criteria(model: Any, tokenizer: Any, settings: Mapping[str, Any]) ->
     if strings := find_setting("stop_strings", model, settings):
         criteria.append(transformers.StopStringCriteria(tokenizer, strings))
     return criteria
-
-
-def _list_constraints(given: object, prompts: int) -> list[Any]:
-    """Give one constraint for all prompts, or one for each, with types made into schemas."""
-    if given is None:
-        raise GuidedError("no constraint was given: pass one, or a list with one a prompt")
-    if not isinstance(given, (list, tuple)):
-        given = [given]
-    elif len(given) != prompts:
-        raise GuidedError(
-            f"there are {len(given)} constraints for {prompts} prompts: give one for each, "
-            "with None for a free one. For a list of allowed texts, use guided.Choice"
-        )
-    schemas = {id(each): each for each in given if is_type(each)}
-    schemas = {key: JsonSchema(each) for key, each in schemas.items()}
-    return [schemas.get(id(each), each) for each in given]

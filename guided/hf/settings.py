@@ -46,10 +46,13 @@ def find_eos_token_ids(model: Any, tokenizer: Any, generate_kwargs: Mapping[str,
 
 
 def find_token_limit(
-    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]
+    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any], extra: int = 0
 ) -> TokenLimit:
-    """Give the number of tokens that may follow the `prompt_length` that the decoder is given."""
-    limit = _requested_limit(model, prompt_length, generate_kwargs)
+    """Give the number of tokens that may follow the `prompt_length` that the decoder is given.
+
+    `extra` is added to the default.
+    """
+    limit = _requested_limit(model, prompt_length, generate_kwargs, extra)
     if not isinstance(limit.tokens, int) or limit.tokens < 1:
         raise GuidedError(
             "max_new_tokens (or max_length, less the prompt) must be at least 1, "
@@ -69,7 +72,7 @@ def find_token_limit(
 
 
 def _requested_limit(
-    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any]
+    model: Any, prompt_length: int, generate_kwargs: Mapping[str, Any], extra: int
 ) -> TokenLimit:
     if (count := generate_kwargs.get("max_new_tokens")) is not None:
         return TokenLimit(count, "raise max_new_tokens")
@@ -81,7 +84,7 @@ def _requested_limit(
         return TokenLimit(count, f"the generation config sets that, so {remedy}")
     length = find_setting("max_length", model, generate_kwargs)
     if length in (None, _PLACEHOLDER_MAX_LENGTH):
-        return TokenLimit(DEFAULT_MAX_NEW_TOKENS, f"that is the default, so {remedy}")
+        return TokenLimit(DEFAULT_MAX_NEW_TOKENS + extra, f"that is the default, so {remedy}")
     source = f"the generation config sets max_length={length}, which counts the prompt too"
     return TokenLimit(length - prompt_length, f"{source}, so {remedy}")
 

@@ -17,6 +17,7 @@ COMMANDS = {
     "budgets": ("budgets.command", "whether token budgets hold, and what they cost"),
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
+    "tools": ("answers.tools", "a model's right calls among several tools"),
     "kernels": ("kernels", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),

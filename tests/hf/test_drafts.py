@@ -12,6 +12,7 @@ import transformers
 
 import guided
 from guided.hf import IncompleteOutputError, generate, lookahead
+from guided.hf.jobs import prepare
 from guided.hf.runs import run_model
 from models import FLAN_T5, SMOLLM, load_model, load_tokenizer
 
@@ -111,7 +112,7 @@ def watch(model, prompts, constraint=SCHEMA, draft=True, budget=False, words=Non
         settings["streamer"] = witness
     torch.manual_seed(1)
     with counting(model) as calls:
-        run = run_model(model, words, prompts, constraint, budget, draft, settings)
+        run = run_model(*prepare(model, words, prompts, constraint, budget, draft, False, settings))
     return run, witness, len(calls)
 
 

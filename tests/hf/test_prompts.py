@@ -92,7 +92,7 @@ def test_mistrals_chat_format_gives_control_tokens():
     [
         ("<s>[INST] Hi[/INST]", "rendered chat.*pass the list of messages"),
         ("[INST] Hi[/INST]", "rendered chat"),
-        (chat("Hi") + chat("Hello", "assistant"), "refused the prompt"),
+        (chat("Hi") + chat("Be brief.", "critic"), "refused the prompt"),
         (chat([{"type": "image", "url": "red.png"}]), "a tokenizer would drop"),
     ],
 )
@@ -128,14 +128,19 @@ def test_a_message_that_the_template_ignores_is_refused(with_template):
 
 def test_images_reach_the_model_through_a_processor():
     model, processor = vision()
-    prompts = [chat([{"type": "image", "image": each}, QUESTION]) for each in (RED, BLUE)]
-    alone = [explain(model, processor, prompt, YES).steps[0].kept for prompt in prompts]
+    questions = {"type": "text", "text": "And what colour is this one?"}, QUESTION
+    prompts = [
+        chat([{"type": "image", "image": each}, question])
+        for each, question in zip((RED, BLUE), questions, strict=True)
+    ]
+    alike = [chat([{"type": "image", "image": each}, QUESTION]) for each in (RED, BLUE)]
+    alone = [explain(model, processor, prompt, YES).steps[0].kept for prompt in alike]
     assert alone[0] != alone[1]
 
     recorded = Recorded(model)
-    assert generate(recorded, processor, [*prompts, chat("Hi")], YES) == ["yes"] * 3
+    assert generate(recorded, processor, ["Hi", chat("Hi"), *prompts], YES) == ["yes"] * 4
     options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True}
-    expected = [processor.apply_chat_template(each, **options) for each in [*prompts, chat("Hi")]]
+    expected = [processor.apply_chat_template(each, **options) for each in prompts]
     assert recorded.prompts == [each["input_ids"][0] for each in expected]
     assert recorded.arguments["attention_mask"][:, -1].all()
     for row in range(2):
@@ -180,7 +185,6 @@ def test_a_bare_tokenizer_refuses_media(part):
         (chat([RED, QUESTION]), "of type Image: a part must be a dict"),
         ([{"role": "user", "content": "Hi", "images": [RED]}], "the key 'images'"),
         (chat([{"type": "image", "path": "missing.png"}]), "refused the prompt"),
-        (["Hi", chat([{"type": "image", "image": RED}])], r"prompts\[0\] is a string"),
         (chat([{"type": "text", "text": "\udcff"}]), "not valid Unicode"),
         ([*chat("Hi"), "there"], "must be a string or a list of chat messages"),
     ],

@@ -28,6 +28,8 @@ def owners():
     index = guided.compile(constraint, vocabulary)
     return MODULES | {
         "Constraint": constraint,
+        "Tools": guided.Tools([{"name": "now"}]),
+        "Reasoning": guided.Reasoning(constraint),
         "Vocabulary": vocabulary,
         "Index": index,
         "Matcher": index.matcher(),

@@ -30,7 +30,7 @@ LAYERS = {
         {"composition", "decoding"},
         {"schema"},
         {"grammar"},
-        {"tags"},
+        {"tags", "chat"},
         {"__init__"},
         {"hf", "vllm"},
         {"doctor"},
@@ -57,15 +57,16 @@ LAYERS = {
         {"arguments", "__init__"},
     ],
 }
-FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags"}
+FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags", "chat"}
 
 # The only parts that may import each library. Any may import NumPy.
 IMPORTERS = {
     "interegular": {"regex"},
     "lark": {"grammar"},
-    "pydantic": {"schema", "hf"},
+    "pydantic": {"schema", "chat"},
     "regex": {"regex"},
     "torch": {"kernels", "pretrained", "hf", "vllm", "cli"},
+    "tqdm": {"hf"},
     "transformers": {"pretrained", "hf", "doctor"},
     "triton": {"kernels", "doctor"},
     "vllm": {"vllm", "cli"},

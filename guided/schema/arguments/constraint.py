@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from guided.constraint import Note
 from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState
 from guided.schema.algebra.closing import written_shapes
+from guided.schema.algebra.constants import constant_schema
 from guided.schema.algebra.emptiness import is_inhabited
-from guided.schema.algebra.ir import Objects, Schema
+from guided.schema.algebra.ir import Objects, Schema, all_of
 from guided.schema.arguments.narrowing import Narrowing, StyleNarrowing
 from guided.schema.arguments.states import Layout
 from guided.schema.arguments.styles import STYLES
 from guided.schema.constraint import JsonSchema
+from guided.util.json_text import parse_json
 from guided.util.work import COMPILE, metered
 
 
@@ -64,6 +66,14 @@ class Arguments(JsonSchema):
             metered(COMPILE)(narrowing.survey)()
         return super().notes
 
+    def admits(self, members: Mapping[str, str], each_alone: bool = False) -> bool:
+        """Whether these JSON texts are valid arguments, or with `each_alone` could be some."""
+        values = {key: parse_json(text) for key, text in members.items()}
+        if not each_alone:
+            return _holds(self._root, values)
+        objects = [each for each in written_shapes(self._root) if isinstance(each, Objects)]
+        return all(any(_holds(o.value(key), v) for o in objects) for key, v in values.items())
+
     def start(self, then: ParserState = END) -> ParserState:
         if self._layout is None:
             return super().start(then)
@@ -72,3 +82,7 @@ class Arguments(JsonSchema):
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         # A bare string has no escapes to fall back on.
         return self._layout is None and super().always_finishes_with(single_bytes)
+
+
+def _holds(schema: Schema, value: object) -> bool:
+    return is_inhabited(all_of(schema, constant_schema([value], None, "const")))

@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_FILE = "BFCL_v4_simple_python.json"
+SIMPLE, MULTIPLE = "BFCL_v4_simple_python.json", "BFCL_v4_multiple.json"
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 _PYTHON_TYPES: dict[str, type] = {
     "any": str,
@@ -31,18 +31,21 @@ Answer = dict[str, list[Any]]
 class Request(NamedTuple):
     id: str
     question: str
-    function: dict[str, Any]
+    function: dict[str, Any]  # the right one
     answer: Answer
+    offered: tuple[dict[str, Any], ...] = ()
 
 
-def read_requests(corpus: Path) -> list[Request]:
-    """The requests that have one function, in the order of their file."""
-    answers = {row["id"]: row for row in _read_lines(corpus / "possible_answer" / _FILE)}
+def read_requests(corpus: Path, file: str = SIMPLE) -> list[Request]:
+    """The requests of a set in which one call is right, in the order of their file."""
+    answers = {row["id"]: row for row in _read_lines(corpus / "possible_answer" / file)}
     requests = []
-    for row in _read_lines(corpus / _FILE):
-        (function,), (call,) = row["function"], answers[row["id"]]["ground_truth"]
-        (answer,) = call.values()
-        requests.append(Request(row["id"], row["question"][0][-1]["content"], function, answer))
+    for row in _read_lines(corpus / file):
+        offered, (call,) = tuple(row["function"]), answers[row["id"]]["ground_truth"]
+        ((name, answer),) = call.items()
+        function = next((each for each in offered if each["name"] == name), offered[0])
+        question = row["question"][0][-1]["content"]
+        requests.append(Request(row["id"], question, function, answer, offered))
     return requests
 
 

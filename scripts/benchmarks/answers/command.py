@@ -2,7 +2,8 @@
 
 The model writes a function's arguments greedily, under the schema of its parameters, and each
 engine has its default options. An output is right if it ended within the token limit and BFCL's
-rules accept it. CORPUS is a folder with BFCL_v4_simple_python.json and possible_answer/, such as
+rules accept it. The `described` prompt has no keys, and guided runs it with `describe=True`, which
+XGrammar lacks. CORPUS is a folder with BFCL_v4_simple_python.json and possible_answer/, such as
 berkeley-function-call-leaderboard/bfcl_eval/data in github.com/ShishirPatil/gorilla.
 """
 
@@ -27,9 +28,10 @@ from benchmarks.answers.bfcl import Request, find_fault, read_requests, to_json_
 from benchmarks.common.arguments import make_parser
 from benchmarks.common.peers import Cursor, Engine, load_xgrammar
 from guided.cli.sampling import COUNT
+from guided.hf import generate
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-PROMPTS = {"without-keys": "without keys", "with-keys": "with keys"}
+PROMPTS = {"without-keys": "without keys", "with-keys": "with keys", "described": "describe"}
 
 
 def load_guided(tokenizer: Any, size: int) -> Engine:
@@ -118,6 +120,9 @@ def answer_all(arguments: argparse.Namespace, requests: list[Request]) -> Iterat
 
     for style in arguments.prompts:
         prompts = {each.id: write_prompt(each, style == "with-keys") for each in requests}
+        if style == "described":
+            yield from described(model, tokenizer, requests, prompts, arguments.max_tokens)
+            continue
         # Prompts of like length need little padding.
         ordered = sorted(requests, key=lambda each: len(tokenizer.encode(prompts[each.id])))
         for first in range(0, len(ordered), arguments.batch_size):
@@ -127,25 +132,38 @@ def answer_all(arguments: argparse.Namespace, requests: list[Request]) -> Iterat
                 model, tokenizer, [prompts[each.id] for each in batch], rows, arguments.max_tokens
             )
             for attempt in (attempt for attempts in rows for attempt in attempts):
-                yield judge(attempt, tokenizer, style, prompts[attempt.request.id])
+                text = tokenizer.decode(
+                    attempt.token_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+                )
+                record = judge(attempt.request, text, attempt.has_ended, prompts)
+                yield record | {"engine": attempt.engine, "style": style}
             print(f"{style}: {first + len(batch)} of {len(ordered)}", file=sys.stderr)
 
 
-def judge(attempt: Attempt, tokenizer: Any, style: str, prompt: str) -> dict[str, Any]:
-    request, parameters = attempt.request, attempt.request.function["parameters"]
-    text = tokenizer.decode(
-        attempt.token_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+def described(
+    model: Any, tokenizer: Any, requests: list[Request], prompts: dict[str, str], limit: int
+) -> Iterator[dict[str, Any]]:
+    schemas = [guided.JsonSchema(to_json_schema(each.function["parameters"])) for each in requests]
+    options: dict[str, Any] = {"describe": True, "max_new_tokens": limit}
+    outputs = generate(
+        model, tokenizer, prompts.values(), schemas, return_exceptions=True, **options
     )
-    fault = find_fault(text, parameters, request.answer) if attempt.has_ended else "cut off"
+    for request, output in zip(requests, outputs, strict=True):
+        has_ended = isinstance(output, str)
+        record = judge(request, output if has_ended else output.partial_text, has_ended, prompts)
+        yield record | {"engine": "guided", "style": "described"}
+
+
+def judge(request: Request, text: str, has_ended: bool, prompts: dict[str, str]) -> dict[str, Any]:
+    parameters = request.function["parameters"]
+    fault = find_fault(text, parameters, request.answer) if has_ended else "cut off"
     return {
         "id": request.id,
-        "engine": attempt.engine,
-        "style": style,
         "is_right": fault is None,
         "fault": fault,
         "output": text,
         "answer": request.answer,
-        "prompt": prompt,
+        "prompt": prompts[request.id],
         "schema": to_json_schema(parameters),
     }
 
@@ -156,7 +174,8 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     add("corpus", metavar="CORPUS", type=Path)
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     add("--prompts", nargs="+", choices=PROMPTS, default=list(PROMPTS))
-    add("--requests", type=COUNT, default=100, help="how many, from the first (default: 100)")
+    add("--requests", type=COUNT, default=100, help="how many (default: 100)")
+    add("--skip", type=int, default=0, help="requests to leave out at the start (default: 0)")
     add("--output", type=Path, help="write every output and its verdict here, as JSON Lines")
     add("--max-tokens", type=COUNT, default=128, help="for each output (default: 128)")
     add("--batch-size", type=COUNT, default=50, help="requests at a time (default: 50)")
@@ -167,7 +186,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> None:
     arguments = parse_arguments(argv)
     try:
-        requests = read_requests(arguments.corpus)[: arguments.requests]
+        requests = read_requests(arguments.corpus)[arguments.skip :][: arguments.requests]
         if arguments.output is not None:
             arguments.output.write_text("")
     except OSError as error:
@@ -187,7 +206,7 @@ def main(argv: list[str]) -> None:
     print_row(f"right, of {len(requests)}", [PROMPTS[style] for style in arguments.prompts])
     print_row("-" * 14, ["-" * 11 + ":"] * len(arguments.prompts))
     for engine in arguments.engines:
-        print_row(engine, [right[engine, style] for style in arguments.prompts])
+        print_row(engine, [right.get((engine, style), "") for style in arguments.prompts])
     names = [*(name for name in arguments.engines if name != "guided"), "transformers", "torch"]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
     print(f"\n{MODEL}; {versions}; {time.perf_counter() - start:.0f} s")

@@ -32,6 +32,7 @@ from benchmarks.drafts import workloads
 from benchmarks.drafts.chart import draw_chart
 from benchmarks.drafts.workloads import Request
 from guided.cli.sampling import COUNT
+from guided.hf.jobs import prepare
 from guided.hf.runs import run_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -86,10 +87,8 @@ class Bench:
         """What `guided.hf.generate` runs, which would raise for the prose that is cut off."""
         schemas = [guided.JsonSchema(request.schema) for request in batch]
         settings.update(max_new_tokens=batch[0].max_tokens, do_sample=False)
-        run = run_model(
-            self._model, self._tokenizer, _chats(batch), schemas, False, draft, settings
-        )
-        assert run is not None
+        asked = self._model, self._tokenizer, _chats(batch), schemas
+        run = run_model(*prepare(*asked, False, draft, False, settings))
         return [self._unpadded(output.token_ids) for output in run.outputs]
 
     def _peer(self, batch: Sequence[Request], engine: Engine) -> Rows:

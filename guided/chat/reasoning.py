@@ -1,0 +1,195 @@
+"""Thinking first, and then answering."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar, overload
+
+from guided.chat.readers import Gives, Reader, reader_of, without_start_of
+from guided.composition import Marker, Until
+from guided.composition.rest import accepts
+from guided.constraint import Choice, Composite, Constraint, Either, Sequence
+from guided.errors import ConstraintError
+from guided.fsm.language import END, ParserState
+from guided.schema.constraint import JsonSchema
+
+Answer = TypeVar("Answer")
+
+_BREAKS = ("\n\n", "\n", "")
+
+
+class Block(NamedTuple):
+    """The markers around a model's thinking."""
+
+    opening: str
+    closing: str
+    answer: str = ""  # before a reply in words
+    sign: str = ""  # in a template that has this block, if that is not `closing`
+
+
+THINK = Block("<think>", "</think>")
+BLOCKS = (
+    THINK,
+    Block("[THINK]", "[/THINK]"),
+    Block("<|channel>thought", "<channel|>"),
+    Block("<seed:think>", "</seed:think>"),
+    Block("<mm:think>", "</mm:think>"),
+    Block("<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>"),
+    Block(
+        "<|channel|>analysis<|message|>",
+        "<|end|><|start|>assistant",
+        "<|channel|>final<|message|>",
+        sign="<|channel|>analysis",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Reasoned(Generic[Answer]):
+    """What `Reasoning` gives. In a stream, `answer` is None until it has begun."""
+
+    reasoning: str
+    answer: Answer
+
+
+class Spaced(Reader):
+    """An answer after one of `gaps`, the longest of which comes first."""
+
+    def __init__(self, gaps: tuple[str, ...], answer: Reader) -> None:
+        assert answer.constraint is not None
+        super().__init__(Sequence(Choice(gaps), answer.constraint))
+        self._gaps, self._answer, self._own = gaps, answer, answer.constraint
+
+    def read(self, text: str) -> Any:
+        texts = self._without_gap(text)  # The answer may have to begin with white space itself.
+        return self._answer.read(next((t for t in texts if accepts(self._own, t)), texts[0]))
+
+    def read_start(self, text: str) -> Any:
+        return self._answer.read_start(self._without_gap(text)[0])
+
+    def _without_gap(self, text: str) -> list[str]:
+        return [text[len(each) :] for each in self._gaps if text.startswith(each)]
+
+
+class Thinking(Reader):
+    """A block of thinking, and then what `answer` reads.
+
+    If the block `is_optional`, the answer's constraint must keep its opening out.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        answer: Reader,
+        *,
+        is_open: bool,
+        is_optional: bool = False,
+        max_tokens: int | None = None,
+    ) -> None:
+        self._block, self._answer, self._is_open = block, Spaced(_BREAKS, answer), is_open
+        assert answer.constraint is not None and self._answer.constraint is not None
+        self._is_optional = is_optional and not is_open
+        opening = [] if is_open else [Choice(_BREAKS), Marker(block.opening)]
+        thought = Until(block.closing, max_tokens=max_tokens)
+        whole = Sequence(*opening, thought, self._answer.constraint)
+        super().__init__(Either(whole, answer.constraint) if self._is_optional else whole)
+
+    def read(self, text: str) -> Any:
+        reasoning, rest = self._split(text)
+        return Reasoned(reasoning, self._answer.read(rest or ""))
+
+    def read_start(self, text: str) -> Any:
+        if not self._is_open and self._block.opening.startswith(text.lstrip("\n")):
+            return Reasoned("", None)
+        reasoning, rest = self._split(text)
+        if rest is None:
+            return Reasoned(without_start_of((self._block.closing,), reasoning).rstrip(), None)
+        return Reasoned(reasoning, self._answer.read_start(rest))
+
+    def _split(self, text: str) -> tuple[str, str | None]:
+        start = text.lstrip("\n")
+        if self._is_optional and not start.startswith(self._block.opening):
+            return "", text
+        reasoning, closing, rest = start.partition(self._block.closing)
+        return reasoning.removeprefix(self._block.opening).strip(), rest if closing else None
+
+
+class Announced(Reader):
+    """An answer after a marker."""
+
+    def __init__(self, marker: str, answer: Reader) -> None:
+        assert answer.constraint is not None
+        super().__init__(Sequence(Marker(marker), answer.constraint))
+        self._marker, self._answer = marker, answer
+
+    def read(self, text: str) -> Any:
+        return self._answer.read(text[len(self._marker) :])
+
+    def read_start(self, text: str) -> Any:
+        return self._answer.read_start(text[len(self._marker) :])
+
+
+class OnlyReasoning(Reader):
+    """The first pass of a model that has no block to think in."""
+
+    def read_start(self, text: str) -> Any:
+        return Reasoned(text.strip(), None)
+
+
+class AfterReasoning(Reader):
+    """Its second pass."""
+
+    def __init__(self, reasoning: str, answer: Reader) -> None:
+        super().__init__(answer.constraint)
+        self._reasoning, self._answer = reasoning, answer
+
+    def read(self, text: str) -> Any:
+        return Reasoned(self._reasoning, self._answer.read(text))
+
+    def read_start(self, text: str) -> Any:
+        return Reasoned(self._reasoning, self._answer.read_start(text))
+
+
+class Reasoning(Composite, Generic[Answer]):
+    """The model thinks freely, for at most `max_tokens`, and then gives `answer`.
+
+    `guided.hf.generate` fits it to the model's chat template. As a plain constraint, it is any text
+    up to `</think>`, and then the answer.
+    """
+
+    @overload
+    def __init__(self, answer: type[Answer] | Gives[Answer], max_tokens: int | None = None): ...
+    @overload
+    def __init__(self: Reasoning[Any], answer: JsonSchema, max_tokens: int | None = None): ...
+    @overload
+    def __init__(self: Reasoning[str], answer: Constraint, max_tokens: int | None = None): ...
+    @overload
+    def __init__(self: Reasoning[Any], answer: object, max_tokens: int | None = None): ...
+
+    def __init__(self, answer: object, max_tokens: int | None = None) -> None:
+        if answer is None or isinstance(answer, Reasoning):
+            raise ConstraintError(
+                "Reasoning takes the answer's constraint or type: for any, pass guided.FreeText()"
+            )
+        self.answer, self.max_tokens = answer, max_tokens
+        self.answer_reader = reader_of(answer)
+        self._reader = Thinking(THINK, self.answer_reader, is_open=True, max_tokens=max_tokens)
+        assert self._reader.constraint is not None
+        super().__init__([self._reader.constraint])
+
+    def parse(self, text: str) -> Reasoned[Answer]:
+        """Read an output of the plain constraint."""
+        if THINK.closing not in text:
+            raise ConstraintError(f"the text is not a whole output: it has no {THINK.closing}")
+        result: Reasoned[Any] = self._reader.read(text)
+        parse = getattr(self.answer, "parse", None) if isinstance(self.answer, Constraint) else None
+        return Reasoned(result.reasoning, parse(result.answer)) if parse else result
+
+    def start(self, then: ParserState = END) -> ParserState:
+        return self.parts[0].start(then)
+
+    def __repr__(self) -> str:
+        return f"Reasoning({self.answer!r}, max_tokens={self.max_tokens})"
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return type(self), (self.answer, self.max_tokens)

@@ -1,0 +1,109 @@
+"""The `Tools` constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from functools import partial
+
+from guided.chat.calls import Calls, ReplyReader, write_calls
+from guided.chat.definitions import Tool, read_tool
+from guided.chat.descriptions import KeyWriter
+from guided.chat.formats import FORMATS
+from guided.chat.reasoning import Block
+from guided.chat.replies import Reply
+from guided.constraint import Composite
+from guided.errors import ConstraintError, brief
+from guided.fsm.language import END, ParserState
+from guided.schema.read.keywords import KeyOptions, PropertyOrder
+
+_MODES = ("auto", "required", "none")
+
+
+class Tools(Composite):
+    """A reply that may call `tools`: functions, Pydantic models, or OpenAI's or MCP's definitions.
+
+    `choice` is "auto", "required", "none", or the name of the tool to call once. `format` names the
+    way in which calls are written. `guided.hf.generate` finds it in the model's chat template, and
+    elsewhere it is "plain". guided never runs a tool.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[object],
+        choice: str = "auto",
+        *,
+        parallel: bool = True,
+        format: str | None = None,
+        undeclared_keys: bool = False,
+        property_order: PropertyOrder = "required",
+    ) -> None:
+        if isinstance(tools, (str, Mapping)) or not isinstance(tools, Iterable):
+            raise ConstraintError(f"Tools takes a list of tools, not {brief(tools)}")
+        self._given = list(tools)
+        self.tools = [_read(each, number) for number, each in enumerate(self._given)]
+        names = [tool.name for tool in self.tools]
+        if not names:
+            raise ConstraintError("Tools needs a tool")
+        if twice := [name for number, name in enumerate(names) if name in names[:number]]:
+            raise ConstraintError(f"two tools are named {twice[0]!r}")
+        if choice not in (*_MODES, *names):
+            raise ConstraintError(
+                f'choice must be "auto", "required", "none" or one of {brief(names)}, '
+                f"not {brief(choice)}"
+            )
+        if format not in (None, *FORMATS):
+            raise ConstraintError(
+                f"format must be one of {', '.join(FORMATS)}, not {brief(format)}"
+            )
+        self.choice, self.parallel, self.format = choice, bool(parallel), format
+        self._names = names if choice in _MODES else [choice]
+        self._options = asdict(KeyOptions(undeclared_keys, property_order))
+        self._readers: dict[tuple[str, Block | None], ReplyReader] = {}
+        self._reader = self.reader(format or "plain", None)
+        assert self._reader.constraint is not None
+        super().__init__([self._reader.constraint])
+
+    @property
+    def definitions(self) -> list[dict[str, object]]:
+        """The tools as OpenAI's API and chat templates take them."""
+        return [tool.definition for tool in self.tools]
+
+    def parse(self, text: str) -> Reply:
+        """Read an output of the plain constraint."""
+        return self._reader.read(text)
+
+    def reader(self, format_: str, block: Block | None) -> ReplyReader:
+        if (format_, block) not in self._readers:
+            calls = Calls(self.tools, FORMATS[format_], self._options)
+            only = calls.constraint(self._names, self.parallel and self.choice in _MODES)
+            self._readers[format_, block] = ReplyReader(calls, self.choice, only, block)
+        return self._readers[format_, block]
+
+    def description(self, format_: str) -> str:
+        """For a model whose template does not show it the tools."""
+        lines = ["You have these tools:"]
+        for tool in self.tools:
+            if tool.name in self._names:
+                lines.append(f"- {tool.name}: {' '.join(tool.description.split())}".rstrip(": "))
+                lines += KeyWriter(tool.parameters).lines(tool.parameters, "  ")
+        example = write_calls([("<name>", {"<key>": "<value>"})], FORMATS[format_])
+        otherwise = "\nIf no tool is needed, just answer." if self.choice == "auto" else ""
+        return "\n".join(lines) + f"\n\nTo call one, reply only with: {example}{otherwise}"
+
+    def start(self, then: ParserState = END) -> ParserState:
+        return self.parts[0].start(then)
+
+    def __repr__(self) -> str:
+        return f"Tools({brief([tool.name for tool in self.tools])}, choice={self.choice!r})"
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        rebuild = partial(type(self), parallel=self.parallel, format=self.format, **self._options)
+        return rebuild, (self._given, self.choice)
+
+
+def _read(given: object, number: int) -> Tool:
+    try:
+        return read_tool(given)
+    except ConstraintError as error:
+        raise ConstraintError(f"tools[{number}]: {error}").wrapping(error) from error

@@ -1,0 +1,30 @@
+"""The programs in `examples/`, with the real models that they name."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+OUTPUTS = {
+    "classify": r"positive \d+%\nnegative \d+%\n",
+    "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
+    "extract": r"Person\(name='Maria Okoye', age=34\)\n",
+    "image": r"Blue\.?\nBlue\.\n",
+    "reasoning": r"(?s:.{20,})\n7\n",
+    "stream": r"(\{.*\}\n){3,}City\(name='Oslo', country='Norway'\)\n",
+    "tools": r"\[Call\(name='get_weather', arguments=\{'city': 'Oslo'\}\)\]\n.*rain.*\n",
+}
+
+
+def test_each_program_has_an_expected_output():
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == set(OUTPUTS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_a_program_gives_the_right_answer(name, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    printed = capsys.readouterr().out
+    assert re.fullmatch(OUTPUTS[name], printed), printed
