@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from guided.errors import GuidedError
+from guided.packages import require
 
 
 def import_transformers(quiet: bool) -> None:
     """Import transformers, and keep its chatter out of the way."""
+    require("this command", "transformers", "torch", "transformers")
     try:
         transformers = importlib.import_module("transformers")
     except ImportError as error:
         raise GuidedError(
             f"this command needs transformers, which cannot be imported ({first_line(error)}): "
-            "install it with 'pip install transformers'"
+            "try 'pip install --force-reinstall transformers'"
         ) from error
     if quiet:
         transformers.logging.set_verbosity_error()

@@ -84,6 +84,11 @@ def reader_of(wanted: object) -> Reader:
     )
 
 
+def result_of(reader: Reader, text: str) -> Any:
+    """Where no chat template is in view, `Tools` and `Reasoning` read their own outputs."""
+    return getattr(reader.constraint, "parse", reader.read)(text)
+
+
 def adapter_of(type_: Any) -> Any:
     import pydantic
 

@@ -61,13 +61,16 @@ class Spaced(Reader):
         self._gaps, self._answer, self._own = gaps, answer, answer.constraint
 
     def read(self, text: str) -> Any:
-        texts = self._without_gap(text)  # The answer may have to begin with white space itself.
-        return self._answer.read(next((t for t in texts if accepts(self._own, t)), texts[0]))
+        return self._answer.read(self.without_gap(text))
+
+    def without_gap(self, text: str) -> str:
+        texts = self._cuts(text)  # The answer may have to begin with white space itself.
+        return next((each for each in texts if accepts(self._own, each)), texts[0])
 
     def read_start(self, text: str) -> Any:
-        return self._answer.read_start(self._without_gap(text)[0])
+        return self._answer.read_start(self._cuts(text)[0])
 
-    def _without_gap(self, text: str) -> list[str]:
+    def _cuts(self, text: str) -> list[str]:
         return [text[len(each) :] for each in self._gaps if text.startswith(each)]
 
 

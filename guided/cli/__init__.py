@@ -33,9 +33,9 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageError(f"{message} (see '{self.prog} --help')")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, prog: str = "python -m guided") -> int:
     """Run a command, and return its exit status."""
-    parser = _Parser(prog="python -m guided", description="Constrained decoding.")
+    parser = _Parser(prog=prog, description="Constrained decoding.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
         command.add_parser(commands)
@@ -51,6 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return _fail("the pipe was closed before the output was written", _EXIT_PIPE_CLOSED)
     return 0
+
+
+def command() -> int:
+    """The `guided` command."""
+    return main(prog="guided")
 
 
 def _parse(parser: _Parser, argv: Sequence[str] | None) -> argparse.Namespace:

@@ -17,7 +17,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser = commands.add_parser(
         "doctor",
         help="check the installation",
-        description="Check the installation. The exit status is 0 if some kernel works.",
+        description="Check the installation. The exit status is 0 if logits can be masked.",
     )
     kernels = [choice for choice in CHOICES if choice != AUTO]
     parser.add_argument("--json", action="store_true", help="print the report as JSON")

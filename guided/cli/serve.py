@@ -7,8 +7,8 @@ import functools
 import sys
 from typing import Any
 
+from guided.decoding.settings import ORDERS
 from guided.vllm import enable
-from guided.vllm.settings import ORDERS
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:

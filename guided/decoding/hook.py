@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import logging
 import math
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,6 +27,10 @@ Logits = TypeVar("Logits")
 
 # Enough for the latest step of many samples. An output that is not remembered is replayed.
 _REMEMBERED_OUTPUTS = 256
+_OTHER_PROMPT = (
+    "token_ids do not continue this hook's prompt. A hook serves one prompt: "
+    "use clone() or reset() for the next, or check prompt_token_ids"
+)
 
 
 class LogitsHook:
@@ -81,7 +87,8 @@ class LogitsHook:
         if not self._was_called:
             raise GenerationError(
                 "the engine never called the hook, so the output is not constrained: "
-                "llama-cpp-python drops its logits processors when it is given logit_bias"
+                "llama-cpp-python drops its logits processors when it is given logit_bias, "
+                "which guided.llama_cpp.generate takes"
             )
 
     def clone(self) -> LogitsHook:
@@ -99,7 +106,12 @@ class LogitsHook:
         except BaseException as error:  # A ctypes callback swallows even KeyboardInterrupt.
             self._error = self._error or error
             _leave_only_ends(logits, self._indexes.vocabulary.eos_token_ids)
-            raise
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not (caller.startswith("lmdeploy.") and isinstance(error, Exception)):
+                raise
+            # There, the exception would stop every request of the engine.
+            logging.getLogger("guided").error("guided: ending an output early: %s", error)
+            return logits
 
     def _mask(self, token_ids: Any, logits: Logits) -> Logits:
         masked = _copy_logits(logits)
@@ -108,7 +120,7 @@ class LogitsHook:
         (index,) = self._indexes.fit(width)
         assert index is not None
         with self._lock:
-            matcher = self._find_matcher(index, self._find_output(ids))
+            matcher = self._find_matcher(index, self._find_output(ids), hasattr(token_ids, "cpu"))
 
         bitmask = allocate_bitmask(1, index.size)
         matcher.fill_bitmask(bitmask)
@@ -139,14 +151,8 @@ class LogitsHook:
         if self._prompt is None:
             self._prompt = ids
         start = self._find_prompt_end(ids, self._prompt)
-        # A learnt prompt followed by a leap of tokens is a longer prompt, such as a later turn.
-        was_learnt = self._given_prompt is None and len(self._prompt) > 0
-        if start is None or (was_learnt and len(ids) - start > self._longest_output + 1):
-            raise GuidedError(
-                "token_ids do not continue this hook's prompt. A hook serves one prompt: "
-                "use clone() or reset() for the next, or check prompt_token_ids"
-            )
-        self._longest_output = max(self._longest_output, len(ids) - start)
+        if start is None:
+            raise GuidedError(_OTHER_PROMPT)
         return ids[start:]
 
     def _find_prompt_end(self, ids: TokenIds, prompt: TokenIds) -> int | None:
@@ -166,23 +172,55 @@ class LogitsHook:
                 return end
         return None
 
-    def _find_matcher(self, index: Index, output: TokenIds) -> Matcher:
-        parent = self._matchers.get((index.size, output[:-1].tobytes())) if len(output) else None
-        matcher = index.matcher(self._budget) if parent is None else parent.fork()
-        taken = 0 if parent is None else len(output) - 1
-        for place, token in enumerate(output[taken:].tolist(), taken):
+    def _find_matcher(self, index: Index, output: TokenIds, is_tensor: bool) -> Matcher:
+        matcher, new = self._resume(index, output, is_tensor)
+        # A learnt prompt followed by a leap of tokens is a longer prompt, such as a later turn.
+        was_learnt = self._given_prompt is None and self._prompt is not None and len(self._prompt)
+        length = matcher.token_count + len(new)
+        if was_learnt and length > self._longest_output + 1:
+            raise GuidedError(_OTHER_PROMPT)
+        for token in new:
             if not matcher.is_finished and not matcher.advance(token):
                 raise GenerationError(
-                    f"token {place} of the output (id {token}) is one that the constraint forbids"
-                    f"{' within max_tokens' if matcher.is_pressed else ''}: "
+                    f"token {matcher.token_count} of the output (id {token}) is one that the "
+                    f"constraint forbids{' within max_tokens' if matcher.is_pressed else ''}: "
                     "something overruled the mask, or the hook has the wrong prompt"
                 )
+        self._longest_output = max(self._longest_output, length)
         key = (index.size, output.tobytes())
         self._matchers.pop(key, None)
         self._matchers[key] = matcher
         if len(self._matchers) > _REMEMBERED_OUTPUTS:
             del self._matchers[next(iter(self._matchers))]
         return matcher.fork()
+
+    def _resume(self, index: Index, output: TokenIds, is_tensor: bool) -> tuple[Matcher, list[int]]:
+        """A matcher that is part of the way, and the tokens that it has yet to take.
+
+        When a prefill joins its batch, LMDeploy pads a row after its latest token, and later tokens
+        follow the padding. It pads with BOS, which may also be an end token, or else with id 0.
+        """
+        if (known := self._matchers.get((index.size, output.tobytes()))) is not None:
+            return known.fork(), []
+        tokens = self._indexes.vocabulary.tokens
+        last = int(output[-1]) if len(output) else -1
+        may_pad = 0 <= last < len(tokens) and (not tokens[last] or (is_tensor and last == 0))
+        for padding in range(_leading_run(output[::-1]) + 1 if may_pad else 1):
+            before = len(output) - padding - 1
+            if before >= 0 and (
+                parent := self._matchers.get((index.size, output[:before].tobytes()))
+            ):
+                return parent.fork(), [int(output[before])]
+        # With no memory of the last step, padding is told by not being text.
+        matcher, new = index.matcher(self._budget), output.tolist()
+        while is_tensor and new:
+            token = new[0]
+            is_special = 0 <= token < len(tokens) and not tokens[token] and matcher.token_count > 0
+            is_end = token in self._indexes.vocabulary.eos_token_ids
+            if not ((is_special and is_end) or matcher.advance(token) or is_special):
+                break
+            del new[0]
+        return matcher, new
 
 
 def _leading_run(ids: TokenIds) -> int:

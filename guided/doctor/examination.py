@@ -10,7 +10,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from guided.doctor import installation, model, self_test
+from guided.doctor import engines, installation, model, self_test
 from guided.doctor.findings import Finding, Options, State
 from guided.doctor.kernels import KernelTrials
 from guided.errors import GuidedError
@@ -20,7 +20,7 @@ from guided.kernels.kernel import KernelUnavailable, describe_error
 Step = Callable[[], Finding | dict[str, Finding]]
 
 # A step with one of these names is the first to import that package.
-_PACKAGES = ("torch", "triton", "transformers", "vllm")
+_PACKAGES = ("torch", "triton", "transformers", "vllm", "sglang", "llama_cpp", "mlx_lm", "lmdeploy")
 
 
 def main(options: dict[str, Any], fatal: dict[str, str]) -> None:
@@ -71,9 +71,11 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
         yield "kernels", name, partial(trials.check, name)
     yield "self_test", "whole_path", partial(self_test.run, trials)
     if options.integrations:
-        check = installation.check_package
+        check = partial(installation.check_package, install="'guided-decoding[transformers]'")
         yield "integrations", "transformers", partial(check, "transformers", "guided.hf")
         yield "integrations", "vllm", installation.check_vllm
+        for name in engines.ENGINES:
+            yield "integrations", name, partial(engines.check_engine, name)
     if options.model is not None:
         yield "model", "files", partial(model.check_model, options.model)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 State: TypeAlias = Literal["ok", "chosen", "works", "warning", "unavailable", "failed"]
+ABSENT = "not installed"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from guided.doctor.findings import Finding
+from guided.doctor.findings import ABSENT, Finding
 from guided.errors import GuidedError
 from guided.kernels.candidates import read_choice
 from guided.kernels.cuda import cache
@@ -51,13 +51,13 @@ def check_cpu() -> Finding:
     return Finding("ok", f"{os.cpu_count()} cores, {platform.platform()}")
 
 
-def check_package(name: str, adapter: str | None = None) -> Finding:
+def check_package(name: str, adapter: str | None = None, install: str | None = None) -> Finding:
     """Import a package, and then the module of guided that uses it."""
     try:
         version = getattr(importlib.import_module(name), "__version__", "of unknown version")
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == name:
-            return Finding("unavailable", "not installed", f"pip install {name}")
+            return Finding("unavailable", ABSENT, f"pip install {install or name}")
         return Finding("unavailable", f"fails to import: {describe_error(error)}", reinstall(name))
     if adapter is not None:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict
 
-from guided.doctor.findings import Findings
+from guided.doctor.findings import ABSENT, Findings
 from guided.kernels.candidates import AUTO, CHOICES
 
 _TITLES = {
@@ -21,7 +21,10 @@ def find_problems(findings: Findings, required: str | None) -> list[str]:
     """Return the reasons to exit with a failure."""
     states = {findings["kernels"][name].state for name in CHOICES[required or AUTO]}
     problems = []
-    if not states & {"chosen", "works"}:
+    # The kernels are for torch's tensors. llama.cpp and MLX need none.
+    torch = findings.get("found", {}).get("torch")
+    is_needed = required or torch is None or torch.detail != ABSENT
+    if is_needed and not states & {"chosen", "works"}:
         problems.append(f"the {required} kernel does not work" if required else "no kernel works")
     for section, named in findings.items():
         if failed := [name for name, finding in named.items() if finding.state == "failed"]:
@@ -47,9 +50,9 @@ def as_text(findings: Findings) -> str:
         lines = [_TITLES[section]]
         for name, finding in named.items():
             detail = " ".join(finding.detail.splitlines())
-            lines.append(f"  {name.replace('_', ' '):15}{finding.state:13}{detail}")
+            lines.append(f"  {name.replace('_', ' '):21}{finding.state:13}{detail}")
             if finding.fix is not None:
-                lines.append(f"{'':30}fix: {finding.fix}")
+                lines.append(f"{'':36}fix: {finding.fix}")
         paragraphs.append("\n".join(lines))
     # A path need not be valid UTF-8.
     return "\n\n".join(paragraphs).encode(errors="backslashreplace").decode()

@@ -1,7 +1,13 @@
 """Constrained generation with Hugging Face transformers."""
 
+# ruff: noqa: E402
+from guided.packages import require
+
+require("guided.hf", "transformers", "torch", "transformers")
+
 from guided.errors import IncompleteOutputError, InvalidOutputError
 from guided.hf.classification import classify
+from guided.hf.continuous import constrain, generate_batch
 from guided.hf.explanation import Explanation, Step, TokenChoice, explain
 from guided.hf.generation import BudgetWarning, generate
 from guided.hf.processor import LogitsProcessor
@@ -16,7 +22,9 @@ __all__ = [
     "Step",
     "TokenChoice",
     "classify",
+    "constrain",
     "explain",
     "generate",
+    "generate_batch",
     "stream",
 ]

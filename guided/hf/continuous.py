@@ -1,42 +1,219 @@
-"""Refuses continuous batching, which would leave guided's processor out without a word.
-
-With `cache_implementation="paged"`, `generate()` hands over to `generate_batch` and never touches
-its `logits_processor`. So nothing that a processor does can notice, and the check has to stand in
-front of `generate_batch` itself. Calls that were given no processor of guided's pass through.
-"""
+"""A constraint for each request of transformers' continuous batching."""
 
 from __future__ import annotations
 
+import copy
 import functools
-import inspect
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import transformers
+import torch
 
-from guided.errors import GuidedError
+import guided
+from guided.chat.readers import reader_of
+from guided.decoding.budgets import check_budget
+from guided.decoding.guarded import GuardedMatcher, fill_only
+from guided.decoding.indexes import fit_vocabulary
+from guided.decoding.outputs import cut_off, whole_text
+from guided.errors import GenerationError, GuidedError
+from guided.hf.generation import gather
+from guided.hf.jobs import prepare
+from guided.hf.outputs import Outcome
+from guided.hf.prompts import Prompt, is_one_prompt, listed, split_processor
+from guided.hf.requests import Request
+from guided.hf.settings import find_eos_token_ids, find_token_limit
 
-REFUSAL = (
-    'continuous batching (cache_implementation="paged", or generate_batch) never calls a logits '
-    "processor, so the output would not be constrained: use generate() with another cache"
-)
+_KEY = "guided"
 
 
-@functools.cache
-def guard_generate_batch(processor_class: type) -> None:
-    """From now on, `generate_batch` raises if it is about to ignore such a processor."""
-    mixin: Any = transformers.GenerationMixin
-    unguarded = getattr(mixin, "generate_batch", None)
-    if unguarded is None:  # Releases before continuous batching
-        return
+class _Progress:
+    """It travels in a request's arguments, which are copied for a fork or after a preemption."""
 
-    @functools.wraps(unguarded)
-    def generate_batch(*arguments: Any, **settings: Any) -> Any:
-        given = settings.get("logits_processor")
-        caller = (frame := inspect.currentframe()) and frame.f_back
-        if caller is not None and caller.f_code.co_name == "generate":
-            given = given or caller.f_locals.get("logits_processor")
-        if isinstance(given, (list, tuple)) and any(isinstance(p, processor_class) for p in given):
-            raise GuidedError(REFUSAL)
-        return unguarded(*arguments, **settings)
+    def __init__(self, index: guided.Index, budget: int | None, start: int, end: int) -> None:
+        self.guard = GuardedMatcher(index, budget, lambda error: f"guided: {error}")
+        self.start, self.end = start, end
+        self._again = functools.partial(_Progress, index, budget, start, end)
 
-    mixin.generate_batch = generate_batch
+    def __deepcopy__(self, memo: object) -> _Progress:
+        return self._again()  # It catches up at its next step.
+
+    def fill(self, state: Any, bitmask: Any, row: int) -> None:
+        # A request that was preempted has its earlier output among its initial tokens.
+        done, initial = self.start + self.guard.token_count, state.initial_tokens
+        new = initial[done:] + state.generated_tokens[max(done - len(initial), 0) :]
+        if self.guard.extend(new) < len(new):
+            self.guard.fail(GenerationError("the scores were NaN, or something overruled the mask"))
+        if not self.guard.fill(bitmask, row):
+            state.error = self.guard.failure
+            fill_only(bitmask, row, self.end)
+
+
+def _make_processor(width: int) -> Any:
+    from transformers.generation.continuous_batching import cb_logits_processors
+
+    class Processor(cb_logits_processors.ContinuousBatchingLogitsProcessor):
+        supported_kwargs = {_KEY: _Progress}  # noqa: RUF012
+        ignored_kwargs = ()
+        _bitmask: Any = None
+
+        def fill_defaults(self, int32_tensor: torch.Tensor) -> None:
+            int32_tensor.zero_()
+
+        def prepare_tensor_args(self, requests_with_new_token: list[Any]) -> torch.Tensor:
+            states, self._bitmask = [each.state for each in requests_with_new_token], None
+            for row, state in enumerate(states):
+                if (progress := state.logit_processor_kwargs.get(_KEY)) is not None:
+                    if self._bitmask is None:
+                        self._bitmask = guided.allocate_bitmask(len(states), width)
+                    progress.fill(state, self._bitmask, row)
+            return torch.zeros(len(states), dtype=torch.int32)
+
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
+        def __call__(self, scores: torch.Tensor, tensor_arg: torch.Tensor) -> torch.Tensor:
+            if self._bitmask is not None:  # The scores may have more rows, as padding.
+                guided.apply_bitmask(scores[: len(self._bitmask)], self._bitmask)
+            return scores
+
+    return Processor()
+
+
+def constrain(manager: Any, tokenizer: Any) -> Any:
+    """Let `manager.add_request` take `constraint=`, and `budget=True`. Gives the manager back.
+
+    Call it between `init_continuous_batching` and `start`. A mask needs the last token, so this
+    switches off asynchronous batching and CUDA graphs.
+    """
+    if "add_request" in vars(manager):
+        return manager
+    if manager.batch_processor is not None or manager.is_running():
+        raise GuidedError("the manager has started: call constrain right after making it")
+    model, tokenizer = manager.model, split_processor(tokenizer)[1]
+    width = model.config.get_text_config(decoder=True).vocab_size
+    config, processors = manager.continuous_batching_config, manager.logit_processor
+    config.use_async_batching, config.use_cuda_graph = False, (False, False)
+    processors.logits_processor.insert(0, processor := _make_processor(width))  # before top-k
+    processors.supported_keys.update(processor.supported_kwargs)
+    processors.tensors_required += 1
+    processors.do_processing = True
+    add_plainly = manager.add_request
+
+    @functools.wraps(add_plainly)
+    def add_request(
+        input_ids: Sequence[int],
+        request_id: str | None = None,
+        max_new_tokens: int | None = None,
+        *others: Any,
+        constraint: object = None,
+        budget: bool = False,
+        **options: Any,
+    ) -> Any:
+        if (wanted := reader_of(constraint).constraint) is not None:
+            settings = {"generation_config": manager.generation_config, **options}
+            ends = options["eos_token_id"] = find_eos_token_ids(model, tokenizer, settings)
+            vocabulary = fit_vocabulary(tokenizer, width, ends)
+            index = guided.compile(wanted, vocabulary)
+            limit = max_new_tokens or manager.generation_config.max_new_tokens
+            room = check_budget(limit, "max_new_tokens", [index]) if budget else None
+            options[_KEY] = _Progress(index, room, len(input_ids), vocabulary.eos_token_ids[0])
+        return add_plainly(input_ids, request_id, max_new_tokens, *others, **options)
+
+    manager.add_request = add_request
+    return manager
+
+
+def generate_batch(
+    model: Any,
+    tokenizer: Any,
+    prompts: Prompt | Iterable[Prompt],
+    constraint: object,
+    *,
+    describe: bool = False,
+    return_exceptions: bool = False,
+    continuous_batching_config: Any = None,
+    **generate_kwargs: Any,
+) -> Any:
+    """As `generate`, but each prompt takes the place of one that has finished, with no drafts.
+
+    `generate_kwargs` are fields of a `GenerationConfig`.
+    """
+    prompts, refused = listed(prompts), dict[int, GuidedError]()
+    asked = model, tokenizer, prompts, constraint, False, False, describe, generate_kwargs
+    job, requests = prepare(*asked, refused if return_exceptions else None)
+    settings = dict(job.settings)
+    config = copy.deepcopy(settings.pop("generation_config", None) or model.generation_config)
+    if unused := config.update(**settings):
+        raise GuidedError(f"continuous batching takes no {next(iter(unused))}")
+    if job.copies > 1 or (config.num_beams or 1) > 1 or config.stop_strings:
+        raise GuidedError("this gives one output a prompt, with no beams or stop_strings")
+    if media := [each.prompt.place for each in requests if each.prompt.token_ids is None]:
+        raise GuidedError(f"{media[0]} has media, which continuous batching does not take")
+    outcomes = {number: Outcome(error=error) for number, error in refused.items()}
+    if requests:
+        words = split_processor(tokenizer)[1]
+        config.eos_token_id = find_eos_token_ids(model, words, job.settings)
+        manager = model.init_continuous_batching(config, continuous_batching_config)
+        constrain(manager, words).start()
+        try:
+            _Batch(manager, words, job.settings, outcomes).run(requests)
+        except BaseException as stop:
+            count = len(requests) + len(refused)
+            vars(stop)["outputs"] = [outcomes.get(n, Outcome()).value for n in range(count)]
+            manager.stop(block=True, hard_stop=True)
+            raise
+        else:
+            manager.stop(block=True)
+        finally:
+            manager.destroy()
+    results = gather(outcomes, return_exceptions)
+    return results[0] if is_one_prompt(prompts) else results
+
+
+class _Batch:
+    def __init__(
+        self, manager: Any, tokenizer: Any, settings: Any, outcomes: dict[int, Outcome]
+    ) -> None:
+        self._manager, self._tokenizer = manager, tokenizer
+        self._settings, self._outcomes = settings, outcomes
+        width = manager.model.config.get_text_config(decoder=True).vocab_size
+        self._vocabulary = fit_vocabulary(tokenizer, width, manager.generation_config.eos_token_id)
+        self._running: dict[str, tuple[Request, str]] = {}
+
+    def run(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            self._attempt(request, self._add)
+        while self._running:
+            if (result := self._manager.get_result(timeout=1)) is not None:
+                request, remedy = self._running.pop(result.request_id)
+                self._attempt(request, functools.partial(self._finish, result, remedy))
+            elif not self._manager.is_running():
+                cause = self._manager.background_thread_status.fatal_error
+                raise GenerationError(f"continuous batching has stopped: {cause}")
+
+    def _attempt(self, request: Request, step: Any) -> None:
+        try:
+            step(request)
+        except GuidedError as error:
+            self._outcomes[request.number] = Outcome(error=error)
+
+    def _add(self, request: Request) -> None:
+        token_ids, model = request.prompt.token_ids or [], self._manager.model
+        limit = find_token_limit(model, len(token_ids), self._settings, request.extra_tokens)
+        name = self._manager.add_request(
+            token_ids, None, limit.tokens, constraint=request.reader.constraint
+        )
+        self._running[name] = request, limit.remedy
+
+    def _finish(self, result: Any, remedy: str, request: Request) -> None:
+        if result.error is not None:
+            raise GenerationError(result.error.removeprefix("guided: "))
+        token_ids, vocabulary = result.generated_tokens, self._vocabulary
+        if (constraint := request.reader.constraint) is not None:
+            text = whole_text(guided.compile(constraint, vocabulary), vocabulary, token_ids, remedy)
+        else:
+            text = self._tokenizer.decode(token_ids, skip_special_tokens=True)
+            if token_ids[-1] not in vocabulary.eos_token_ids:
+                raise cut_off(text, len(token_ids), remedy)
+        if request.sequel is None:
+            self._outcomes[request.number] = Outcome(request.reader.read(text))
+        else:
+            self._add(request.sequel(text))

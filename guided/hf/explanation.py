@@ -10,9 +10,10 @@ from typing import Any, Literal
 import torch
 
 import guided
+from guided.decoding.outputs import name_of
 from guided.errors import GuidedError
 from guided.hf.jobs import prepare
-from guided.hf.outputs import name_of, read_output
+from guided.hf.outputs import read_output
 from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
 from guided.hf.settings import find_setting

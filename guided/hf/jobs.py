@@ -7,7 +7,7 @@ from typing import Any
 
 from guided import DraftMemory, Vocabulary
 from guided.errors import GuidedError, brief
-from guided.hf.continuous import REFUSAL
+from guided.hf.paged import REFUSAL
 from guided.hf.prompts import list_prompts, split_processor
 from guided.hf.requests import Request, Requests
 from guided.hf.runs import Job

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from guided import Matcher, Vocabulary
+from guided import Matcher
+from guided.decoding.outputs import Reading, cut_off, read_tokens
 from guided.errors import GuidedError, IncompleteOutputError, InvalidOutputError
 from guided.hf.runs import Output, Run
 from guided.hf.settings import TokenLimit
@@ -22,12 +23,6 @@ class Outcome(NamedTuple):
     value: Any = None
     error: GuidedError | None = None
     press: Press | None = None
-
-
-class Reading(NamedTuple):
-    text: str
-    length: int  # in tokens, without the end
-    has_ended: bool
 
 
 def read_outcome(run: Run, output: Output) -> Outcome:
@@ -59,38 +54,17 @@ def read_output(run: Run, output: Output) -> Reading:
             token_ids[:length], clean_up_tokenization_spaces=False, skip_special_tokens=True
         )
         return Reading(text, length, length < len(token_ids))
-
-    # The row is checked afresh, since other settings can overrule a mask. And the tokenizer would
-    # drop special tokens that were asked for, or space them out.
-    matcher = index.matcher()
-    for length, token in enumerate(token_ids):
-        was_whole = matcher.can_end
-        if not matcher.advance(token):
-            break
-        if matcher.is_finished:
-            ending = "" if was_whole else name_of(token, vocabulary)
-            return Reading(vocabulary.decode(token_ids[:length]) + ending, length, True)
-    return Reading(vocabulary.decode(token_ids[: matcher.token_count]), matcher.token_count, False)
-
-
-def name_of(token: int, vocabulary: Vocabulary) -> str:
-    """The name of a special token, or nothing."""
-    return next((name for name, each in vocabulary.special_tokens.items() if each == token), "")
+    return read_tokens(index, vocabulary, token_ids)
 
 
 def _incomplete(run: Run, output: Output, reading: Reading) -> IncompleteOutputError:
-    is_whole_row = reading.length == len(output.token_ids)
-    is_cut_off = output.is_at_limit and is_whole_row and not output.is_stopped
-    if is_cut_off:
-        message = f"was cut off at the limit of {run.limit.tokens} tokens: {run.limit.remedy}"
-    else:
-        message = (
-            f"stopped unfinished after {reading.length} tokens: a stopping criterion ended it, or "
-            "beam search found fewer valid outputs than num_return_sequences"
-        )
-    error = IncompleteOutputError(f"the output {message}")
-    error.partial_text = reading.text
-    error.token_limit = run.limit.tokens if is_cut_off else None
+    if output.is_at_limit and reading.length == len(output.token_ids) and not output.is_stopped:
+        return cut_off(reading.text, run.limit.tokens, run.limit.remedy)
+    error = IncompleteOutputError(
+        f"the output stopped unfinished after {reading.length} tokens: a stopping criterion ended "
+        "it, or beam search found fewer valid outputs than num_return_sequences"
+    )
+    error.partial_text, error.token_limit = reading.text, None
     return error
 
 

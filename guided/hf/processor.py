@@ -13,8 +13,8 @@ from guided.decoding.budgets import check_budget
 from guided.decoding.indexes import Indexes
 from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.hf.calls import Call, find_call
-from guided.hf.continuous import guard_generate_batch
 from guided.hf.health import Findings, Health, can_all_go_on
+from guided.hf.paged import guard_generate_batch
 from guided.hf.rows import Batch
 from guided.hf.settings import list_token_ids
 from guided.hf.transfers import Constants, Download

@@ -13,6 +13,7 @@ from guided.kernels.arguments import Array
 from guided.kernels.candidates import CHOICES, TORCH, candidates_for, read_choice
 from guided.kernels.chain import Chain
 from guided.kernels.kernel import describe_error, patience
+from guided.packages import require
 
 if TYPE_CHECKING:
     import torch
@@ -44,6 +45,7 @@ def warm_up(device: str | torch.device | None = None, *, kernel: str | None = No
     Raises:
         GuidedError: The device cannot be used, or the kernel was forced and does not work.
     """
+    require("a kernel", "torch", "torch")
     choice = read_choice(kernel)
     return chain_for(resolve_device(device)).choose(choice)
 

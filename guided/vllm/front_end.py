@@ -7,6 +7,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from guided.decoding.settings import apply_limits
 from guided.errors import GuidedError
 from guided.vllm import early_admission, fields, settings
 from guided.vllm.admission import COMPLETION_ID, Admission, loads_processor
@@ -89,7 +90,7 @@ def install() -> None:
         return
     check()
     settings.read_settings()  # so that a bad one stops the start-up
-    settings.apply_limits()
+    apply_limits(settings.LIMITS)
     _patch_admission()
     _patch_finish_reasons()
     _patch_fields()

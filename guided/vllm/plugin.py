@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from importlib import metadata, util
 
+from guided.decoding.settings import PropertyOrder, read_switch
 from guided.errors import GuidedError
 from guided.vllm import settings
 
@@ -16,7 +17,7 @@ def enable(
     *,
     budget: bool | None = None,
     undeclared_keys: bool | None = None,
-    property_order: settings.PropertyOrder | None = None,
+    property_order: PropertyOrder | None = None,
 ) -> None:
     """Let guided serve structured outputs in every vLLM engine that is created from now on.
 
@@ -36,7 +37,7 @@ def enable(
 
 def register() -> None:
     """What vLLM calls as each of its processes starts."""
-    if settings.read_switch(SWITCH):
+    if read_switch(SWITCH):
         _install()
 
 

@@ -8,9 +8,10 @@ import reprlib
 from typing import Any, NamedTuple
 
 import guided
+from guided.decoding.settings import PropertyOrder
 from guided.errors import ConstraintError
 from guided.grammar.constraint import ServedGrammar
-from guided.vllm.settings import PropertyOrder, read_settings
+from guided.vllm.settings import read_settings
 
 _PREFIX = "guided_"
 _KINDS = ("json", "regex", "choice", "grammar")

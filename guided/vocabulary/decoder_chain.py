@@ -37,11 +37,14 @@ def describe(decoder: Any) -> bytes | None:
 
 
 def decode_each(decoder: Any, spellings: list[str]) -> tuple[list[bytes], list[bytes] | None]:
-    """The bytes of each spelling as a later token, and as the first if that makes a difference."""
+    """The bytes of each spelling as a later token, and as the first if that makes a difference.
+
+    `decoder` may also be its saved form.
+    """
     texts = [spelling.encode() for spelling in spellings]
     if decoder is None:
         return [b" " + text for text in texts], texts
-    description = describe(decoder)
+    description = json.dumps(decoder) if isinstance(decoder, dict) else describe(decoder)
     if description is None:
         raise unreadable("a tokenizer whose decoder is custom Python code")
     chain = _Chain(decoder, list(_flatten(json.loads(description))), texts)
@@ -111,6 +114,8 @@ class _Chain:
             self._replace_string(step, step["pattern"]["String"], step["content"])
             return
         self._require_separate_tokens(step)
+        if isinstance(self._decoder, dict):
+            raise self._refusal(step)
         # The pattern is in Oniguruma's dialect, so the library runs this step itself.
         alone = self._decoder
         if len(self._steps) > 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from guided.vocabulary.contents import TokenizerContents, unreadable
-from guided.vocabulary.readers import fast, mistral, sentencepiece, slow, tiktoken
+from guided.vocabulary.readers import fast, gguf, mistral, saved, sentencepiece, slow, tiktoken
 
 # Where processors and wrappers keep what they wrap.
 _INNER_NAMES = ("tokenizer", "instruct_tokenizer", "_tokenizer", "sp_model", "model")
@@ -24,7 +24,7 @@ class Reader(Protocol):
         """A value, quick to get, that changes when a tokenizer of `length` ids does."""
 
 
-_READERS: tuple[Reader, ...] = (fast, mistral, tiktoken, sentencepiece, slow)
+_READERS: tuple[Reader, ...] = (gguf, fast, saved, mistral, tiktoken, sentencepiece, slow)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,11 @@ class Source:
 
     def eos_token_ids(self) -> Any:
         """What the outermost layer with an opinion says ends a sequence; empty if none has one."""
+        if self.reader is gguf:
+            return gguf.eos_token_ids(self.tokenizer)
         for layer in (*self.wrappers, self.tokenizer):
+            if isinstance(ends := getattr(layer, "eos_token_ids", None), set) and ends:  # mlx-lm's
+                return sorted(ends)
             # tiktoken's `eot_token` raises KeyError if there is no such token.
             for name in ("eos_token_id", "eos_id", "eot_token"):
                 try:
@@ -75,7 +79,8 @@ def find_source(given: object) -> Source:
     hint = " (load it first, as with AutoTokenizer.from_pretrained)" * isinstance(given, str)
     raise unreadable(
         f"a tokenizer of type {type(given).__name__}{hint}: expected a Hugging Face tokenizer or "
-        "processor, or a tokenizer from tokenizers, tiktoken, sentencepiece or mistral-common"
+        "processor, a Llama, or a tokenizer from tokenizers, tiktoken, "
+        "sentencepiece or mistral-common"
     )
 
 

@@ -33,7 +33,7 @@ def allowed(hook, text, width=7):
     return letters(hook(ids(text), np.zeros(width, np.float32)))
 
 
-def test_vllm_passes_the_output_alone_to_a_clone():
+def test_the_ids_may_be_the_output_alone():
     hook = make_hook().clone()
     assert len(inspect.signature(hook).parameters) == 2
     outputs = ["", "", "a", "b", "b2", "a1", "a1$"]  # Two samples, taking turns
@@ -41,23 +41,9 @@ def test_vllm_passes_the_output_alone_to_a_clone():
     assert masks == ["ab", "ab", "1", "2", "$2", "$", "$"]
 
 
-def test_llama_cpp_passes_its_buffer_and_a_field_of_a_record_array():
-    hook, buffer, masks = make_hook(), np.array(ids("^Pb2"), np.intc), []
-    for length in (2, 3, 4):
-        data = np.zeros(7, [("id", np.intc), ("logit", np.single), ("p", np.single)])
-        data = data.view(np.recarray)
-        data.logit[:] = hook(buffer[:length], data.logit)
-        masks.append(letters(data.logit))
-    assert masks == ["ab", "2", "$2"]
-
-
-@pytest.mark.parametrize(
-    "rows", [["^P", "^^^Pb", "^Pb2"], ["^^P", "Pb", "^Pb2"], ["P", "^Pb", "Pb2"]]
-)
-def test_lmdeploy_pads_on_the_left_and_calls_deep_copies(rows):
+def test_a_deep_copy_is_the_hook_itself():
     hook = make_hook()
-    masks = [copy.deepcopy(hook)(torch.tensor(ids(row)), torch.zeros(7)) for row in rows]
-    assert list(map(letters, masks)) == ["ab", "2", "$2"]
+    assert copy.deepcopy(hook) is hook
 
 
 def test_with_the_prompt_given_a_fresh_pickle_serves_any_step():
@@ -143,14 +129,6 @@ def test_bad_input(token_ids, logits, message):
         make_hook()(token_ids, logits)
 
 
-def llama_cpp_logits(score=1.0):
-    """A field of a record array, as in llama-cpp-python's callback."""
-    data = np.zeros(7, [("id", np.intc), ("logit", np.single), ("p", np.single)]).view(np.recarray)
-    data.id, data.logit = np.arange(7), score
-    assert not data.logit.flags.contiguous
-    return data
-
-
 @pytest.mark.parametrize(
     ("token_ids", "score", "message"),
     [
@@ -161,14 +139,13 @@ def llama_cpp_logits(score=1.0):
         ([[1]], 1.0, "one sequence"),
     ],
 )
-def test_an_engine_that_swallows_the_error_can_only_end(token_ids, score, message):
-    hook, data = make_hook(), llama_cpp_logits(score)
+def test_an_error_leaves_only_the_end_and_is_kept(token_ids, score, message):
+    hook, logits = make_hook(), np.full(7, score)
     allowed(hook, "P")
     hook.check()
     with pytest.raises(GuidedError, match=message) as caught:
-        data.logit[:] = hook(token_ids, data.logit)
-    assert data.logit.tolist() == [0, *[-np.inf] * 6]
-    assert data.id.tolist() == [*range(7)]
+        hook(token_ids, logits)
+    assert logits.tolist() == [0, *[-np.inf] * 6]
     with pytest.raises(GuidedError) as again:
         hook.check()
     assert again.value is caught.value

@@ -17,6 +17,7 @@ ENTRIES = dict(
     entry
     for cell in re.findall(r"^\| (`.*?`) \|", read_page("docs/api.md"), re.MULTILINE)
     for entry in re.findall(r"`([\w.]+)(\(.*?\))?`", cell)
+    if not entry[0].startswith(("guided.llama_cpp.", "guided.mlx."))  # They import their engines.
 )
 
 

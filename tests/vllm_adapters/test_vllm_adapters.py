@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 import guided
 from guided.cli import main, serve
+from guided.decoding.settings import apply_limits
 from guided.vllm import plugin
 from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, StopStrings
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.model import Model
 from guided.vllm.sequence import GuidedSequence
-from guided.vllm.settings import apply_limits, read_settings
+from guided.vllm.settings import LIMITS, read_settings
 from guided.vllm.sources import from_extra_args
 
 END, THOUGHT = 256, 257
@@ -210,7 +211,7 @@ def test_bad_extra_args(extra_args, cause):
 def test_bad_limits(monkeypatch, text, cause):
     monkeypatch.setenv("GUIDED_VLLM_LIMITS", text)
     with pytest.raises(guided.GuidedError, match=f"GUIDED_VLLM_LIMITS.*{cause}"):
-        apply_limits()
+        apply_limits(LIMITS)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from guided.vocabulary.decoder_chain import decode_each, describe
 
 
 def recognises(tokenizer: object) -> bool:
-    return hasattr(_backend(tokenizer), "get_added_tokens_decoder")
+    return all(hasattr(_backend(tokenizer), n) for n in ("get_added_tokens_decoder", "decoder"))
 
 
 def read(tokenizer: Any) -> TokenizerContents:
@@ -19,15 +19,20 @@ def read(tokenizer: Any) -> TokenizerContents:
     spellings = {i: spelling for spelling, i in backend.get_vocab(with_added_tokens=False).items()}
     # The decoder is fed `id_to_token`, which unlike `token.content` may be normalised.
     spellings.update({token_id: backend.id_to_token(token_id) for token_id in added})
-    length = max(spellings, default=-1) + 1
 
     # An ordinary token that was only given a role, as in `pad_token = "!"`, is still text.
     named = set(getattr(tokenizer, "all_special_tokens", ()))
     special = {t.content: i for i, t in added.items() if t.special or t.content in named}
-    for token_id in [*special.values(), _unknown_id(backend)]:
-        spellings.pop(token_id, None)
+    return contents_of(spellings, special, _unknown_id(backend), backend.decoder)
 
-    later, first = decode_each(backend.decoder, list(spellings.values()))
+
+def contents_of(
+    spellings: dict[Any, str], special: dict[str, int], unknown: int | None, decoder: Any
+) -> TokenizerContents:
+    length = max(spellings, default=-1) + 1
+    for token_id in [*special.values(), unknown]:
+        spellings.pop(token_id, None)
+    later, first = decode_each(decoder, list(spellings.values()))
     tokens = by_id(zip(spellings, (text or None for text in later), strict=True), length)
     if first is None:
         return TokenizerContents(tokens, special_tokens=special)
