@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from guided import Constraint, JsonSchema, LogitsHook, Vocabulary, compile
+from guided.chat.messages import Prompt, render
 from guided.chat.readers import Gives, reader_of, result_of
 from guided.chat.reasoning import Spaced
 from guided.decoding.budgets import check_budget
@@ -24,12 +25,12 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter  # noqa: E402
 __all__ = ["generate"]
 
 Result = TypeVar("Result")
-Prompt = str | Sequence[Mapping[str, Any]]
 
 _SAMPLING = (
     *("top_k", "top_p", "min_p", "typical_p", "repeat_penalty", "frequency_penalty"),
     *("presence_penalty", "mirostat_mode", "mirostat_tau", "mirostat_eta"),
 )
+_WHOLE = ("seed", "top_k", "mirostat_mode")
 
 
 @overload
@@ -65,6 +66,13 @@ def generate(
         raise GuidedError(f"llm must be a llama_cpp.Llama, not {type(llm).__name__}")
     if unknown := [name for name in sampling if name not in _SAMPLING]:
         raise GuidedError(f"{unknown[0]} is not one of the settings: {', '.join(_SAMPLING)}")
+    for name, value in {"temperature": temperature, "seed": seed or 0, **sampling}.items():
+        if not isinstance(value, int if name in _WHOLE else (int, float)):
+            raise GuidedError(
+                f"{name} must be a {'whole ' * (name in _WHOLE)}number, not {brief(value)}"
+            )
+    if llm.draft_model is not None and len(llm.scores) < llm.n_ctx():
+        raise GuidedError("past n_batch tokens, a draft_model needs Llama(..., logits_all=True)")
     wanted, vocabulary = reader_of(constraint), Vocabulary.from_tokenizer(llm)
     if wanted.constraint is None:
         raise ConstraintError("no constraint was given")
@@ -90,7 +98,8 @@ def generate(
             failures.append(error)
             return logits
 
-    llm.set_seed(random.getrandbits(31) if seed is None else seed)
+    # Without one, the Llama's own moves on, as it does in `create_completion`.
+    llm.set_seed(random.Random(llm._seed).randint(0, 2**32) if seed is None else seed)
     processors = llama_cpp.LogitsProcessorList([process])
     tokens = llm.generate(prompt_ids, temp=temperature, logits_processor=processors, **sampling)
     with contextlib.closing(tokens):
@@ -132,16 +141,12 @@ def _encode(llm: Any, prompt: Prompt, vocabulary: Vocabulary) -> list[int]:
 
 
 def _render(llm: Any, chat: Any, start: str, end: str) -> str:
-    is_chat = isinstance(chat, Sequence) and all(isinstance(each, Mapping) for each in chat)
-    if not is_chat or not chat or not all(isinstance(m.get("content") or "", str) for m in chat):
-        raise GuidedError(f"the prompt must be a string, or messages with text, not {brief(chat)}")
     template = llm.metadata.get("tokenizer.chat_template")
     if template is None or llm.chat_handler is not None:
         raise GuidedError(
             "a chat needs the template in the GGUF file, and no chat_handler: pass a string, "
             "or give create_chat_completion a guided.LogitsHook"
         )
-    try:
-        return str(Jinja2ChatFormatter(template, end, start)(messages=chat).prompt)
-    except Exception as error:  # A template is the model author's code, and may raise anything.
-        raise GuidedError(f"the chat template refused the prompt: {error}") from error
+    return render(
+        chat, lambda each: Jinja2ChatFormatter(template, end, start)(messages=each).prompt
+    )

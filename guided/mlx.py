@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import sys
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from guided import Constraint, Matcher, allocate_bitmask
+from guided.chat.messages import Prompt, render
 from guided.chat.readers import reader_of, result_of
 from guided.decoding.budgets import check_budget
 from guided.decoding.guarded import fill_only
 from guided.decoding.indexes import Indexes
 from guided.decoding.outputs import whole_text
-from guided.errors import ConstraintError, GenerationError, GuidedError, brief
+from guided.errors import ConstraintError, GenerationError, GuidedError
 from guided.packages import require
 
 require("guided.mlx", "mlx", "mlx", "mlx_lm")
@@ -25,15 +29,14 @@ import mlx_lm  # noqa: E402
 
 __all__ = ["LogitsProcessor", "generate"]
 
-# Far more than the latest steps of any batch, with their drafts.
-_REMEMBERED_STEPS = 16_384
+# Far more than any draft has tokens, or any batch rows.
+_REMEMBERED_STEPS = 4096
 
 
 class LogitsProcessor:
     """One of mlx-lm's `logits_processors`. Only the packed mask goes to MLX.
 
-    Ids that are an earlier call's and one more are a step, and any others a new prompt. So one
-    processor serves any number of prompts, in turn or in a batch. `max_tokens` is a budget.
+    It serves prompts in turn. In a batch, each row needs a `clone()`. `max_tokens` is a budget.
     """
 
     def __init__(
@@ -51,7 +54,17 @@ class LogitsProcessor:
         self._budget = check_budget(
             max_tokens, "max_tokens", self._indexes.fit(self.vocabulary.size)
         )
-        self._matchers: OrderedDict[bytes, Matcher] = OrderedDict()
+        self._forget()
+
+    def clone(self) -> LogitsProcessor:
+        """For another row, with the same compiled constraint."""
+        twin = copy.copy(self)
+        twin._forget()
+        return twin
+
+    def _forget(self) -> None:
+        self._matchers: OrderedDict[bytes, Matcher] = OrderedDict()  # the latest call's last
+        self._may_rewind = False
 
     def __call__(self, token_ids: Any, logits: Any) -> Any:
         width = logits.shape[-1]
@@ -71,18 +84,25 @@ class LogitsProcessor:
         if ids.ndim != 1:
             raise GuidedError(f"token_ids must be those of one sequence, not of shape {ids.shape}")
         digest = blake2b(ids[:-1].tobytes(), digest_size=16)
-        parent = self._matchers.get(digest.digest())
+        before, latest = digest.digest(), next(reversed(self._matchers), None)
         digest.update(ids[-1:].tobytes())
-        if (matcher := self._matchers.pop(key := digest.digest(), None)) is None:
-            matcher = self._start(width) if parent is None else parent.fork()
-            if parent is not None and not parent.is_finished and not matcher.advance(int(ids[-1])):
-                raise GenerationError(
-                    f"token {parent.token_count} of the output (id {ids[-1]}) is one that the "
-                    "constraint forbids: the logits are NaN, or something overruled the mask"
-                )
-        self._matchers[key] = matcher
+        if (parent := self._matchers.get(before)) is None:
+            # With a draft model the ids begin at the prompt's last token, and go back and forth.
+            matcher, self._may_rewind = self._start(width), len(ids) == 1
+        elif before != latest and not self._may_rewind:
+            raise GuidedError("these ids are another row's: give each its own processor.clone()")
+        elif not (matcher := parent.fork()).is_finished and not matcher.advance(int(ids[-1])):
+            self._forget()
+            raise GenerationError(
+                f"token {parent.token_count} of the output (id {ids[-1]}) is one that the "
+                "constraint forbids: the logits are NaN, or something overruled the mask"
+            )
+        self._matchers[key := digest.digest()] = matcher
+        self._matchers.move_to_end(key)
         if len(self._matchers) > _REMEMBERED_STEPS:
             self._matchers.popitem(last=False)
+        if matcher.is_finished and not self._may_rewind:
+            self._forget()
         return matcher
 
     def _start(self, width: int) -> Matcher:
@@ -94,7 +114,7 @@ class LogitsProcessor:
 def generate(
     model: Any,
     tokenizer: Any,
-    prompt: str | Sequence[Mapping[str, Any]],
+    prompt: Prompt,
     constraint: object,
     *,
     max_tokens: int = 512,
@@ -108,22 +128,15 @@ def generate(
     reader = reader_of(constraint)
     if reader.constraint is None:
         raise ConstraintError("no constraint was given")
-    check_budget(max_tokens, "max_tokens", ())
+    max_tokens = check_budget(max_tokens, "max_tokens", ()) or sys.maxsize
+    if prompt == "":
+        raise GuidedError("the prompt is empty")
     processor = LogitsProcessor(reader.constraint, tokenizer)
     options["logits_processors"] = [*(options.get("logits_processors") or ()), processor]
-    given = prompt if isinstance(prompt, str) else _encode_chat(tokenizer, prompt)
+    template = partial(tokenizer.apply_chat_template, add_generation_prompt=True, return_dict=False)
+    given = prompt if isinstance(prompt, str) else render(prompt, template)
     steps = mlx_lm.stream_generate(model, tokenizer, given, max_tokens=max_tokens, **options)
     token_ids = [step.token for step in steps]
     (index,) = processor._indexes.fit(processor.vocabulary.size)
     assert index is not None
     return result_of(reader, whole_text(index, processor.vocabulary, token_ids, "raise max_tokens"))
-
-
-def _encode_chat(tokenizer: Any, chat: Any) -> list[int]:
-    is_chat = isinstance(chat, Sequence) and all(isinstance(each, Mapping) for each in chat)
-    if not is_chat or not chat or not all(isinstance(m.get("content") or "", str) for m in chat):
-        raise GuidedError(f"the prompt must be a string, or messages with text, not {brief(chat)}")
-    try:
-        return list(tokenizer.apply_chat_template(chat, add_generation_prompt=True))
-    except Exception as error:  # A template is the model author's code, and may raise anything.
-        raise GuidedError(f"the chat template refused the prompt: {error}") from error

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from guided.chat.descriptions import plain_document
 from guided.chat.docstrings import read_docstring
+from guided.chat.documents import inlined, plain_document
 from guided.chat.readers import adapter_of, validated
 from guided.errors import ConstraintError, brief
 
@@ -70,13 +70,13 @@ def _from_definition(given: Mapping[str, Any]) -> Tool:
     if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
         raise ConstraintError(f"its parameters need the type 'object', not {brief(schema)}")
     schema = {"type": "object", **schema}
-    shown = plain_document(schema)
+    shown = inlined(plain_document(schema))
     shown.setdefault("properties", {})  # Templates count on it.
     return Tool(fields["name"], str(fields.get("description") or ""), shown, schema)
 
 
 def _from_model(model: Any) -> Tool:
-    parameters = plain_document(model)
+    parameters = inlined(plain_document(model))
     if parameters.get("type", "object") != "object":
         raise ConstraintError(f"{model.__name__} is not an object, so it has no arguments")
     adapter = adapter_of(model)
@@ -124,7 +124,7 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     except pydantic.PydanticUserError as error:
         raise ConstraintError(str(error).split(". ")[0]) from None
     description, notes = read_docstring(inspect.getdoc(named) or "")
-    document, adapter = plain_document(model), adapter_of(model)
+    document, adapter = inlined(plain_document(model)), adapter_of(model)
     for key, member in document["properties"].items():
         if key in notes:
             member.setdefault("description", notes[key])

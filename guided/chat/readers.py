@@ -96,12 +96,11 @@ def adapter_of(type_: Any) -> Any:
 
 
 def validated(adapter: Any, text: str) -> Any:
-    import pydantic
-
     try:
         return adapter.validate_json(text)
-    except pydantic.ValidationError as cause:
-        error = InvalidOutputError(f"the output fits the schema, but Pydantic refused it: {cause}")
+    except Exception as cause:  # A validator is the caller's code, and may raise anything.
+        words = cause if isinstance(cause, ValueError) else repr(cause)
+        error = InvalidOutputError(f"the output fits the schema, but Pydantic refused it: {words}")
         error.text = text
         raise error from cause
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
-from guided.chat.readers import Gives, Reader, reader_of, without_start_of
+from guided.chat.readers import Gives, JsonReader, Reader, reader_of, without_start_of
 from guided.composition import Marker, Until
 from guided.composition.rest import accepts
 from guided.constraint import Choice, Composite, Constraint, Either, Sequence
-from guided.errors import ConstraintError
+from guided.errors import ConstraintError, brief
 from guided.fsm.language import END, ParserState
 from guided.schema.constraint import JsonSchema
 
@@ -129,7 +129,8 @@ class Announced(Reader):
         return self._answer.read(text[len(self._marker) :])
 
     def read_start(self, text: str) -> Any:
-        return self._answer.read_start(text[len(self._marker) :])
+        rest = text[len(self._marker) :]
+        return self._answer.read_start(rest) if rest.strip() else None
 
 
 class OnlyReasoning(Reader):
@@ -182,8 +183,9 @@ class Reasoning(Composite, Generic[Answer]):
 
     def parse(self, text: str) -> Reasoned[Answer]:
         """Read an output of the plain constraint."""
-        if THINK.closing not in text:
-            raise ConstraintError(f"the text is not a whole output: it has no {THINK.closing}")
+        is_json = isinstance(self.answer_reader, JsonReader)
+        if THINK.closing not in text or (is_json and not accepts(self, text)):
+            raise ConstraintError(f"the text is not a whole output: {brief(text)}")
         result: Reasoned[Any] = self._reader.read(text)
         parse = getattr(self.answer, "parse", None) if isinstance(self.answer, Constraint) else None
         return Reasoned(result.reasoning, parse(result.answer)) if parse else result

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any
 
 
@@ -20,12 +20,24 @@ class Call:
     def result(self, value: object) -> dict[str, Any]:
         """The message that gives the model what the tool returned: a string, or data for JSON."""
         if not isinstance(value, str):
-            value = json.dumps(value, ensure_ascii=False, default=_as_data)
+            value = json.dumps(_as_data(value), ensure_ascii=False)
         return {"role": "tool", "tool_call_id": self.id, "name": self.name, "content": value}
 
 
 def _as_data(value: Any) -> object:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    elif hasattr(value, "iterrows"):  # A table's `str` leaves rows out, as an array's does.
+        value = value.to_dict(orient="records")
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _as_data(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return list(map(_as_data, value))
+    return value if isinstance(value, (str, int, float, type(None))) else str(value)
 
 
 class Reply(dict[str, Any]):

@@ -8,10 +8,11 @@ from functools import partial
 
 from guided.chat.calls import Calls, ReplyReader, write_calls
 from guided.chat.definitions import Tool, read_tool
-from guided.chat.descriptions import KeyWriter
 from guided.chat.formats import FORMATS
+from guided.chat.keys import KeyWriter
 from guided.chat.reasoning import Block
 from guided.chat.replies import Reply
+from guided.composition.rest import accepts
 from guided.constraint import Composite
 from guided.errors import ConstraintError, brief
 from guided.fsm.language import END, ParserState
@@ -71,6 +72,8 @@ class Tools(Composite):
 
     def parse(self, text: str) -> Reply:
         """Read an output of the plain constraint."""
+        if not accepts(self, text):
+            raise ConstraintError(f"the text is not a whole output: {brief(text)}")
         return self._reader.read(text)
 
     def reader(self, format_: str, block: Block | None) -> ReplyReader:
@@ -80,16 +83,19 @@ class Tools(Composite):
             self._readers[format_, block] = ReplyReader(calls, self.choice, only, block)
         return self._readers[format_, block]
 
-    def description(self, format_: str) -> str:
-        """For a model whose template does not show it the tools."""
+    def listing(self) -> str:
         lines = ["You have these tools:"]
         for tool in self.tools:
             if tool.name in self._names:
                 lines.append(f"- {tool.name}: {' '.join(tool.description.split())}".rstrip(": "))
                 lines += KeyWriter(tool.parameters).lines(tool.parameters, "  ")
+        return "\n".join(lines)
+
+    def description(self, format_: str) -> str:
+        """For a model whose template does not show it the tools."""
         example = write_calls([("<name>", {"<key>": "<value>"})], FORMATS[format_])
         otherwise = "\nIf no tool is needed, just answer." if self.choice == "auto" else ""
-        return "\n".join(lines) + f"\n\nTo call one, reply only with: {example}{otherwise}"
+        return f"{self.listing()}\n\nTo call one, reply only with: {example}{otherwise}"
 
     def start(self, then: ParserState = END) -> ParserState:
         return self.parts[0].start(then)

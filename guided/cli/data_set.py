@@ -8,9 +8,11 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import guided
+from guided.cli.constraints import read_file
 from guided.cli.records import Line, ResultFile, Results, read_lines
 from guided.cli.sampling import COUNT, sampling_settings
 from guided.cli.setting_up import build_prompt, load
@@ -34,11 +36,12 @@ def add_data_set_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_data_set(constraint: guided.Constraint, arguments: argparse.Namespace) -> None:
-    source = getattr(constraint, "schema", None) or getattr(constraint, "text", None)
-    task = [arguments.model, source, arguments.regex, arguments.choice]
-    lines = read_lines(
-        arguments.input, arguments.prompt_key, [*task, arguments.system, arguments.describe]
-    )
+    if (
+        arguments.output is not None
+        and Path(arguments.output).resolve() == Path(arguments.input).resolve()
+    ):
+        raise GuidedError("--output would replace the prompts: choose another file")
+    lines = read_lines(arguments.input, arguments.prompt_key, _task(constraint, arguments))
     results = Results() if arguments.output is None else ResultFile(arguments.output, lines)
     if results.records and not arguments.quiet:
         write_status(f"Resuming: {len(results.records)} of {len(lines)} lines are done\n")
@@ -57,6 +60,19 @@ def run_data_set(constraint: guided.Constraint, arguments: argparse.Namespace) -
         results.settle(float("inf"))
     if failed := sum("error" in record for record in results.records.values()):
         raise GenerationError(f"{failed} of {len(lines)} lines have no output")
+
+
+def _task(constraint: guided.Constraint, arguments: argparse.Namespace) -> list[object]:
+    """What a stored output depends on, besides its prompt. Its digest is in users' files."""
+    source = getattr(constraint, "schema", None) or getattr(constraint, "text", None)
+    task = [arguments.model, source, arguments.regex, arguments.choice]
+    task += [arguments.system, arguments.describe]
+    if documents := getattr(constraint, "documents", None):
+        task.append(documents)
+    if isinstance(constraint, guided.Grammar) and "%import" in constraint.text:
+        beside = sorted(Path(arguments.grammar).parent.glob("*.lark"))
+        task += [read_file(str(each)).hex() for each in beside if each.stem in constraint.text]
+    return task
 
 
 class _Runner:

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from guided.util.json_text import parse_json
 from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK, TextError, decode
 
 _PROMPT_KEYS = ("prompt", "messages")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 Record = dict[str, Any]
 
 
@@ -55,10 +56,15 @@ def _read_line(text: str, number: int, key: str | None, task: object) -> Line:
         parse_json(text)
     except TextError as error:
         return Line(fields, fault=f"it is not JSON: {str(error).removeprefix('line 1, ')}")
-    prompt = given = json.loads(text)
+    try:
+        json.dumps(prompt := json.loads(text), allow_nan=False)
+    except ValueError:
+        return Line(fields, fault="it has a number that is too large")
+    given = prompt
     if isinstance(given, dict):
         fields |= {"id": given["id"]} if "id" in given else {}
-        keys = [each for each in ([key] if key else _PROMPT_KEYS) if given.get(each) is not None]
+        keys = [each for each in ([key] if key else _PROMPT_KEYS) if each in given]
+        keys = [each for each in keys if given[each] is not None] or keys[:1]
         if len(keys) != 1:
             wanted = repr(key) if key else "one of 'prompt' and 'messages'"
             advice = f"among {brief(list(given))}: name the key with --prompt-key"
@@ -73,6 +79,9 @@ def _read_line(text: str, number: int, key: str | None, task: object) -> Line:
         return Line(
             fields, fault=f"a prompt is some text or a list of messages, not {brief(prompt)}"
         )
+    # A template would write any other role as it is, and the model not know it.
+    if is_chat and (odd := [each["role"] for each in prompt if each["role"] not in _ROLES]):
+        return Line(fields, fault=f"a role is one of {', '.join(_ROLES)}, not {brief(odd[0])}")
     digest = sha256(json.dumps([task, prompt], sort_keys=True, default=str).encode()).hexdigest()
     return Line(fields | {"key": digest[:16]}, prompt)
 
@@ -98,23 +107,26 @@ class Results:
 class ResultFile(Results):
     """Appends each record at once, and puts them in order at the end. It keeps earlier outputs."""
 
-    def __init__(self, path: str, lines: Iterable[Line]) -> None:
+    def __init__(self, path: str, lines: Sequence[Line]) -> None:
         super().__init__()
         self._path = Path(path).resolve()
         if self._path.exists() and not self._path.is_file():
             raise GuidedError(f"--output takes a plain file, and {path} is not one")
-        earlier = defaultdict(list)
-        for record in _read_records(path) if self._path.exists() else ():
-            if "output" in record:
-                earlier[record["key"]].append(
-                    {k: v for k, v in record.items() if k not in ("line", "id")}
-                )
-        for line in lines:
-            if earlier.get(line.fields.get("key")):
-                super().add(line.fields | earlier[line.fields["key"]].pop(0))
-        if strays := sum(map(len, earlier.values())):
+        strays = [r for r in _read_records(path) if "output" in r] if self._path.exists() else []
+        # Lines with one prompt keep their own samples, by their ids.
+        for names in ("key", "id"), ("key",):
+            earlier = defaultdict(list)
+            for record in strays:
+                earlier[repr([record.get(name) for name in names])].append(record)
+            for line in lines:
+                found = earlier.get(repr([line.fields.get(name) for name in names]))
+                if found and line.number not in self.records:
+                    kept = {k: v for k, v in found.pop(0).items() if k not in ("line", "id")}
+                    super().add(line.fields | kept)
+            strays = [record for each in earlier.values() for record in each]
+        if strays:
             raise GuidedError(
-                f"{path} has {strays} outputs for other prompts, or from another model or "
+                f"{path} has {len(strays)} outputs for other prompts, or from another model or "
                 "constraint: choose another --output, or delete it"
             )
         self.settle(float("inf"))
@@ -150,10 +162,8 @@ def _read_records(path: str) -> Iterator[Record]:
             if is_torn or not line.strip():
                 continue
             record = None
-        has_result = isinstance(record, dict) and (
-            "error" in record or {"key", "output"} <= {*record}
-        )
-        if not has_result or "line" not in record:
+        names = {*record} - {"id", "pressed_at"} if isinstance(record, dict) else None
+        if names not in ({"line", "key", "output"}, {"line", "key", "error"}, {"line", "error"}):
             raise GuidedError(f"{path}, line {number} is not a result: choose another --output")
         yield record
 

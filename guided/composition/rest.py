@@ -16,7 +16,7 @@ class Rest(Constraint):
         self._whole, self._begun = whole, begun
         self.may_take_whole_tokens = whole.may_take_whole_tokens
         self.footprint = whole.footprint + len(begun)
-        if not any(feed(whole.start().expand(), begun.encode())):
+        if not may_begin(whole, begun):
             raise ConstraintError(f"no valid output begins with {brief(begun)}")
 
     def content(self) -> object:
@@ -31,6 +31,10 @@ class Rest(Constraint):
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return self._whole.always_finishes_with(single_bytes)
+
+
+def may_begin(constraint: Constraint, text: str) -> bool:
+    return any(feed(constraint.start().expand(), text.encode()))
 
 
 def accepts(constraint: Constraint, text: str) -> bool:

@@ -7,6 +7,7 @@ import logging
 import math
 import sys
 import threading
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
@@ -69,6 +70,7 @@ class LogitsHook:
         """Forget the prompt that was learnt, so as to serve another request."""
         self._prompt = self._given_prompt
         self._longest_output = 0
+        self._padded_length = -1  # of the latest output, if it has padding that looks like text
         self._was_pressed = False
         self._was_called = False
         self._error: BaseException | None = None
@@ -101,13 +103,18 @@ class LogitsHook:
     def __call__(self, token_ids: Any, logits: Logits) -> Logits:
         """Return a copy of `logits` in which the tokens that may not come next are -inf."""
         self._was_called = True
+        callers = _lmdeploy_callers()
         try:
+            if any(".spec_decode." in name for name in callers):
+                raise GuidedError(
+                    "LMDeploy's speculation shows the hook no drafts, so they would not be "
+                    "constrained: leave out speculative_config"
+                )
             return self._mask(token_ids, logits)
         except BaseException as error:  # A ctypes callback swallows even KeyboardInterrupt.
             self._error = self._error or error
             _leave_only_ends(logits, self._indexes.vocabulary.eos_token_ids)
-            caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not (caller.startswith("lmdeploy.") and isinstance(error, Exception)):
+            if not (callers and isinstance(error, Exception)):
                 raise
             # There, the exception would stop every request of the engine.
             logging.getLogger("guided").error("guided: ending an output early: %s", error)
@@ -200,6 +207,9 @@ class LogitsHook:
         When a prefill joins its batch, LMDeploy pads a row after its latest token, and later tokens
         follow the padding. It pads with BOS, which may also be an end token, or else with id 0.
         """
+        if len(output) <= self._padded_length:  # The ids were gathered anew, without the padding.
+            self._matchers.clear()
+            self._padded_length = -1
         if (known := self._matchers.get((index.size, output.tobytes()))) is not None:
             return known.fork(), []
         tokens = self._indexes.vocabulary.tokens
@@ -210,6 +220,8 @@ class LogitsHook:
             if before >= 0 and (
                 parent := self._matchers.get((index.size, output[:before].tobytes()))
             ):
+                if self._padded_length >= 0 or (padding and tokens[last]):
+                    self._padded_length = len(output)
                 return parent.fork(), [int(output[before])]
         # With no memory of the last step, padding is told by not being text.
         matcher, new = index.matcher(self._budget), output.tolist()
@@ -221,6 +233,13 @@ class LogitsHook:
                 break
             del new[0]
         return matcher, new
+
+
+def _lmdeploy_callers() -> list[str]:
+    """The modules on the stack, if it was LMDeploy that called the hook."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    names = (str(frame.f_globals.get("__name__")) for frame in frames)
+    return [first, *names] if (first := next(names)).startswith("lmdeploy.") else []
 
 
 def _leading_run(ids: TokenIds) -> int:

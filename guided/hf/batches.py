@@ -89,8 +89,23 @@ def _try(job: Job, batch: Sequence[Request], report: Report) -> GuidedError | No
         return error.with_traceback(None)  # Its frames would keep the batch's tensors alive.
     except torch.cuda.OutOfMemoryError as error:
         return GenerationError(f"the model ran out of memory: {first_line(error)}")
-    _finish(job, run, report)
+    cramped = _find_cramped(run)
+    _finish(job, replace(run, outputs=[o for o in run.outputs if o.place not in cramped]), report)
+    if cramped:
+        _attempt(job, [batch[place] for place in sorted(cramped)], report)
     return None
+
+
+def _find_cramped(run: Run) -> set[int]:
+    """The places of the requests that lost room to a longer prompt's padding."""
+    longest = max(request.prompt.length for request in run.requests)
+    return {
+        output.place
+        for output in run.outputs
+        if run.limit.is_full and run.requests[output.place].prompt.length < longest
+        if output.is_at_limit or run.processor.was_pressed
+        if (outcome := read_outcome(run, output)).error or outcome.press
+    }
 
 
 def _run(job: Job, batch: Sequence[Request], report: Report) -> None:
@@ -126,5 +141,5 @@ def _finish(job: Job, run: Run, report: Report) -> None:
         report(number, outcome._replace(press=first.press or outcome.press))
 
     single = replace(job, settings={**job.settings, "num_return_sequences": 1})
-    for batch in split(sequels, len(run.outputs)):
+    for batch in split(sequels, len(run.requests) * job.copies):
         _attempt(single, batch, report_answer)

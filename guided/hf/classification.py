@@ -209,7 +209,9 @@ class _Scorer:
         if not hasattr(cache := last.get(name), "reorder_cache"):
             raise GuidedError(f"{type(self._model).__name__} has no cache that labels can share")
         cache.reorder_cache(parents)
-        inputs = {name: cache, "attention_mask": mask, "use_cache": True}
+        inputs = {name: cache, "use_cache": True}
+        if is_padded:  # Mamba would spread its one token over the whole of a mask.
+            inputs["attention_mask"] = mask
         if self._has_encoder:
             encoded = (last.encoder_last_hidden_state[parents],)
             return self._model(**inputs, encoder_outputs=encoded, decoder_input_ids=tokens)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,6 +26,12 @@ from guided.hf.requests import Request
 from guided.hf.settings import find_eos_token_ids, find_token_limit
 
 _KEY = "guided"
+_NO_TOKEN = "guided: the scores are NaN, or other settings ban all that the constraint allows"
+# Continuous batching drops the processors for these, or gives them the wrong ids.
+_UNSUPPORTED = (
+    *("stop_strings", "bad_words_ids", "no_repeat_ngram_size", "forced_eos_token_id"),
+    *("min_new_tokens", "sequence_bias"),
+)
 
 
 class _Progress:
@@ -55,12 +63,14 @@ def _make_processor(width: int) -> Any:
         supported_kwargs = {_KEY: _Progress}  # noqa: RUF012
         ignored_kwargs = ()
         _bitmask: Any = None
+        _states: Sequence[Any] = ()
 
         def fill_defaults(self, int32_tensor: torch.Tensor) -> None:
             int32_tensor.zero_()
 
         def prepare_tensor_args(self, requests_with_new_token: list[Any]) -> torch.Tensor:
             states, self._bitmask = [each.state for each in requests_with_new_token], None
+            self._states = states
             for row, state in enumerate(states):
                 if (progress := state.logit_processor_kwargs.get(_KEY)) is not None:
                     if self._bitmask is None:
@@ -72,6 +82,18 @@ def _make_processor(width: int) -> Any:
         def __call__(self, scores: torch.Tensor, tensor_arg: torch.Tensor) -> torch.Tensor:
             if self._bitmask is not None:  # The scores may have more rows, as padding.
                 guided.apply_bitmask(scores[: len(self._bitmask)], self._bitmask)
+            return scores
+
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
+        def rescue(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            """After all other processors. A row with nothing to sample would fail the batch."""
+            best = [] if self._bitmask is None else scores.amax(dim=1).tolist()
+            for row, (state, score) in enumerate(zip(self._states, best, strict=False)):
+                progress = state.logit_processor_kwargs.get(_KEY)
+                if progress is not None and not score > -math.inf:
+                    state.error = state.error or _NO_TOKEN
+                    scores[row] = -math.inf
+                    scores[row, progress.end] = 0.0
             return scores
 
     return Processor()
@@ -88,10 +110,13 @@ def constrain(manager: Any, tokenizer: Any) -> Any:
     if manager.batch_processor is not None or manager.is_running():
         raise GuidedError("the manager has started: call constrain right after making it")
     model, tokenizer = manager.model, split_processor(tokenizer)[1]
+    if getattr(model, "_device_mesh", None) is not None:
+        raise GuidedError("continuous batching cannot be constrained under tensor parallelism")
     width = model.config.get_text_config(decoder=True).vocab_size
     config, processors = manager.continuous_batching_config, manager.logit_processor
     config.use_async_batching, config.use_cuda_graph = False, (False, False)
     processors.logits_processor.insert(0, processor := _make_processor(width))  # before top-k
+    processors.logits_processor.append(processor.rescue)
     processors.supported_keys.update(processor.supported_kwargs)
     processors.tensors_required += 1
     processors.do_processing = True
@@ -99,23 +124,19 @@ def constrain(manager: Any, tokenizer: Any) -> Any:
 
     @functools.wraps(add_plainly)
     def add_request(
-        input_ids: Sequence[int],
-        request_id: str | None = None,
-        max_new_tokens: int | None = None,
-        *others: Any,
-        constraint: object = None,
-        budget: bool = False,
-        **options: Any,
+        *given: Any, constraint: object = None, budget: bool = False, **options: Any
     ) -> Any:
+        options.update(zip(inspect.signature(add_plainly).parameters, given, strict=False))
         if (wanted := reader_of(constraint).constraint) is not None:
             settings = {"generation_config": manager.generation_config, **options}
             ends = options["eos_token_id"] = find_eos_token_ids(model, tokenizer, settings)
             vocabulary = fit_vocabulary(tokenizer, width, ends)
             index = guided.compile(wanted, vocabulary)
-            limit = max_new_tokens or manager.generation_config.max_new_tokens
+            limit = options.get("max_new_tokens") or manager.generation_config.max_new_tokens
             room = check_budget(limit, "max_new_tokens", [index]) if budget else None
-            options[_KEY] = _Progress(index, room, len(input_ids), vocabulary.eos_token_ids[0])
-        return add_plainly(input_ids, request_id, max_new_tokens, *others, **options)
+            start = len(options["input_ids"])
+            options[_KEY] = _Progress(index, room, start, vocabulary.eos_token_ids[0])
+        return add_plainly(**options)
 
     manager.add_request = add_request
     return manager
@@ -141,17 +162,23 @@ def generate_batch(
     job, requests = prepare(*asked, refused if return_exceptions else None)
     settings = dict(job.settings)
     config = copy.deepcopy(settings.pop("generation_config", None) or model.generation_config)
-    if unused := config.update(**settings):
-        raise GuidedError(f"continuous batching takes no {next(iter(unused))}")
-    if job.copies > 1 or (config.num_beams or 1) > 1 or config.stop_strings:
-        raise GuidedError("this gives one output a prompt, with no beams or stop_strings")
+    if unused := [
+        *config.update(**settings),
+        *(n for n in _UNSUPPORTED if getattr(config, n, None)),
+    ]:
+        raise GuidedError(f"continuous batching takes no {unused[0]}")
+    if job.copies > 1 or (config.num_beams or 1) > 1:
+        raise GuidedError("generate_batch gives one output a prompt, with no beams")
     if media := [each.prompt.place for each in requests if each.prompt.token_ids is None]:
         raise GuidedError(f"{media[0]} has media, which continuous batching does not take")
     outcomes = {number: Outcome(error=error) for number, error in refused.items()}
     if requests:
         words = split_processor(tokenizer)[1]
         config.eos_token_id = find_eos_token_ids(model, words, job.settings)
-        manager = model.init_continuous_batching(config, continuous_batching_config)
+        try:
+            manager = model.init_continuous_batching(config, continuous_batching_config)
+        except ValueError as error:
+            raise GuidedError(f"continuous batching refused the settings: {error}") from error
         constrain(manager, words).start()
         try:
             _Batch(manager, words, job.settings, outcomes).run(requests)

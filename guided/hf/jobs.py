@@ -37,8 +37,8 @@ def prepare(
     _check_settings(model, budget, draft, settings)
     named = list_prompts(prompts)
     constraints = _list_constraints(constraint, len(named))
-    for each in constraints:
-        maker.reader(each)
+    if not isinstance(constraint, (list, tuple)):
+        maker.reader(constraint)
     if named:  # A fault in these would otherwise be blamed on each prompt.
         words = split_processor(tokenizer)[1]
         Vocabulary.from_tokenizer(words, eos_token_ids=find_eos_token_ids(model, words, settings))

@@ -11,8 +11,10 @@ from typing import Any
 from guided import Choice, FreeText, JsonSchema, Reasoning, Tools
 from guided.chat.calls import ThinkingReply
 from guided.chat.descriptions import describe
+from guided.chat.formats import FORMATS
 from guided.chat.readers import Continuing, Reader, reader_of
 from guided.chat.reasoning import AfterReasoning, Announced, Block, OnlyReasoning, Spaced, Thinking
+from guided.composition.rest import may_begin
 from guided.errors import ConstraintError, GuidedError, brief
 from guided.hf import chats
 from guided.hf.chats import Chat
@@ -37,6 +39,14 @@ class Request:
     # For a model that has no markers to think between: from its reasoning, the request to answer.
     sequel: Callable[[str], Request] | None = None
     label_lead: str = ""  # what the model writes before any answer
+
+
+def _announced(block: Block, answer: Reader) -> Reader:
+    """After its thinking a model writes a sentence, unless the answer may be a document."""
+    assert answer.constraint is not None
+    if not any(may_begin(answer.constraint, each) for each in "{["):
+        return Announced(block.answer + _ANSWER, Spaced((" ", ""), answer))
+    return Announced(block.answer, answer) if block.answer else answer
 
 
 class Requests:
@@ -127,8 +137,8 @@ class Requests:
             if (state := self._state(whole, place, options, block)) != "closed":
                 if isinstance(tools := answer.constraint, Tools):
                     answer = tools.reader(self._format(tools), block)
-                elif block.answer:
-                    answer = self._once(partial(Announced, block.answer, answer), answer)
+                else:
+                    answer = self._once(partial(_announced, block, answer), answer, block)
                 make = partial(Thinking, block, answer, is_open=state == "open", max_tokens=cap)
                 reader = self._once(make, wanted, state)
                 return Request(number, encode(self._given, whole, place, options), reader, cap or 0)
@@ -137,6 +147,8 @@ class Requests:
         first = prompt if isinstance(prompt, str) else chats.with_words(prompt, place, after=_THINK)
         sequel = partial(self._answer_after, number, place, first, answer)
         reader = self._once(lambda: OnlyReasoning(FreeText(max_tokens=cap)), wanted)
+        if isinstance(tools := answer.constraint, Tools):  # without a way to call them yet
+            first = self._with_words(first, place, tools.listing())
         whole, options = self._with_ending(first, place, self._options, None)
         return Request(number, encode(self._given, whole, place, options), reader, cap or 0, sequel)
 
@@ -168,29 +180,48 @@ class Requests:
     ) -> tuple[Prompt, Mapping[str, Any]]:
         """With the tools or the description in it, and the template's arguments for it."""
         tools = reader.constraint if isinstance(reader.constraint, Tools) else None
-        words, is_text = "", isinstance(prompt, str)
-        if tools is not None and "tools" in options:
-            raise GuidedError("the template gets its tools from guided.Tools: leave out 'tools'")
-        if (
-            tools is not None
-            and self._template.shows_tools
-            and (tools.format or self._template.format)
-        ):
-            options = options if is_text else {**options, "tools": tools.definitions}
-        elif tools is not None and tools.choice != "none":
-            is_shown = isinstance(prompt, str) and self._is_rendered(prompt)
-            words = "" if is_shown else tools.description(self._format(tools))
-        elif tools is None and self._describes and (described := reader.described) is not None:
+        words = ""
+        if tools is not None:
+            self._check_for_tools(prompt, tools, place, options)
+            has_own = (
+                self._template.format in (self._format(tools), None)
+                and self._format(tools) != "plain"
+            )
+            if self._template.shows_tools and has_own:
+                options = {**options, "tools": tools.definitions}
+            elif tools.choice != "none" and not (
+                isinstance(prompt, str) and self._is_rendered(prompt)
+            ):
+                words = tools.description(self._format(tools))
+        elif self._describes and (described := reader.described) is not None:
             words = self._once(partial(describe, described), described, "words")
-        if words and isinstance(prompt, str):
-            if self._is_rendered(prompt):
+            if isinstance(prompt, str) and self._is_rendered(prompt):
                 raise GuidedError(
                     f"{place} is a rendered chat, which has no room for a description"
                 )
-            prompt = f"{words}\n\n{prompt}"
-        elif words and not isinstance(prompt, str):
-            prompt = chats.with_words(prompt, place, before=words)
-        return self._with_ending(prompt, place, options, tools)
+        return self._with_ending(self._with_words(prompt, place, words), place, options, tools)
+
+    def _with_words(self, prompt: Prompt, place: str, words: str) -> Prompt:
+        if not isinstance(prompt, str):
+            return chats.with_words(prompt, place, before=words) if words else prompt
+        return f"{words}\n\n{prompt}" if words and not self._is_rendered(prompt) else prompt
+
+    def _check_for_tools(
+        self, prompt: Prompt, tools: Tools, place: str, options: Mapping[str, Any]
+    ) -> None:
+        if "tools" in options:
+            raise GuidedError("the template gets its tools from guided.Tools: leave out 'tools'")
+        if not isinstance(prompt, str):
+            prefill = chats.prefill_of(prompt, options) or ""
+            if any(each in prefill for each in FORMATS[self._format(tools)].openings):
+                raise GuidedError(
+                    f"{place} has a prefilled call: name its tool as the choice instead"
+                )
+        elif self._is_rendered(prompt) and not any(tool.name in prompt for tool in tools.tools):
+            raise GuidedError(
+                f"{place} has a special token, as a rendered chat does, but none of the tools: "
+                "pass a list of messages"
+            )
 
     def _with_ending(
         self, prompt: Prompt, place: str, options: Mapping[str, Any], tools: Tools | None

@@ -18,6 +18,7 @@ _PLACEHOLDER_MAX_LENGTH = 20
 class TokenLimit(NamedTuple):
     tokens: int
     remedy: str  # what to change for a higher one, as the end of a message
+    is_full: bool = False  # The longest prompt has left no room for more.
 
 
 def find_setting(name: str, model: Any, generate_kwargs: Mapping[str, Any]) -> Any:
@@ -68,7 +69,7 @@ def find_token_limit(
         )
     advice = "ask for less" if model.config.is_encoder_decoder else "shorten the prompt"
     remedy = f"the model's {positions} positions are full, so {advice}: max_new_tokens cannot help"
-    return TokenLimit(positions - prompt_length, remedy)
+    return TokenLimit(positions - prompt_length, remedy, not model.config.is_encoder_decoder)
 
 
 def _requested_limit(

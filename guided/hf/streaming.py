@@ -61,8 +61,9 @@ def stream(
     Several prompts give lists, with None for an output that has not begun. The model runs only
     while the next result is being waited for, so closing the iterator stops it.
     """
-    if generate_kwargs.get("streamer") is not None:
-        raise GuidedError("stream takes no streamer: use what it yields")
+    for name in ("streamer", "progress", "return_exceptions"):
+        if generate_kwargs.pop(name, None):
+            raise GuidedError(f"stream takes no {name}")
     if (find_setting("num_beams", model, generate_kwargs) or 1) > 1:
         raise GuidedError("beam search has no result until it ends: pass num_beams=1")
     check_batch_size(batch_size)

@@ -83,7 +83,7 @@ class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
         try:
             with COMPILES.pacing(threading.main_thread().is_alive):
                 index = guided.compile(constraint := make(text), vocabulary)
-                grammar = Grammar(index, vocabulary.eos_token_ids[0], constraint.footprint)
+                grammar = Grammar(index, constraint.footprint)
                 grammar.guard.prepare(guided.allocate_bitmask(1, vocabulary.size))
         except Exception as error:
             return InvalidGrammarObject(describe(error))

@@ -9,7 +9,7 @@ import torch
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
 
 import guided
-from guided.decoding.guarded import GuardedMatcher, fill_only
+from guided.decoding.guarded import GuardedMatcher
 from guided.decoding.pacing import Share
 from guided.errors import GuidedError
 
@@ -48,10 +48,10 @@ class Masks:
 class Grammar(Masks, BaseGrammarObject):  # type: ignore[misc]
     """Only `accept_token` raises, since that aborts one request, and all else the whole server."""
 
-    def __init__(self, index: guided.Index, end: int, size: int) -> None:
+    def __init__(self, index: guided.Index, size: int) -> None:
         super().__init__()
         self.guard = GuardedMatcher(index, None, describe)
-        self._index, self._end, self._size = index, end, size
+        self._index, self._size = index, size
 
     def accept_token(self, token: int) -> None:
         if self.is_terminated():
@@ -75,11 +75,12 @@ class Grammar(Masks, BaseGrammarObject):  # type: ignore[misc]
 
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
         if not self.guard.fill(vocab_mask, idx):
-            fill_only(vocab_mask, idx, self._end)
+            # Any token aborts the request. A draft tree would prune a lone one, and leave none.
+            vocab_mask[idx] = -1
 
     def copy(self) -> Grammar:
         """For another request, and so at the start."""
-        return Grammar(self._index, self._end, self._size)
+        return Grammar(self._index, self._size)
 
     def memory_size_bytes(self) -> int:
         return self._size

@@ -10,7 +10,7 @@ registers a speculative method (`speculation.py`, `speculator.py`, `drafts.py`).
 
 from typing import TYPE_CHECKING
 
-from guided.vllm.plugin import enable
+from guided.vllm.plugin import enable, require_vllm
 
 if TYPE_CHECKING:
     from guided.vllm.processor import LogitsProcessor
@@ -19,6 +19,7 @@ else:
     def __getattr__(name: str) -> object:
         if name != "LogitsProcessor":
             raise AttributeError(f"module 'guided.vllm' has no attribute {name!r}")
+        require_vllm()
         from guided.vllm.processor import LogitsProcessor
 
         return LogitsProcessor

@@ -7,6 +7,7 @@ from importlib import metadata, util
 
 from guided.decoding.settings import PropertyOrder, read_switch
 from guided.errors import GuidedError
+from guided.packages import MissingPackageError
 from guided.vllm import settings
 
 SWITCH = "GUIDED_VLLM"
@@ -43,7 +44,7 @@ def register() -> None:
 
 def require_vllm() -> None:
     if util.find_spec("vllm") is None:
-        raise GuidedError("vLLM is not installed in this environment: pip install vllm")
+        raise MissingPackageError("vLLM is not installed in this environment: pip install vllm")
 
 
 def require_registration() -> None:

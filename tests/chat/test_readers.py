@@ -106,6 +106,21 @@ Answer in JSON with these keys:
             guided.JsonSchema('{"$ref": "#/$defs/a", "$defs": {"a": true}}'),
             "Answer in JSON, as any.",
         ),
+        (
+            guided.JsonSchema(dict[str, tuple[int, Annotated[str, pydantic.Field(max_length=2)]]]),
+            "Answer in JSON, as object of array of integer and string, at most 2 characters, "
+            "at least 2 items, at most 2 items.",
+        ),
+        (
+            guided.JsonSchema(
+                {
+                    "required": ["a"],
+                    "anyOf": [{"properties": {"a": {"items": {"description": "A."}}}}],
+                }
+            ),
+            "Answer in JSON, as object:\n- a (any): A.",
+        ),
+        (guided.Choice(["a, b", "c"]), 'Answer with one of: "a, b", "c".'),
         (guided.Choice([" yes", " no"]), "Answer with one of: yes, no."),
         (guided.Regex(r"\d+"), r"Answer with text that matches this regular expression: \d+"),
     ],

@@ -5,8 +5,10 @@ import datetime
 import functools
 import json
 import pickle
+from collections.abc import Callable
 from typing import Annotated
 
+import numpy as np
 import pydantic
 import pytest
 
@@ -139,6 +141,7 @@ class Socket: ...
 
 
 def needs_a_socket(socket: Socket): ...
+def needs_a_function(f: Callable): ...
 def unresolved(a: "Missing"): ...  # noqa: F821
 
 
@@ -151,6 +154,7 @@ def unresolved(a: "Missing"): ...  # noqa: F821
         ([weather, weather], {}, "two tools are named 'weather'"),
         ([lambda: 1], {}, "a tool's name"),
         ([needs_a_socket], {}, r"tools\[0\]: .*Socket"),
+        ([needs_a_function], {}, r"tools\[0\]: .*Callable"),
         ([unresolved], {}, "'Missing' is not defined"),
         ([{"type": "web_search"}], {}, "not the definition of a function"),
         ([{"type": "custom", "name": "a", "format": {}}], {}, "it has 'format'"),
@@ -181,5 +185,9 @@ def test_a_reply_is_a_message_and_a_call_makes_the_next():
         and copy.deepcopy(reply).calls == pickle.loads(pickle.dumps(reply)).calls
     )
     message = {"role": "tool", "tool_call_id": first.id, "name": "weather"}
+    data = {datetime.date(2024, 1, 2): np.arange(2000)}
+    assert json.loads(first.result(data)["content"]) == {"2024-01-02": [*range(2000)]}
+    with pytest.raises(guided.ConstraintError, match="not a whole output"):
+        guided.Tools([weather]).parse(call("weather", city="Oslo")[:-3])
     assert first.result("é") == message | {"content": "é"}
     assert first.result([Stop(town="é")])["content"] == '[{"town": "é", "nights": null}]'

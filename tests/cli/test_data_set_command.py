@@ -62,12 +62,14 @@ def test_each_line_gets_its_record(run, saved):
 
 def test_bad_lines_are_named_and_lose_no_others(run):
     bad = ["{'prompt': 1}", '{"text": "a"}', "3", '"\\udcff"', '"' + "a " * 2000 + '"']
+    bad += ['{"prompt": null}', '[{"role": "User", "content": "Hi"}]']
     status, out, err = run([*bad, '"Fine"'])
-    assert status == 1 and ["output" in each for each in records(out)] == [False] * 5 + [True]
+    assert status == 1 and ["output" in each for each in records(out)] == [False] * 7 + [True]
     causes = ["not JSON: column 2", "--prompt-key", "not 3", "not valid Unicode", "no room"]
+    causes += ["not None", "not 'User'"]
     for number, cause in enumerate(causes, 1):
         assert cause in err.partition(f"guided: in, line {number}: ")[2].partition("\n")[0]
-    assert err.endswith("guided: error: 5 of 6 lines have no output\n")
+    assert err.endswith("guided: error: 7 of 8 lines have no output\n")
     assert run(['{"text": "a"}'], "--prompt-key", "text")[0] == 0
 
 
@@ -89,6 +91,22 @@ def test_a_line_that_was_cut_off_is_tried_again(run):
     assert run(LINES[:1], "--output", "out")[0] == 0 and run.batches == [1]
 
 
+def test_lines_with_one_prompt_keep_their_own_outputs(run, tmp_path):
+    lines, out = [f'{{"id": {n}, "prompt": "One"}}' for n in range(3)], tmp_path / "out"
+    run(lines[1:], "--output", "out")
+    stored = [each | {"output": each["id"]} for each in records(out.read_text("utf-8"))]
+    out.write_text("".join(json.dumps(each) + "\n" for each in stored))
+    run(lines, "--output", "out")
+    assert [each["output"] for each in records(out.read_text("utf-8"))] == [{"a": "é"}, 1, 2]
+
+
+def test_outputs_are_not_kept_for_another_document(run, tmp_path):
+    (tmp_path / "s.json").write_text('{"$ref": "urn:x:d"}')
+    for value, status in (1, 0), (2, 1):
+        (tmp_path / "d.json").write_text(f'{{"const": {value}}}')
+        assert run(LINES[:1], "--output", "out", "--document", "urn:x:d=d.json")[0] == status
+
+
 def test_a_stored_result_is_recognised(run, tmp_path):
     (tmp_path / "out").write_text('{"line": 1, "key": "feeef463310fc338", "output": "a"}\n')
     assert run(LINES[:1], "--output", "out", "--choice", "a")[0] == 0 and not run.batches
@@ -99,7 +117,7 @@ def test_a_stored_result_is_recognised(run, tmp_path):
     [
         (LINES, ("--output", "out", "--choice", "a"), "from another model or constraint"),
         (LINES[1:], ("--output", "out"), "1 outputs for other prompts"),
-        (LINES, ("--output", "in"), "in, line 1 is not a result"),
+        (LINES, ("--output", "in"), "would replace the prompts"),
         (LINES, ("--output", "s.json"), "s.json, line 1 is not a result"),
         (LINES, ("--output", "no/out"), "cannot write"),
         (LINES, ("--output", "."), "takes a plain file"),

@@ -51,6 +51,11 @@ def test_an_integration_names_what_to_install(module, extra):
     assert isinstance(caught.value, guided.GuidedError)
 
 
+def test_vllm_is_named_too():
+    with pytest.raises(ImportError, match="pip install vllm"):
+        importlib.import_module("guided.vllm").LogitsProcessor  # noqa: B018
+
+
 def test_warming_a_kernel_up_names_it_too():
     with pytest.raises(guided.GuidedError, match=r"guided-decoding\[torch\]"):
         guided.warm_up()

@@ -56,7 +56,10 @@ def test_logit_bias_and_a_seed(engine):
 
 def test_a_draft_model_changes_nothing(engine):
     prompt, pattern = "one two three 1 one two three 2 one two", guided.Regex("( [a-z]+){5} [5-9]")
-    drafting = engine.load(draft_model=LlamaPromptLookupDecoding(num_pred_tokens=4))
+    options = {"draft_model": LlamaPromptLookupDecoding(num_pred_tokens=4), "n_batch": 8}
+    with pytest.raises(guided.GuidedError, match="logits_all=True"):
+        generate(engine.load(**options), prompt, pattern)
+    drafting = engine.load(**options, logits_all=True)
     assert generate(drafting, prompt, pattern) == generate(engine.llm, prompt, pattern)
 
 
@@ -66,6 +69,7 @@ def test_a_draft_model_changes_nothing(engine):
         (LANDING, {"logit_bias": dict.fromkeys(range(100), float("-inf"))}, "no token that the"),
         (LANDING, {"logit_bias": {10**6: 1}}, "logit_bias maps token ids"),
         (LANDING, {"stop": ["9"]}, "stop is not one of the settings"),
+        (LANDING, {"top_k": None}, "top_k must be a whole number"),
         (LANDING, {"max_tokens": 0}, "max_tokens must be"),
         ("a " * 125, {}, "cut off .* raise the Llama's n_ctx"),
         ("a " * 200, {}, "the prompt has 201 tokens"),

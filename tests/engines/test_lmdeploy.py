@@ -4,11 +4,14 @@ import copy
 import pickle
 import random
 import re
+import types
 
 import lmdeploy
 import pytest
 import torch
 from drive_lmdeploy import Driver, Row
+from lmdeploy.pytorch.engine.logits_process import _apply_custom_logits_processors
+from lmdeploy.pytorch.spec_decode import spec_agent
 
 import guided
 from guided.doctor.engines import check_engine
@@ -53,6 +56,23 @@ def test_a_row_is_masked_as_if_it_were_alone(pad, send):
         found = outputs(seed, pad, send, together=True)
         assert found == outputs(seed, pad, send, together=False)
         assert all(re.fullmatch(PATTERN, each) for each in found)
+
+
+def test_after_an_eviction_the_padding_is_gone():
+    hook = guided.LogitsHook(guided.Regex("a!b"), VOCABULARY)
+    masks = [hook(torch.tensor(ids), torch.zeros(5)) for ids in ([1], [1, 3, 0, 0], [1, 3, 0])]
+    assert [int(each.argmax()) for each in masks] == [3, 0, 4]
+
+
+def test_speculation_is_refused():
+    def step(apply, hook):
+        return apply([[hook]], [[1]], torch.zeros(1, 5))
+
+    hook = guided.LogitsHook(guided.Regex("ab"), VOCABULARY)
+    within = types.FunctionType(step.__code__, vars(spec_agent))
+    assert within(_apply_custom_logits_processors, hook).isfinite().nonzero().tolist() == [[0, 2]]
+    with pytest.raises(guided.GuidedError, match="leave out speculative_config"):
+        hook.check()
 
 
 def test_it_fits():

@@ -23,15 +23,24 @@ def test_it_fits_without_torch():
     assert check_engine("mlx_lm").detail == f"{mlx_lm.__version__} fits"
 
 
-def test_one_processor_serves_prompts_in_turn_and_in_a_batch(engine):
-    processor = LogitsProcessor(CAPITAL, engine.tokenizer)
-    for prompt, text in PROMPTS.items():
-        assert (
-            mlx_lm.generate(engine.model, engine.tokenizer, prompt, logits_processors=[processor])
-            == text
+def test_one_processor_serves_prompts_in_turn(engine):
+    processor = LogitsProcessor(guided.Regex("[0-9]{3}"), engine.tokenizer)
+    for prompt in "Item 1", "Item 10", "Item 1:":
+        text = mlx_lm.generate(
+            engine.model, engine.tokenizer, prompt, logits_processors=[processor]
         )
-    asks = [Ask(f"So. {prompt}", "regex", "") for prompt in PROMPTS]
-    assert engine.batch(asks, [processor] * 2) == list(map(Answer, PROMPTS.values()))
+        assert re.fullmatch("[0-9]{3}", text)
+
+
+def test_each_row_of_a_batch_needs_its_own(engine):
+    processor, asks = (
+        LogitsProcessor(CAPITAL, engine.tokenizer),
+        [Ask(p, "regex", "") for p in PROMPTS],
+    )
+    assert engine.batch(asks, [processor, processor.clone()]) == list(map(Answer, PROMPTS.values()))
+    for shared in asks, [Ask(prompt, "regex", "") for prompt in ("Item 1", "Item 10")]:
+        with pytest.raises(guided.GuidedError, match="give each its own"):
+            engine.batch(shared, [LogitsProcessor(guided.Regex("[0-9]{3}"), engine.tokenizer)] * 2)
 
 
 @pytest.mark.parametrize("is_random", [True, False])

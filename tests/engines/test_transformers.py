@@ -83,6 +83,18 @@ def test_preemption_and_chunked_prefill(engine, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_a_row_with_no_token_left_fails_alone(engine, do_sample):
+    options = {
+        "suppress_tokens": engine.tokenizer.encode("x"),
+        "do_sample": do_sample,
+        "eos_token_id": 0,
+    }
+    wanted = [guided.Regex("[0-9]{2}"), guided.Regex("x")]
+    good, bad = engine.generate(["a", "b"], wanted, return_exceptions=True, **options)
+    assert good.isdigit() and "other settings ban all" in str(bad)
+
+
 def test_types_descriptions_and_reasoning(engine):
     class City(pydantic.BaseModel):
         name: str

@@ -6,6 +6,7 @@ from typing import Literal
 
 import pytest
 import torch
+import transformers
 
 import guided
 from guided.hf import classification, classify
@@ -60,6 +61,18 @@ def test_the_prompt_is_computed_once_for_any_number_of_labels(tiny, monkeypatch)
     assert lengths[0] == 8 and set(lengths[1:]) == {1}
     expected = brute_force(model, tokenizer.encode(PROMPTS[0]), map(tokenizer.encode, LABELS))
     assert list(found.values()) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_recurrent_model(tiny):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.5}
+    model = transformers.MambaForCausalLM(
+        transformers.MambaConfig(vocab_size=49152, **sizes)
+    ).eval()
+    expected = brute_force(model, tiny[1].encode(PROMPTS[0]), map(tiny[1].encode, LABELS))
+    assert list(classify(model, tiny[1], PROMPTS, LABELS)[0].values()) == pytest.approx(
+        expected, rel=2e-3
+    )
 
 
 def test_an_enum_or_a_literal_gives_its_own_members(tiny):

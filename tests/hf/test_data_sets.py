@@ -60,7 +60,7 @@ def test_long_work_is_batched_by_default_and_shows_a_bar(model, capsys, monkeypa
 class Refused(pydantic.BaseModel):
     @pydantic.model_validator(mode="after")
     def refuse(self):
-        raise ValueError("no")
+        raise KeyError("no")
 
 
 def test_bad_outputs_lose_no_others(model):
@@ -88,6 +88,17 @@ def test_bad_outputs_lose_no_others(model):
         guided.GuidedError,
     ]
     assert "prompts[7] must be a string" in str(outputs[7]) and outputs[5] == "word5"
+
+
+def test_a_long_prompt_takes_no_room_from_the_others(model):
+    prompts, long = ["a", "a " * 1015, "a b"], "a b " * 10
+    first, cut, last = run(model, prompts, guided.Choice([long]), return_exceptions=True)
+    assert first == last == long and "shorten the prompt" in str(cut)
+
+
+def test_a_bad_constraint_fails_only_its_own_prompt(model):
+    good, bad = run(model, ["a", "b"], [EACH[0], {"type": "nope"}], return_exceptions=True)
+    assert good == "word0" and isinstance(bad, guided.ConstraintError)
 
 
 def test_a_batch_that_does_not_fit_is_halved(model):

@@ -10,7 +10,7 @@ from driving import accepts
 from guided.hf.requests import Requests
 from models import SMOLLM, load_tokenizer
 from tiny_models import mistral_tokenizer
-from tool_cases import CALLS, template, weather, weather_on_route
+from tool_cases import CALLS, Stop, template, weather, weather_on_route
 
 ASKED = [{"role": "user", "content": "Weather?"}]
 TOOLS = guided.Tools([weather, weather_on_route])
@@ -109,7 +109,7 @@ def test_a_named_format_is_described_if_the_template_has_none():
 )
 def test_thinking_is_opened_once(name, text):
     _, made = request(tokenizer_with(name), ASKED, guided.Reasoning(int))
-    reader = made.reader
+    reader, text = made.reader, text.replace("42", "The answer is: 42")
     assert accepts(reader.constraint, text) and reader.read(text) == guided.Reasoned(
         "Six sevens.", 42
     )
@@ -126,9 +126,45 @@ def test_thinking_that_is_switched_off_or_prefilled():
     begun = [*ASKED, {"role": "assistant", "content": "<think>\nFirst,"}]
     prompt, made = request(tokenizer, begun, number)
     assert prompt.endswith("assistant\n<think>\nFirst,") and prompt.count("<think>") == 1
-    assert accepts(made.reader.constraint, " six.</think>42")
+    assert accepts(made.reader.constraint, " six.</think>The answer is: 42")
     _, made = request(tokenizer, "<|im_start|>assistant\n<think>\n", number)
-    assert accepts(made.reader.constraint, "Six.</think>42")
+    assert accepts(made.reader.constraint, "Six.</think>The answer is: 42")
+
+
+def test_a_document_follows_the_thinking_at_once():
+    _, made = request(tokenizer_with("qwen3"), ASKED, guided.Reasoning(list[int]))
+    assert accepts(made.reader.constraint, "<think>Hm.</think>\n\n[42]")
+
+
+@pytest.mark.parametrize("name", ["gptoss", "gemma4", "smollm2"])
+def test_nested_keys_are_shown(name):
+    def stay(home: Stop): ...
+
+    assert "nights" in request(tokenizer_with(name), ASKED, guided.Tools([stay]))[0]
+
+
+def test_a_model_that_reasons_in_two_passes_sees_the_tools_in_both():
+    prompt, made = request(tokenizer_with("qwen2_5"), ASKED, guided.Reasoning(TOOLS))
+    assert "Get the forecast." in prompt and "<tool_call>" not in prompt
+    second = tokenizer_with("qwen2_5").decode(made.sequel("Hm.").prompt.token_ids)
+    assert second.count("Get the forecast.") == 1 and "<tool_call>" in second
+
+
+def test_a_format_that_is_not_the_templates_is_the_only_one_asked_for():
+    prompt, _ = request(tokenizer_with("qwen3"), ASKED, guided.Tools([weather], format="plain"))
+    assert '{"tool": ' in prompt and "<tool_call>" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"),
+    [
+        ("What is <|endoftext|>?", "but none of the tools"),
+        ([*ASKED, {"role": "assistant", "content": '{"tool": "wea'}], "prefilled call"),
+    ],
+)
+def test_tools_are_never_left_out(prompt, message):
+    with pytest.raises(guided.GuidedError, match=message):
+        request(load_tokenizer(SMOLLM), prompt, TOOLS)
 
 
 def test_a_reply_in_words_under_harmony():
