@@ -147,6 +147,4 @@ def _render(llm: Any, chat: Any, start: str, end: str) -> str:
             "a chat needs the template in the GGUF file, and no chat_handler: pass a string, "
             "or give create_chat_completion a guided.LogitsHook"
         )
-    return render(
-        chat, lambda each: Jinja2ChatFormatter(template, end, start)(messages=each).prompt
-    )
+    return str(render(chat, lambda m: Jinja2ChatFormatter(template, end, start)(messages=m).prompt))

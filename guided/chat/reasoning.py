@@ -74,6 +74,23 @@ class Spaced(Reader):
         return [text[len(each) :] for each in self._gaps if text.startswith(each)]
 
 
+class InSentence(Reader):
+    """An answer that ends a sentence. With the full stop banned, a number would get more digits."""
+
+    def __init__(self, answer: Reader) -> None:
+        self._spaced = Spaced((" ", ""), answer)
+        assert self._spaced.constraint is not None
+        super().__init__(Sequence(self._spaced.constraint, Choice(["", "."])))
+
+    def read(self, text: str) -> Any:
+        assert self._spaced.constraint is not None
+        is_own = accepts(self._spaced.constraint, text)
+        return self._spaced.read(text if is_own else text.removesuffix("."))
+
+    def read_start(self, text: str) -> Any:
+        return self._spaced.read_start(text.removesuffix("."))
+
+
 class Thinking(Reader):
     """A block of thinking, and then what `answer` reads.
 
@@ -126,10 +143,10 @@ class Announced(Reader):
         self._marker, self._answer = marker, answer
 
     def read(self, text: str) -> Any:
-        return self._answer.read(text[len(self._marker) :])
+        return self._answer.read(text.partition(self._marker.lstrip())[2])
 
     def read_start(self, text: str) -> Any:
-        rest = text[len(self._marker) :]
+        rest = text.partition(self._marker.lstrip())[2]
         return self._answer.read_start(rest) if rest.strip() else None
 
 

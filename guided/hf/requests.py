@@ -13,7 +13,14 @@ from guided.chat.calls import ThinkingReply
 from guided.chat.descriptions import describe
 from guided.chat.formats import FORMATS
 from guided.chat.readers import Continuing, Reader, reader_of
-from guided.chat.reasoning import AfterReasoning, Announced, Block, OnlyReasoning, Spaced, Thinking
+from guided.chat.reasoning import (
+    AfterReasoning,
+    Announced,
+    Block,
+    InSentence,
+    OnlyReasoning,
+    Thinking,
+)
 from guided.composition.rest import may_begin
 from guided.errors import ConstraintError, GuidedError, brief
 from guided.hf import chats
@@ -45,7 +52,7 @@ def _announced(block: Block, answer: Reader) -> Reader:
     """After its thinking a model writes a sentence, unless the answer may be a document."""
     assert answer.constraint is not None
     if not any(may_begin(answer.constraint, each) for each in "{["):
-        return Announced(block.answer + _ANSWER, Spaced((" ", ""), answer))
+        return Announced((block.answer or "\n") + _ANSWER.removesuffix(":"), InSentence(answer))
     return Announced(block.answer, answer) if block.answer else answer
 
 
@@ -168,7 +175,7 @@ class Requests:
             request = self._direct(number, place, prompt, answer)
         else:
             prompt, options = self._instructed(prompt, answer, place, self._options)
-            reader = self._once(partial(Spaced, (" ", ""), answer), answer, " ")
+            reader = self._once(partial(InSentence, answer), answer, ".")
             request = Request(number, encode(self._given, prompt, place, options), reader)
         return replace(request, reader=AfterReasoning(text.strip(), request.reader))
 

@@ -109,7 +109,7 @@ def test_a_named_format_is_described_if_the_template_has_none():
 )
 def test_thinking_is_opened_once(name, text):
     _, made = request(tokenizer_with(name), ASKED, guided.Reasoning(int))
-    reader, text = made.reader, text.replace("42", "The answer is: 42")
+    reader, text = made.reader, text.replace("42", "\n" * (name != "gptoss") + "The answer is 42.")
     assert accepts(reader.constraint, text) and reader.read(text) == guided.Reasoned(
         "Six sevens.", 42
     )
@@ -126,9 +126,9 @@ def test_thinking_that_is_switched_off_or_prefilled():
     begun = [*ASKED, {"role": "assistant", "content": "<think>\nFirst,"}]
     prompt, made = request(tokenizer, begun, number)
     assert prompt.endswith("assistant\n<think>\nFirst,") and prompt.count("<think>") == 1
-    assert accepts(made.reader.constraint, " six.</think>The answer is: 42")
+    assert accepts(made.reader.constraint, " six.</think>\nThe answer is 42")
     _, made = request(tokenizer, "<|im_start|>assistant\n<think>\n", number)
-    assert accepts(made.reader.constraint, "Six.</think>The answer is: 42")
+    assert accepts(made.reader.constraint, "Six.</think>\nThe answer is 42")
 
 
 def test_a_document_follows_the_thinking_at_once():
