@@ -80,11 +80,12 @@ def test_type_names_become_json_schemas():
     assert members["type"] == {"type": "object", "properties": {"class": {}}}
 
 
-def test_a_request_is_read_with_its_answer(tmp_path):
-    function = {"name": "book", "parameters": PARAMETERS}
-    request = {"id": "a", "question": [[{"role": "user", "content": "Go"}]], "function": [function]}
+@pytest.mark.parametrize("others", [[], ["cancel", "pay"]])
+def test_a_request_is_read_with_its_answer_and_the_function_that_is_right(tmp_path, others):
+    offered = [{"name": name, "parameters": PARAMETERS} for name in [*others, "book"]]
+    request = {"id": "a", "question": [[{"role": "user", "content": "Go"}]], "function": offered}
     answers = [{"id": name, "ground_truth": [{"book": {"city": [name]}}]} for name in "ba"]
     (tmp_path / "possible_answer").mkdir()
     for folder, rows in ((tmp_path, [request]), (tmp_path / "possible_answer", answers)):
         (folder / "BFCL_v4_simple_python.json").write_text("\n".join(map(json.dumps, rows)))
-    assert read_requests(tmp_path) == [("a", "Go", function, {"city": ["a"]})]
+    assert read_requests(tmp_path) == [("a", "Go", offered[-1], {"city": ["a"]}, tuple(offered))]
