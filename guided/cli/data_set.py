@@ -7,6 +7,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,7 +127,9 @@ class _Runner:
         else:
             is_json = isinstance(self._constraint, guided.JsonSchema)
             fields: dict[str, Any] = {
-                "output": json.loads(outcome.value) if is_json else outcome.value
+                "output": json.loads(outcome.value, parse_float=Decimal)
+                if is_json
+                else outcome.value
             }
             fields |= {"pressed_at": outcome.press.length} if outcome.press else {}
             self._results.add(line.fields | fields)

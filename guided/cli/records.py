@@ -7,6 +7,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,14 +54,13 @@ def read_lines(path: str, key: str | None, task: object) -> list[Line]:
 def _read_line(text: str, number: int, key: str | None, task: object) -> Line:
     fields: Record = {"line": number}
     try:
-        parse_json(text)
+        given = parse_json(text)
     except TextError as error:
         return Line(fields, fault=f"it is not JSON: {str(error).removeprefix('line 1, ')}")
     try:
         json.dumps(prompt := json.loads(text), allow_nan=False)
     except ValueError:
         return Line(fields, fault="it has a number that is too large")
-    given = prompt
     if isinstance(given, dict):
         fields |= {"id": given["id"]} if "id" in given else {}
         keys = [each for each in ([key] if key else _PROMPT_KEYS) if each in given]
@@ -69,7 +69,7 @@ def _read_line(text: str, number: int, key: str | None, task: object) -> Line:
             wanted = repr(key) if key else "one of 'prompt' and 'messages'"
             advice = f"among {brief(list(given))}: name the key with --prompt-key"
             return Line(fields, fault=f"it needs {wanted} {advice}")
-        prompt = given[keys[0]]
+        prompt = prompt[keys[0]]
     is_chat = (
         isinstance(prompt, list)
         and prompt
@@ -155,7 +155,7 @@ def _read_records(path: str) -> Iterator[Record]:
     lines = read_file(path).split(b"\n")
     for number, line in enumerate(lines, 1):
         try:
-            record = json.loads(line)
+            record = json.loads(line, parse_float=Decimal)
         except ValueError:
             # A run that was killed may have left its last record unfinished.
             is_torn = number == len(lines) and b'{"line": '.startswith(line[:9])
@@ -168,6 +168,13 @@ def _read_records(path: str) -> Iterator[Record]:
         yield record
 
 
-def _dumped(record: Record) -> str:
+def _dumped(value: object) -> str:
+    """As `json.dumps` writes it, but with every digit of a `Decimal`."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_dumped(k)}: {_dumped(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_dumped, value)) + "]"
+    if isinstance(value, Decimal):
+        return str(value)
     # A lone surrogate has no UTF-8, and keeps its escape.
-    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()

@@ -1,6 +1,7 @@
 """`generate --input`."""
 
 import json
+from decimal import Decimal
 
 import pytest
 
@@ -41,7 +42,7 @@ def run(capsys, monkeypatch, tmp_path):
                 raise KeyboardInterrupt
             command.batches.append(len(options["input_ids"]))
 
-    command.stop_at = None
+    command.stop_at, command.model = None, model
     model.register_forward_pre_hook(watch, with_kwargs=True)
     return command
 
@@ -98,6 +99,19 @@ def test_lines_with_one_prompt_keep_their_own_outputs(run, tmp_path):
     out.write_text("".join(json.dumps(each) + "\n" for each in stored))
     run(lines, "--output", "out")
     assert [each["output"] for each in records(out.read_text("utf-8"))] == [{"a": "é"}, 1, 2]
+
+
+def test_numbers_keep_every_digit_also_when_a_run_resumes(run, tmp_path):
+    def write_ones(_, arguments, output):
+        output.logits[..., load_tokenizer(SMOLLM).convert_tokens_to_ids("1")] += 1000
+
+    run.model.register_forward_hook(write_ones)
+    (tmp_path / "s.json").write_text('{"type": "number", "minimum": 0.11, "maximum": 0.2}')
+    number = "1." + "1" * 24 + "e-1"
+    for batches in [1], []:
+        assert run([f'{{"id": {number}, "prompt": "One"}}'], "--output", "out")[0] == 0
+        record = json.loads((tmp_path / "out").read_text(), parse_float=Decimal)
+        assert run.batches == batches and record["id"] == record["output"] == Decimal(number)
 
 
 def test_outputs_are_not_kept_for_another_document(run, tmp_path):
