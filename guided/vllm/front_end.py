@@ -26,6 +26,7 @@ _REFUSAL = "vllm.exceptions:VLLMValidationError"
 
 _API = "vllm.entrypoints"
 _COMPLETIONS = f"{_API}.openai.completion.serving:OpenAIServingCompletion"
+_CHAT = f"{_API}.openai.chat_completion.serving:OpenAIServingChat"
 _SERVING = f"{_API}.serve.engine.serving:BaseServing"
 _WARNED_FIELDS = f"{_API}.serve.engine.protocol:_REMOVED_GUIDED_FIELDS"
 _MESSAGES = f"{_API}.anthropic.serving:AnthropicServingMessages"
@@ -50,7 +51,7 @@ _SIGNATURES = {
     _STREAMED_INPUT: ["params"],
     f"{_ASYNC_LLM}.add_request": ["self request_id prompt params ..."],
     f"{_SERVING}._check_model": ["self request"],
-    f"{_MESSAGES}.create_chat_completion": ["self request raw_request"],
+    f"{_CHAT}.create_chat_completion": ["self request raw_request"],
     _OFFLINE_BEAMS: ["self prompts params ..."],
     **{path: ["self ..."] for path in _ONLINE_BEAMS},
 }
@@ -60,7 +61,7 @@ _USES = {
     _OUTPUTS: ["req_state.make_request_output(", "self.request_states["],
     _MESSAGES: ["self.create_chat_completion("],
     _COMPLETIONS: [_CHECKS_MODEL, f'f"{COMPLETION_ID}'],
-    f"{_API}.openai.chat_completion.serving:OpenAIServingChat": [_CHECKS_MODEL],
+    _CHAT: [_CHECKS_MODEL],
     f"{_API}.openai.responses.serving:OpenAIServingResponses": [_CHECKS_MODEL],
 }
 
@@ -240,7 +241,7 @@ def _hide_tokens(detokenizer: Any, tokens: set[int]) -> None:
 def _patch_fields() -> None:
     """Every endpoint checks the model's name first, before a parser reads the constraint."""
     vllm_check_model = find(_SERVING)._check_model
-    vllm_chat = find(_MESSAGES).create_chat_completion
+    vllm_chat = find(_CHAT).create_chat_completion
 
     async def check_model(serving: Any, request: Any) -> Any:
         error_response = await vllm_check_model(serving, request)
@@ -252,14 +253,14 @@ def _patch_fields() -> None:
                 return serving.create_error_response(_refusal(error))
         return error_response
 
-    # /v1/messages keeps no unknown field, so they are read from the body again.
+    # /v1/messages and /cohere/v2/chat keep no unknown field, so the body is read again.
     async def create_chat_completion(serving: Any, request: Any, raw_request: Any = None) -> Any:
         if raw_request is not None:
             request.model_extra.update(fields.found_in(await raw_request.json()))
         return await vllm_chat(serving, request, raw_request)
 
     find(_SERVING)._check_model = check_model
-    find(_MESSAGES).create_chat_completion = create_chat_completion
+    find(_CHAT).create_chat_completion = create_chat_completion
     replace(_WARNED_FIELDS, frozenset())  # vLLM would log that the output is not constrained.
 
 

@@ -99,6 +99,7 @@ def serve(model, flags, folder, environment=None, launcher=WITH_BACKEND):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = ["-m", launcher, "serve", model, "--port", str(port), *COMMON_FLAGS, *flags]
+    environment = {"VLLM_ENABLE_COHERE_API": "1", **(environment or {})}
     with process_group(command, folder / "server.log", environment) as process:
         server = Server(port, folder / "server.log")
         server.wait_until_ready(process)

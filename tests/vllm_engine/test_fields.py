@@ -45,6 +45,13 @@ def test_each_endpoint_serves_them(either, endpoint):
     assert ask(either, endpoint, False, 9, guided_choice=["7q7"])[:2] == ("stop", "7q7")
 
 
+def test_the_cohere_endpoint_serves_them(either):
+    request = {"model": "model", "messages": MESSAGES, "max_tokens": 9, "guided_choice": ["7q7"]}
+    url = f"http://127.0.0.1:{either.port}/cohere/v2/chat"
+    answer = either.client.post(url, body=request, cast_to=object)
+    assert (answer["finish_reason"], answer["message"]["content"][0]["text"]) == ("COMPLETE", "7q7")
+
+
 def test_a_batch_of_chats_is_served(either):
     fields = {"messages": [MESSAGES] * 2, "max_tokens": 9, "guided_regex": "7q7"}
     choices = either.post("/chat/completions/batch", **fields)["choices"]
