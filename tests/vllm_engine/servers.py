@@ -16,6 +16,7 @@ import openai
 PROCESSOR = "guided.vllm:LogitsProcessor"
 WITH_BACKEND, WITHOUT_BACKEND = "guided", "vllm.entrypoints.cli.main"
 START_SECONDS = 400
+SEEDED = {"seed": 0}  # Otherwise a sample would depend on the requests before it.
 # Small enough that prompts are read in chunks, and that requests push each other out of the cache.
 CRAMPED = [
     *("--max-model-len", "256", "--max-num-seqs", "16", "--max-num-batched-tokens", "48"),
@@ -76,11 +77,13 @@ class Server:
 
     def chat(self, prompt="Go on.", **options):
         messages = [{"role": "user", "content": prompt}]
-        return self.client.chat.completions.create(model="model", messages=messages, **options)
+        return self.client.chat.completions.create(
+            model="model", messages=messages, **SEEDED | options
+        )
 
     def post(self, path, **fields):
         """The answer as JSON, or the list of a stream's events. `path` comes after /v1."""
-        text = self.client.post(path, body={"model": "model", **fields}, cast_to=str)
+        text = self.client.post(path, body={"model": "model", **SEEDED, **fields}, cast_to=str)
         if not fields.get("stream"):
             return json.loads(text)
         return [json.loads(event) for event in re.findall(r"^data: (\{.*)$", text, re.MULTILINE)]

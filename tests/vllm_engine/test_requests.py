@@ -87,7 +87,8 @@ def test_a_tag_ends_on_an_end_token(server):
     content = {"type": "const_string", "value": "x"}
     tag = {"type": "tag", "begin": "f=", "content": content, "end": f"!{END}"}
     extra = {"response_format": {"type": "structural_tag", "format": tag}, "return_token_ids": True}
-    (choice,) = server.chat(max_tokens=40, logit_bias={token_id(END): 9}, extra_body=extra).choices
+    bias = {token_id(END): 100}  # Spelling the name out is valid too.
+    (choice,) = server.chat(max_tokens=40, logit_bias=bias, extra_body=extra).choices
     assert (choice.finish_reason, choice.message.content) == ("stop", "f=x!")
     assert choice.token_ids[-1] == token_id(END)
 
