@@ -125,11 +125,8 @@ class _Runner:
         elif error is not None:
             self._fail(line, str(error))
         else:
-            is_json = isinstance(self._constraint, guided.JsonSchema)
-            fields: dict[str, Any] = {
-                "output": json.loads(outcome.value, parse_float=Decimal)
-                if is_json
-                else outcome.value
-            }
+            fields: dict[str, Any] = {"output": outcome.value}
+            if isinstance(self._constraint, guided.JsonSchema):
+                fields["output"] = json.loads(outcome.value, parse_float=Decimal)
             fields |= {"pressed_at": outcome.press.length} if outcome.press else {}
             self._results.add(line.fields | fields)

@@ -19,7 +19,7 @@ from guided.cli.sampling import add_sampling_arguments, sampling_settings
 from guided.cli.setting_up import build_prompt, load
 from guided.cli.terminal import write_result, write_status
 from guided.errors import BudgetError, GenerationError, GuidedError
-from guided.vocabulary.tokenizers import read_tokenizer
+from guided.vocabulary.vocabulary import cached_contents
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
@@ -68,10 +68,8 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     model, tokenizer = load(arguments)
     from guided.hf.settings import find_eos_token_ids
 
-    contents, prompt = (
-        read_tokenizer(tokenizer),
-        build_prompt(tokenizer, arguments, arguments.prompt),
-    )
+    contents = cached_contents(tokenizer)
+    prompt = build_prompt(tokenizer, arguments, arguments.prompt)
     settings = sampling_settings(arguments)
     progress = TextProgress(contents, find_eos_token_ids(model, tokenizer, settings))
     if not arguments.quiet:

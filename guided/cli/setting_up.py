@@ -8,7 +8,7 @@ from typing import Any
 from guided import pretrained
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
-from guided.vocabulary.tokenizers import read_tokenizer
+from guided.vocabulary.vocabulary import cached_contents
 
 
 def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
@@ -20,7 +20,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     # The weights come last: all else is quick to check, and they may be a long download.
     device = pretrained.find_device(arguments.device)
     tokenizer = pretrained.load_tokenizer(arguments.model)
-    read_tokenizer(tokenizer)
+    cached_contents(tokenizer)
     build_prompt(tokenizer, arguments, "")
     model = pretrained.load_model(arguments.model, device)
     if arguments.seed is not None:

@@ -27,7 +27,7 @@ from guided.hf import chats
 from guided.hf.chats import Chat
 from guided.hf.prompts import Encoded, Prompt, check_prompt, encode, split_processor
 from guided.hf.templates import Template
-from guided.vocabulary.tokenizers import read_tokenizer
+from guided.vocabulary.vocabulary import cached_contents
 
 _THINK = "Think step by step."
 # In a new turn, or after a line break, small models begin a sentence that the mask then cuts short.
@@ -114,7 +114,7 @@ class Requests:
         )
 
     def _is_rendered(self, text: str) -> bool:
-        names = self._once(lambda: list(read_tokenizer(self._tokenizer).special_tokens), self)
+        names = self._once(lambda: list(cached_contents(self._tokenizer).special_tokens), self)
         return any(name in text for name in names)
 
     def _is_question(self, text: str) -> bool:

@@ -24,6 +24,15 @@ class _Entry(Generic[_Built]):
     revision: object = None
     variants: dict[Hashable, _Built] = field(default_factory=dict)  # least recently used first
 
+    def read(self, source: Source) -> TokenizerContents:
+        """Afresh only if the tokenizer has changed. The caller holds the lock."""
+        tokenizer, reader, contents = source.tokenizer, source.reader, self.contents
+        if contents is None or self.revision != reader.revision(tokenizer, len(contents.tokens)):
+            contents = reader.read(tokenizer)
+            self.revision = reader.revision(tokenizer, len(contents.tokens))
+            self.contents, self.variants = contents, {}
+        return contents
+
 
 class _Lifeline:
     """Stored on a tokenizer that takes no weak references, to be collected along with it."""
@@ -43,21 +52,19 @@ class TokenizerMemo(Generic[_Built]):
         build: Callable[[TokenizerContents], _Built],
     ) -> _Built:
         """What `build` gave for the same tokenizer and variant, or else what it gives now."""
-        tokenizer, reader = source.tokenizer, source.reader
-        entry = self._entry(tokenizer)
+        entry = self._entry(source.tokenizer)
         with entry.lock:
-            contents = entry.contents
-            if contents is None or entry.revision != reader.revision(
-                tokenizer, len(contents.tokens)
-            ):
-                contents = reader.read(tokenizer)
-                entry.revision = reader.revision(tokenizer, len(contents.tokens))
-                entry.contents, entry.variants = contents, {}
+            contents = entry.read(source)
             key, variants = variant(contents), entry.variants
             built = variants[key] = variants.pop(key) if key in variants else build(contents)
             if len(variants) > VARIANTS_PER_TOKENIZER:
                 del variants[next(iter(variants))]
             return built
+
+    def contents(self, source: Source) -> TokenizerContents:
+        entry = self._entry(source.tokenizer)
+        with entry.lock:
+            return entry.read(source)
 
     def _entry(self, tokenizer: object) -> _Entry[_Built]:
         with self._lock:

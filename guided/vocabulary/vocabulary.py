@@ -148,6 +148,11 @@ def _checked_tokens(tokens: Iterable[bytes | None]) -> list[bytes | None]:
     return texts
 
 
+def cached_contents(tokenizer: object) -> TokenizerContents:
+    """What its vocabularies are built from, for a caller that needs no end tokens."""
+    return _BUILT.contents(find_source(tokenizer))
+
+
 def _checked_special_tokens(given: Mapping[str, int] | None, size: int) -> dict[str, int]:
     if given is None:
         return {}
