@@ -30,7 +30,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
 
 def build_prompt(tokenizer: Any, arguments: argparse.Namespace, prompt: Any) -> Any:
     """From a text, or from a chat, whose own system message stands."""
-    from guided.hf.chats import has_chat_format
+    from guided.chat.chats import has_chat_format
 
     if not has_chat_format(tokenizer):
         if arguments.system is not None:

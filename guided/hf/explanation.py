@@ -144,7 +144,8 @@ def explain(
     *,
     budget: bool = False,
     draft: bool | guided.DraftMemory = True,
-    describe: bool = False,
+    describe: bool | None = None,
+    raw: bool = False,
     **generate_kwargs: Any,
 ) -> Explanation:
     """Generate one output as `generate` does, and say where the model was overruled.
@@ -159,7 +160,7 @@ def explain(
         raise GuidedError("explain follows one output: num_return_sequences must be 1")
     generate_kwargs.update(output_logits=True, return_dict_in_generate=True)
     job, requests = prepare(
-        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs
+        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs, raw=raw
     )
     if requests[0].sequel is not None:
         raise GuidedError(

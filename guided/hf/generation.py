@@ -69,7 +69,8 @@ def generate(
     *,
     budget: bool = False,
     draft: bool | DraftMemory = True,
-    describe: bool = False,
+    describe: bool | None = None,
+    raw: bool = False,
     batch_size: int | None = None,
     progress: bool = True,
     return_exceptions: bool = False,
@@ -112,6 +113,7 @@ def generate(
         describe,
         generate_kwargs,
         refused if return_exceptions else None,
+        raw=raw,
     )
     count = (len(requests) + len(refused)) * job.copies
     outcomes = {

@@ -25,14 +25,16 @@ def prepare(
     constraint: object,
     budget: bool,
     draft: bool | DraftMemory,
-    describe: bool,
+    describe: bool | None,
     settings: Mapping[str, Any],
     refused: dict[int, GuidedError] | None = None,
+    *,
+    raw: bool = False,
 ) -> tuple[Job, list[Request]]:
     """A bad prompt raises, or goes into `refused` by its number, if that is given."""
     settings = dict(settings)
     maker = Requests(
-        tokenizer, _checked_flag("describe", describe), take_template_options(settings)
+        tokenizer, _checked_flag("describe", describe or False), take_template_options(settings)
     )
     _check_settings(model, budget, draft, settings)
     named = list_prompts(prompts)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
+from guided.chat import chats
+from guided.chat.chats import Chat, check_media
 from guided.errors import GuidedError
-from guided.hf import chats
-from guided.hf.chats import Chat, check_media
 
 Prompt = str | Chat
 

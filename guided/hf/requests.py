@@ -9,7 +9,9 @@ from functools import partial
 from typing import Any
 
 from guided import Choice, FreeText, JsonSchema, Reasoning, Tools
+from guided.chat import chats
 from guided.chat.calls import ThinkingReply
+from guided.chat.chats import Chat
 from guided.chat.descriptions import describe
 from guided.chat.formats import FORMATS
 from guided.chat.readers import Continuing, Reader, reader_of
@@ -21,12 +23,11 @@ from guided.chat.reasoning import (
     OnlyReasoning,
     Thinking,
 )
+from guided.chat.templates import Template
+from guided.chat.tool_use import ToolUse
 from guided.composition.rest import may_begin
 from guided.errors import ConstraintError, GuidedError, brief
-from guided.hf import chats
-from guided.hf.chats import Chat
 from guided.hf.prompts import Encoded, Prompt, check_prompt, encode, split_processor
-from guided.hf.templates import Template
 from guided.vocabulary.vocabulary import cached_contents
 
 _THINK = "Think step by step."
@@ -65,6 +66,7 @@ class Requests:
         self._template = Template(
             processor if chats.has_chat_format(processor) else self._tokenizer, options
         )
+        self._tool_use = ToolUse(self._template)
         self._known: dict[tuple[object, ...], Any] = {}
 
     def _once(self, make: Callable[[], Any], owner: object, *key: object) -> Any:
@@ -125,7 +127,8 @@ class Requests:
             prompt, reader = self._continued(prompt, reader, place)
         prompt, options = self._instructed(prompt, reader, place, self._options)
         if isinstance(tools := reader.constraint, Tools):
-            reader = tools.reader(self._format(tools), block := self._template.block)
+            reader = self._tool_use.reader(tools, () if isinstance(prompt, str) else prompt)
+            block = self._template.block
             if block and (state := self._state(prompt, place, options, block)) != "closed":
                 make = partial(
                     ThinkingReply, block, reader, is_open=state == "open", is_optional=True
@@ -143,7 +146,7 @@ class Requests:
             )
             if (state := self._state(whole, place, options, block)) != "closed":
                 if isinstance(tools := answer.constraint, Tools):
-                    answer = tools.reader(self._format(tools), block)
+                    answer = self._tool_use.reader(tools, () if isinstance(whole, str) else whole)
                 else:
                     answer = self._once(partial(_announced, block, answer), answer, block)
                 make = partial(Thinking, block, answer, is_open=state == "open", max_tokens=cap)
@@ -179,9 +182,6 @@ class Requests:
             request = Request(number, encode(self._given, prompt, place, options), reader)
         return replace(request, reader=AfterReasoning(text.strip(), request.reader))
 
-    def _format(self, tools: Tools | None) -> str:
-        return (tools and tools.format) or self._template.format or "plain"
-
     def _instructed(
         self, prompt: Prompt, reader: Reader, place: str, options: Mapping[str, Any]
     ) -> tuple[Prompt, Mapping[str, Any]]:
@@ -190,16 +190,12 @@ class Requests:
         words = ""
         if tools is not None:
             self._check_for_tools(prompt, tools, place, options)
-            has_own = (
-                self._template.format in (self._format(tools), None)
-                and self._format(tools) != "plain"
-            )
-            if self._template.shows_tools and has_own:
-                options = {**options, "tools": tools.definitions}
+            if definitions := self._tool_use.definitions(tools):
+                options = {**options, "tools": definitions}
             elif tools.choice != "none" and not (
                 isinstance(prompt, str) and self._is_rendered(prompt)
             ):
-                words = tools.description(self._format(tools))
+                words = tools.description(self._tool_use.format_of(tools))
         elif self._describes and (described := reader.described) is not None:
             words = self._once(partial(describe, described), described, "words")
             if isinstance(prompt, str) and self._is_rendered(prompt):
@@ -220,7 +216,7 @@ class Requests:
             raise GuidedError("the template gets its tools from guided.Tools: leave out 'tools'")
         if not isinstance(prompt, str):
             prefill = chats.prefill_of(prompt, options) or ""
-            if any(each in prefill for each in FORMATS[self._format(tools)].openings):
+            if any(each in prefill for each in FORMATS[self._tool_use.format_of(tools)].openings):
                 raise GuidedError(
                     f"{place} has a prefilled call: name its tool as the choice instead"
                 )
@@ -238,7 +234,9 @@ class Requests:
             return prompt, options
         template, prefill = self._template, chats.prefill_of(prompt, options)
         if tools is not None or "tools" not in options:
-            prompt = template.with_calls_written(prompt, self._format(tools), place)
+            prompt = self._tool_use.with_calls_written(
+                prompt, self._tool_use.format_of(tools), place
+            )
         is_thought = bool(prefill) and template.is_open_thought(prompt, prefill or "")
         prompt = prompt[:-1] if prefill == "" or is_thought else prompt
         options = {"continue_final_message": bool(prefill) and not is_thought, **options}

@@ -51,7 +51,8 @@ def stream(
     *,
     budget: bool = False,
     draft: bool | DraftMemory = True,
-    describe: bool = False,
+    describe: bool | None = None,
+    raw: bool = False,
     batch_size: int | None = None,
     **generate_kwargs: Any,
 ) -> Generator[Any, None, None]:
@@ -69,7 +70,7 @@ def stream(
     check_batch_size(batch_size)
     prompt = listed(prompt)
     job, requests = prepare(
-        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs
+        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs, raw=raw
     )
     is_one = is_one_prompt(prompt) and job.copies == 1
     return _results(job, requests, batch_size, lambda each: each[0] if is_one else list(each))

@@ -1,20 +1,21 @@
-"""Finds out what a chat template does with tools and thinking, by rendering small chats."""
+"""Fits tools, and earlier calls, to a chat template. Small chats show what it does with them."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from guided.chat import chats
 from guided.chat.calls import Calls, write_calls
+from guided.chat.chats import Chat, Message
 from guided.chat.definitions import read_tool
 from guided.chat.formats import FORMATS
-from guided.chat.reasoning import BLOCKS, Block
+from guided.chat.readers import Reader
+from guided.chat.templates import Template
+from guided.chat.tools import Tools
 from guided.errors import GuidedError
-from guided.hf import chats
-from guided.hf.chats import Chat, Message
 
 _QUESTION, _RESULT, _ID = "guided0question", "guided0result", "guided0id"
 _ARGUMENTS = {"city": "Oslo", "days": 3}
@@ -40,65 +41,31 @@ class _History(NamedTuple):
     writes_results: bool = False
 
 
-class Template:
-    """`formatter` is a tokenizer or a processor, which need not have a template."""
+class ToolUse:
+    """How one template shows tools, and writes calls and their results."""
 
-    def __init__(self, formatter: Any, options: Mapping[str, Any]) -> None:
-        self.formatter = formatter
-        self._options = {key: options[key] for key in options.keys() - {*chats.ENDINGS, "tools"}}
+    def __init__(self, template: Template) -> None:
+        self._template = template
 
-    def render(self, chat: Chat, place: str, options: Mapping[str, Any]) -> str:
-        if chats.uses_mistral_common(self.formatter):
-            token_ids = chats.encode_chat(self.formatter, chat, place, options)
-            return str(self.formatter.decode(token_ids)).replace("\u2581", " ")
-        fitted = chats.fit_to_template(self.formatter, chat, place, options)
-        return str(chats.apply_template(self.formatter, fitted, place, tokenize=False, **options))
+    def format_of(self, tools: Tools | None) -> str:
+        return (tools and tools.format) or self._format or "plain"
 
-    def _try(self, chat: Chat, **options: Any) -> str:
-        with contextlib.suppress(GuidedError):
-            if chats.uses_mistral_common(self.formatter):
-                return self.render(chat, "", options)
-            options = {**self._options, "add_generation_prompt": True, **options}
-            return str(chats.apply_template(self.formatter, chat, "", tokenize=False, **options))
-        return ""
+    def definitions(self, tools: Tools) -> list[dict[str, object]] | None:
+        """The template's `tools`. None if it would not show them, or ask for another format."""
+        format_ = self.format_of(tools)
+        has_own = self._format in (format_, None) and format_ != "plain"
+        return tools.definitions if has_own and _PROBE.name in self._with_tools else None
 
-    @cached_property
-    def block(self) -> Block | None:
-        """The model's markers for thinking. A vocabulary may have some that it never learnt."""
-        source = self._options.get("chat_template") or getattr(self.formatter, "chat_template", "")
-        if chats.uses_mistral_common(self.formatter):
-            source = self.formatter.all_special_tokens
-        return next((each for each in BLOCKS if _has_block(str(source), each)), None)
-
-    def is_open_thought(self, chat: Chat, prefill: str) -> bool:
-        """Whether a prefilled turn is unfinished thinking, in a chat that text can hold."""
-        block = self.block
-        if block is None or chats.uses_mistral_common(self.formatter) or chats.has_media(chat):
-            return False
-        return prefill.lstrip().startswith(block.opening) and block.closing not in prefill
-
-    @cached_property
-    def answer_lead(self) -> str:
-        """The white space between the prompt and an answer, as after `Assistant:`."""
-        answered = [*_ASKED, {"role": "assistant", "content": _RESULT}]
-        with contextlib.suppress(GuidedError):
-            asked = self.render(_ASKED, "", {**self._options, "add_generation_prompt": True})
-            lead = (
-                self.render(answered, "", self._options).partition(_RESULT)[0].removeprefix(asked)
-            )
-            return lead if lead.isspace() else ""
-        return ""
+    def reader(self, tools: Tools, chat: Chat) -> Reader:
+        """For the reply to `chat`, after any thinking."""
+        return tools.reader(self.format_of(tools), self._template.block)
 
     @cached_property
     def _with_tools(self) -> str:
-        return self._try(_ASKED, tools=[_PROBE.definition])
+        return self._template.probe(_ASKED, tools=[_PROBE.definition])
 
     @property
-    def shows_tools(self) -> bool:
-        return _PROBE.name in self._with_tools
-
-    @property
-    def format(self) -> str | None:
+    def _format(self) -> str | None:
         """Of tool calls. Some templates ask for Hermes's, and cannot write it themselves."""
         asks = "<tool_call>" in self._with_tools and '"arguments"' in self._with_tools
         return self._history.format or ("hermes" if asks else None)
@@ -110,7 +77,7 @@ class Template:
             function = {"name": _PROBE.name, "arguments": arguments}
             call = {"type": "function", "id": _ID, "function": function}
             turn = {"role": "assistant", "content": "", "tool_calls": [call]}
-            text = self._try([*_ASKED, turn, result], tools=[_PROBE.definition])
+            text = self._template.probe([*_ASKED, turn, result], tools=[_PROBE.definition])
             text = text.rpartition(_QUESTION)[2]
             for name in FORMATS:
                 if [json.loads(data) for _, data in _probe_calls(name).find(text)[1]] == [
@@ -141,12 +108,6 @@ class Template:
                 message = {"role": "user", "content": text}
             messages.append(message)
         return messages
-
-
-def _has_block(source: str, block: Block) -> bool:
-    return (
-        block.sign in source if block.sign else block.closing in source or block.opening in source
-    )
 
 
 @cache
