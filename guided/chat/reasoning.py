@@ -25,6 +25,7 @@ class Block(NamedTuple):
     closing: str
     answer: str = ""  # before a reply in words
     sign: str = ""  # in a template that has this block, if that is not `closing`
+    answer_end: str = ""  # after a reply in words, before the end of the turn
 
 
 THINK = Block("<think>", "</think>")
@@ -34,7 +35,12 @@ BLOCKS = (
     Block("<|channel>thought", "<channel|>"),
     Block("<seed:think>", "</seed:think>"),
     Block("<mm:think>", "</mm:think>"),
-    Block("<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>"),
+    Block(
+        "<|START_THINKING|>",
+        "<|END_THINKING|>",
+        "<|START_RESPONSE|>",
+        answer_end="<|END_RESPONSE|>",
+    ),
     Block(
         "<|channel|>analysis<|message|>",
         "<|end|><|start|>assistant",
