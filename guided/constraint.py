@@ -27,6 +27,8 @@ class Note(NamedTuple):
     pointer: str
     keyword: str
     message: str
+    # Whether output may break what was written here. Otherwise the output is at most narrowed.
+    is_ignored: bool = False
 
     def __str__(self) -> str:
         return f"{self.pointer}: {self.keyword}: {self.message}"

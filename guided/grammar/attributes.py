@@ -21,7 +21,7 @@ def limited(
                 raise value.location.error(f"{name} takes a whole number, not {value.text!r:.40}")
         elif name == "temperature":
             advice = "ignored: a mask cannot change it, so set it on the request"
-            notes.append(rule.location.note(name, advice))
+            notes.append(rule.location.note(name, advice, is_ignored=True))
         elif name == "lazy":
             if value.text != name:
                 raise value.location.error("lazy takes no value")

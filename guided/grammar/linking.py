@@ -126,7 +126,7 @@ class Linked:
     ) -> Node:
         if not (isinstance(part, Text) and can_always_end(part.term)):
             message = "exceeded where the rule cannot end yet: it then ends as soon as it can"
-            self.notes.append(rule.location.note("max_tokens", message))
+            self.notes.append(rule.location.note("max_tokens", message, is_ignored=True))
         return self._embed(Capped(part, max_tokens), wins)
 
 

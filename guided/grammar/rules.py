@@ -29,8 +29,8 @@ class Location(NamedTuple):
     def check_count(self, count: int) -> None:
         limits.check_count(count, str(self), self.line, self.column)
 
-    def note(self, subject: str, message: str) -> Note:
-        return Note(f"line {self.line}, column {self.column}", subject, message)
+    def note(self, subject: str, message: str, is_ignored: bool = False) -> Note:
+        return Note(f"line {self.line}, column {self.column}", subject, message, is_ignored)
 
     @contextmanager
     def blamed(self, subject: str = "") -> Iterator[None]:

@@ -71,8 +71,11 @@ class Notes:
     def __init__(self) -> None:
         self._found: dict[Note, None] = {}
 
-    def add(self, place: Place, keyword: str, message: str) -> None:
-        self._found[Note(pointer(place), keyword, message)] = None
+    def add(self, place: Place, keyword: str, message: str, is_ignored: bool = False) -> None:
+        self._found[Note(pointer(place), keyword, message, is_ignored)] = None
+
+    def ignore(self, place: Place, keyword: str, message: str) -> None:
+        self.add(place, keyword, message, is_ignored=True)
 
     def all(self) -> tuple[Note, ...]:
         return tuple(self._found)

@@ -73,7 +73,9 @@ def test_the_next_turn_sees_the_call_and_its_result(name):
 @pytest.mark.parametrize("name", [*OTHERS, "mistral-common"])
 def test_formats_that_are_found_otherwise(name):
     tokenizer = mistral_tokenizer() if name == "mistral-common" else tokenizer_with(name)
-    assert Requests(tokenizer, False, {})._tool_use.format_of(TOOLS) == OTHERS.get(name, "mistral_list")
+    assert Requests(tokenizer, False, {})._tool_use.format_of(TOOLS) == OTHERS.get(
+        name, "mistral_list"
+    )
 
 
 def test_a_template_that_only_asks_for_a_format():

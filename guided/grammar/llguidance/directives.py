@@ -63,7 +63,8 @@ def read_options(words: Sequence[Word], notes: list[Note]) -> set[str]:
     for word in words:
         for name, value in _object(word).items():
             if name not in _OPTIONS:
-                notes.append(word.location.note(name, "ignored: there is no such option"))
+                message = "ignored: there is no such option"
+                notes.append(word.location.note(name, message, is_ignored=True))
             elif not isinstance(value, bool):
                 raise word.location.error(f"{name} must be true or false, not {brief(value)}")
             elif value and name == "allow_invalid_utf8":
@@ -97,7 +98,8 @@ def json_constraint(
     settings = schema.get("x-guidance")
     settings = settings if isinstance(settings, dict) else {}
     if "json_allowed_escapes" in settings:
-        notes.append(location.note("json_allowed_escapes", "ignored: all of JSON's may come"))
+        message = "ignored: all of JSON's may come"
+        notes.append(location.note("json_allowed_escapes", message, is_ignored=True))
     whitespace = settings.get("whitespace_pattern")
     if isinstance(whitespace, str):
         whitespace = f"(?:{whitespace})?"

@@ -248,7 +248,8 @@ class _Scope:
             pattern = f"(?{flags}){pattern}" if flags else pattern
             if _LAZY_REPEAT.search(pattern):
                 advice = "ignored: a repeat is never lazy here, so give the rule [lazy]"
-                self._reader.notes.append(word.location.note(f"{word.text:.40}", advice))
+                note = word.location.note(f"{word.text:.40}", advice, is_ignored=True)
+                self._reader.notes.append(note)
         elif word.kind == "common" and word.text in COMMON:
             pattern = COMMON[word.text]
         else:

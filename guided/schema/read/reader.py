@@ -45,6 +45,7 @@ from guided.schema.read.keywords import (
     read_numbers,
     read_strings,
 )
+from guided.schema.read.misspellings import FAMILIAR, misspellings_in
 from guided.schema.read.recognition import check_schema
 from guided.schema.read.unevaluated import Unevaluated
 from guided.schema.refs.resolver import SCOPE_KEYWORDS, Resolver, Scope
@@ -54,6 +55,7 @@ from guided.util.work import tick
 MAX_DEPTH = 64
 
 _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
+_FREE_TEXT_FORMATS = ("", "string", "text", "textarea", "html", "markdown")
 _NOTABLE = kinds.ASSERTIONS | SCOPE_KEYWORDS
 
 Result = TypeVar("Result")
@@ -102,6 +104,9 @@ class DocumentReader:
     def read(self, raw: object, scope: Scope, place: Place) -> Schema:
         if not isinstance(raw, dict):
             return self._read_other(raw, place)
+        if not FAMILIAR.issuperset(raw):
+            for written, meant in misspellings_in(raw):
+                self.notes.ignore(place, written, f"ignored: the keyword is spelt {meant!r}")
         if type(name := raw.get("type")) is str and len(_NOTABLE.intersection(raw)) == 1:
             schema = BY_TYPE.get(name)
             if schema is not None:
@@ -146,7 +151,7 @@ class DocumentReader:
     def _unreadable(self, place: Place, problem: str, kind: type[GuidedError]) -> Schema:
         if not self._lenient:
             raise error_at(place, problem, kind)
-        self.notes.add(place, "schema", f"ignored: {problem}")
+        self.notes.ignore(place, "schema", f"ignored: {problem}")
         return ANYTHING
 
     def source(self, raw: dict[str, Any], scope: Scope, place: Place) -> Source:
@@ -154,7 +159,8 @@ class DocumentReader:
             scope = self.resolver.enter(scope, raw)
         if None in raw.values():  # as clients send the fields that they did not set
             if raw.get("type", "") is None:
-                self.notes.add(place, "type", 'ignored: null counts as absent; the type is "null"')
+                message = 'ignored: null counts as absent; the type is "null"'
+                self.notes.ignore(place, "type", message)
             raw = {name: each for name, each in raw.items() if each is not None or name == "const"}
         source = Source(raw, scope, place)
         if "$ref" in raw and scope.draft is not None and scope.draft <= 7:
@@ -162,7 +168,8 @@ class DocumentReader:
         else:
             ignored, why = kinds.UNDEFINED[scope.draft].intersection(raw), "as unknown to"
         for keyword in sorted(ignored):
-            self.notes.add(place, keyword, f"ignored {why} the draft that $schema names")
+            message = f"ignored {why} the draft that $schema names"
+            self.notes.add(place, keyword, message, is_ignored=keyword != "nullable")
         return source.without(ignored) if ignored else source
 
     def _attempt(self, step: Callable[[Source], Result], source: Source) -> Result:
@@ -176,10 +183,10 @@ class DocumentReader:
                 is_here = error.keyword in source.keywords and error.place is source.place
                 if not (self._lenient and is_here):
                     raise
-                self.notes.add(source.place, error.keyword, f"ignored: it {error.problem}")
+                self.notes.ignore(source.place, error.keyword, f"ignored: it {error.problem}")
                 others = _dependants(error.keyword).intersection(source.keywords)
                 for other in sorted(others):
-                    self.notes.add(source.place, other, f"ignored along with {error.keyword}")
+                    self.notes.ignore(source.place, other, f"ignored along with {error.keyword}")
                 source = source.without(others | {error.keyword})
 
     def _refuse_costly(self, source: Source) -> None:
@@ -221,7 +228,7 @@ class DocumentReader:
         if "nullable" in keywords and source.flag("nullable") and "null" not in names:
             names = [*names, "null"]
         if keywords.get("required") is True and "object" not in names:
-            self.notes.add(source.place, "required", "ignored: only draft 3 has it as a flag")
+            self.notes.ignore(source.place, "required", "ignored: only draft 3 has it as a flag")
         shapes: list[Shape] = []
         for name in names:
             if not isinstance(name, str) or name not in BY_TYPE:
@@ -328,7 +335,8 @@ class DocumentReader:
             raise unenforceable(source.place, "format", error) from None
         if known is None:
             shown = repr(name) if isinstance(name, str) else brief(name)
-            self.notes.add(source.place, "format", f"{shown} is unknown, and so an annotation")
+            message = f"{shown} is unknown, and so an annotation"
+            self.notes.add(source.place, "format", message, _restricts_strings(source))
             return ANYTHING
         schema = keyword_schema(Strings(known.term, 0, known.most))
         if known.loss is not None:
@@ -374,6 +382,16 @@ class DocumentReader:
             # What the refused keyword would have evaluated is unknown.
             problem = f"depends on {error.keyword!r} at {error.pointer}, which is ignored"
             raise refusal(source.place, keyword, problem) from None
+
+
+def _restricts_strings(source: Source) -> bool:
+    """Whether an unknown format asks for something, unlike `int32` or a hint for a form."""
+    name, kind = source.keywords["format"], source.keywords.get("type", "string")
+    return (
+        "string" in (kind if isinstance(kind, (list, tuple)) else (kind,))
+        and name not in _FREE_TEXT_FORMATS
+        and source.keywords.keys().isdisjoint(["enum", "const", "pattern"])
+    )
 
 
 def _dependants(keyword: str) -> frozenset[str]:

@@ -17,7 +17,7 @@ from guided.schema.refs.resources import APPLICATORS
 _DEFINITIONS = ("$defs", "definitions")
 KEYWORDS = ASSERTIONS | APPLICATORS
 # With the type of each value, which tells {"title": "Pet"} from {"title": {"type": "string"}}.
-_ANNOTATIONS: dict[str, type | tuple[type, ...]] = {
+ANNOTATIONS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(["$anchor", "$comment", "$dynamicAnchor", "$id", "$schema"], str),
     **dict.fromkeys(["contentEncoding", "contentMediaType", "description", "title"], str),
     **dict.fromkeys(["$recursiveAnchor", "deprecated", "readOnly", "writeOnly"], bool),
@@ -117,8 +117,8 @@ def _is_known(key: object, value: object, document: dict[str, Any]) -> bool:
         return key not in ("type", "format", "pattern", "required") or not is_surely_schema(value)
     if key == "id":  # draft 4's is a URI
         return isinstance(value, str) and ("$schema" in document or bool(re.search("[:/#]", value)))
-    if key in _ANNOTATIONS:
-        return value is None or isinstance(value, _ANNOTATIONS[key])
+    if key in ANNOTATIONS:
+        return value is None or isinstance(value, ANNOTATIONS[key])
     return key.startswith("x-")
 
 
