@@ -47,6 +47,14 @@ BLOCKS = (
         "<|channel|>final<|message|>",
         sign="<|channel|>analysis",
     ),
+    Block(" to=self<|message|>", "<|eom|><|start|>assistant", " to=user<|message|>", "to=self"),
+    Block(
+        "<|content_thinking|>",
+        "<|end_message|><|message_model|>",
+        "<|content_text|>",
+        sign="<|content_thinking|>",
+        answer_end="<|end_message|>",
+    ),
 )
 
 
