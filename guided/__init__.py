@@ -9,6 +9,7 @@ from guided.errors import (
     GenerationError,
     GuidedError,
     LimitError,
+    NoteWarning,
     VocabularyError,
 )
 from guided.limits import Limits, get_limits, set_limits
@@ -103,6 +104,7 @@ __all__ = [
     "LogitsHook",
     "Marker",
     "Matcher",
+    "NoteWarning",
     "Reasoned",
     "Reasoning",
     "Regex",

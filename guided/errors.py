@@ -19,6 +19,7 @@ class GuidedError(Exception):
     pointer: str | None = None
     line: int | None = None
     column: int | None = None
+    is_too_long = False  # of a prompt, which then fails without the others of its call
 
     def at(
         self: Error, pointer: str | None = None, line: int | None = None, column: int | None = None
@@ -82,12 +83,19 @@ class IncompleteOutputError(GenerationError):
     token_limit: int | None
     """The limit that cut `partial_text` off, or None if something else stopped it."""
 
+    is_repeating: bool = False
+    """Whether `partial_text` had begun to loop, so that no limit would have been enough."""
+
 
 class InvalidOutputError(GenerationError):
     """An output fits its type's JSON Schema, but one of the type's validators refused it."""
 
     text: str
     """The first output that was refused."""
+
+
+class NoteWarning(UserWarning):
+    """A constraint has a note that says a part of it is not enforced."""
 
 
 def brief(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Puts a chat through its template, and sees that none of its text or media is lost on the way."""
+"""Puts a chat through its template, and sees that none of its text is lost on the way."""
 
 from __future__ import annotations
 
@@ -10,14 +10,6 @@ from guided.errors import GuidedError
 Message = Mapping[str, Any]
 Chat = Sequence[Message]
 
-# For each type of part that a processor loads: the keys that may hold its data, and the members of
-# a processor that can take it.
-_LOADED = {
-    "image": (("image", "url", "path", "base64"), ("image_processor",)),
-    "image_url": (("image_url",), ("image_processor",)),
-    "video": (("video", "url", "path"), ("video_processor",)),
-    "audio": (("audio", "url", "path"), ("feature_extractor", "audio_processor")),
-}
 ENDINGS = ("add_generation_prompt", "continue_final_message")
 _MEDIA = ("image", "video", "audio", "file")
 
@@ -35,7 +27,7 @@ def has_chat_format(tokenizer: Any) -> bool:
     return uses_mistral_common(tokenizer) or bool(getattr(tokenizer, "chat_template", None))
 
 
-def _parts_of(message: Message) -> list[Mapping[str, Any]]:
+def parts_of(message: Message) -> list[Mapping[str, Any]]:
     """A message's content as a list of parts, however it was written."""
     content = message.get("content")
     if isinstance(content, str):
@@ -46,7 +38,7 @@ def _parts_of(message: Message) -> list[Mapping[str, Any]]:
 
 
 def texts_of(chat: Chat) -> Iterator[str]:
-    return (part["text"] for message in chat for part in _parts_of(message) if _is_text(part))
+    return (part["text"] for message in chat for part in parts_of(message) if is_text(part))
 
 
 def prefill_of(chat: Chat, options: Mapping[str, Any]) -> str | None:
@@ -63,27 +55,23 @@ def with_words(chat: Chat, place: str, before: str = "", after: str = "") -> Cha
     if not numbers:
         raise GuidedError(f"{place} has no message from the user to add instructions to")
     message = chat[numbers[-1]]
-    parts = _parts_of(message)
-    if not any(map(_is_text, parts)):
+    parts = parts_of(message)
+    if not any(map(is_text, parts)):
         parts.append({"type": "text", "text": ""})
-    texts = [number for number, part in enumerate(parts) if _is_text(part)]
+    texts = [number for number, part in enumerate(parts) if is_text(part)]
     at = texts[0] if before else texts[-1]
     parts[at] = {**parts[at], "text": "\n\n".join(filter(None, [before, parts[at]["text"], after]))}
     content = parts[0]["text"] if isinstance(message.get("content"), str) else parts
     return [*chat[: numbers[-1]], {**message, "content": content}, *chat[numbers[-1] + 1 :]]
 
 
-def encode_chat(formatter: Any, chat: Chat, place: str, options: Mapping[str, Any]) -> list[int]:
-    """The ids of a chat without media. `formatter` is a tokenizer or a processor."""
-    if not has_chat_format(formatter):
-        raise GuidedError(f"{place} is a chat, but the tokenizer has no chat template: pass text")
-    if uses_mistral_common(formatter):  # Its chats always end where the answer begins.
-        options = {key: each for key, each in options.items() if key != "add_generation_prompt"}
-    else:
-        chat = fit_to_template(formatter, chat, place, options)
-    # As a batch, since a processor gives one even for a single chat.
-    encoded = apply_template(formatter, [chat], place, tokenize=True, return_dict=True, **options)
-    return list(encoded["input_ids"][0])
+def encode_by_mistral_common(
+    tokenizer: Any, chat: Chat, place: str, options: Mapping[str, Any]
+) -> list[int]:
+    # Its chats always end where the answer begins.
+    options = {key: each for key, each in options.items() if key != "add_generation_prompt"}
+    encoded = apply_template(tokenizer, chat, place, tokenize=True, return_dict=True, **options)
+    return list(encoded["input_ids"])
 
 
 def apply_template(formatter: Any, chats: Chat | Sequence[Chat], place: str, **options: Any) -> Any:
@@ -130,7 +118,7 @@ def _find_lost_message(formatter: Any, chat: Chat, options: Mapping[str, Any]) -
             content = label(number)
         elif isinstance(content, (list, tuple)):
             content = [
-                {**part, "text": label(number)} if _is_text(part) and part["text"] else part
+                {**part, "text": label(number)} if is_text(part) and part["text"] else part
                 for part in content
             ]
         labelled.append({**message, "content": content} if "content" in message else message)
@@ -143,75 +131,29 @@ def _find_lost_message(formatter: Any, chat: Chat, options: Mapping[str, Any]) -
     return None
 
 
-def _is_text(part: object) -> bool:
+def is_text(part: object) -> bool:
     return isinstance(part, Mapping) and isinstance(part.get("text"), str)
 
 
 def _as_string(message: Message) -> Message:
-    parts = _parts_of(message)
-    if not parts or not all(map(_is_text, parts)):
+    parts = parts_of(message)
+    if not parts or not all(map(is_text, parts)):
         return message
     return {**message, "content": "\n".join(part["text"] for part in parts)}
 
 
 def _as_parts(message: Message) -> Message:
-    parts = _parts_of(message)
+    parts = parts_of(message)
     return {**message, "content": parts} if parts else message
 
 
-def has_media(chat: Chat) -> bool:
-    return any(_find_kind(part) for message in chat for part in _parts_of(message))
-
-
-def check_media(processor: Any | None, chat: Chat, place: str) -> None:
-    """`processor` is None for a bare tokenizer."""
-    for number, message in enumerate(chat):
-        where = f"message {number} of {place}"
-        for key, value in message.items():
-            is_empty = value is None or (isinstance(value, list) and not value)
-            if _names_media(key) and not is_empty:
-                raise GuidedError(
-                    f"{where} has the key {key!r}, which chat templates ignore: "
-                    "put media among the parts of its 'content'"
-                )
-        content = message.get("content")
-        for part in content if isinstance(content, (list, tuple)) else [content]:
-            if not isinstance(part, (str, Mapping)) and part is not None:
-                raise GuidedError(
-                    f"{where} holds an object of type {type(part).__name__}: a part must be a "
-                    "dict, such as {'type': 'image', 'image': ...}"
-                )
-        for part in _parts_of(message):
-            if kind := _find_kind(part):
-                _check_part(processor, part, kind, where)
-
-
-def _find_kind(part: Mapping[str, Any]) -> str | None:
+def media_kind(part: Mapping[str, Any]) -> str | None:
     """What a part calls its media, by its type or else by a key. None if it has none."""
     keys = (key for key, value in part.items() if value is not None)
-    return next((name for name in (part.get("type"), *keys) if _names_media(name)), None)
+    return next((name for name in (part.get("type"), *keys) if names_media(name)), None)
 
 
-def _names_media(name: object) -> bool:
+def names_media(name: object) -> bool:
     return isinstance(name, str) and any(
         word.removesuffix("s") in _MEDIA for word in name.split("_")
     )
-
-
-def _check_part(processor: Any | None, part: Mapping[str, Any], kind: str, where: str) -> None:
-    subject = f"{where} has a part with {kind!r}"
-    if processor is None:
-        raise GuidedError(
-            f"{subject}, which a tokenizer would drop: pass the model's processor, "
-            "from AutoProcessor, in its place"
-        )
-    if kind not in _LOADED or part.get("type") != kind:
-        raise GuidedError(
-            f"{subject}, which a processor would drop: its 'type' must be one of "
-            + ", ".join(map(repr, _LOADED))
-        )
-    sources, members = _LOADED[kind]
-    if all(getattr(processor, member, None) is None for member in members):
-        raise GuidedError(f"{subject}, which {type(processor).__name__} does not take")
-    if all(part.get(key) is None for key in sources):
-        raise GuidedError(f"{subject} but no data: give it {' or '.join(map(repr, sources))}")

@@ -3,45 +3,119 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
-from guided.chat.documents import plain_document
-from guided.chat.keys import KeyWriter
-from guided.constraint import Choice, Constraint
+from guided.chat.keys import key_lines
+from guided.chat.kinds import kind_of, words_of
+from guided.chat.reasoning import Reasoning
+from guided.chat.schema_views import View
+from guided.chat.tools import Tools
+from guided.composition import FreeText, Marker, Repeat, Token, Until
+from guided.constraint import Choice, Constraint, Either, Sequence
 from guided.errors import ConstraintError
 from guided.grammar.constraint import Grammar
 from guided.regex.constraint import Regex
 from guided.regex.substring import Substring
 from guided.schema.constraint import JsonSchema
+from guided.schema.load.source import load_document
+
+VALUE_KEY = "answer"
+_KEYS = "Answer in JSON with these keys:"
+# A part may be used many times over, at every level.
+_MOST_LINES = 2_000
 
 
 def describe(constraint: Constraint) -> str:
+    """Raises a `ConstraintError` if there are no words for it."""
+    if isinstance(constraint, FreeText):
+        return ""
+    if not isinstance(constraint, JsonSchema):
+        lines = list(islice(_lines(constraint), _MOST_LINES))
+        is_sentence = len(lines) == 1 and not isinstance(constraint, (Regex, Grammar))
+        return "Answer with " + "\n".join(lines) + "." * is_sentence
+    view = _view(constraint)
+    lines = list(key_lines(view))
+    opening = f"Answer in JSON, as {kind_of(view)}{', with these keys:' if lines else '.'}"
+    if lines and view.get("properties"):
+        opening = _KEYS
+    return "\n".join([*filter(None, [words_of(view)]), opening, *lines])
+
+
+def describe_as_member(constraint: Constraint) -> str:
+    """A short value, as the one member of an object."""
     if isinstance(constraint, JsonSchema):
-        return _describe_schema(plain_document(constraint.schema))
-    if isinstance(constraint, Choice):
-        options = [each.strip() for each in constraint.options]
-        is_plain = not any("," in each or "\n" in each for each in options)
-        shown = options if is_plain else [json.dumps(each, ensure_ascii=False) for each in options]
-        return f"Answer with one of: {', '.join(shown)}."
-    if isinstance(constraint, Substring):
-        return "Answer with an exact quotation from the text."
-    if isinstance(constraint, Regex) and isinstance(
-        pattern := getattr(constraint.pattern, "pattern", constraint.pattern), str
-    ):
-        return f"Answer with text that matches this regular expression: {pattern}"
-    if isinstance(constraint, Grammar):
-        return f"Answer with text that follows this grammar:\n{constraint.text.strip()}"
-    raise ConstraintError(
-        f"describe=True has no words for {type(constraint).__name__}: describe it in the prompt"
-    )
-
-
-def _describe_schema(document: dict[str, Any]) -> str:
-    writer = KeyWriter(document)
-    root = writer.resolved(document)
-    lines = list(writer.lines(document))
-    if lines and "properties" in root:
-        opening = "Answer in JSON with these keys:"
+        view = _view(constraint)
+        kind, words = kind_of(view), words_of(view)
     else:
-        opening = f"Answer in JSON, as {', '.join(writer.kind(document))}{':' if lines else '.'}"
-    return "\n".join([*filter(None, [writer.words(document)]), opening, *lines])
+        kind, words = next(_lines(constraint)), ""
+    return f"{_KEYS}\n- {VALUE_KEY} ({kind}){': ' if words else ''}{words}"
+
+
+def describe_labels(meanings: Mapping[str, str]) -> str:
+    lines = [
+        f"- {label.strip()}: {' '.join(each.split())}" for label, each in meanings.items() if each
+    ]
+    return "\n".join([describe(Choice(meanings)), *lines])
+
+
+def _view(schema: JsonSchema) -> View:
+    return View.of(load_document(schema.schema), schema.documents)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _lines(constraint: Constraint, is_part: bool = False) -> Iterator[str]:
+    """The first is a noun phrase."""
+    match constraint:
+        case JsonSchema():
+            view = _view(constraint)
+            lines, words = list(key_lines(view)), words_of(view)
+            yield f"JSON: {kind_of(view)}{f' ({words})' * bool(words)}{':' * bool(lines)}"
+            yield from lines
+        case Choice(options=[text]) | Marker(text=text) if is_part:
+            yield f"the text {_quoted(text)}"
+        case Choice():
+            options = [each.strip() for each in constraint.options]
+            is_plain = all(each and "," not in each and "\n" not in each for each in options)
+            yield f"one of: {', '.join(options if is_plain else map(_quoted, options))}"
+        case Substring():
+            yield "an exact quotation from the text"
+        case Regex() if isinstance(
+            pattern := getattr(constraint.pattern, "pattern", constraint.pattern), str
+        ):
+            yield f"text that matches this regular expression: {pattern}"
+        case Grammar():
+            yield from f"text that follows this grammar:\n{constraint.text.strip()}".split("\n")
+        case FreeText():
+            yield "any text"
+        case Until():
+            yield f"any text that ends with {' or '.join(map(_quoted, constraint.delimiters))}"
+        case Token():
+            yield "a special token"
+        case Tools():
+            yield "a reply that uses the tools"
+        case Reasoning():
+            yield from _lines(constraint.answer_reader.constraint or FreeText(), is_part)
+        case Repeat(least=least, most=most, separator=separator):
+            between = f", with {_quoted(separator)} between" if isinstance(separator, str) else ""
+            count = f"{least} or more" if most is None else f"{least} to {most}"
+            yield from _list(f"{count} of this{between}:", constraint.parts[:1])
+        case Either():
+            yield from _list("one of these:", constraint.parts)
+        case Sequence():
+            yield from _list("these parts, one after another:", constraint.parts)
+        case _:
+            raise ConstraintError(
+                f"describe=True has no words for {type(constraint).__name__}: "
+                "describe it in the prompt"
+            )
+
+
+def _list(heading: str, parts: tuple[Constraint, ...]) -> Iterator[str]:
+    yield heading
+    for part in parts:
+        for number, line in enumerate(_lines(part, is_part=True)):
+            yield f"{'  ' if number else '- '}{line}"

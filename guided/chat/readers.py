@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from guided.chat.partial_json import read_partial_json
-from guided.composition.rest import Rest
-from guided.constraint import Constraint, Sequence
+from guided.composition import Marker
+from guided.composition.rest import Rest, accepts, may_begin
+from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError, InvalidOutputError, brief
 from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import is_type
 
 Result_co = TypeVar("Result_co", covariant=True)
+Texts = tuple[str, ...]
 
 
 class Gives(Protocol[Result_co]):
@@ -36,6 +39,14 @@ class Reader:
         """What is certain of the result while the text is still being written."""
         return text
 
+    def own_text(self, text: str) -> str:
+        """The part of a text, whole or not, that is not there only for the model's sake."""
+        return text
+
+    def is_over(self, text: str) -> bool:
+        """Whether the result is whole, though no end token has come."""
+        return False
+
 
 class JsonReader(Reader):
     """Gives an instance of a type, or for a plain schema the data."""
@@ -53,6 +64,54 @@ class JsonReader(Reader):
 
     def read_start(self, text: str) -> Any:
         return read_partial_json(text)
+
+
+class Framed(Reader):
+    """An answer after one of `leads` and before one of `endings`, which are markers or empty.
+
+    Where a text can be divided in several ways, the earlier of each is taken.
+    """
+
+    def __init__(self, answer: Reader, leads: Texts, endings: Texts = ("",)) -> None:
+        assert answer.constraint is not None
+        super().__init__(Sequence(*_one_of(leads), answer.constraint, *_one_of(endings)))
+        self._answer, self._own, self.described = answer, answer.constraint, answer.described
+        self._leads, self._endings = leads, endings
+
+    def read(self, text: str) -> Any:
+        return self._answer.read(self._divide(text)[0])
+
+    def _divide(self, text: str) -> tuple[str, str]:
+        """The answer, and its ending."""
+        rests = [text.removeprefix(each) for each in self._leads if text.startswith(each)]
+        ways = [(r.removesuffix(e), e) for r in rests for e in self._endings if r.endswith(e)]
+        whole = (way for way in ways if len(ways) == 1 or accepts(self._own, way[0]))
+        # A token that a constraint asks for by name is no text that it accepts.
+        return next(whole, ways[0] if ways else ("", ""))
+
+    def read_start(self, text: str) -> Any:
+        if any(each.startswith(text) for each in self._leads if each):
+            return None
+        rest = next(text.removeprefix(each) for each in self._leads if text.startswith(each))
+        return self._answer.read_start(without_start_of([f"{e} " for e in self._endings], rest))
+
+    def own_text(self, text: str) -> str:
+        return self._answer.own_text(self._divide(text)[0])
+
+    def is_over(self, text: str) -> bool:
+        answer, ending = self._divide(text)
+        is_closed = bool(ending) and not may_begin(self._own, answer + ending)
+        return (is_closed and accepts(self._own, answer)) or self._answer.is_over(answer)
+
+
+def _one_of(texts: Texts) -> list[Constraint]:
+    return [Either(*[Marker(each) if each else "" for each in texts])] if any(texts) else []
+
+
+def framed(answer: Reader, leads: Texts, endings: Texts = ()) -> Reader:
+    """Its `endings` may be left out."""
+    is_bare = answer.constraint is None or not any([*leads, *endings])
+    return answer if is_bare else Framed(answer, tuple(dict.fromkeys(leads)), (*endings, ""))
 
 
 class Continuing(Reader):
@@ -84,11 +143,6 @@ def reader_of(wanted: object) -> Reader:
     )
 
 
-def result_of(reader: Reader, text: str) -> Any:
-    """Where no chat template is in view, `Tools` and `Reasoning` read their own outputs."""
-    return getattr(reader.constraint, "parse", reader.read)(text)
-
-
 def adapter_of(type_: Any) -> Any:
     import pydantic
 
@@ -105,7 +159,7 @@ def validated(adapter: Any, text: str) -> Any:
         raise error from cause
 
 
-def without_start_of(markers: tuple[str, ...], text: str) -> str:
+def without_start_of(markers: Iterable[str], text: str) -> str:
     """Less any end that may turn out to be the start of a marker."""
     sizes = (n for each in markers for n in range(1, len(each)) if text.endswith(each[:n]))
     return text[: len(text) - max(sizes, default=0)]

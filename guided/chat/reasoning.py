@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
-from guided.chat.readers import Gives, JsonReader, Reader, reader_of, without_start_of
+from guided.chat.readers import Framed, Gives, Reader, reader_of, without_start_of
 from guided.composition import Marker, Until
 from guided.composition.rest import accepts
 from guided.constraint import Choice, Composite, Constraint, Either, Sequence
@@ -26,6 +26,9 @@ class Block(NamedTuple):
     answer: str = ""  # before a reply in words
     sign: str = ""  # in a template that has this block, if that is not `closing`
     answer_end: str = ""  # after a reply in words, before the end of the turn
+
+    def leaves_open(self, turn: str) -> bool:
+        return turn.lstrip().startswith(self.opening.lstrip()) and self.closing not in turn
 
 
 THINK = Block("<think>", "</think>")
@@ -66,50 +69,8 @@ class Reasoned(Generic[Answer]):
     answer: Answer
 
 
-class Spaced(Reader):
-    """An answer after one of `gaps`, the longest of which comes first."""
-
-    def __init__(self, gaps: tuple[str, ...], answer: Reader) -> None:
-        assert answer.constraint is not None
-        super().__init__(Sequence(Choice(gaps), answer.constraint))
-        self._gaps, self._answer, self._own = gaps, answer, answer.constraint
-
-    def read(self, text: str) -> Any:
-        return self._answer.read(self.without_gap(text))
-
-    def without_gap(self, text: str) -> str:
-        texts = self._cuts(text)  # The answer may have to begin with white space itself.
-        return next((each for each in texts if accepts(self._own, each)), texts[0])
-
-    def read_start(self, text: str) -> Any:
-        return self._answer.read_start(self._cuts(text)[0])
-
-    def _cuts(self, text: str) -> list[str]:
-        return [text[len(each) :] for each in self._gaps if text.startswith(each)]
-
-
-class InSentence(Reader):
-    """An answer that ends a sentence. With the full stop banned, a number would get more digits."""
-
-    def __init__(self, answer: Reader) -> None:
-        self._spaced = Spaced((" ", ""), answer)
-        assert self._spaced.constraint is not None
-        super().__init__(Sequence(self._spaced.constraint, Choice(["", "."])))
-
-    def read(self, text: str) -> Any:
-        assert self._spaced.constraint is not None
-        is_own = accepts(self._spaced.constraint, text)
-        return self._spaced.read(text if is_own else text.removesuffix("."))
-
-    def read_start(self, text: str) -> Any:
-        return self._spaced.read_start(text.removesuffix("."))
-
-
 class Thinking(Reader):
-    """A block of thinking, and then what `answer` reads.
-
-    If the block `is_optional`, the answer's constraint must keep its opening out.
-    """
+    """A block of thinking, and then what `answer` reads."""
 
     def __init__(
         self,
@@ -120,16 +81,20 @@ class Thinking(Reader):
         is_optional: bool = False,
         max_tokens: int | None = None,
     ) -> None:
-        self._block, self._answer, self._is_open = block, Spaced(_BREAKS, answer), is_open
+        self._block, self._answer, self._is_open = block, Framed(answer, _BREAKS), is_open
         assert answer.constraint is not None and self._answer.constraint is not None
         self._is_optional = is_optional and not is_open
         opening = [] if is_open else [Choice(_BREAKS), Marker(block.opening)]
         thought = Until(block.closing, max_tokens=max_tokens)
         whole = Sequence(*opening, thought, self._answer.constraint)
+        self._whole, self._bare = whole, answer.constraint
         super().__init__(Either(whole, answer.constraint) if self._is_optional else whole)
 
     def read(self, text: str) -> Any:
         reasoning, rest = self._split(text)
+        # An answer that may be any text can look like thinking too.
+        if self._is_optional and rest != text and accepts(self._bare, text):
+            reasoning, rest = (reasoning, rest) if accepts(self._whole, text) else ("", text)
         return Reasoned(reasoning, self._answer.read(rest or ""))
 
     def read_start(self, text: str) -> Any:
@@ -148,20 +113,18 @@ class Thinking(Reader):
         return reasoning.removeprefix(self._block.opening).strip(), rest if closing else None
 
 
-class Announced(Reader):
-    """An answer after a marker."""
-
-    def __init__(self, marker: str, answer: Reader) -> None:
-        assert answer.constraint is not None
-        super().__init__(Sequence(Marker(marker), answer.constraint))
-        self._marker, self._answer = marker, answer
+class AfterThinking(Thinking):
+    """The same, for a caller who wants only the answer."""
 
     def read(self, text: str) -> Any:
-        return self._answer.read(text.partition(self._marker.lstrip())[2])
+        return super().read(text).answer
 
     def read_start(self, text: str) -> Any:
-        rest = text.partition(self._marker.lstrip())[2]
-        return self._answer.read_start(rest) if rest.strip() else None
+        return super().read_start(text).answer
+
+    def own_text(self, text: str) -> str:
+        answer = self._split(text)[1]
+        return text if answer is None else self._answer.own_text(answer)
 
 
 class OnlyReasoning(Reader):
@@ -183,6 +146,9 @@ class AfterReasoning(Reader):
 
     def read_start(self, text: str) -> Any:
         return Reasoned(self._reasoning, self._answer.read_start(text))
+
+    def is_over(self, text: str) -> bool:
+        return self._answer.is_over(text)
 
 
 class Reasoning(Composite, Generic[Answer]):
@@ -214,8 +180,8 @@ class Reasoning(Composite, Generic[Answer]):
 
     def parse(self, text: str) -> Reasoned[Answer]:
         """Read an output of the plain constraint."""
-        is_json = isinstance(self.answer_reader, JsonReader)
-        if THINK.closing not in text or (is_json and not accepts(self, text)):
+        has_tokens = any(True for _ in self.required_tokens())  # which are no text
+        if THINK.closing not in text or not (has_tokens or accepts(self, text)):
             raise ConstraintError(f"the text is not a whole output: {brief(text)}")
         result: Reasoned[Any] = self._reader.read(text)
         parse = getattr(self.answer, "parse", None) if isinstance(self.answer, Constraint) else None

@@ -10,7 +10,7 @@ from guided.fsm.language import END, Fixed, ParserState, feed
 
 
 class Rest(Constraint):
-    """The texts that complete `begun`, which is not empty. Nothing may follow them."""
+    """The texts that complete `begun`, which is not empty, and of which no part is whole."""
 
     def __init__(self, whole: Constraint, begun: str) -> None:
         self._whole, self._begun = whole, begun
@@ -23,8 +23,7 @@ class Rest(Constraint):
         return self._whole.digest and (self._whole.digest, self._begun)
 
     def start(self, then: ParserState = END) -> ParserState:
-        assert then is END
-        return Fixed(*feed(self._whole.start().expand(), self._begun.encode()))
+        return Fixed(*feed(self._whole.start(then).expand(), self._begun.encode()))
 
     def required_tokens(self) -> Iterable[int | str]:
         return self._whole.required_tokens()

@@ -175,9 +175,14 @@ def shared_marker(text: str) -> Marker:
 _short_marker = lru_cache(maxsize=1024)(Marker)
 
 
+def find_names(text: str) -> list[re.Match[str]]:
+    """Whatever is spelt as special tokens are named."""
+    return list(_TOKEN_NAME.finditer(text))
+
+
 def name_spans(text: str) -> list[tuple[int, int]]:
     """The stretches of a marker that may name a special token."""
-    return [match.span() for match in _TOKEN_NAME.finditer(text)] or [(0, len(text))]
+    return [match.span() for match in find_names(text)] or [(0, len(text))]
 
 
 def starts_with_a_name(text: str) -> bool:

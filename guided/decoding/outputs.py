@@ -5,15 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from guided.errors import GenerationError, IncompleteOutputError
+from guided.errors import GenerationError, IncompleteOutputError, brief
 from guided.fsm.index import Index
 from guided.vocabulary import Vocabulary
+
+LOOP_REMEDY = (
+    "bound the length of the string or list that it repeats in, say more in the prompt, or sample"
+)
+# A loop has this many rounds, and takes a third of the text, within these numbers of characters.
+_ROUNDS, _SHORTEST_LOOP, _SURE_LOOP = 3, 24, 128
+_LONGEST_PERIOD = 4_000
 
 
 class Reading(NamedTuple):
     text: str
     length: int  # in tokens, without the end
     has_ended: bool
+    loop: str = ""  # what an unfinished output says over and over
 
 
 def read_tokens(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int]) -> Reading:
@@ -29,7 +37,11 @@ def read_tokens(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int]) 
         if matcher.is_finished:
             ending = "" if was_whole else name_of(token, vocabulary)
             return Reading(vocabulary.decode(token_ids[:length]) + ending, length, True)
-    return Reading(vocabulary.decode(token_ids[: matcher.token_count]), matcher.token_count, False)
+    text = vocabulary.decode(token_ids[: matcher.token_count])
+    loop = find_loop(text)
+    # A repeat that the constraint demands comes to an end.
+    is_demanded = loop and matcher.forced_bytes().startswith(loop.encode())
+    return Reading(text, matcher.token_count, False, "" if is_demanded else loop)
 
 
 def whole_text(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int], remedy: str) -> str:
@@ -42,15 +54,30 @@ def whole_text(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int], r
             f"token {reading.length} of the output is one that the constraint forbids: "
             "the scores were NaN, or something overruled the mask"
         )
-    raise cut_off(reading.text, reading.length, remedy)
+    raise cut_off(reading, remedy)
 
 
-def cut_off(text: str, limit: int, remedy: str) -> IncompleteOutputError:
-    error = IncompleteOutputError(
-        f"the output was cut off at the limit of {limit} tokens: {remedy}"
-    )
+def read_free_text(text: str, length: int, has_ended: bool) -> Reading:
+    return Reading(text, length, has_ended, "" if has_ended else find_loop(text))
+
+
+def cut_off(reading: Reading, remedy: str) -> IncompleteOutputError:
+    text, limit, _, loop = reading
+    advice = f", and is repeating {brief(loop)}: {LOOP_REMEDY}" if loop else f": {remedy}"
+    error = IncompleteOutputError(f"the output was cut off at the limit of {limit} tokens{advice}")
     error.partial_text, error.partial_texts, error.token_limit = text, {0: text}, limit
+    error.is_repeating = bool(loop)
     return error
+
+
+def find_loop(text: str) -> str:
+    """What the end of a text says over and over, or nothing."""
+    least = min(max(len(text) // 3, _SHORTEST_LOOP), _SURE_LOOP)
+    for period in range(1, min(len(text) // _ROUNDS, _LONGEST_PERIOD) + 1):
+        span = max(_ROUNDS * period, least)
+        if span <= len(text) and text.endswith(text[len(text) - span : -period]):
+            return text[-period:]
+    return ""
 
 
 def name_of(token: int, vocabulary: Vocabulary) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
+from guided.chat.requests import Request
 from guided.errors import GenerationError, GuidedError
 from guided.hf.outputs import Outcome, read_outcome
-from guided.hf.requests import Request
 from guided.hf.runs import Interrupted, Job, Run, run_model
 from guided.pretrained import first_line
 

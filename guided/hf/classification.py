@@ -6,24 +6,18 @@ import copy
 import enum
 import inspect
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 import torch
 
-from guided import Choice
+from guided.chat.descriptions import describe_labels
+from guided.chat.prompts import Prompt, is_one_prompt, list_prompts, listed
+from guided.chat.requests import Request, Requests
 from guided.errors import GenerationError, GuidedError, brief
 from guided.hf.batches import DEFAULT_BATCH_SIZE, check_batch_size, progress_bar, split
 from guided.hf.jobs import take_template_options
-from guided.hf.prompts import (
-    Prompt,
-    is_one_prompt,
-    list_prompts,
-    listed,
-    make_inputs,
-    split_processor,
-)
-from guided.hf.requests import Request, Requests
+from guided.hf.prompts import make_inputs, split_processor, target_of
 from guided.hf.settings import find_eos_token_ids, find_token_limit
 
 Label = TypeVar("Label")
@@ -52,15 +46,17 @@ def classify(
     prompt: Prompt | Iterable[Prompt],
     labels: object,
     *,
-    describe: bool = False,
+    describe: bool | None = None,
+    raw: bool = False,
     batch_size: int | None = None,
     progress: bool = True,
     **template_kwargs: Any,
 ) -> Any:
     """Give `{label: probability}`, in the order of `labels`, or a list of them for many prompts.
 
-    `labels` are strings, an `Enum` or a `Literal`. Each one's weight is the chance that the model
-    writes just that text and then ends, and the weights are scaled to add up to 1.
+    `labels` are strings, an `Enum`, a `Literal`, or a mapping from each to its description. Each
+    one's weight is the chance that the model writes just that text and then ends, and the weights
+    are scaled to add up to 1. `describe` and `raw` are as in `generate`.
     """
     texts = _texts_of(labels)
     check_batch_size(batch_size)
@@ -68,9 +64,11 @@ def classify(
     if template_kwargs:
         raise GuidedError(f"classify samples nothing, and takes no {next(iter(template_kwargs))}")
     prompt = listed(prompt)
-    maker, choice = Requests(tokenizer, describe, options), Choice(texts.values())
+    maker = Requests(target_of(model, tokenizer, {}), describe, raw, options)
+    meanings = _meanings_of(labels, texts)
+    words = describe_labels(meanings)
     requests = [
-        maker.for_labels(number, place, each, choice)
+        maker.for_labels(number, place, each, words, any(meanings.values()))
         for number, (place, each) in enumerate(list_prompts(prompt).items())
     ]
     scorer = _Scorer(model, tokenizer)
@@ -104,6 +102,14 @@ def _texts_of(labels: Any) -> dict[Any, str]:
     if not texts:
         raise GuidedError("there are no labels")
     return texts
+
+
+def _meanings_of(labels: object, texts: dict[Any, str]) -> dict[str, str]:
+    given = labels if isinstance(labels, Mapping) else {}
+    for label, meaning in given.items():
+        if not isinstance(meaning, str | None):
+            raise GuidedError(f"the description of {label!r} is not a string: {brief(meaning)}")
+    return {text: given.get(label) or "" for label, text in texts.items()}
 
 
 class _Scorer:

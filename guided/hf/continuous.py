@@ -12,17 +12,18 @@ from typing import Any
 import torch
 
 import guided
+from guided.chat.prompts import Prompt, is_one_prompt, listed
 from guided.chat.readers import reader_of
+from guided.chat.requests import Request
 from guided.decoding.budgets import check_budget
 from guided.decoding.guarded import GuardedMatcher, fill_only
 from guided.decoding.indexes import fit_vocabulary
-from guided.decoding.outputs import cut_off, whole_text
+from guided.decoding.outputs import cut_off, read_free_text, whole_text
 from guided.errors import GenerationError, GuidedError
-from guided.hf.generation import gather
+from guided.hf.generation import gather, outcomes_of
 from guided.hf.jobs import prepare
 from guided.hf.outputs import Outcome
-from guided.hf.prompts import Prompt, is_one_prompt, listed, split_processor
-from guided.hf.requests import Request
+from guided.hf.prompts import split_processor
 from guided.hf.settings import find_eos_token_ids, find_token_limit
 
 _KEY = "guided"
@@ -148,7 +149,8 @@ def generate_batch(
     prompts: Prompt | Iterable[Prompt],
     constraint: object,
     *,
-    describe: bool = False,
+    describe: bool | None = None,
+    raw: bool = False,
     return_exceptions: bool = False,
     continuous_batching_config: Any = None,
     **generate_kwargs: Any,
@@ -159,7 +161,7 @@ def generate_batch(
     """
     prompts, refused = listed(prompts), dict[int, GuidedError]()
     asked = model, tokenizer, prompts, constraint, False, False, describe, generate_kwargs
-    job, requests = prepare(*asked, refused if return_exceptions else None)
+    job, requests = prepare(*asked, refused, raw=raw)
     settings = dict(job.settings)
     config = copy.deepcopy(settings.pop("generation_config", None) or model.generation_config)
     if unused := [
@@ -171,7 +173,7 @@ def generate_batch(
         raise GuidedError("generate_batch gives one output a prompt, with no beams")
     if media := [each.prompt.place for each in requests if each.prompt.token_ids is None]:
         raise GuidedError(f"{media[0]} has media, which continuous batching does not take")
-    outcomes = {number: Outcome(error=error) for number, error in refused.items()}
+    outcomes = outcomes_of(refused, 1, return_exceptions)
     if requests:
         words = split_processor(tokenizer)[1]
         config.eos_token_id = find_eos_token_ids(model, words, job.settings)
@@ -239,7 +241,7 @@ class _Batch:
         else:
             text = self._tokenizer.decode(token_ids, skip_special_tokens=True)
             if token_ids[-1] not in vocabulary.eos_token_ids:
-                raise cut_off(text, len(token_ids), remedy)
+                raise cut_off(read_free_text(text, len(token_ids), False), remedy)
         if request.sequel is None:
             self._outcomes[request.number] = Outcome(request.reader.read(text))
         else:

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import torch
 
 import guided
+from guided.chat.prompts import Prompt, is_one_prompt
 from guided.decoding.outputs import name_of
 from guided.errors import GuidedError
 from guided.hf.jobs import prepare
 from guided.hf.outputs import read_output
-from guided.hf.prompts import Prompt, is_one_prompt
 from guided.hf.runs import Run, run_model
 from guided.hf.settings import find_setting
 
@@ -63,13 +63,17 @@ class Explanation:
     is_complete: bool
     """Whether end-of-sequence came, so that `text` is valid."""
 
+    is_repeating: bool = False
+    """Whether it had begun to loop when it was cut off."""
+
     @property
     def verdict(self) -> str:
         """One line that says who made the output what it is, and what to change."""
         if not self.is_complete:
             count = len(self.steps)
             cause = "the token limit" if count >= self.token_limit else "a stopping criterion"
-            return f"The output is unfinished: {cause} cut it off at step {count}."
+            state = "repeating" if self.is_repeating else "unfinished"
+            return f"The output is {state}: {cause} cut it off at step {count}."
         by_constraint, by_budget = self._overruled("constraint"), self._overruled("budget")
         # The first hard push is the cause. Later ones tend to follow from it.
         squeezed = by_budget[0] if by_budget else len(self.steps)
@@ -168,7 +172,15 @@ def explain(
         )
     run = run_model(job, requests)
     reading = read_output(run, run.outputs[0])
-    return Explanation(reading.text, tuple(_replay(run)), run.limit.tokens, reading.has_ended)
+    reader, text = requests[0].reader, reading.text
+    is_complete = reading.has_ended or reader.is_over(text)
+    return Explanation(
+        reader.own_text(text),
+        tuple(_replay(run)),
+        run.limit.tokens,
+        is_complete,
+        bool(reading.loop) and not is_complete,
+    )
 
 
 def _replay(run: Run) -> Iterator[Step]:

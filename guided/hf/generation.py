@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 from guided import Constraint, DraftMemory, JsonSchema
+from guided.chat.prompts import Prompt, is_one_prompt, listed
 from guided.chat.readers import Gives
+from guided.decoding.outputs import LOOP_REMEDY
 from guided.errors import GuidedError, IncompleteOutputError
 from guided.hf.batches import DEFAULT_BATCH_SIZE, check_batch_size, progress_bar, run_in_batches
 from guided.hf.jobs import prepare
 from guided.hf.outputs import Outcome, Press
-from guided.hf.prompts import Prompt, is_one_prompt, listed
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,9 @@ class BudgetWarning(UserWarning):
 
     A free output has no mask. It is listed if the limit cut it off.
     """
+
+    is_repeating: bool
+    """Whether the first such output had begun to loop, so that no limit would have been enough."""
 
     outputs: list[Any]
     """Every output of the call, so that a filter that raises the warning loses none."""
@@ -78,14 +82,16 @@ def generate(
 ) -> Any:
     """Generate output that satisfies `constraint`.
 
-    A prompt is a string, used as it is, or a list of chat messages, put through the chat template
-    with any `chat_template_kwargs`. One prompt gives one output. Any other iterable of prompts, or
-    `num_return_sequences` above 1, gives a flat list, in the order of the prompts. For chats with
-    images, audio or video, `tokenizer` must be the model's processor.
+    A prompt is a list of chat messages, put through the chat template with any
+    `chat_template_kwargs`, or a string. That is a user's message, unless it is a rendered chat, the
+    model has no template, or `raw` is set. One prompt gives one output. Any other iterable of them,
+    or `num_return_sequences` above 1, gives a flat list, in the order of the prompts. For chats
+    with images, audio or video, `tokenizer` must be the model's processor.
 
     `constraint` is a constraint, a type that Pydantic describes, a schema as a dict, or a list with
     one of these or None for each prompt. A type gives validated instances, a dict the data, `Tools`
-    a `Reply`, `Reasoning` a `Reasoned`, and all else text. `describe` tells the model of it.
+    a `Reply`, `Reasoning` a `Reasoned`, and all else text. A chat also gets a description of it,
+    unless `describe` is False. With True, so does a string that is sent as it is.
 
     `generate_kwargs` go to `model.generate()`. If neither they nor the model's generation config
     set a length, it is 512 new tokens.
@@ -112,15 +118,11 @@ def generate(
         draft,
         describe,
         generate_kwargs,
-        refused if return_exceptions else None,
+        refused,
         raw=raw,
     )
     count = (len(requests) + len(refused)) * job.copies
-    outcomes = {
-        number * job.copies + copy: Outcome(error=error)
-        for number, error in refused.items()
-        for copy in range(job.copies)
-    }
+    outcomes = outcomes_of(refused, job.copies, return_exceptions)
     is_long = len(requests) > (batch_size or DEFAULT_BATCH_SIZE)
     with progress_bar(len(requests), progress and is_long) as bar:
         try:
@@ -136,6 +138,20 @@ def generate(
             raise
     results = gather(outcomes, return_exceptions)
     return results[0] if is_one_prompt(prompts) and count == 1 else results
+
+
+def outcomes_of(
+    refused: Mapping[int, GuidedError], copies: int, return_exceptions: bool = False
+) -> dict[int, Outcome]:
+    """A malformed prompt is raised before any work. One that is too long fails by itself."""
+    for error in () if return_exceptions else refused.values():
+        if not error.is_too_long:
+            raise error
+    return {
+        number * copies + copy: Outcome(error=error)
+        for number, error in refused.items()
+        for copy in range(copies)
+    }
 
 
 def gather(outcomes: Mapping[int, Outcome], return_exceptions: bool = False) -> list[Any]:
@@ -169,15 +185,19 @@ def _first_error(errors: dict[int, GuidedError], outputs: list[Any]) -> GuidedEr
 
 
 def _make_warning(presses: dict[int, Press], outputs: list[Any]) -> BudgetWarning:
-    number, (length, limit) = next(iter(presses.items()))
+    number, (length, limit, is_repeating) = next(iter(presses.items()))
     subject = "the output" if len(outputs) == 1 else f"output {number}"
     others = f" (and {len(presses) - 1} more)" if len(presses) > 1 else ""
     warning = BudgetWarning(
         f"the limit of {limit.tokens} tokens narrowed the choices for {subject} from token "
         f"{length + 1}{others}: it is valid, but may not be what the model would have said. "
-        f"To give it room: {limit.remedy}"
+        + (
+            f"It was repeating: {LOOP_REMEDY}"
+            if is_repeating
+            else f"To give it room: {limit.remedy}"
+        )
     )
-    warning.token_limit = limit.tokens
+    warning.token_limit, warning.is_repeating = limit.tokens, is_repeating
     warning.pressed_at = {number: press.length for number, press in presses.items()}
     warning.outputs = outputs
     return warning

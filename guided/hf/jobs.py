@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from guided import DraftMemory, Vocabulary
+from guided import DraftMemory
+from guided.chat.prompts import list_prompts
+from guided.chat.requests import Request, Requests
 from guided.errors import GuidedError, brief
 from guided.hf.paged import REFUSAL
-from guided.hf.prompts import list_prompts, split_processor
-from guided.hf.requests import Request, Requests
+from guided.hf.prompts import target_of
 from guided.hf.runs import Job
-from guided.hf.settings import find_eos_token_ids, find_setting
+from guided.hf.settings import find_setting
 
 _MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
 _FOR_THE_TEMPLATE = ("enable_thinking", "documents")
@@ -33,17 +34,13 @@ def prepare(
 ) -> tuple[Job, list[Request]]:
     """A bad prompt raises, or goes into `refused` by its number, if that is given."""
     settings = dict(settings)
-    maker = Requests(
-        tokenizer, _checked_flag("describe", describe or False), take_template_options(settings)
-    )
+    options = take_template_options(settings)
     _check_settings(model, budget, draft, settings)
     named = list_prompts(prompts)
     constraints = _list_constraints(constraint, len(named))
-    if not isinstance(constraint, (list, tuple)):
+    maker = Requests(target_of(model, tokenizer, settings), describe, raw, options)
+    if not isinstance(constraint, (list, tuple)):  # Its fault would be blamed on each prompt.
         maker.reader(constraint)
-    if named:  # A fault in these would otherwise be blamed on each prompt.
-        words = split_processor(tokenizer)[1]
-        Vocabulary.from_tokenizer(words, eos_token_ids=find_eos_token_ids(model, words, settings))
     requests = []
     for number, (place, prompt) in enumerate(named.items()):
         try:
@@ -54,6 +51,8 @@ def prepare(
             if refused is None:
                 raise
             refused[number] = error
+    used = {request.number % len(constraints) for request in requests}
+    maker.warn_of_notes([constraints[number] for number in sorted(used)], stacklevel=3)
     return Job(model, tokenizer, budget, draft, settings), requests
 
 
@@ -67,12 +66,6 @@ def take_template_options(settings: dict[str, Any]) -> dict[str, Any]:
         **options,
         **{name: settings.pop(name) for name in _FOR_THE_TEMPLATE if name in settings},
     }
-
-
-def _checked_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise GuidedError(f"{name} must be True or False, not {value!r:.60}")
-    return value
 
 
 def _check_settings(model: Any, budget: object, draft: object, settings: Mapping[str, Any]) -> None:

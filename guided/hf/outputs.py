@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from guided import Matcher
-from guided.decoding.outputs import Reading, cut_off, read_tokens
+from guided.decoding.outputs import Reading, cut_off, find_loop, read_free_text, read_tokens
 from guided.errors import GuidedError, IncompleteOutputError, InvalidOutputError
 from guided.hf.runs import Output, Run
 from guided.hf.settings import TokenLimit
@@ -17,6 +17,7 @@ class Press(NamedTuple):
 
     length: int
     limit: TokenLimit
+    is_repeating: bool
 
 
 class Outcome(NamedTuple):
@@ -29,7 +30,10 @@ def read_outcome(run: Run, output: Output) -> Outcome:
     reader, reading = run.requests[output.place].reader, read_output(run, output)
     # Free text may end where the caller says. So it may at a budget, which then warns.
     may_stop = output.is_stopped or (run.has_budget and output.is_at_limit)
-    if not reading.has_ended and not (reader.constraint is None and may_stop):
+    if not (reading.has_ended or reader.is_over(reading.text)) and not (
+        reader.constraint is None and may_stop
+    ):
+        reading = reading._replace(text=reader.own_text(reading.text))
         return Outcome(error=_incomplete(run, output, reading))
     try:
         value = reader.read(reading.text)
@@ -41,7 +45,10 @@ def read_outcome(run: Run, output: Output) -> Outcome:
     # A replay, since the processor also saw beams and drafts that were dropped.
     elif run.processor.was_pressed and (matcher := run.processor.new_matcher(output.place)):
         length = _find_first_press(matcher, output.token_ids)
-    return Outcome(value, press=None if length is None else Press(length, run.limit))
+    if length is None:
+        return Outcome(value)
+    loop = find_loop(run.processor.vocabulary.decode(output.token_ids[:length]))
+    return Outcome(value, press=Press(length, run.limit, bool(loop)))
 
 
 def read_output(run: Run, output: Output) -> Reading:
@@ -53,13 +60,13 @@ def read_output(run: Run, output: Output) -> Reading:
         text = run.tokenizer.decode(
             token_ids[:length], clean_up_tokenization_spaces=False, skip_special_tokens=True
         )
-        return Reading(text, length, length < len(token_ids))
+        return read_free_text(text, length, length < len(token_ids))
     return read_tokens(index, vocabulary, token_ids)
 
 
 def _incomplete(run: Run, output: Output, reading: Reading) -> IncompleteOutputError:
     if output.is_at_limit and reading.length == len(output.token_ids) and not output.is_stopped:
-        return cut_off(reading.text, run.limit.tokens, run.limit.remedy)
+        return cut_off(reading, run.limit.remedy)
     error = IncompleteOutputError(
         f"the output stopped unfinished after {reading.length} tokens: a stopping criterion ended "
         "it, or beam search found fewer valid outputs than num_return_sequences"

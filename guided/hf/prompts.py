@@ -1,76 +1,19 @@
-"""Turns texts and chats into the padded tensors that a model takes."""
+"""Says what prompts must fit in a model, and turns them into the padded tensors that it takes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 import transformers
 
+from guided import Vocabulary
 from guided.chat import chats
-from guided.chat.chats import Chat, check_media
+from guided.chat.prompts import Encoded, Target
+from guided.decoding.contexts import context_of
 from guided.errors import GuidedError
-
-Prompt = str | Chat
-
-
-class Encoded(NamedTuple):
-    """A prompt's ids. One with media has none yet, since each processor batches in its own way."""
-
-    token_ids: list[int] | None
-    place: str
-    chat: Chat = ()
-    options: Mapping[str, Any] = MappingProxyType({})
-
-    @property
-    def length(self) -> int:
-        return (
-            sum(map(len, chats.texts_of(self.chat)))
-            if self.token_ids is None
-            else len(self.token_ids)
-        )
-
-    @property
-    def kind(self) -> object:
-        """Prompts of one kind can share a batch."""
-        return repr(self.options) if self.token_ids is None else None
-
-
-def is_one_prompt(prompts: object) -> bool:
-    """Tell a text or a chat from a list of them."""
-    return isinstance(prompts, str) or chats.is_chat(prompts)
-
-
-def listed(prompts: Any) -> Prompt | list[Prompt]:
-    # A table would give the names of its columns, and a set has no order for the results.
-    is_table = hasattr(prompts, "columns") or hasattr(prompts, "column_names")
-    if is_table or isinstance(prompts, (Mapping, Set, bytes)) or not isinstance(prompts, Iterable):
-        raise GuidedError(
-            "prompts must be a string, a list of chat messages, or an iterable of either, "
-            f"not {type(prompts).__name__}" + (": pass one of its columns" if is_table else "")
-        )
-    return prompts if isinstance(prompts, str) else list(prompts)
-
-
-def list_prompts(prompts: Any) -> dict[str, Prompt]:
-    """Give each prompt, under the name that an error calls it by."""
-    if is_one_prompt(prompts := listed(prompts)):
-        return {"the prompt": prompts}
-    return {f"prompts[{number}]": prompt for number, prompt in enumerate(prompts)}
-
-
-def check_prompt(prompt: Prompt, place: str) -> None:
-    if isinstance(prompt, str):
-        _check_unicode([prompt], place)
-    elif chats.is_chat(prompt) and all(isinstance(m, Mapping) and "role" in m for m in prompt):
-        _check_unicode(chats.texts_of(prompt), place)
-    else:
-        raise GuidedError(
-            f"{place} must be a string or a list of chat messages, each with a 'role', "
-            f"not {prompt!r:.60}"
-        )
+from guided.hf.settings import find_eos_token_ids
 
 
 def split_processor(given: Any) -> tuple[Any | None, Any]:
@@ -80,21 +23,22 @@ def split_processor(given: Any) -> tuple[Any | None, Any]:
     return None, given
 
 
-def encode(given: Any, prompt: Prompt, place: str, options: Mapping[str, Any]) -> Encoded:
-    """`options` are the chat template's."""
+def target_of(model: Any, given: Any, settings: Mapping[str, Any]) -> Target:
+    """`given` is a tokenizer or a processor, and `settings` are for `generate()`."""
     processor, tokenizer = split_processor(given)
-    if isinstance(prompt, str):
-        return Encoded(
-            _encode_text(tokenizer, prompt, place) or _lone_start(tokenizer, place), place
-        )
-    check_media(processor, prompt, place)
-    if chats.has_media(prompt):
-        return Encoded(
-            None, place, chats.fit_to_template(processor, prompt, place, options), options
-        )
-    formatter = processor if chats.has_chat_format(processor) else tokenizer
-    token_ids = chats.encode_chat(formatter, prompt, place, options)
-    return Encoded(token_ids or _lone_start(tokenizer, place), place)
+    ends = find_eos_token_ids(model, tokenizer, settings)
+    config, has_encoder = model.config, model.config.is_encoder_decoder
+    reader = (
+        getattr(config, "encoder", config) if has_encoder else config.get_text_config(decoder=True)
+    )
+    context = context_of(reader)
+    return Target(
+        tokenizer,
+        Vocabulary.from_tokenizer(tokenizer, eos_token_ids=ends),
+        context and context - (not has_encoder),
+        processor,
+        has_encoder,
+    )
 
 
 def make_inputs(
@@ -123,37 +67,6 @@ def make_inputs(
     rows = [each.token_ids or [] for each in prompts]
     input_ids, attention_mask = (each.to(model.device) for each in _pad(rows, pad_token_id, side))
     return {"input_ids": input_ids, "attention_mask": attention_mask}
-
-
-def _encode_text(tokenizer: Any, text: str, place: str) -> list[int]:
-    if chats.uses_mistral_common(tokenizer) and text.startswith((*tokenizer.all_special_tokens,)):
-        raise GuidedError(
-            f"{place} is a rendered chat, but this tokenizer would read its control tokens as "
-            "plain text: pass the list of messages"
-        )
-    token_ids: list[int] = tokenizer.encode(text)
-    own = tokenizer.encode(text, add_special_tokens=False)
-    # A chat that is already rendered begins with the tokens that the tokenizer puts first.
-    for added in range(1, len(token_ids) - len(own) + 1):
-        if token_ids[added : added + len(own)] == own and token_ids[:added] == own[:added]:
-            return token_ids[added:]
-    return token_ids
-
-
-def _lone_start(tokenizer: Any, place: str) -> list[int]:
-    if tokenizer.bos_token_id is None:
-        raise GuidedError(f"{place} is empty, and the tokenizer has no token to start from")
-    return [tokenizer.bos_token_id]
-
-
-def _check_unicode(texts: Iterable[str], place: str) -> None:
-    for text in texts:
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise GuidedError(
-                f"{place} is not valid Unicode: it has {text[error.start]!r}"
-            ) from None
 
 
 def _pad(rows: list[list[int]], pad_token_id: int, side: str) -> tuple[torch.Tensor, torch.Tensor]:

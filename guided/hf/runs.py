@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import transformers
 
 from guided import DraftMemory, Vocabulary
+from guided.chat.requests import Request
 from guided.errors import GenerationError, GuidedError, InvalidOutputError
 from guided.hf.drafts import drafting
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import make_inputs, split_processor
-from guided.hf.requests import Request
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from guided.decoding.contexts import context_of
 from guided.errors import GuidedError, VocabularyError
 
 DEFAULT_MAX_NEW_TOKENS = 512
@@ -59,7 +60,7 @@ def find_token_limit(
             "max_new_tokens (or max_length, less the prompt) must be at least 1, "
             f"not {limit.tokens!r}: {limit.remedy}"
         )
-    positions = _position_count(model.config.get_text_config(decoder=True))
+    positions = context_of(model.config.get_text_config(decoder=True))
     if positions is None or prompt_length + limit.tokens < positions:
         return limit
     if prompt_length >= positions:
@@ -88,11 +89,3 @@ def _requested_limit(
         return TokenLimit(DEFAULT_MAX_NEW_TOKENS + extra, f"that is the default, so {remedy}")
     source = f"the generation config sets max_length={length}, which counts the prompt too"
     return TokenLimit(length - prompt_length, f"{source}, so {remedy}")
-
-
-def _position_count(config: Any) -> int | None:
-    """The length past which the model crashes. Rotary positions have none."""
-    if getattr(config, "rope_parameters", None) or getattr(config, "rope_theta", None):
-        return None
-    count = getattr(config, "max_position_embeddings", None)
-    return count if isinstance(count, int) and count > 0 else None

@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 from guided import Constraint, DraftMemory, JsonSchema
+from guided.chat.prompts import Prompt, is_one_prompt, listed
 from guided.chat.readers import Gives
+from guided.chat.requests import Request
 from guided.errors import GuidedError
 from guided.hf.batches import check_batch_size, run_in_batches
-from guided.hf.generation import gather
+from guided.hf.generation import gather, outcomes_of
 from guided.hf.jobs import prepare
 from guided.hf.outputs import Outcome
-from guided.hf.prompts import Prompt, is_one_prompt, listed
-from guided.hf.requests import Request
 from guided.hf.runs import Job
 from guided.hf.settings import find_setting
 
@@ -69,18 +69,23 @@ def stream(
         raise GuidedError("beam search has no result until it ends: pass num_beams=1")
     check_batch_size(batch_size)
     prompt = listed(prompt)
-    job, requests = prepare(
-        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs, raw=raw
-    )
+    asked, refused = (model, tokenizer, prompt, constraint), dict[int, GuidedError]()
+    job, requests = prepare(*asked, budget, draft, describe, generate_kwargs, refused, raw=raw)
+    outcomes = outcomes_of(refused, job.copies)
     is_one = is_one_prompt(prompt) and job.copies == 1
-    return _results(job, requests, batch_size, lambda each: each[0] if is_one else list(each))
+    return _results(
+        job, requests, outcomes, batch_size, lambda each: each[0] if is_one else list(each)
+    )
 
 
 def _results(
-    job: Job, requests: list[Request], batch_size: int | None, shown: Callable[[list[Any]], Any]
+    job: Job,
+    requests: list[Request],
+    outcomes: dict[int, Outcome],
+    batch_size: int | None,
+    shown: Callable[[list[Any]], Any],
 ) -> Generator[Any, None, None]:
-    partials: list[Any] = [None] * (len(requests) * job.copies)
-    outcomes: dict[int, Outcome] = {}
+    partials: list[Any] = [None] * (len(requests) * job.copies + len(outcomes))
 
     def work(pause: Callable[[], None]) -> None:
         def watch(values: dict[int, Any]) -> None:

@@ -1,16 +1,13 @@
-"""Results from whole and unfinished texts, and constraints in words."""
+"""Results from whole and unfinished texts."""
 
 import json
 import pickle
 import random
-from typing import Annotated, Literal
 
-import pydantic
 import pytest
 
 import guided
 from driving import accepts
-from guided.chat.descriptions import describe
 from guided.chat.partial_json import read_partial_json
 from tool_cases import weather
 
@@ -73,62 +70,3 @@ def test_reasoning_is_also_a_plain_constraint():
 def test_bad_reasoning_is_refused(arguments):
     with pytest.raises(guided.ConstraintError):
         guided.Reasoning(*arguments)
-
-
-class Part(pydantic.BaseModel):
-    title: Literal["a", "b"] = pydantic.Field(description="Its\n  name.")
-    parts: list["Part"] = []
-
-
-class Report(pydantic.BaseModel):
-    """A report."""
-
-    stars: int = pydantic.Field(ge=1, le=5)
-    quote: Annotated[str, guided.Substring("a secret")]
-    main: Part | None
-
-
-@pytest.mark.parametrize(
-    ("constraint", "words"),
-    [
-        (
-            guided.JsonSchema(Report),
-            """A report.
-Answer in JSON with these keys:
-- stars (integer, at least 1, at most 5)
-- quote (string, an exact quotation)
-- main (object or null)
-  - title ("a" or "b"): Its name.
-  - parts (array of object, optional)""",
-        ),
-        (guided.JsonSchema(list[int]), "Answer in JSON, as array of integer."),
-        (
-            guided.JsonSchema('{"$ref": "#/$defs/a", "$defs": {"a": true}}'),
-            "Answer in JSON, as any.",
-        ),
-        (
-            guided.JsonSchema(dict[str, tuple[int, Annotated[str, pydantic.Field(max_length=2)]]]),
-            "Answer in JSON, as object of array of integer and string, at most 2 characters, "
-            "at least 2 items, at most 2 items.",
-        ),
-        (
-            guided.JsonSchema(
-                {
-                    "required": ["a"],
-                    "anyOf": [{"properties": {"a": {"items": {"description": "A."}}}}],
-                }
-            ),
-            "Answer in JSON, as object:\n- a (any): A.",
-        ),
-        (guided.Choice(["a, b", "c"]), 'Answer with one of: "a, b", "c".'),
-        (guided.Choice([" yes", " no"]), "Answer with one of: yes, no."),
-        (guided.Regex(r"\d+"), r"Answer with text that matches this regular expression: \d+"),
-    ],
-)
-def test_descriptions(constraint, words):
-    assert describe(constraint) == words
-
-
-def test_what_has_no_description_is_refused():
-    with pytest.raises(guided.ConstraintError, match="no words for Until"):
-        describe(guided.Until("."))

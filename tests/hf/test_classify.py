@@ -36,7 +36,8 @@ def test_probabilities_are_those_of_whole_labels_and_their_end(name):
     model, tokenizer = load_model(name), load_tokenizer(name)
     prompts = [[{"role": "user", "content": p}] for p in PROMPTS] if name == SMOLLM else PROMPTS
     labels_ids = [tokenizer.encode(each, add_special_tokens=False) for each in LABELS]
-    for prompt, found in zip(prompts, classify(model, tokenizer, prompts, LABELS), strict=True):
+    results = classify(model, tokenizer, prompts, LABELS, describe=False)
+    for prompt, found in zip(prompts, results, strict=True):
         if name == SMOLLM:
             prompt = tokenizer.apply_chat_template(
                 prompt, add_generation_prompt=True, tokenize=False
@@ -57,7 +58,7 @@ def test_the_prompt_is_computed_once_for_any_number_of_labels(tiny, monkeypatch)
     with model.register_forward_pre_hook(
         lambda _, __, options: lengths.append(options["input_ids"].shape[1]), with_kwargs=True
     ):
-        found = classify(model, tokenizer, PROMPTS[0], LABELS)
+        found = classify(model, tokenizer, PROMPTS[0], LABELS, raw=True)
     assert lengths[0] == 8 and set(lengths[1:]) == {1}
     expected = brute_force(model, tokenizer.encode(PROMPTS[0]), map(tokenizer.encode, LABELS))
     assert list(found.values()) == pytest.approx(expected, rel=1e-3)
@@ -70,7 +71,7 @@ def test_a_recurrent_model(tiny):
         transformers.MambaConfig(vocab_size=49152, **sizes)
     ).eval()
     expected = brute_force(model, tiny[1].encode(PROMPTS[0]), map(tiny[1].encode, LABELS))
-    assert list(classify(model, tiny[1], PROMPTS, LABELS)[0].values()) == pytest.approx(
+    assert list(classify(model, tiny[1], PROMPTS, LABELS, raw=True)[0].values()) == pytest.approx(
         expected, rel=2e-3
     )
 
@@ -83,7 +84,8 @@ def test_an_enum_or_a_literal_gives_its_own_members(tiny):
 
 
 @pytest.mark.parametrize(
-    ("name", "lead"), [("smolvlm_v2", " "), ("qwen3_thinking_2507", "</think>\n\n"), ("qwen3", "")]
+    ("name", "lead"),
+    [("smolvlm_v2", " "), ("qwen3_thinking_2507", "\n</think>\n\n"), ("qwen3", "")],
 )
 def test_labels_stand_where_an_answer_would(tiny, name, lead):
     model, tokenizer = tiny[0], copy.copy(tiny[1])
@@ -91,9 +93,10 @@ def test_labels_stand_where_an_answer_would(tiny, name, lead):
     content = [{"type": "text", "text": "Hi"}] if name == "smolvlm_v2" else "Hi"
     chat = [{"role": "user", "content": content}]
     options = {"add_generation_prompt": True, "enable_thinking": False}
-    prompt_ids = tokenizer.apply_chat_template(chat, **options)["input_ids"]
-    expected = brute_force(model, prompt_ids, [tokenizer.encode(lead + each) for each in LABELS])
-    assert list(classify(model, tokenizer, chat, LABELS).values()) == pytest.approx(
+    text = tokenizer.apply_chat_template(chat, tokenize=False, **options) + lead.strip(" ")
+    labels_ids = [tokenizer.encode(" " * (lead == " ") + each) for each in LABELS]
+    expected = brute_force(model, tokenizer.encode(text), labels_ids)
+    assert list(classify(model, tokenizer, chat, LABELS, describe=False).values()) == pytest.approx(
         expected, rel=1e-3
     )
 
@@ -106,7 +109,7 @@ def test_labels_stand_where_an_answer_would(tiny, name, lead):
         ("Hi", ["a", ""], {}, "a label is a string"),
         ("Hi", ["1", 1], {}, "'1' comes twice"),
         ("Hi", ["a"], {"temperature": 2}, "takes no temperature"),
-        ("a " * 1020, ["b c d e f g"], {}, "no room for a label"),
+        ("a " * 1020, ["b c d e f g"], {"raw": True}, "no room for a label"),
     ],
 )
 def test_mistakes_are_named(tiny, prompt, labels, options, message):

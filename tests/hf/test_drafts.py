@@ -112,7 +112,9 @@ def watch(model, prompts, constraint=SCHEMA, draft=True, budget=False, words=Non
         settings["streamer"] = witness
     torch.manual_seed(1)
     with counting(model) as calls:
-        run = run_model(*prepare(model, words, prompts, constraint, budget, draft, False, settings))
+        run = run_model(
+            *prepare(model, words, prompts, constraint, budget, draft, False, settings, raw=True)
+        )
     return run, witness, len(calls)
 
 
@@ -239,7 +241,13 @@ def test_sampling_keeps_the_masked_model_s_distribution():
         return product
 
     memory = guided.DraftMemory(share_values=True)
-    sampling = {"do_sample": True, "temperature": temperature, "top_k": 0, "draft": memory}
+    sampling = {
+        "do_sample": True,
+        "temperature": temperature,
+        "top_k": 0,
+        "draft": memory,
+        "raw": True,
+    }
     torch.manual_seed(0)
     seen = collections.Counter(
         text

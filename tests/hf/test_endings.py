@@ -105,7 +105,7 @@ def test_a_tag_ends_on_an_end_token(settings):
     content = {"type": "const_string", "value": "b"}
     tag = guided.StructuralTag({"type": "tag", "begin": "a", "content": content, "end": end})
     script = wanting(tokenizer, ["a", "b", end])
-    settings = settings | {"logits_processor": [script], "max_new_tokens": 30}
+    settings = settings | {"logits_processor": [script], "max_new_tokens": 30, "raw": True}
     assert generate(model, tokenizer, "Hi", tag, **settings) == f"ab{end}"
     explanation = explain(model, tokenizer, "Hi", tag, **settings)
     assert explanation.is_complete

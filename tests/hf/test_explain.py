@@ -20,7 +20,11 @@ def gpt2(prompt, constraint, **settings):
 def test_a_surprising_output_is_traced_to_the_prompt():
     short = guided.JsonSchema({"type": "string", "maxLength": 5})
     result = explain(
-        load_model(SMOLLM), load_tokenizer(SMOLLM), "What is the capital of France?", short
+        load_model(SMOLLM),
+        load_tokenizer(SMOLLM),
+        "What is the capital of France?",
+        short,
+        raw=True,
     )
     assert (result.text, result.is_complete) == ('", "', True)
     first = result.steps[0]

@@ -94,7 +94,7 @@ def test_special_tokens_that_were_asked_for_are_kept():
             scores[:, script[step]] += 1_000
         return scores
 
-    settings = {"logits_processor": [follow_script], "max_new_tokens": 4}
+    settings = {"logits_processor": [follow_script], "max_new_tokens": 4, "raw": True}
     constraints = [guided.Until(name) + "b", "a" + guided.Token(name) + "b"]
     assert smollm(["Hi"] * 2, constraints, **settings) == [f"so{name}b", f"a{name}b"]
     with pytest.raises(IncompleteOutputError) as caught:
@@ -201,9 +201,9 @@ def test_an_encoder_decoder(settings):
 
 
 @pytest.mark.parametrize(
-    ("name", "prompt_length", "limit"), [(GPT2, 10, 512), (GPT2, 1_020, 4), (SMOLLM, 9_000, 512)]
+    ("name", "prompt_length", "limit"), [(GPT2, 10, 512), (GPT2, 1_020, 4), (SMOLLM, 8_000, 192)]
 )
-def test_the_default_limit_stays_within_learned_positions(name, prompt_length, limit):
+def test_the_default_limit_stays_within_the_context(name, prompt_length, limit):
     assert find_token_limit(load_model(name), prompt_length, {}).tokens == limit
 
 
@@ -227,7 +227,8 @@ def test_bad_input(prompts, settings, message):
 
 def test_a_chat_that_the_template_cannot_take():
     with pytest.raises(GuidedError, match="chat template refused the prompt"):
-        smollm([{"role": "user", "content": None}], COLOUR)
+        refusing = {"chat_template": "{{ raise_exception('No.') }}"}
+        smollm(chat("Hi"), COLOUR, chat_template_kwargs=refusing)
 
 
 def test_constraints_must_be_as_many_as_prompts():

@@ -122,7 +122,9 @@ def test_a_prefilled_turn_leads_in(smol):
     assert generate(recorded, smol[1], prompt, guided.Regex(r"\d{4}")) == "1969"
     assert smol[1].decode(recorded.prompts[0]).endswith("assistant\nIt was in July ")
     anew = {"continue_final_message": False}
-    generate(recorded, smol[1], prompt, guided.Choice(["a"]), chat_template_kwargs=anew)
+    generate(
+        recorded, smol[1], prompt, guided.Choice(["a"]), chat_template_kwargs=anew, describe=False
+    )
     assert smol[1].decode(recorded.prompts[0]).endswith("<|im_end|>\n<|im_start|>assistant\n")
 
 
@@ -142,11 +144,15 @@ def test_a_prefilled_turn_that_cannot_be_finished_is_refused(tiny):
 
 def test_a_description_comes_before_the_users_last_words(tiny):
     recorded, prompt = Recorded(tiny[0]), [*chat("A", "B"), *chat("C")]
-    generate(recorded, tiny[1], prompt, guided.Choice(["x", "y"]), describe=True)
-    assert "user\nAnswer with one of: x, y.\n\nC<|im_end|>" in tiny[1].decode(recorded.prompts[0])
+    generate(recorded, tiny[1], prompt, guided.Substring("C"))
+    assert "user\nAnswer with an exact quotation from the text.\n\nC<|im_end|>" in tiny[1].decode(
+        recorded.prompts[0]
+    )
     assert prompt[-1]["content"] == "C"
     with pytest.raises(guided.GuidedError, match="rendered chat"):
-        generate(*tiny, "<|im_start|>user\nC", City, describe=True)
+        generate(
+            *tiny, "<|im_start|>user\nC<|im_end|>\n<|im_start|>assistant\n", City, describe=True
+        )
 
 
 TYPED = """

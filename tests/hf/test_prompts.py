@@ -24,9 +24,9 @@ def chat(content, role="user"):
     return [{"role": role, "content": content}]
 
 
-def ids_given(tokenizer, prompts):
+def ids_given(tokenizer, prompts, **options):
     model = Recorded(tiny_model(tokenizer))
-    generate(model, tokenizer, prompts, YES)
+    generate(model, tokenizer, prompts, YES, describe=False, **options)
     return model.prompts
 
 
@@ -68,7 +68,9 @@ def test_a_rendered_chat_has_one_bos():
     rendered = tokenizer.apply_chat_template(chat("Hi"), tokenize=False, add_generation_prompt=True)
     bos = tokenizer.bos_token_id
     assert tokenizer.encode(rendered)[:2] == [bos, bos]
-    from_text, from_chat, plain, empty = ids_given(tokenizer, [rendered, chat("Hi"), "Hi", ""])
+    from_text, from_chat, plain, empty = ids_given(
+        tokenizer, [rendered, chat("Hi"), "Hi", ""], raw=True
+    )
     assert from_text == from_chat == tokenizer.encode(rendered)[1:]
     assert (plain, empty) == ([bos, tokenizer.convert_tokens_to_ids("Hi")], [bos])
 
@@ -82,7 +84,7 @@ def test_an_encoders_prompt_keeps_its_end_token():
 def test_mistrals_chat_format_gives_control_tokens():
     tokenizer = mistral_tokenizer()
     assert not tokenizer.chat_template
-    from_chat, from_text = ids_given(tokenizer, [chat("Hi"), "Hi"])
+    from_chat, from_text = ids_given(tokenizer, [chat("Hi"), "Hi"], raw=True)
     assert tokenizer.convert_ids_to_tokens(from_chat) == ["<s>", "[INST]", "▁Hi", "[/INST]"]
     assert tokenizer.convert_ids_to_tokens(from_text) == ["<s>", "▁Hi"]
 
@@ -138,7 +140,10 @@ def test_images_reach_the_model_through_a_processor():
     assert alone[0] != alone[1]
 
     recorded = Recorded(model)
-    assert generate(recorded, processor, ["Hi", chat("Hi"), *prompts], YES) == ["yes"] * 4
+    assert (
+        generate(recorded, processor, ["Hi", chat("Hi"), *prompts], YES, describe=False)
+        == ["yes"] * 4
+    )
     options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True}
     expected = [processor.apply_chat_template(each, **options) for each in prompts]
     assert recorded.prompts == [each["input_ids"][0] for each in expected]

@@ -7,9 +7,10 @@ import pytest
 
 import guided
 from driving import accepts
-from guided.hf.requests import Requests
+from guided.chat.requests import Requests
+from guided.hf.prompts import target_of
 from models import SMOLLM, load_tokenizer
-from tiny_models import mistral_tokenizer
+from tiny_models import mistral_tokenizer, tiny_model
 from tool_cases import CALLS, Stop, template, weather, weather_on_route
 
 ASKED = [{"role": "user", "content": "Weather?"}]
@@ -41,7 +42,9 @@ def tokenizer_with(name):
 
 
 def request(tokenizer, prompt, wanted, **options):
-    made = Requests(tokenizer, False, options).make(0, "the prompt", prompt, wanted)
+    made = Requests(target_of(tiny_model(tokenizer), tokenizer, {}), False, False, options).make(
+        0, "the prompt", prompt, wanted
+    )
     return tokenizer.decode(made.prompt.token_ids), made
 
 
@@ -73,9 +76,9 @@ def test_the_next_turn_sees_the_call_and_its_result(name):
 @pytest.mark.parametrize("name", [*OTHERS, "mistral-common"])
 def test_formats_that_are_found_otherwise(name):
     tokenizer = mistral_tokenizer() if name == "mistral-common" else tokenizer_with(name)
-    assert Requests(tokenizer, False, {})._tool_use.format_of(TOOLS) == OTHERS.get(
-        name, "mistral_list"
-    )
+    assert Requests(target_of(tiny_model(tokenizer), tokenizer, {}))._tool_use.format_of(
+        TOOLS
+    ) == OTHERS.get(name, "mistral_list")
 
 
 def test_a_template_that_only_asks_for_a_format():
@@ -111,7 +114,7 @@ def test_a_named_format_is_described_if_the_template_has_none():
 )
 def test_thinking_is_opened_once(name, text):
     _, made = request(tokenizer_with(name), ASKED, guided.Reasoning(int))
-    reader, text = made.reader, text.replace("42", "\n" * (name != "gptoss") + "The answer is 42.")
+    reader, text = made.reader, text.replace("42", "The answer is 42.")
     assert accepts(reader.constraint, text) and reader.read(text) == guided.Reasoned(
         "Six sevens.", 42
     )
@@ -160,7 +163,7 @@ def test_a_format_that_is_not_the_templates_is_the_only_one_asked_for():
 @pytest.mark.parametrize(
     ("prompt", "message"),
     [
-        ("What is <|endoftext|>?", "but none of the tools"),
+        ("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", "none of the tools"),
         ([*ASKED, {"role": "assistant", "content": '{"tool": "wea'}], "prefilled call"),
     ],
 )
@@ -185,5 +188,5 @@ def test_documents_reach_the_prompt_or_are_refused():
         request(tokenizer, ASKED, int, documents=documents)
     tokenizer.chat_template = "{{ documents }}" + tokenizer.chat_template
     assert "It sleets." in request(tokenizer, ASKED, int, documents=documents)[0]
-    with pytest.raises(guided.GuidedError, match="is a string, so no template gets documents"):
-        request(tokenizer, "Weather?", int, documents=documents)
+    with pytest.raises(guided.GuidedError, match="no template gets documents"):
+        request(load_tokenizer("openai-community/gpt2"), "Weather?", int, documents=documents)
