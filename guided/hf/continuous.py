@@ -242,7 +242,8 @@ class _Batch:
             text = self._tokenizer.decode(token_ids, skip_special_tokens=True)
             if token_ids[-1] not in vocabulary.eos_token_ids:
                 raise cut_off(read_free_text(text, len(token_ids), False), remedy)
+        result = request.reader.read(text)
         if request.sequel is None:
-            self._outcomes[request.number] = Outcome(request.reader.read(text))
+            self._outcomes[request.number] = Outcome(result)
         else:
-            self._add(request.sequel(text))
+            self._add(request.sequel(result))

@@ -18,6 +18,7 @@ COMMANDS = {
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
     "tools": ("answers.tools", "a model's right calls among several tools"),
+    "values": ("answers.values", "a model's right dates, amounts and short answers"),
     "kernels": ("kernels", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),

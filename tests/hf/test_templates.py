@@ -76,7 +76,7 @@ def test_the_next_turn_sees_the_call_and_its_result(name):
 @pytest.mark.parametrize("name", [*OTHERS, "mistral-common"])
 def test_formats_that_are_found_otherwise(name):
     tokenizer = mistral_tokenizer() if name == "mistral-common" else tokenizer_with(name)
-    assert Requests(target_of(tiny_model(tokenizer), tokenizer, {}))._tool_use.format_of(
+    assert Requests(target_of(tiny_model(tokenizer), tokenizer, {}))._writer.tool_use.format_of(
         TOOLS
     ) == OTHERS.get(name, "mistral_list")
 

@@ -1,0 +1,241 @@
+"""Writes into a prompt what the model has to be told, and fits it to the chat template."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from guided.chat import chats
+from guided.chat.chats import Chat
+from guided.chat.descriptions import describe, describe_as_member
+from guided.chat.formats import FORMATS
+from guided.chat.parts import tools_within
+from guided.chat.prompts import Encoded, Encoder, Prompt, Target
+from guided.chat.readers import Reader
+from guided.chat.short_values import Member
+from guided.chat.templates import Frame, State
+from guided.chat.tool_use import ToolUse
+from guided.chat.tools import Tools
+from guided.constraint import Constraint
+from guided.errors import ConstraintError, GuidedError
+from guided.schema.constraint import JsonSchema
+
+# A longer pattern, grammar or list of options would crowd the prompt out, and teach nothing.
+_MOST_CHARACTERS = 8_000
+_THINKING_OPTIONS = ("enable_thinking", "thinking", "reasoning_effort")
+
+Made = TypeVar("Made")
+
+
+class Pending(NamedTuple):
+    """A prompt on its way to the model."""
+
+    place: str
+    prompt: Prompt
+    options: Mapping[str, Any]  # the template's
+    is_final: bool = False  # a string that gets no words added
+    is_described: bool = False
+
+    @property
+    def chat(self) -> Chat:
+        return () if isinstance(self.prompt, str) else self.prompt
+
+    @property
+    def begins_turn(self) -> bool:
+        return bool(self.chat and self.options["add_generation_prompt"])
+
+    def with_options(self, defaults: Mapping[str, Any]) -> Pending:
+        return self._replace(options={**defaults, **self.options}) if self.chat else self
+
+
+class PromptWriter:
+    """For the prompts of one call. `options` are the template's."""
+
+    def __init__(
+        self, target: Target, describe: bool | None, raw: bool, options: Mapping[str, Any]
+    ) -> None:
+        for name, value in ("describe", False if describe is None else describe), ("raw", raw):
+            if not isinstance(value, bool):
+                raise GuidedError(f"{name} must be True or False, not {value!r:.60}")
+        self._describe, self._is_raw = describe, raw
+        self.encoder = Encoder(target, options)
+        self.template, self.control = self.encoder.template, self.encoder.control
+        self.options = {
+            name: self.control.cut(value) if name in ("documents", "tools") else value
+            for name, value in options.items()
+        }
+        self.tool_use = ToolUse(self.template)
+        self._known: dict[tuple[object, ...], Any] = {}
+
+    def once(self, make: Callable[..., Made], owner: object, *more: object) -> Made:
+        """Prompts that share a constraint share its words, its reader, and so its index."""
+        if (key := (make, id(owner), *more)) not in self._known:
+            self._known[key] = make(owner, *more), owner
+        made: Made = self._known[key][0]
+        return made
+
+    def begin(self, prompt: Prompt, place: str) -> Pending:
+        """From a prompt that `encoder` has checked."""
+        template = self.template
+        if isinstance(prompt, str):
+            is_final = self._is_raw or template.has_rendered(prompt)
+            if is_final or not template.exists:
+                if self.options:
+                    raise GuidedError(
+                        f"{place} is sent as it is, so no template gets "
+                        f"{', '.join(self.options)}: pass a chat"
+                    )
+                return Pending(place, prompt, {}, is_final)
+            prompt = [{"role": "user", "content": prompt}]
+        thinking = self.control.find("".join(template.block[:2]) if template.block else "")
+        # Harmony's markers for thinking also make turns.
+        spared = () if template.block and template.block.sign else thinking
+        return Pending(place, self.control.cut_chat(prompt, spared), self.options)
+
+    def describes(self, pending: Pending) -> bool:
+        return bool(pending.chat) if self._describe is None else self._describe
+
+    def is_unanswered(self, pending: Pending) -> bool:
+        is_asking = pending.options.get("add_generation_prompt", True)
+        return bool(
+            pending.chat and is_asking and not chats.prefill_of(pending.chat, pending.options)
+        )
+
+    def is_set_to_think(self, pending: Pending) -> bool:
+        """By the caller, and not just by the template's default."""
+        block, options = self.template.block, pending.options
+        if not pending.chat:
+            return self.state(pending) == "open"
+        if prefill := chats.prefill_of(pending.chat, options):
+            return block is not None and block.leaves_open(prefill)
+        is_asked = any(options.get(name) not in (None, False, "none") for name in _THINKING_OPTIONS)
+        return is_asked and self.template.thinks
+
+    def with_labels(self, pending: Pending, words: str, are_needed: bool) -> Pending:
+        """Words that `are_needed` are left out only if the caller says so."""
+        is_asked = self._describe or (are_needed and self._describe is None and not self._is_raw)
+        if is_asked or self.describes(pending):
+            return self._with_description(pending, words)
+        return pending
+
+    def instructed(self, pending: Pending, reader: Reader, member: Member | None = None) -> Pending:
+        """With the tools and the description in it, and ready for the template."""
+        constraint = reader.described
+        tools = constraint if isinstance(constraint, Tools) else None
+        if constraint is not None and tools is None and self.describes(pending):
+            words = self.once(self._words, constraint, member is not None)
+            pending = self._with_description(pending, words)
+        for each in self.once(tools_within, constraint) if constraint is not None else ():
+            pending = self._with_tools(pending, each, is_whole=each is tools)
+        return self.ended(pending, tools)
+
+    def _words(self, constraint: Constraint, is_member: bool) -> str:
+        try:
+            words = (describe_as_member if is_member else describe)(constraint)
+        except ConstraintError:
+            if self._describe:
+                raise
+            return ""
+        is_wanted = self._describe or isinstance(constraint, JsonSchema)
+        return words if is_wanted or len(words) <= _MOST_CHARACTERS else ""
+
+    def _with_description(self, pending: Pending, words: str) -> Pending:
+        if pending.is_final and self.template.has_rendered(str(pending.prompt)):
+            raise GuidedError(
+                f"{pending.place} is a rendered chat, which has no room for a description"
+            )
+        described = self.with_words(pending._replace(is_final=False), words)
+        return described._replace(is_described=bool(words), is_final=pending.is_final)
+
+    def with_words(self, pending: Pending, words: str, spared: Iterable[str] = ()) -> Pending:
+        if pending.is_final or not words:
+            return pending
+        words = self.control.cut(words, list(spared))
+        if not pending.chat:
+            return pending._replace(prompt=f"{words}\n\n{pending.prompt}")
+        return pending._replace(prompt=chats.with_words(pending.chat, pending.place, before=words))
+
+    def _with_tools(self, pending: Pending, tools: Tools, is_whole: bool) -> Pending:
+        """As a part of a larger constraint, they keep the format that they were built with."""
+        format_ = self.tool_use.format_of(tools) if is_whole else tools.format or "plain"
+        if "tools" in pending.options:
+            raise GuidedError("the template gets its tools from guided.Tools: leave out 'tools'")
+        prefill = pending.chat and chats.prefill_of(pending.chat, pending.options)
+        if is_whole and prefill and any(each in prefill for each in FORMATS[format_].openings):
+            raise GuidedError(
+                f"{pending.place} has a prefilled call: name its tool as the choice instead"
+            )
+        is_named = any(tool.name in pending.prompt for tool in tools.tools)
+        if pending.is_final and not (is_named or self._is_raw):
+            raise GuidedError(
+                f"{pending.place} is a rendered chat that has none of the tools: "
+                "pass a list of messages"
+            )
+        if is_whole and pending.chat and (definitions := self.tool_use.definitions(tools)):
+            return pending._replace(
+                options={**pending.options, "tools": self.control.cut(definitions)}
+            )
+        if tools.choice == "none":
+            return pending
+        # The example of a call has the format's own tokens, and the list before it has none.
+        listing, words = tools.listing(), tools.description(format_)
+        words = words.replace(listing, self.control.cut(listing))
+        return self.with_words(pending, words, self.control.find(words))
+
+    def ended(self, pending: Pending, tools: Tools | None) -> Pending:
+        """The template's arguments then say whether it begins a turn, or goes on with one."""
+        if not pending.chat:
+            return pending
+        template, (place, _, options, *_), chat = self.template, pending, pending.chat
+        prefill = chats.prefill_of(chat, options)
+        if tools is not None or "tools" not in options:
+            chat = self.tool_use.with_calls_written(chat, self.tool_use.format_of(tools), place)
+        block = template.block if self.encoder.can_append(chat) else None
+        is_thought = bool(block and prefill and block.leaves_open(prefill))
+        chat = chat[:-1] if prefill == "" or is_thought else chat
+        options = {"continue_final_message": bool(prefill) and not is_thought, **options}
+        options = {"add_generation_prompt": not options["continue_final_message"], **options}
+        if options.get("documents"):
+            without = template.render(chat, place, {**options, "documents": None})
+            if template.render(chat, place, options) == without:
+                raise GuidedError("this chat template leaves out documents: put them in a message")
+        if block and prefill and is_thought:
+            # A template would take it for an answer, and write an empty thought before it.
+            text = template.render(chat, place, {**options, **template.thinking(True)})
+            if text.rstrip().endswith(block.opening):
+                text = text.rstrip().removesuffix(block.opening)
+            return pending._replace(prompt=text + prefill, options={})
+        return pending._replace(prompt=chat, options=options)
+
+    def state(self, pending: Pending) -> State:
+        template = self.template
+        if template.block is None:
+            return "unbegun"
+        if isinstance(pending.prompt, str):
+            is_chat = template.has_rendered(text := pending.prompt)
+            is_marked = text.rstrip().endswith(template.block[:2])
+            return template.state(text) if is_chat or is_marked else "unbegun"
+        if prefill := chats.prefill_of(pending.chat, pending.options):
+            return "open" if template.block.leaves_open(prefill) else "closed"
+        return template.state(template.render(pending.chat, pending.place, pending.options))
+
+    def frame(self, pending: Pending) -> Frame:
+        if isinstance(pending.prompt, str):
+            is_rendered = self.template.has_rendered(pending.prompt)
+            return self.template.frame_after(pending.prompt) if is_rendered else Frame()
+        frame = self.template.frame
+        return frame if pending.begins_turn else frame._replace(lead="")
+
+    def encode_with_lead(self, pending: Pending, lead: str) -> tuple[Encoded, str]:
+        """And what is left of `lead` for the model to write. A last space belongs to its token."""
+        can_append = bool(pending.chat) and self.encoder.can_append(pending.chat)
+        given = lead.removesuffix(" ") if can_append else ""
+        return self.encode(pending, given), lead.removeprefix(given)
+
+    def encode(self, pending: Pending, lead: str = "") -> Encoded:
+        try:
+            return self.encoder.encode(pending.prompt, pending.place, pending.options, lead)
+        except GuidedError as error:
+            if error.is_too_long and pending.is_described:
+                error.args = (f"{error}, and that counts the description of the constraint",)
+            raise
