@@ -15,6 +15,7 @@ from guided.errors import GenerationError, GuidedError, InvalidOutputError
 from guided.hf.drafts import drafting
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import make_inputs, split_processor
+from guided.hf.sampling import RowSampler
 from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
 
 
@@ -29,6 +30,8 @@ class Job:
     settings: Mapping[str, Any]
     # Is given the results so far after each token, by their numbers.
     watch: Callable[[dict[int, Any]], None] | None = None
+    # By request, if each has one output. Without them, samples come from torch's own generator.
+    seeds: Sequence[int] | None = None
 
     @property
     def copies(self) -> int:
@@ -72,6 +75,9 @@ def run_model(job: Job, requests: Sequence[Request]) -> Run:
     inputs = make_inputs(model, job.tokenizer, [each.prompt for each in requests], pad_token_id)
     if twice := [name for name in inputs if settings.get(name) is not None]:
         raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
+    is_penalised = find_setting("repetition_penalty", model, settings) not in (None, 1)
+    if is_penalised and requests[0].prompt.token_ids is not None:
+        _hide_padding(inputs["input_ids"], inputs["attention_mask"])
     # Behind an encoder, the decoder's prompt is its start token.
     prompt_length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
     limit = find_token_limit(model, prompt_length, settings, max(r.extra_tokens for r in requests))
@@ -83,6 +89,10 @@ def run_model(job: Job, requests: Sequence[Request]) -> Run:
     stops = _Stops(_gather_criteria(model, tokenizer, settings), processor)
     # The constraint goes last, so that none of the caller's processors can undo it.
     processors = [*(settings.get("logits_processor") or ()), processor]
+    if job.seeds is not None and find_setting("do_sample", model, settings):
+        rows = [(job.seeds[request.number], request.prompt.length) for request in requests]
+        processors.append(RowSampler(model, settings, rows))
+        settings = RowSampler.settings_left(settings)
     settings.pop("max_length", None)
     # Some generation configs force an end at the limit, which would pass a cut output off as whole.
     is_end_forced = settings.setdefault("forced_eos_token_id", None) is not None and not budget
@@ -125,6 +135,15 @@ def run_model(job: Job, requests: Sequence[Request]) -> Run:
             "this decoding method cannot be constrained: it never called the logits processor"
         )
     return read(result)
+
+
+def _hide_padding(input_ids: Any, attention_mask: Any) -> None:
+    """Pad each row with its own first token, since a repetition penalty also counts padding.
+
+    Padding is often the end token, which would then be held back in all but the longest prompt.
+    """
+    firsts = input_ids.gather(1, attention_mask.argmax(dim=1, keepdim=True))
+    input_ids.copy_(input_ids.where(attention_mask.bool(), firsts))
 
 
 class _Watcher:
