@@ -10,7 +10,7 @@ model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
 tokenizer = AutoTokenizer.from_pretrained(name)
 
 countries = ["France", "Japan", "the Republic of Kenya"]
-chats = ([{"role": "user", "content": f"What is the capital of {each}?"}] for each in countries)
+prompts = (f"What is the capital of {each}?" for each in countries)
 capital = guided.Regex(r"The capital of [\w ]+ is \w+\.")
-for output in generate(model, tokenizer, chats, capital, batch_size=2, return_exceptions=True):
+for output in generate(model, tokenizer, prompts, capital, batch_size=2, return_exceptions=True):
     print("failed:" if isinstance(output, guided.GuidedError) else "ok:", output)

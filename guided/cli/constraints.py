@@ -82,11 +82,15 @@ def read_file(path: str) -> bytes:
         raise GuidedError(f"cannot read {path!r}: {error.strerror}") from error
 
 
+def read_grammar_text(path: str) -> str:
+    return LINE_BREAK.sub("\n", decode(read_file(path)))
+
+
 def _read_grammar(path: str, syntax: Syntax | None) -> guided.Grammar:
     syntax = syntax or ("gbnf" if Path(path).suffix.lower() == ".gbnf" else None)
     with _blaming(path):
         try:
-            text = LINE_BREAK.sub("\n", decode(read_file(path)))
+            text = read_grammar_text(path)
         except TextError as error:
             raise ConstraintError(str(error)).wrapping(error) from error
         # The file is the user's own, so it may import the grammars beside it.

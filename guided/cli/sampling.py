@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+
+_DEFAULT_MAX_TOKENS = 512
 
 
 def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +18,7 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-tokens",
         metavar="N",
         type=COUNT,
-        default=512,
-        help="fail if the output needs more tokens than this (default: %(default)s)",
+        help=f"fail if the output needs more tokens than this (default: {_DEFAULT_MAX_TOKENS})",
     )
     group.add_argument(
         "--budget",
@@ -42,25 +43,26 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", metavar="N", type=SEED, help="makes sampling repeatable")
 
 
-def sampling_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+def sampling_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of `NUMBERS` that were given."""
+    return {name: value for name in NUMBERS if (value := getattr(arguments, name)) is not None}
+
+
+def sampling_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Translate the flags into arguments for `model.generate()`."""
     settings = {
-        "max_new_tokens": arguments.max_tokens,
+        "max_new_tokens": flags.get("max_tokens", _DEFAULT_MAX_TOKENS),
         "do_sample": False,
         "num_beams": 1,
         "num_return_sequences": 1,
     }
-    if arguments.repetition_penalty is not None:
-        settings["repetition_penalty"] = arguments.repetition_penalty
-    asked = (arguments.temperature, arguments.top_p, arguments.top_k)
-    if arguments.temperature != 0 and any(asked):
-        # All three are set, so that the flags mean the same whatever the model's defaults are.
-        settings.update(
-            do_sample=True,
-            temperature=arguments.temperature or 1.0,
-            top_p=arguments.top_p or 1.0,
-            top_k=arguments.top_k or 0,
-        )
+    if "repetition_penalty" in flags:
+        settings["repetition_penalty"] = flags["repetition_penalty"]
+    # All three are set, so that the flags mean the same whatever the model's defaults are.
+    neutral = {"temperature": 1.0, "top_p": 1.0, "top_k": 0}
+    if flags.get("temperature") != 0 and neutral.keys() & flags.keys():
+        settings.update({name: flags.get(name, each) for name, each in neutral.items()})
+        settings["do_sample"] = True
     return settings
 
 
@@ -86,3 +88,11 @@ SEED = _number(int, lambda value: 0 <= value < 2**64, "a whole number from 0 to 
 _NOT_NEGATIVE = _number(float, lambda value: 0 <= value < math.inf, "a number, 0 or more")
 _POSITIVE = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 _SHARE = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")
+NUMBERS = {
+    "max_tokens": COUNT,
+    "temperature": _NOT_NEGATIVE,
+    "top_p": _SHARE,
+    "top_k": COUNT,
+    "repetition_penalty": _POSITIVE,
+    "seed": SEED,
+}

@@ -3,40 +3,41 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import sys
 from typing import Any
 
 from guided import pretrained
+from guided.chat.chats import has_chat_format
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 from guided.vocabulary.vocabulary import cached_contents
 
 
-def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
+def load_tokenizer(arguments: argparse.Namespace) -> Any:
+    """With all that is quick to check, since the weights may be a long download."""
     if not arguments.quiet:
         write_status(f"Loading {arguments.model}\n")
-    pretrained.import_transformers(arguments.quiet)
-    import torch
-
-    # The weights come last: all else is quick to check, and they may be a long download.
-    device = pretrained.find_device(arguments.device)
-    tokenizer = pretrained.load_tokenizer(arguments.model)
+    with contextlib.redirect_stdout(sys.stderr):
+        pretrained.import_transformers(arguments.quiet)
+        pretrained.find_device(arguments.device)
+        tokenizer = pretrained.load_tokenizer(arguments.model)
     cached_contents(tokenizer)
-    build_prompt(tokenizer, arguments, "")
-    model = pretrained.load_model(arguments.model, device)
-    if arguments.seed is not None:
-        torch.manual_seed(arguments.seed)
-    return model, tokenizer
+    if arguments.system is not None and not has_chat_format(tokenizer):
+        raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")
+    return tokenizer
 
 
-def build_prompt(tokenizer: Any, arguments: argparse.Namespace, prompt: Any) -> Any:
+def load_model(arguments: argparse.Namespace) -> Any:
+    with contextlib.redirect_stdout(sys.stderr):
+        return pretrained.load_model(arguments.model, pretrained.find_device(arguments.device))
+
+
+def build_prompt(arguments: argparse.Namespace, prompt: Any) -> Any:
     """From a text, or from a chat, whose own system message stands."""
-    from guided.chat.chats import has_chat_format
-
-    if not has_chat_format(tokenizer):
-        if arguments.system is not None:
-            raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")
+    if arguments.system is None:
         return prompt
     chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    if arguments.system is None or chat[0]["role"] == "system":
+    if chat[0]["role"] == "system":
         return chat
     return [{"role": "system", "content": arguments.system}, *chat]

@@ -59,6 +59,7 @@ def test_a_grammar_with_a_special_token(run, tmp_path):
 def test_the_system_message_reaches_the_model(run):
     for name in ["Tom", "Anna"]:
         flags = ("--regex", "My name is (Tom|Anna)", "--system", f"Your name is {name}.")
+        flags += ("--no-describe",)
         assert run(*flags, model=SMOLLM, prompt="What is your name?")[1] == f"My name is {name}\n"
 
 
@@ -100,9 +101,91 @@ def test_mistrals_tokenizer_gets_a_chat(run, monkeypatch):
     model = Recorded(tiny_model(tokenizer))
     monkeypatch.setattr(pretrained, "load_tokenizer", lambda name: tokenizer)
     monkeypatch.setattr(pretrained, "load_model", lambda name, device: model)
-    assert run("--choice", "yes", "--system", "Be brief.")[:2] == (0, "yes\n")
+    assert run("--choice", "yes", "--system", "Be brief.", "--no-describe")[:2] == (0, "yes\n")
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
     assert model.prompts == [tokenizer.apply_chat_template(chat, return_dict=False)]
+
+
+@pytest.fixture
+def tiny(run, monkeypatch):
+    """A model with a chat template, which writes "a" whenever it may."""
+    tokenizer = models.load_tokenizer(SMOLLM)
+    model = tiny_model(tokenizer)
+
+    def prefer_a(_, arguments, output):
+        output.logits[..., tokenizer.convert_tokens_to_ids("a")] += 1000
+
+    model.register_forward_hook(prefer_a)
+    recorded = Recorded(model)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, device: recorded)
+    return recorded
+
+
+@pytest.fixture(params=["PROMPT", "--explain", "--input"])
+def ask(request, capsys, tmp_path):
+    """Runs the command in each of its ways."""
+
+    def ask(*flags, prompt="Hi"):
+        (tmp_path / "in").write_text(json.dumps(prompt))
+        ways = {"PROMPT": [prompt], "--explain": ["--explain", prompt]}
+        rest = ways.get(request.param, ["--input", tmp_path / "in"])
+        status = main(["generate", "--model", SMOLLM, "--quiet", *map(str, [*flags, *rest])])
+        return status, *capsys.readouterr()
+
+    return ask
+
+
+RENDERED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "prompt", "is_chat", "is_described"),
+    [
+        ([], "Hi", True, True),
+        (["--describe"], "Hi", True, True),
+        (["--system", "Be brief."], "Hi", True, True),
+        (["--no-describe"], "Hi", True, False),
+        (["--raw"], "Hi", False, False),
+        (["--raw", "--describe"], "Hi", False, True),
+        ([], RENDERED, False, False),
+    ],
+)
+def test_what_the_model_is_shown(tiny, ask, flags, prompt, is_chat, is_described):
+    assert ask("--schema", PERSON, "--budget", "--max-tokens", 60, *flags, prompt=prompt)[0] == 0
+    shown = models.load_tokenizer(SMOLLM).decode(tiny.prompts[0])
+    assert shown.startswith("<|im_start|>system") == is_chat
+    assert ("hobbies" in shown) == is_described
+    assert is_chat or is_described or shown == prompt
+
+
+def test_only_the_value_is_printed(tiny, ask, tmp_path):
+    (tmp_path / "s.json").write_text('{"enum": [42]}')
+    status, out, _ = ask("--schema", tmp_path / "s.json")
+    assert status == 0 and (out == "42\n" or json.loads(out)["output"] == 42)
+
+
+def test_an_output_that_loops_gets_no_advice_to_raise_the_limit(tiny, ask):
+    status, _, err = ask("--regex", "[a-z]+!", "--max-tokens", 40)
+    assert status == 1 and "is repeating" in err and "--max-tokens" not in err
+
+
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_nor_does_a_loop_that_a_budget_ended(tiny, run, flags):
+    status, _, err = run("--regex", "[a-z]+!", "--max-tokens", 40, "--budget", *flags, model=SMOLLM)
+    warning = re.search("guided: warning: .*", err)[0]
+    assert status == 0 and "is repeating" in warning and "--max-tokens" not in warning
+
+
+@pytest.mark.filterwarnings("error::guided.NoteWarning")
+def test_a_note_of_what_is_not_enforced_shows_once_even_when_quiet(tiny, ask, tmp_path):
+    (tmp_path / "s.json").write_text('{"const": "a", "maxlength": 3}')
+    status, _, err = ask("--schema", tmp_path / "s.json")
+    assert status == 0 and err.count("guided: note: ") == err.count("maxlength:") == 1
+
+
+def test_a_prompt_past_the_context_is_refused(tiny, ask):
+    status, _, err = ask("--choice", "a", prompt="a " * 2000)
+    assert status == 1 and "no room" in err and not tiny.arguments
 
 
 def test_output_that_is_cut_off_is_still_explained(run):
@@ -122,6 +205,7 @@ def test_progress_is_escaped_and_the_document_is_not(run):
     [
         ([], "--schema --grammar --regex --choice is required"),
         (["--regex", "a", "--choice", "a"], "not allowed with"),
+        (["--regex", "a", "--raw", "--system", "Hi"], "cannot go with --raw"),
         (["--regex", "a", "--max-tokens", "0"], "--max-tokens: expected a whole number"),
         (["--regex", "a", "--temperature", "nan"], "--temperature: expected"),
         (["--regex", "a", "--top-p", "1.5"], "--top-p: expected"),

@@ -62,6 +62,7 @@ FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags",
 
 # The only parts that may import each library. Any may import NumPy.
 IMPORTERS = {
+    "filelock": {"cli"},
     "interegular": {"regex"},
     "lark": {"grammar"},
     "llama_cpp": {"llama_cpp"},

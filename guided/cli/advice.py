@@ -1,0 +1,34 @@
+"""Words a failed generation in terms of the command's flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from guided import pretrained
+from guided.errors import GenerationError
+
+
+def remedy(context_is_full: bool, is_repeating: bool = False) -> str:
+    """For an output that has run into its limit."""
+    if is_repeating:
+        return (
+            "it is repeating itself, so bound the string or list that it repeats in, "
+            "or try --repetition-penalty or --temperature"
+        )
+    if context_is_full:
+        return "the model's context is full, so shorten the prompt"
+    return "raise --max-tokens"
+
+
+def cut_off(tokens: int, max_tokens: int, is_repeating: bool) -> str:
+    other_way = "" if is_repeating else ", or tighten the constraint"
+    return f"cut off after {tokens} tokens: {remedy(tokens < max_tokens, is_repeating)}{other_way}"
+
+
+@contextmanager
+def blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:  # Out of memory, or scores that overflowed
+        raise GenerationError(f"the model failed: {pretrained.first_line(error)}") from error

@@ -1,0 +1,117 @@
+"""What an output depends on, and the digests of that which go into its record.
+
+The digests are in users' files, so a change to any of them needs a new version of the format.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import guided
+from guided.chat.chats import has_chat_format
+from guided.cli.constraints import read_grammar_text
+from guided.cli.data_set.lines import Line
+from guided.cli.data_set.records import VERSION, Record, digest
+from guided.cli.sampling import sampling_flags, sampling_settings
+from guided.errors import GuidedError
+
+# What transformers loads from a model's folder, which may hold a trainer's state and results too.
+_MODEL_FILES = (
+    *("config.json", "generation_config.json", "adapter_*", "*.safetensors", "pytorch_model*"),
+    *("tokenizer*", "*.model", "vocab.*", "merges.txt", "tekken.json", "chat_template.*"),
+    *("special_tokens_map.json", "added_tokens.json"),
+)
+_PICKING = ("temperature", "top_p", "top_k", "repetition_penalty")
+
+
+class Task:
+    """What the command asks of every line."""
+
+    def __init__(
+        self, constraint: guided.Constraint, arguments: argparse.Namespace, tokenizer: Any
+    ) -> None:
+        self.constraint, self.arguments = constraint, arguments
+        self._flags = sampling_flags(arguments)
+        self.has_template = has_chat_format(tokenizer)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of the model, the constraint and the way of prompting."""
+        arguments = self.arguments
+        # A flag that only spells out the default makes no other task.
+        is_raw = arguments.raw and self.has_template
+        is_default = not is_raw and arguments.describe == self.has_template
+        prompting = [arguments.system, is_raw, None if is_default else arguments.describe]
+        return [
+            digest(part, 8) for part in (_model(arguments.model), self._constraint(), prompting)
+        ]
+
+    def flags_for(self, line: Line) -> dict[str, Any]:
+        return {**line.settings, **self._flags}
+
+    def key(self, line: Line) -> str:
+        """Of the prompt, and of a request's own settings."""
+        own = {k: v for k, v in line.settings.items() if k not in ("model", "max_tokens")}
+        return digest([line.prompt, own], sort_keys=True)
+
+    def stamp(self, line: Line) -> Record:
+        """The fields that say what a line's result came from."""
+        picking = _picking(self.flags_for(line))
+        task = ".".join([*self.digests, digest(picking, 8)])
+        stamp = {"version": VERSION, "key": self.key(line), "task": task}
+        return stamp | ({"draw": line.draw} if "seed" in picking else {})
+
+    def _constraint(self) -> object:
+        each = self.constraint
+        if isinstance(each, guided.JsonSchema):
+            options = [each.whitespace, each.undeclared_keys, each.property_order, each.lenient]
+            return ["schema", each.schema, sorted((each.documents or {}).items()), options]
+        if isinstance(each, guided.Grammar):
+            return [each.syntax, each.text, _imported(each)]
+        return [self.arguments.regex, self.arguments.choice]
+
+
+def _picking(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that have a say in which token is picked."""
+    settings = sampling_settings(flags)
+    picking = {name: settings[name] for name in _PICKING if name in settings}
+    return picking | ({"seed": flags["seed"]} if settings["do_sample"] and "seed" in flags else {})
+
+
+def _model(name: str) -> object:
+    """A folder goes by what it holds, since training writes new weights to the same place."""
+    folder = Path(name)
+    files = {file for each in _MODEL_FILES for file in folder.glob(each)} if folder.is_dir() else ()
+    return {file.name: _hashed(file) for file in sorted(files) if file.is_file()} or name
+
+
+def _hashed(path: Path) -> str:
+    hashed = sha256()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                hashed.update(block)
+    except OSError as error:
+        raise GuidedError(f"cannot read {str(path)!r}: {error.strerror}") from error
+    return hashed.hexdigest()
+
+
+def _imported(grammar: guided.Grammar) -> list[tuple[str, str]]:
+    """The name and text of each file that a grammar takes definitions from, however deep."""
+    if grammar.syntax != "lark":
+        return []
+    # Imported here because it loads the lark library.
+    from guided.grammar.lark.definitions import read_definitions
+
+    scopes = [read_definitions(grammar.text, grammar.import_paths, ())]
+    for scope in scopes:
+        homes = {body.scope for each in scope.definitions.values() for body in each.bodies}
+        scopes += homes.difference(scopes)
+    # Lark's own grammars have a name and no path.
+    files = {Path(name) for scope in scopes for name in scope.importers if Path(name).is_absolute()}
+    return sorted((file.name, read_grammar_text(str(file))) for file in files)
