@@ -5,6 +5,7 @@ Lengths here count the tokens of the output, which follow the prompt's.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,10 +29,26 @@ def is_plain(cache: Any) -> bool:
     )
 
 
+def lengths_in(cache: Any) -> set[int]:
+    """How many tokens its layers of attention have seen. A recurrent layer does not count."""
+    layers = [layer for layer in _layers_of(cache) if hasattr(layer, "get_seq_length")]
+    return {int(layer.get_seq_length()) for layer in layers}
+
+
+def take_back(cache: Any, count: int) -> None:
+    """For a plain cache, in which a layer that the model has skipped has nothing to crop."""
+    for layer in _layers_of(cache):
+        if count and layer.get_seq_length():
+            layer.crop(-count)
+
+
 def open_cache(
     cache: Any, rows: int, mask: torch.Tensor | None, prompt_length: int, length: int
 ) -> RowCache | BatchCache | None:
     """After the prefill, which had `length` tokens past the prompt. None if it cannot serve."""
+    # A model may put an image's patches before the prompt, or skip the layers that look at images.
+    if not lengths_in(cache) <= {prompt_length + length}:
+        return None
     if rows > 1:
         return BatchCache(cache, rows, mask, prompt_length) if is_plain(cache) else None
     own = getattr(cache, "self_attention_cache", cache)
@@ -39,7 +56,11 @@ def open_cache(
         return RowCache(cache, mask, length, records=False)
     # A sliding window or a recurrent state can go back only if it is told to keep its past.
     if type(own) is transformers.DynamicCache and getattr(own, "is_croppable", False):
-        cache.activate_past_recording(recurrent_states_to_keep=MAX_DRAFT)
+        # Before transformers 5.25 it takes no argument, and no recurrent state is croppable.
+        takes_count = inspect.signature(own.activate_past_recording).parameters
+        cache.activate_past_recording(
+            **{"recurrent_states_to_keep": MAX_DRAFT} if takes_count else {}
+        )
         return RowCache(cache, mask, length, records=True)
     return None
 
@@ -117,8 +138,8 @@ class BatchCache:
 
     def close(self, length: int) -> None:
         """It is used again only if drafts are given up straight after the prefill."""
-        if not length and (extra := self.cache.get_seq_length() - self._prompt_length):
-            self.cache.crop(-extra)
+        if not length:
+            take_back(self.cache, self.cache.get_seq_length() - self._prompt_length)
 
 
 def _shifted(

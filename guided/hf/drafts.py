@@ -25,6 +25,13 @@ _OTHER_METHODS = (
 )
 # These positions are encoded otherwise once a call reaches past the trained length.
 _CHANGING_ROPES = ("dynamic", "longrope")
+_ONE_TOKEN_MODELS = (
+    *("prophetnet", "xlm-prophetnet", "cpmant"),  # take no more after the prefill
+    "moshi",  # has a window in its cache that is not in its mask
+    "zaya",  # does not record the past states that its cache needs to go back
+    # In some releases, a token of these sees those that follow it in the same call.
+    *("big_bird", "doge", "megatron-bert", "rembert", "roformer"),
+)
 
 
 class _Habits:
@@ -85,12 +92,18 @@ def _can_draft(model: Any, settings: Mapping[str, Any]) -> bool:
     if shows_cache and len(settings["input_ids"]) * _copies(model, settings) > 1:
         return False
     config = model.config.get_text_config(decoder=True)
-    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
-    if rope.get("rope_type", rope.get("type")) not in _CHANGING_ROPES:
-        return True
+    if config.model_type in _ONE_TOKEN_MODELS:
+        return False
+    length = settings["input_ids"].shape[1] + settings["max_new_tokens"]
+    return all(length < trained for trained in _lengths_where_rope_changes(config))
+
+
+def _lengths_where_rope_changes(config: Any) -> Iterator[int]:
+    given = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
     name = "original_max_position_embeddings"
-    trained: int = rope.get(name) or getattr(config, name, config.max_position_embeddings)
-    return bool(settings["input_ids"].shape[1] + settings["max_new_tokens"] < trained)
+    for rope in (given, *given.values()):  # There may be one for each type of layer.
+        if isinstance(rope, Mapping) and rope.get("rope_type", rope.get("type")) in _CHANGING_ROPES:
+            yield rope.get(name) or getattr(config, name, config.max_position_embeddings)
 
 
 def _copies(model: Any, settings: Mapping[str, Any]) -> int:

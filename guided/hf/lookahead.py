@@ -23,7 +23,15 @@ import torch
 
 import guided
 from guided.fsm.draft.drafter import MAX_ROLLBACK
-from guided.hf.caches import MAX_DRAFT, BatchCache, RowCache, is_plain, open_cache
+from guided.hf.caches import (
+    MAX_DRAFT,
+    BatchCache,
+    RowCache,
+    is_plain,
+    lengths_in,
+    open_cache,
+    take_back,
+)
 
 # For the scores of the rows that have run ahead.
 _MAX_KEPT_BYTES = 1 << 28
@@ -143,14 +151,17 @@ class Lookahead:
                 for draft in drafts
             ]
             feeds = [draft.tokens[: sorted(lengths)[len(rows) // 2]] for draft in drafts]
-        prompt_length = inputs[self._ids].shape[1] if inputs.get(self._ids) is not None else 0
+        ids = inputs.get(self._ids)
+        prompt_length = max(lengths_in(cache), default=0) + (0 if ids is None else ids.shape[1])
         width = max(map(len, feeds))
         output = self._model(**(self._lengthened(inputs, feeds, width) if width else inputs))
         self._output = type(output), {**output, "logits": None}
         if len(rows) == 1 or (has_positions and prompt_length):
             self._cache = open_cache(_cache_in(output), len(rows), mask, prompt_length, width)
-        if self._cache is None and not width:
-            return output
+        if self._cache is None:
+            if not width:
+                return output
+            take_back(_cache_in(output), width)
         self._keep(rows, feeds, output.logits[:, -width - 1 :], first=0)
         return self._answer()
 

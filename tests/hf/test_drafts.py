@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import inspect
 import itertools
 import math
 
@@ -44,6 +45,10 @@ LLAMA = {
 LINEAR = {f"linear_{part}": 8 for part in ("key_head_dim", "value_head_dim")}
 LINEAR |= {"linear_num_key_heads": 1, "linear_num_value_heads": 1}
 LONG_ROPE = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 1e4}
+_PARAMETERS = inspect.signature(transformers.LlamaForCausalLM.forward).parameters
+CACHE = "cache" if "cache" in _PARAMETERS else "past_key_values"
+RECORDS_STATES = hasattr(transformers.DynamicCache, "get_recurrent_states_to_keep")
+PLAIN_ROPE = {"rope_type": "default", "rope_theta": 1e4}
 MODELS = {
     "rotary": ("llama", LLAMA),
     "learnt positions": ("gpt2", {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 60}),
@@ -56,6 +61,31 @@ MODELS = {
     "changing rotary": (
         "llama",
         {**LLAMA, "max_position_embeddings": 45, "rope_parameters": LONG_ROPE},
+    ),
+    "changing rotary in one type of layer": (
+        "gemma3_text",
+        {
+            **LLAMA,
+            "max_position_embeddings": 45,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "rope_parameters": {"full_attention": LONG_ROPE, "sliding_attention": PLAIN_ROPE},
+        },
+    ),
+    "layers with no attention": (
+        "nemotron_h",
+        {**LLAMA, "layers_block_type": ["attention", "mlp"]},
+    ),
+    "a window that is not in the mask": (
+        "moshi",
+        {**LLAMA, "ffn_dim": 16, "sliding_window": 6},
+    ),
+    "one token a call": (
+        "prophetnet",
+        {"hidden_size": 16, "decoder_ffn_dim": 16, "num_decoder_layers": 1, "pad_token_id": 0},
+    ),
+    "a learnt prefix": (
+        "cpmant",
+        {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "dim_ff": 16},
     ),
 }
 
@@ -72,7 +102,7 @@ def tiny(name="rotary"):
     kind, sizes = MODELS[name]
     ids = {"eos_token_id": tokenizer().eos_token_id, "bos_token_id": None, "pad_token_id": None}
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer()), initializer_range=0.5, **ids, **sizes
+        kind, vocab_size=len(tokenizer()), initializer_range=0.5, **ids | sizes
     )
     torch.manual_seed(0)
     return transformers.AutoModelForCausalLM.from_config(config).eval()
@@ -144,8 +174,12 @@ def cheap_tokens(monkeypatch):
         ("learnt positions", True, True),
         ("sliding window", True, False),
         ("no position ids", True, False),
-        ("linear attention", True, False),
+        ("linear attention", RECORDS_STATES, False),
         ("changing rotary", False, False),
+        ("changing rotary in one type of layer", False, False),
+        ("a window that is not in the mask", False, False),
+        ("one token a call", False, False),
+        ("a learnt prefix", False, False),
     ],
 )
 def test_each_kind_of_model_writes_the_same(name, drafts_one, drafts_many):
@@ -173,6 +207,47 @@ def test_each_kind_of_model_writes_the_same(name, drafts_one, drafts_many):
 def test_the_settings_of_a_call_keep_their_effect(prompts, settings):
     calls, plain_calls = compare(tiny(), prompts, **settings)
     assert calls <= plain_calls
+
+
+@pytest.mark.parametrize("prompts", [PROMPTS[:1], PROMPTS], ids=["one", "batch"])
+def test_a_cache_that_also_holds_an_image(prompts):
+    eyes = {**LLAMA, "num_hidden_layers": 1, "image_size": 8, "patch_size": 4}
+    config = transformers.GitConfig(
+        vision_config=eyes, vocab_size=len(tokenizer()), initializer_range=0.5, **LLAMA
+    )
+    torch.manual_seed(0)
+    model = transformers.GitForCausalLM(config).eval()
+    compare(model, prompts, pixel_values=torch.randn(len(prompts), 3, 8, 8), max_new_tokens=30)
+
+
+@pytest.mark.parametrize("prompts", [PROMPTS[:1], PROMPTS], ids=["one", "batch"])
+def test_layers_that_are_skipped_without_an_image(prompts):
+    config = transformers.MllamaTextConfig(
+        vocab_size=len(tokenizer()),
+        initializer_range=0.5,
+        pad_token_id=0,
+        eos_token_id=tokenizer().eos_token_id,
+        cross_attention_layers=[1],
+        **LLAMA | {"num_hidden_layers": 3},
+    )
+    torch.manual_seed(0)
+    compare(transformers.MllamaForCausalLM(config).eval(), prompts, max_new_tokens=30)
+
+
+def test_layers_that_keep_nothing():
+    compare(tiny("layers with no attention"), PROMPTS[0], max_new_tokens=20)
+
+
+def test_a_cache_that_the_caller_has_begun():
+    model, ids = tiny(), torch.tensor([tokenizer().encode(PROMPTS[0])])
+    runs = []
+    for draft in False, True:
+        cache = transformers.DynamicCache(config=model.config)
+        with torch.no_grad():
+            model(ids[:, :3], **{CACHE: cache})
+        runs.append(watch(model, PROMPTS[0], draft=draft, **{CACHE: cache}))
+    (plain, _, plain_calls), (run, _, calls) = runs
+    assert run.outputs == plain.outputs and calls < plain_calls
 
 
 def test_guidance_calls_the_model_by_itself():
@@ -215,7 +290,7 @@ def test_a_row_that_is_far_ahead_waits_and_comes_back(monkeypatch, settings):
 def test_the_caller_s_cache_ends_as_it_would_without_drafts(name):
     caches = [transformers.DynamicCache(config=tiny(name).config) for _ in range(2)]
     for cache, draft in zip(caches, (False, True), strict=True):
-        watch(tiny(name), PROMPTS[0], draft=draft, cache=cache, stop_strings=["age_"])
+        watch(tiny(name), PROMPTS[0], draft=draft, stop_strings=["age_"], **{CACHE: cache})
     for plain, drafted in zip(*(cache.layers for cache in caches), strict=True):
         torch.testing.assert_close((plain.keys, plain.values), (drafted.keys, drafted.values))
         assert not getattr(drafted, "record_past", False)
