@@ -42,6 +42,7 @@ ENGINES = {
             f"{_GRAMMARS}.base_grammar_backend:register_grammar_backend": "name init_func",
             f"{_GRAMMARS}.base_grammar_backend:BaseGrammarObject.fill_vocab_mask": "vocab_mask idx",
             f"{_GRAMMARS}.reasoner_grammar_backend:ReasonerGrammarBackend": "reasoning_parser",
+            "sglang.srt.managers.req:Req.update_finish_state": "",
         },
         "sglang.srt.plugins",
     ),

@@ -17,6 +17,7 @@ import guided
 from guided.decoding.indexes import fit_vocabulary
 from guided.decoding.settings import apply_limits, read_order, read_switch
 from guided.grammar.constraint import ServedGrammar
+from guided.sglang.endings import watch_endings
 from guided.sglang.grammar import COMPILES, Grammar, Masks, describe, logger
 
 _ANY_JSON = "$$ANY$$"
@@ -26,6 +27,7 @@ def create_backend(_: object, tokenizer: Any, width: int, eos_token_ids: set[int
     apply_limits("GUIDED_SGLANG_LIMITS")
     serving = get_serving()
     backend = Backend(tokenizer, width, eos_token_ids or set(), _whitespace(serving))
+    watch_endings()
     guided.warm_up()
     logger.warning("guided: serving structured outputs")
     if not serving.reasoning_parser:
@@ -83,7 +85,7 @@ class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
         try:
             with COMPILES.pacing(threading.main_thread().is_alive):
                 index = guided.compile(constraint := make(text), vocabulary)
-                grammar = Grammar(index, constraint.footprint)
+                grammar = Grammar(index, vocabulary, constraint.footprint)
                 grammar.guard.prepare(guided.allocate_bitmask(1, vocabulary.size))
         except Exception as error:
             return InvalidGrammarObject(describe(error))

@@ -48,10 +48,10 @@ class Masks:
 class Grammar(Masks, BaseGrammarObject):  # type: ignore[misc]
     """Only `accept_token` raises, since that aborts one request, and all else the whole server."""
 
-    def __init__(self, index: guided.Index, size: int) -> None:
+    def __init__(self, index: guided.Index, vocabulary: guided.Vocabulary, size: int) -> None:
         super().__init__()
         self.guard = GuardedMatcher(index, None, describe)
-        self._index, self._size = index, size
+        self.index, self.vocabulary, self._size = index, vocabulary, size
 
     def accept_token(self, token: int) -> None:
         if self.is_terminated():
@@ -80,7 +80,7 @@ class Grammar(Masks, BaseGrammarObject):  # type: ignore[misc]
 
     def copy(self) -> Grammar:
         """For another request, and so at the start."""
-        return Grammar(self._index, self._size)
+        return Grammar(self.index, self.vocabulary, self._size)
 
     def memory_size_bytes(self) -> int:
         return self._size

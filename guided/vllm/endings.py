@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import guided
+from guided.decoding.stop_strings import StopStrings
 from guided.vllm.log import report
 
 # The `stop_reason` of such an output. The backend also sends it from the engine to the front end.
@@ -15,63 +15,14 @@ INCOMPLETE = "guided_incomplete"
 CAUSES = frozenset({PRESSED, INCOMPLETE})
 
 
-class Cut(NamedTuple):
-    """What a stop string leaves: the first `length` tokens, and `rest` of the next."""
-
-    length: int
-    rest: bytes
-
-
-class StopStrings:
-    """Finds where vLLM's front end will cut an output at one of its `stop` strings."""
-
-    def __init__(self, params: Any, vocabulary: guided.Vocabulary) -> None:
-        self._stops = [stop.encode(errors="surrogatepass") for stop in params.stop]
-        self._keeps_stop: bool = params.include_stop_str_in_output
-        self._min_tokens: int = params.min_tokens
-        self._texts = vocabulary.tokens
-        named = {} if params.skip_special_tokens else vocabulary.special_tokens
-        self._names = {token: name.encode(errors="replace") for name, token in named.items()}
-        self._text = bytearray()
-        self._tokens: list[int] = []
-        self._offsets = [0]  # in the text, after each count of tokens
-        self.cut: Cut | None = None
-
-    def read(self, token: int) -> bool:
-        """Whether this is the token at which the output is cut."""
-        if self.cut is not None:
-            return False
-        text, searched = self._text, len(self._text)
-        text += self._texts[token] or self._names.get(token, b"")
-        self._tokens.append(token)
-        self._offsets.append(len(text))
-        if len(self._tokens) <= self._min_tokens:
-            return False
-        found = [
-            (start, start + len(stop))
-            for stop in self._stops
-            if (start := text.find(stop, max(searched + 1 - len(stop), 0))) >= 0
-        ]
-        if not found:
-            return False
-        start, end = min(found, key=lambda span: span[1])
-        kept = end if self._keeps_stop else start
-        length = bisect_right(self._offsets, kept) - 1
-        self.cut = Cut(length, bytes(text[self._offsets[length] : kept]))
-        return True
-
-    def leaves_valid_text(self, index: guided.Index, start: int = 0) -> bool:
-        """Whether the text before the cut is complete. The constraint began at token `start`."""
-        assert self.cut is not None
-        length, rest = self.cut
-        tokens = self._tokens[start:length]
-        if length >= start:
-            try:
-                tokens += [self._texts.index(bytes([byte])) for byte in rest]
-            except ValueError:
-                return False
-        matcher = index.matcher()
-        return all(map(matcher.advance, tokens)) and matcher.can_end
+def stop_strings_of(params: Any, vocabulary: guided.Vocabulary) -> StopStrings:
+    return StopStrings(
+        params.stop,
+        vocabulary,
+        keeps_stop=params.include_stop_str_in_output,
+        skips_special_tokens=params.skip_special_tokens,
+        min_tokens=params.min_tokens,
+    )
 
 
 class Bans:

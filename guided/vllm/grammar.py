@@ -8,7 +8,8 @@ from typing import Any
 
 import guided
 from guided.decoding.guarded import GuardedMatcher, fill_only
-from guided.vllm.endings import INCOMPLETE, PRESSED, StopStrings, has_stopped
+from guided.decoding.stop_strings import StopStrings
+from guided.vllm.endings import INCOMPLETE, PRESSED, has_stopped
 from guided.vllm.isolation import STEPS
 from guided.vllm.log import report
 

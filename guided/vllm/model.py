@@ -6,7 +6,8 @@ from typing import Any
 
 import guided
 from guided.decoding.indexes import fit_vocabulary
-from guided.vllm.endings import StopStrings
+from guided.decoding.stop_strings import StopStrings
+from guided.vllm.endings import stop_strings_of
 from guided.vllm.settings import read_settings
 from guided.vllm.sources import Source, from_extra_args
 
@@ -47,4 +48,4 @@ class Model:
         return room if params.max_tokens is None else min(room, params.max_tokens)
 
     def stop_strings(self, params: Any) -> StopStrings | None:
-        return StopStrings(params, self.vocabulary_for(params)) if params.stop else None
+        return stop_strings_of(params, self.vocabulary_for(params)) if params.stop else None

@@ -36,14 +36,17 @@ class Server:
         self._direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(self, path, **fields):
-        """The status, and the answer."""
+        """The status, and the answer: for a stream, the list of its events."""
         data = json.dumps(fields).encode() if fields else None
         request = urllib.request.Request(
             self.url + path, data, {"Content-Type": "application/json"}
         )
         try:
             with self._direct.open(request, timeout=300) as response:
-                return response.status, json.load(response)
+                if not fields.get("stream"):
+                    return response.status, json.load(response)
+                events = [line[6:] for line in response if line.startswith(b"data: {")]
+                return response.status, list(map(json.loads, events))
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 

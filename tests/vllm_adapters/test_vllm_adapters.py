@@ -14,7 +14,7 @@ import guided
 from guided.cli import main, serve
 from guided.decoding.settings import apply_limits
 from guided.vllm import plugin
-from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, StopStrings
+from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, stop_strings_of
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.model import Model
 from guided.vllm.sequence import GuidedSequence
@@ -175,7 +175,7 @@ WORDS = guided.Vocabulary(
 def test_a_stop_string_is_judged_by_the_text_that_it_leaves(tokens, options, cause):
     usual = {"include_stop_str_in_output": False, "min_tokens": 0, "skip_special_tokens": True}
     index = guided.compile(guided.Regex("[0-9]+;[0-9]*"), WORDS)
-    stops = StopStrings(SimpleNamespace(**usual | options), WORDS)
+    stops = stop_strings_of(SimpleNamespace(**usual | options), WORDS)
     assert Replay(index.matcher(), index, stops).read(tokens) == cause
 
 
