@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -18,13 +17,6 @@ from guided.regex.charset import CharSet
 from guided.regex.terms import UNBOUNDED, AutomatonState, Term
 
 Numbers = NDArray[np.intp]
-
-_WORD_CHUNK = re.compile(r"\w+|\s+|[^\w\s]+")
-
-
-def words_of(text: str) -> list[str]:
-    """Runs of word characters, of white space, and of all else."""
-    return _WORD_CHUNK.findall(text)
 
 
 class Source:

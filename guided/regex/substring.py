@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal
 
@@ -10,7 +10,8 @@ from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, brief
 from guided.fsm.language import END, UNBOUNDED, Before, ParserState
-from guided.regex.quotations import quotations_from, words_of
+from guided.regex.quotations import quotations_from
+from guided.regex.words import words_of
 from guided.util.work import COMPILE, metered
 
 KEYWORD = "x-substring"
@@ -69,7 +70,7 @@ class Substring(Constraint):
         if not inner["type"].startswith(("str", "nullable", "function")):
             raise ConstraintError(f"Substring annotates a str, not {source!r}")
         function = {"type": "no-info", "function": self._validate}
-        return {"type": "function-after", "function": function, "schema": inner}
+        return {"type": "function-wrap", "function": function, "schema": inner}
 
     def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> Any:
         text = self.text if isinstance(self.text, str) else list(self.text)
@@ -80,14 +81,19 @@ class Substring(Constraint):
             schema["maxLength"] = min(self.max_length, schema.get("maxLength", UNBOUNDED))
         return schema
 
-    def _validate(self, value: str | None) -> str | None:
-        if value is None:
-            return None
-        data, ends = value.encode(errors="surrogatepass"), [0] * self._lexer.accepting
-        self._lexer.feed(data, ends)
-        if len(data) not in ends:
+    def _validate(self, given: object, validate: Callable[[object], Any]) -> Any:
+        """The mask sees the text as it is given, before Pydantic strips it or changes its case."""
+        value = validate(given)
+        if value is not None and not (self._is_quotation(given) or self._is_quotation(value)):
             raise ValueError("it is not a quotation from the text")
         return value
+
+    def _is_quotation(self, value: object) -> bool:
+        if not isinstance(value, str):
+            return False
+        data, ends = value.encode(errors="surrogatepass"), [0] * self._lexer.accepting
+        self._lexer.feed(data, ends)
+        return len(data) in ends
 
     def __repr__(self) -> str:
         return f"Substring({brief(self.text)}, {self.by!r})"

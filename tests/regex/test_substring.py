@@ -112,6 +112,44 @@ def test_a_field_of_a_pydantic_model():
 
 
 @pytest.mark.parametrize(
+    ("text", "whole", "broken"),
+    [
+        ("यह किताब नई है", ["किताब", "नई है"], ["िताब", "कि", "किता", "ह"]),
+        ("un cafe\u0301 noir", ["cafe\u0301"], ["cafe", "\u0301 noir"]),
+        ("من می\u200cروم", ["می\u200cروم"], ["می", "روم"]),
+        ("她明天去上海开会。", ["上海", "开会。"], ["上开"]),
+        ("明日iPhone15を東京で買う", ["東京", "iPhone15", "買う"], ["Phone15", "iPhone1"]),
+        ("ฉันไปที่กรุงเทพ", ["กรุงเทพ", "ที่"], ["ที", "ุงเทพ"]),
+        ("\u0301a 1\ufe0f\u20e3", ["\u0301a", "1\ufe0f\u20e3"], ["1"]),
+    ],
+)
+def test_words_in_any_script(text, whole, broken):
+    quote = Substring(text, "words")
+    assert [each for each in (text, *whole, *broken) if accepts(quote, each)] == [text, *whole]
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [("strip_whitespace", "It rained."), ("to_lower", "it rained. "), ("to_upper", "IT RAINED. ")],
+)
+def test_a_quotation_passes_a_model_that_changes_its_strings(setting, expected):
+    quote, change = Substring(["It rained. ", "We left."]), {setting: True}
+    adapters = [
+        pydantic.TypeAdapter(Annotated[str, quote], config={f"str_{setting}": True}),
+        pydantic.TypeAdapter(Annotated[str, pydantic.StringConstraints(**change), quote]),
+        pydantic.TypeAdapter(Annotated[str, quote, pydantic.StringConstraints(**change)]),
+    ]
+    for adapter in adapters:
+        assert adapter.validate_json('"It rained. "') == expected
+        for text in map(json.dumps, quotations(quote.text)):
+            if accepts(guided.JsonSchema(adapter), text):
+                adapter.validate_json(text)
+        with pytest.raises(pydantic.ValidationError, match="not a quotation"):
+            adapter.validate_json('"It snowed. "')
+    assert all(accepts(guided.JsonSchema(each), '"It rained. "') for each in adapters[:2])
+
+
+@pytest.mark.parametrize(
     ("make", "cause"),
     [
         (lambda: Substring(b"a"), "takes a string or a list"),

@@ -11,6 +11,7 @@ from guided.grammar.rules import Location
 from guided.grammar.words import Word
 from guided.regex.substring import Substring
 from guided.regex.terms import Term
+from guided.regex.words import words_of
 from guided.schema.constraint import JsonSchema
 from guided.schema.read.keywords import KeyOptions
 from guided.util.json_text import parse_json
@@ -82,7 +83,9 @@ def structured_regex(word: Word) -> Term:
             "or substring_chunks with a list"
         )
     with word.location.blamed(name):
-        return Substring(fields[name], "words" if name == "substring_words" else "characters").term
+        text = fields[name]
+        # In llguidance a word goes on to the next space, in any script.
+        return Substring(words_of(text, needs_spaces=True) if "words" in name else text).term
 
 
 def inline_schema(word: Word, options: KeyOptions, notes: list[Note]) -> Constraint:
