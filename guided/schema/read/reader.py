@@ -57,6 +57,7 @@ MAX_DEPTH = 64
 _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
 _FREE_TEXT_FORMATS = ("", "string", "text", "textarea", "html", "markdown")
 _NOTABLE = kinds.ASSERTIONS | SCOPE_KEYWORDS
+_PLAIN = FAMILIAR - _NOTABLE | {"type"}  # most schemas have no other keyword
 
 Result = TypeVar("Result")
 
@@ -104,7 +105,10 @@ class DocumentReader:
     def read(self, raw: object, scope: Scope, place: Place) -> Schema:
         if not isinstance(raw, dict):
             return self._read_other(raw, place)
-        if not FAMILIAR.issuperset(raw):
+        if _PLAIN.issuperset(raw):
+            if type(name := raw.get("type")) is str and name in BY_TYPE:
+                return BY_TYPE[name]
+        elif not FAMILIAR.issuperset(raw):
             for written, meant in misspellings_in(raw):
                 self.notes.ignore(place, written, f"ignored: the keyword is spelt {meant!r}")
         if type(name := raw.get("type")) is str and len(_NOTABLE.intersection(raw)) == 1:
