@@ -150,8 +150,13 @@ def adapter_of(type_: Any) -> Any:
 
 
 def validated(adapter: Any, text: str) -> Any:
+    from guided.schema.pydantic_types.instances import instance_of
+
     try:
-        return adapter.validate_json(text)
+        return instance_of(adapter, text)
+    except InvalidOutputError as loss:
+        loss.text = text
+        raise
     except Exception as cause:  # A validator is the caller's code, and may raise anything.
         words = cause if isinstance(cause, ValueError) else repr(cause)
         error = InvalidOutputError(f"the output fits the schema, but Pydantic refused it: {words}")

@@ -70,6 +70,7 @@ IMPORTERS = {
     "mlx_lm": {"mlx"},
     "sglang": {"sglang"},
     "pydantic": {"schema", "chat"},
+    "pydantic_core": {"schema", "chat"},
     "regex": {"regex"},
     "torch": {"kernels", "pretrained", "hf", "vllm", "sglang", "cli"},
     "tqdm": {"hf"},

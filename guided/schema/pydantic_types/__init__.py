@@ -2,5 +2,5 @@
 
 Pydantic's own JSON Schema leaves much unsaid: the bounds of a date, the digits of a decimal, the
 keys of a `dict[int, str]`. They are read here from the core schema, which is what it validates by.
-Only `generator.py` imports Pydantic, and it is loaded only when a type is given.
+Only `generator.py` and `instances.py` import Pydantic, and they are loaded only for a type.
 """

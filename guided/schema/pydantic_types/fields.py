@@ -21,7 +21,7 @@ def place_fields(schema: Json, fields: dict[str, Core], config: Core) -> Json:
     Its other aliases are barred, or an object that is open could get an unchecked value into it.
     """
     properties, required = schema["properties"], schema.get("required", ())
-    paths = {name: _paths(name, field, config) for name, field in fields.items()}
+    paths = {name: paths_of(name, field, config) for name, field in fields.items()}
     entries = [_Entry(paths[name][0], each, name in required) for name, each in properties.items()]
     heads = {entry.path[0] for entry in entries}
     barred = {}
@@ -41,7 +41,12 @@ def place_fields(schema: Json, fields: dict[str, Core], config: Core) -> Json:
     return placed
 
 
-def _paths(name: str, field: Core, config: Core) -> list[Path]:
+def named_fields(core: Core) -> dict[str, Core]:
+    fields = core["fields"]
+    return {each["name"]: each for each in fields} if isinstance(fields, list) else fields
+
+
+def paths_of(name: str, field: Core, config: Core) -> list[Path]:
     """A plain key comes first, if there is one."""
     alias = field.get("validation_alias")
     paths: list[Path]

@@ -28,7 +28,7 @@ from guided.schema.pydantic_types.descriptions import (
     spelt,
 )
 from guided.schema.pydantic_types.embedded import embedded
-from guided.schema.pydantic_types.fields import place_fields
+from guided.schema.pydantic_types.fields import named_fields, place_fields
 from guided.schema.pydantic_types.limits import (
     BOUNDS,
     FUNCTIONS,
@@ -247,7 +247,7 @@ class Generator(GenerateJsonSchema):
         described = {"type": "object", "additionalProperties": values or True}
         keys = schema.get("keys_schema", _ANY)
         if schema.get("min_length", 0) > 1 and keys["type"] != "any":
-            keys = members.distinct(keys, self._cores)
+            keys = members.distinct(keys, self._cores, are_keys=True)
         if (names := self._keys(keys)) not in ({}, {"type": "string"}):
             described["propertyNames"] = names
         self.update_with_validations(described, schema, self.ValidationsMapping.object)
@@ -302,7 +302,7 @@ class Generator(GenerateJsonSchema):
 
     def _fields(self, describe: Callable[[Any], Json], core: Core) -> Json:
         is_listed = isinstance(core["fields"], list)
-        fields = {each["name"]: each for each in core["fields"]} if is_listed else core["fields"]
+        fields = named_fields(core)
         bare = {
             name: {key: value for key, value in field.items() if key != "validation_alias"}
             for name, field in fields.items()

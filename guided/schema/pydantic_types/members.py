@@ -11,6 +11,9 @@ _UNHASHABLE = ("any", "list", "deque", "set", "typed-dict", "generator", *MAPPIN
 _CONTAINERS = ("tuple", "named-tuple", "frozenset", "model", "dataclass", "call", "tagged-union")
 # Two different values of these in JSON are two different values in Python.
 _DISTINCT = ("int", "float", "bool", "none", "date", "enum", "literal", "bytes")
+_SEVERAL_SPELLINGS = (
+    "min_length counts the different values, and these can be spelt in several ways"
+)
 
 
 def alternatives(core: Core, definitions: Mapping[str, Core]) -> Iterator[Core]:
@@ -67,19 +70,25 @@ def check_hashable(core: Core, definitions: Mapping[str, Core], seen: set[int]) 
             check_hashable(part, definitions, seen)
 
 
-def distinct(core: Core, definitions: Mapping[str, Core]) -> Core:
+def distinct(core: Core, definitions: Mapping[str, Core], are_keys: bool = False) -> Core:
     """`core` with one spelling for each value, so that two members cannot turn out to be one."""
-    options = []
+    options, numbers = [], set()
     for each in alternatives(core, definitions):
         inner = each
         while late := late_limits(inner):
             inner = late[0]
-        if inner["type"] in _DISTINCT or (function_of(inner) and not own_function(inner)):
-            options.append(each)
+        numbers |= {inner["type"]} & {"int", "float", "bool"}
+        if are_keys and inner["type"] == "float":
+            options.append(
+                {**{key: each[key] for key in each.keys() - {"ref"}}, "is_counted": True}
+            )
         elif inner["type"] in ("str", "uuid") or own_function(inner).startswith("EmailStr."):
             options.append({**{key: each[key] for key in each.keys() - {"ref"}}, "is_normal": True})
+        elif inner["type"] in _DISTINCT or (function_of(inner) and not own_function(inner)):
+            options.append(each)
         else:
-            raise Unenforceable(
-                "min_length counts the different values, and these can be spelt in several ways"
-            )
+            raise Unenforceable(_SEVERAL_SPELLINGS)
+    # Python takes true for 1, and only as items does JSON take 1.0 for 1.
+    if len(numbers) > 1 and (are_keys or "bool" in numbers):
+        raise Unenforceable(_SEVERAL_SPELLINGS)
     return options[0] if len(options) == 1 else {"type": "union", "choices": options}

@@ -67,7 +67,11 @@ def numeric_key(core: Core) -> Json:
     if values.high is not None and values.high_open:
         values = values._replace(high=Fraction(repr(math.nextafter(values.high, -math.inf))))
     digits = len(str(_MAX_INEXACT_MULTIPLE)) - 1 if values.step else MAX_DIGITS
-    return string("float", _decimal_text, values, ((digits, MAX_DIGITS),))
+    text = string("float", _decimal_text, values, ((digits, MAX_DIGITS),))
+    if "is_counted" not in core:
+        return text
+    text |= {"pattern": r"^(?!-0\.0$)-?\d+\.(0|\d*[1-9])$", "maxLength": _DOUBLE_DIGITS + 1}
+    return noted(text, "float", "a key is written as 2.0 or 2.5 is, in at most 16 characters")
 
 
 def decimal(core: Core) -> Json:
