@@ -1,23 +1,21 @@
-"""Tools, from functions, Pydantic models, and OpenAI's, Anthropic's or MCP's definitions."""
+"""Tools, from functions, Pydantic models, and the definitions that APIs take."""
 
 from __future__ import annotations
 
-import functools
-import inspect
 import json
 import re
-import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from guided.chat.docstrings import read_docstring
-from guided.chat.documents import inlined, plain_document
+from guided.chat.documents import inlined, measure, plain_document, with_json_types
 from guided.chat.readers import adapter_of, validated
+from guided.chat.signatures import Parameter, read_signature
 from guided.errors import ConstraintError, brief
 
 _NAME = re.compile(r"[\w./:-]{1,128}")
-_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
+_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema")
+_MODEL_SIGNS = ("model_json_schema", "__required_keys__")  # The second is a TypedDict's.
 _OTHER_KEYS = {"name", "description", "type", "strict", "title", "annotations", "outputSchema"}
 
 
@@ -39,11 +37,13 @@ class Tool:
 
 def read_tool(given: Any) -> Tool:
     if hasattr(given, "model_dump") and not isinstance(given, type):  # as MCP's client lists them
-        given = given.model_dump(by_alias=True, exclude_none=True)
+        given = given.model_dump(mode="json", by_alias=True, exclude_none=True)
     if isinstance(given, Mapping):
         tool = _from_definition(given)
-    elif isinstance(given, type) and hasattr(given, "model_json_schema"):
+    elif isinstance(given, type) and any(hasattr(given, each) for each in _MODEL_SIGNS):
         tool = _from_model(given)
+    elif isinstance(given, type) and hasattr(given, "__fields__"):
+        raise ConstraintError(f"{given.__name__} is a model of Pydantic 1: use Pydantic 2's")
     elif callable(given):
         tool = _from_function(given)
     else:
@@ -66,7 +66,8 @@ def _from_definition(given: Mapping[str, Any]) -> Tool:
         unknown := sorted(map(str, fields.keys() - {*_SCHEMA_KEYS, *_OTHER_KEYS}))
     ):
         raise ConstraintError(f"it has {unknown[0]!r}: put its schema under 'parameters'")
-    schema = schema or {"properties": {}}
+    measure(schema)
+    schema = with_json_types(schema or {"properties": {}})
     if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
         raise ConstraintError(f"its parameters need the type 'object', not {brief(schema)}")
     schema = {"type": "object", **schema}
@@ -96,38 +97,20 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             "a function needs pydantic 2: install it, or pass a definition"
         ) from None
 
-    named: Any = function.func if isinstance(function, functools.partial) else function
-    fixed = function.keywords if isinstance(function, functools.partial) else {}
-    try:
-        signature = inspect.signature(function)
-        is_plain = inspect.isroutine(named)
-        hinted = named if is_plain else named.__init__ if inspect.isclass(named) else named.__call__
-        hints = typing.get_type_hints(hinted, include_extras=True)
-    except (NameError, TypeError, ValueError) as error:
-        raise ConstraintError(f"cannot read its signature: {error}") from None
-    parameters = [
-        each
-        for each in signature.parameters.values()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in fixed
-    ]
+    name, description, parameters = read_signature(function)
     # Fields go by aliases, since a parameter may have a name that Pydantic keeps for itself.
     fields: dict[str, Any] = {
-        f"field_{number}": (
-            Annotated[hints.get(each.name, Any), pydantic.Field(alias=each.name)],
-            ... if each.default is each.empty else each.default,
-        )
+        f"field_{number}": (Annotated[each.hint, pydantic.Field(alias=each.name)], _default(each))
         for number, each in enumerate(parameters)
     }
-    name = getattr(named, "__name__", type(named).__name__)
     try:
         model = pydantic.create_model(name, **fields)
     except pydantic.PydanticUserError as error:
         raise ConstraintError(str(error).split(". ")[0]) from None
-    description, notes = read_docstring(inspect.getdoc(named) or "")
-    document, adapter = inlined(plain_document(model)), adapter_of(model)
-    for key, member in document["properties"].items():
-        if key in notes:
-            member.setdefault("description", notes[key])
+    document, adapter = plain_document(model), adapter_of(model)
+    for each in parameters:
+        if each.description and each.name in document["properties"]:
+            document["properties"][each.name].setdefault("description", each.description)
 
     def read(text: str) -> tuple[dict[str, Any], Any]:
         instance = validated(adapter, text)
@@ -139,4 +122,19 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             or isinstance(each.default, pydantic.fields.FieldInfo)
         }, None
 
-    return Tool(name, description, document, model, read)
+    return Tool(name, description, inlined(document), model, read)
+
+
+def _default(parameter: Parameter) -> Any:
+    """One that JSON cannot hold, such as a sentinel, is not shown."""
+    import pydantic
+    import pydantic_core
+
+    default = parameter.default
+    if default is ... or isinstance(default, pydantic.fields.FieldInfo):
+        return default
+    try:
+        pydantic_core.to_json(default)
+    except ValueError:
+        return pydantic.Field(default_factory=lambda: default)
+    return default

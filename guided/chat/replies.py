@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any
+
+from guided.chat.results import result_text
+
+_ID_LENGTH = 9  # Mistral's templates take no other.
+
+
+def call_id(source: str) -> str:
+    return sha256(source.encode(errors="replace")).hexdigest()[:_ID_LENGTH]
 
 
 @dataclass(frozen=True)
@@ -14,30 +22,13 @@ class Call:
 
     name: str
     arguments: dict[str, Any]
-    id: str = field(repr=False)
+    id: str = field(repr=False, compare=False)
     parsed: Any = field(default=None, repr=False)
 
     def result(self, value: object) -> dict[str, Any]:
         """The message that gives the model what the tool returned: a string, or data for JSON."""
-        if not isinstance(value, str):
-            value = json.dumps(_as_data(value), ensure_ascii=False)
-        return {"role": "tool", "tool_call_id": self.id, "name": self.name, "content": value}
-
-
-def _as_data(value: Any) -> object:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
-    elif hasattr(value, "iterrows"):  # A table's `str` leaves rows out, as an array's does.
-        value = value.to_dict(orient="records")
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _as_data(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple, set, frozenset)):
-        return list(map(_as_data, value))
-    return value if isinstance(value, (str, int, float, type(None))) else str(value)
+        content = result_text(value)
+        return {"role": "tool", "tool_call_id": self.id, "name": self.name, "content": content}
 
 
 class Reply(dict[str, Any]):
@@ -62,8 +53,14 @@ class Reply(dict[str, Any]):
             ]
 
     def with_reasoning(self, reasoning: str) -> Reply:
-        written = [each["function"]["arguments"] for each in self.get("tool_calls", ())]
-        return Reply(self.text, reasoning, self.calls, written)
+        return Reply(self.text, reasoning, self.calls, self._written())
+
+    def with_new_ids(self, salt: str) -> Reply:
+        calls = [replace(each, id=call_id(salt + each.id)) for each in self.calls]
+        return Reply(self.text, self.reasoning, calls, self._written())
+
+    def _written(self) -> list[Any]:
+        return [each["function"]["arguments"] for each in self.get("tool_calls", ())]
 
     def __repr__(self) -> str:
         return f"Reply(text={self.text!r}, reasoning={self.reasoning!r}, calls={self.calls!r})"

@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from guided.chat import chats
-from guided.chat.calls import Calls, write_calls
+from guided.chat.call_syntax import Calls, write_calls
+from guided.chat.calls import LaterReply
 from guided.chat.chats import Chat, Message
-from guided.chat.definitions import read_tool
-from guided.chat.formats import FORMATS
+from guided.chat.definitions import Tool, read_tool
+from guided.chat.documents import flattened, is_shown
+from guided.chat.formats import FORMATS, Format, pattern_of
+from guided.chat.history import PastCall, Round, rounds_in
+from guided.chat.media import has_media
 from guided.chat.readers import Reader
+from guided.chat.replies import call_id
 from guided.chat.templates import Template
 from guided.chat.tools import Tools
 from guided.errors import GuidedError
 
-_QUESTION, _RESULT, _ID = "guided0question", "guided0result", "guided0id"
-_ARGUMENTS = {"city": "Oslo", "days": 3}
-_MEMBERS = {"city": {"type": "string"}, "days": {"type": "integer"}}
+_QUESTION, _RESULT, _ID, _CHOICE = "guided0question", "guided0result", "guided0id", "guided0choice"
+_ARGUMENTS = {"city": "Oslo", "days": 3, "fast": True}
+_MEMBERS: dict[str, dict[str, Any]] = {
+    "city": {"type": "string"},
+    "days": {"type": "integer"},
+    "fast": {"type": "boolean"},
+    "unit": {"type": "string", "anyOf": [{"enum": [_CHOICE]}]},
+}
 _PROBE = read_tool(
     {
         "name": "guided0tool",
         "description": "A tool.",
         "parameters": {
             "properties": {key: each | {"description": key} for key, each in _MEMBERS.items()},
-            "required": list(_MEMBERS),
+            "required": list(_ARGUMENTS),
         },
     }
 )
@@ -36,7 +48,7 @@ _ASKED: Chat = [{"role": "user", "content": _QUESTION}]
 class _History(NamedTuple):
     """How the template writes earlier calls, if it does."""
 
-    format: str | None = None
+    formats: tuple[str, ...] = ()  # all that read them, the closest first
     wants_text: bool = False  # arguments as JSON text, and not as a dict
     writes_results: bool = False
 
@@ -46,68 +58,101 @@ class ToolUse:
 
     def __init__(self, template: Template) -> None:
         self._template = template
+        self._flattened: dict[Tool, dict[str, object]] = {}
 
     def format_of(self, tools: Tools | None) -> str:
-        return (tools and tools.format) or self._format or "plain"
+        return (tools and tools.format) or next(iter(self._formats), "plain")
 
     def definitions(self, tools: Tools) -> list[dict[str, object]] | None:
         """The template's `tools`. None if it would not show them, or ask for another format."""
         format_ = self.format_of(tools)
-        has_own = self._format in (format_, None) and format_ != "plain"
-        return tools.definitions if has_own and _PROBE.name in self._with_tools else None
+        has_own = (format_ in self._formats or not self._formats) and format_ != "plain"
+        if not has_own or _PROBE.name not in self._with_tools:
+            return None
+        if _CHOICE in self._with_tools:
+            return tools.definitions
+        for tool in set(tools.tools) - self._flattened.keys():
+            self._flattened[tool] = self._flat_definition(tool)
+        return [self._flattened[tool] for tool in tools.tools]
+
+    def _flat_definition(self, tool: Tool) -> dict[str, object]:
+        """A parameter of which the template would leave something out has its schema in words."""
+        definition = tool.definition
+        parameters = definition["function"]["parameters"] = flattened(tool.parameters)
+        prompt = self._template.probe(_ASKED, tools=[definition])
+        for key, schema in tool.parameters.get("properties", {}).items():
+            if not is_shown(schema, prompt):
+                words = schema.get("description", "")
+                rest = {name: each for name, each in schema.items() if name != "description"}
+                text = json.dumps(rest, ensure_ascii=False)
+                parameters["properties"][key]["description"] = f"{words} Schema: {text}".lstrip()
+        return definition
 
     def reader(self, tools: Tools, chat: Chat) -> Reader:
         """For the reply to `chat`, after any thinking."""
-        return tools.reader(self.format_of(tools), self._template.block)
+        reader = tools.reader(self.format_of(tools), self._template.block)
+        if not any(each.get("role") in ("assistant", "tool") for each in chat):
+            return reader
+        said = [len(chat), *chats.texts_of(chat), *(each.get("tool_call_id") for each in chat)]
+        return LaterReply(reader, call_id(repr(said)))
 
     @cached_property
     def _with_tools(self) -> str:
         return self._template.probe(_ASKED, tools=[_PROBE.definition])
 
-    @property
-    def _format(self) -> str | None:
-        """Of tool calls. Some templates ask for Hermes's, and cannot write it themselves."""
-        asks = "<tool_call>" in self._with_tools and '"arguments"' in self._with_tools
-        return self._history.format or ("hermes" if asks else None)
+    @cached_property
+    def _formats(self) -> tuple[str, ...]:
+        """Some templates give an example of a call, and cannot write one themselves."""
+        asked = (name for name, form in FORMATS.items() if _has_example(self._with_tools, form))
+        return self._history.formats or tuple(asked)
 
     @cached_property
     def _history(self) -> _History:
-        result = {"role": "tool", "tool_call_id": _ID, "name": _PROBE.name, "content": _RESULT}
-        for arguments in _ARGUMENTS, json.dumps(_ARGUMENTS):
-            function = {"name": _PROBE.name, "arguments": arguments}
-            call = {"type": "function", "id": _ID, "function": function}
-            turn = {"role": "assistant", "content": "", "tool_calls": [call]}
-            text = self._template.probe([*_ASKED, turn, result], tools=[_PROBE.definition])
-            text = text.rpartition(_QUESTION)[2]
-            for name in FORMATS:
-                if [json.loads(data) for _, data in _probe_calls(name).find(text)[1]] == [
-                    _ARGUMENTS
-                ]:
-                    return _History(name, isinstance(arguments, str), _RESULT in text)
+        for as_text in False, True:
+            written = cache(lambda id_, as_text=as_text: self._written(id_, as_text))
+            texts = {
+                name: written(form.call_id.format(name=_PROBE.name, number=0) or _ID)
+                for name, form in FORMATS.items()
+            }
+            if formats := tuple(name for name, text in texts.items() if _reads(name, text)):
+                return _History(formats, as_text, _RESULT in texts[formats[0]])
         return _History()
 
+    def _written(self, id_: str, as_text: bool) -> str:
+        result = {"role": "tool", "tool_call_id": id_, "name": _PROBE.name, "content": _RESULT}
+        call = PastCall(_PROBE.name, _ARGUMENTS, {"id": id_})
+        turn = _with_calls({"role": "assistant"}, [call], as_text)
+        text = self._template.probe([*_ASKED, turn, result], tools=[_PROBE.definition])
+        # From the end of the prompt, where a message of the model's own begins.
+        lead = self._with_tools.rpartition(_QUESTION)[2]
+        return text.rpartition(_QUESTION)[2].removeprefix(lead)
+
     def with_calls_written(self, chat: Chat, format_: str, place: str) -> Chat:
-        """Earlier calls and results that the template would drop become text."""
+        """Results come in the order of their calls. What the template would drop becomes text."""
         if not any(each.get("tool_calls") or each.get("role") == "tool" for each in chat):
             return chat
-        is_native = self._history.format == format_
         messages: list[Message] = []
-        for number, message in enumerate(chat):
-            if message.get("tool_calls"):
-                calls = list(_calls_in(message, f"message {number} of {place}"))
-                if is_native:
-                    message = _with_calls(message, calls, self._history.wants_text)
-                else:
-                    texts = [*chats.texts_of([message]), write_calls(calls, FORMATS[format_])]
-                    message = {"role": "assistant", "content": "\n".join(filter(None, texts))}
-            elif message.get("role") == "tool" and not (is_native and self._history.writes_results):
-                text = _result_in_words(message, format_)
-                # Many templates want the roles to alternate.
-                if number and chat[number - 1].get("role") == "tool":
-                    text = f"{messages.pop()['content']}\n{text}"
-                message = {"role": "user", "content": text}
-            messages.append(message)
+        numbers = count()
+        for each in rounds_in(chat, place):
+            if not isinstance(each, Round):
+                messages.append(each)
+            elif format_ in self._history.formats:
+                messages += self._native(each, format_, numbers)
+            else:
+                messages += _in_words(each, format_)
         return messages
+
+    def _native(self, whole: Round, format_: str, numbers: Iterator[int]) -> Iterator[Message]:
+        form = FORMATS[format_]
+        for call in whole.calls if form.call_id else ():
+            id_ = form.call_id.format(name=call.name, number=next(numbers))
+            call.given = {**call.given, "id": id_}
+            call.result = call.result and {**call.result, "tool_call_id": id_}
+        for part in [whole] if form.is_parallel else _one_by_one(whole):
+            if part.message:
+                yield _with_calls(part.message, part.calls, self._history.wants_text)
+            results = part.results
+            yield from results if self._history.writes_results else _as_user(results, format_)
 
 
 @cache
@@ -115,40 +160,66 @@ def _probe_calls(format_: str) -> Calls:
     return Calls([_PROBE], FORMATS[format_], {})
 
 
-def _calls_in(message: Message, where: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    try:
-        for call in message["tool_calls"]:
-            function = call.get("function", call)
-            arguments = function.get("arguments") or {}
-            yield (
-                function["name"],
-                dict(json.loads(arguments) if isinstance(arguments, str) else arguments),
-            )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise GuidedError(
-            f"{where} has a tool call without a name, or whose arguments are not a JSON object"
-        ) from None
+def _reads(format_: str, text: str) -> bool:
+    if not any(each in text for each in FORMATS[format_].openings):
+        return False
+    return [json.loads(data) for _, data in _probe_calls(format_).find(text)[1]] == [_ARGUMENTS]
 
 
-def _with_calls(
-    message: Message, calls: list[tuple[str, Mapping[str, Any]]], as_text: bool
-) -> Message:
+def _has_example(prompt: str, form: Format) -> bool:
+    """Of a call in JSON, up to its name. A tag that is only mentioned may be another format's."""
+    start = form.first + form.before.removesuffix('"')
+    if '"name"' not in start or '"arguments"' not in prompt:
+        return False
+    # Some templates have the escape of a line break, or two braces, by mistake.
+    prompt = prompt.replace("\\n", "\n").replace("{{", "{")
+    return re.search(re.escape(form.openings[0]) + pattern_of(start), prompt) is not None
+
+
+def _one_by_one(whole: Round) -> list[Round]:
+    """A template for one call at a time drops the others, or fails."""
+    later = [Round({"role": "assistant"}, [each]) for each in whole.calls[1:]]
+    return [Round(whole.message, whole.calls[:1]), *later, Round(None, [], whole.strays)]
+
+
+def _with_calls(message: Message, calls: list[PastCall], as_text: bool) -> Message:
     written = [
         {
             "type": "function",
-            **given,
+            **call.given,
             "function": {
-                "name": name,
-                "arguments": json.dumps(each, ensure_ascii=False) if as_text else each,
+                "name": call.name,
+                "arguments": json.dumps(call.arguments, ensure_ascii=False)
+                if as_text
+                else call.arguments,
             },
         }
-        for given, (name, each) in zip(message["tool_calls"], calls, strict=True)
+        for call in calls
     ]
     return {**message, "content": message.get("content") or "", "tool_calls": written}
 
 
-def _result_in_words(message: Message, format_: str) -> str:
-    text = "\n".join(chats.texts_of([message]))
-    if format_ == "hermes":
-        return f"<tool_response>\n{text}\n</tool_response>"
-    return f"{message.get('name') or 'The tool'} returned: {text}\n\nNow answer me in a sentence."
+def _in_words(whole: Round, format_: str) -> Iterator[Message]:
+    if whole.message:
+        calls = write_calls([(each.name, each.arguments) for each in whole.calls], FORMATS[format_])
+        texts = [*chats.texts_of([whole.message]), calls]
+        yield {"role": "assistant", "content": "\n".join(filter(None, texts))}
+    yield from _as_user(whole.results, format_)
+
+
+def _as_user(results: list[Message], format_: str) -> list[Message]:
+    """In one message, since many templates want the roles to alternate."""
+    lines = []
+    for result in results:
+        if has_media([result]):
+            raise GuidedError(
+                "this chat template has no place for a tool's image, video or sound: "
+                "put it in a message from the user"
+            )
+        text = "\n".join(chats.texts_of([result]))
+        if format_ == "hermes":
+            lines.append(f"<tool_response>\n{text}\n</tool_response>")
+        else:
+            lines.append(f"{result.get('name') or 'The tool'} returned: {text}")
+    ending = "" if format_ == "hermes" else "\n\nNow answer me in a sentence."
+    return [{"role": "user", "content": "\n".join(lines) + ending}] if lines else []

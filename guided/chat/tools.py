@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+import secrets
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
 
-from guided.chat.calls import Calls, ReplyReader, write_calls
+from guided import limits
+from guided.chat.call_syntax import Calls, write_calls
+from guided.chat.calls import ReplyReader, ThinkingReply
 from guided.chat.definitions import Tool, read_tool
+from guided.chat.documents import measure
 from guided.chat.formats import FORMATS
 from guided.chat.keys import KeyWriter
+from guided.chat.readers import Reader
 from guided.chat.reasoning import Block
 from guided.chat.replies import Reply
 from guided.composition.rest import accepts
 from guided.constraint import Composite
-from guided.errors import ConstraintError, brief
+from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
+from guided.util.work import COMPILE, metered
 
 _MODES = ("auto", "required", "none")
 
 
 class Tools(Composite):
-    """A reply that may call `tools`: functions, Pydantic models, or OpenAI's or MCP's definitions.
+    """A reply that may call `tools`: functions, Pydantic models, or definitions with a schema.
 
     `choice` is "auto", "required", "none", or the name of the tool to call once. `format` names the
     way in which calls are written. `guided.hf.generate` finds it in the model's chat template, and
     elsewhere it is "plain". guided never runs a tool.
     """
 
+    @metered(COMPILE)
     def __init__(
         self,
         tools: Iterable[object],
@@ -41,12 +49,18 @@ class Tools(Composite):
     ) -> None:
         if isinstance(tools, (str, Mapping)) or not isinstance(tools, Iterable):
             raise ConstraintError(f"Tools takes a list of tools, not {brief(tools)}")
-        self._given = list(tools)
-        self.tools = [_read(each, number) for number, each in enumerate(self._given)]
+        self._given: list[object] = []
+        self.tools: list[Tool] = []
+        size = 0
+        for number, given in enumerate(tools):
+            self._given.append(given)
+            self.tools.append(tool := _read(given, number))
+            size += measure(tool.parameters) + len(tool.name) + len(tool.description)
+            limits.check_source_size(size, "the list of tools")
         names = [tool.name for tool in self.tools]
         if not names:
             raise ConstraintError("Tools needs a tool")
-        if twice := [name for number, name in enumerate(names) if name in names[:number]]:
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise ConstraintError(f"two tools are named {twice[0]!r}")
         if choice not in (*_MODES, *names):
             raise ConstraintError(
@@ -60,7 +74,7 @@ class Tools(Composite):
         self.choice, self.parallel, self.format = choice, bool(parallel), format
         self._names = names if choice in _MODES else [choice]
         self._options = asdict(KeyOptions(undeclared_keys, property_order))
-        self._readers: dict[tuple[str, Block | None], ReplyReader] = {}
+        self._readers: dict[tuple[str, Block | None], Reader] = {}
         self._reader = self.reader(format or "plain", None)
         assert self._reader.constraint is not None
         super().__init__([self._reader.constraint])
@@ -71,22 +85,29 @@ class Tools(Composite):
         return [tool.definition for tool in self.tools]
 
     def parse(self, text: str) -> Reply:
-        """Read an output of the plain constraint."""
+        """Read an output of the plain constraint. Each call gets a new, random id."""
         if not accepts(self, text):
             raise ConstraintError(f"the text is not a whole output: {brief(text)}")
-        return self._reader.read(text)
+        reply: Reply = self._reader.read(text)
+        return reply.with_new_ids(secrets.token_hex())
 
-    def reader(self, format_: str, block: Block | None) -> ReplyReader:
+    @metered(COMPILE)
+    def reader(self, format_: str, block: Block | None) -> Reader:
+        """`block` is the template's, and the caller's to put before the reply."""
         if (format_, block) not in self._readers:
-            calls = Calls(self.tools, FORMATS[format_], self._options)
+            form = FORMATS[format_]
+            calls = Calls(self.tools, form, self._options)
             only = calls.constraint(self._names, self.parallel and self.choice in _MODES)
-            self._readers[format_, block] = ReplyReader(calls, self.choice, only, block)
+            reader: Reader = ReplyReader(calls, self.choice, only, form.block or block)
+            if form.block and block is None:
+                reader = ThinkingReply(form.block, reader, is_open=False, is_optional=True)
+            self._readers[format_, block] = reader
         return self._readers[format_, block]
 
     def listing(self) -> str:
         lines = ["You have these tools:"]
         for tool in self.tools:
-            if tool.name in self._names:
+            if self.choice in (*_MODES, tool.name):
                 lines.append(f"- {tool.name}: {' '.join(tool.description.split())}".rstrip(": "))
                 lines += KeyWriter(tool.parameters).lines(tool.parameters, "  ")
         return "\n".join(lines)
@@ -111,5 +132,6 @@ class Tools(Composite):
 def _read(given: object, number: int) -> Tool:
     try:
         return read_tool(given)
-    except ConstraintError as error:
-        raise ConstraintError(f"tools[{number}]: {error}").wrapping(error) from error
+    except (ConstraintError, LimitError) as error:
+        kind = LimitError if isinstance(error, LimitError) else ConstraintError
+        raise kind(f"tools[{number}]: {error}").wrapping(error) from error

@@ -31,10 +31,15 @@ CALLS = [
 ]
 
 
+def _folder():
+    return metadata.distribution("trl").locate_file("trl/chat_templates")
+
+
 @functools.cache
 def template(name):
-    return (
-        metadata.distribution("trl")
-        .locate_file(f"trl/chat_templates/{name}.jinja")
-        .read_text("utf-8")
-    )
+    return (_folder() / f"{name}.jinja").read_text("utf-8")
+
+
+def template_names():
+    """Without the copies that TRL has changed for training."""
+    return sorted(each.stem for each in _folder().glob("*.jinja") if "training" not in each.stem)

@@ -212,3 +212,13 @@ def test_excludes_reach_every_string_and_key():
     for _ in range(10):
         if (tokens := random_walk(constraint, words, rng, 40, against_reference=True)) is not None:
             assert "ab" not in json.dumps(json.loads(text_of(tokens, words)), ensure_ascii=False)
+
+
+def test_a_key_comes_once_whatever_styles_the_vocabulary_has_served():
+    words = guided.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
+    starts = {"qwen_xml": "<parameter=a>1</parameter><parameter=a>", "gemma": "{a:1,a:"}
+    for style, text in starts.items():
+        tag = guided.StructuralTag(schema({"type": "object"}, style=style))
+        matcher = guided.compile(tag, words).matcher()
+        assert all(map(matcher.advance, text[:-1].encode()))
+        assert ord(text[-1]) not in allowed(matcher, words)

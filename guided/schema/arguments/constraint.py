@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from guided.constraint import Note
 from guided.errors import ConstraintError
-from guided.fsm.language import END, ParserState
+from guided.fsm.language import END, ParserState, feed
+from guided.regex.derivatives import matches
 from guided.schema.algebra.closing import written_shapes
-from guided.schema.algebra.constants import constant_schema
 from guided.schema.algebra.emptiness import is_inhabited
-from guided.schema.algebra.ir import Objects, Schema, all_of
+from guided.schema.algebra.ir import Objects, Schema
+from guided.schema.algebra.object_plan import Member, ObjectPlan, Progress, plan_of
 from guided.schema.arguments.narrowing import Narrowing, StyleNarrowing
 from guided.schema.arguments.states import Layout
-from guided.schema.arguments.styles import STYLES
+from guided.schema.arguments.styles import STYLES, Style
 from guided.schema.constraint import JsonSchema
-from guided.util.json_text import parse_json
+from guided.schema.json.values import Value
 from guided.util.work import COMPILE, metered
 
 
@@ -24,8 +25,11 @@ class Arguments(JsonSchema):
     """A value that is valid under `schema`. If that may be an object, a style writes only those."""
 
     @metered(COMPILE)
-    def __init__(self, schema: object, style: str, excludes: Sequence[str], **options: Any) -> None:
-        self._settings = style, tuple(excludes)
+    def __init__(
+        self, schema: object, style: Style | str, excludes: Sequence[str], **options: Any
+    ) -> None:
+        """`style` may be "json", or a name in `STYLES`."""
+        self._settings = str(style), tuple(excludes)
         self._layout: Layout | None = None
         self._narrowings: list[Narrowing] = []
         super().__init__(schema, **options)
@@ -35,10 +39,9 @@ class Arguments(JsonSchema):
             if not is_inhabited(self._root):
                 raise ConstraintError("every value that satisfies the schema has an excluded text")
         if style != "json":
-            self._apply_style(style, excludes)
+            self._apply_style(STYLES[style] if isinstance(style, str) else style, excludes)
 
-    def _apply_style(self, name: str, excludes: Sequence[str]) -> None:
-        style = STYLES[name]
+    def _apply_style(self, style: Style, excludes: Sequence[str]) -> None:
         self._narrowings.append(narrowing := StyleNarrowing(style, excludes, self._notes))
         objects = [each for each in written_shapes(self._root) if isinstance(each, Objects)]
         self._has_members = bool(objects)
@@ -66,13 +69,24 @@ class Arguments(JsonSchema):
             metered(COMPILE)(narrowing.survey)()
         return super().notes
 
-    def admits(self, members: Mapping[str, str], each_alone: bool = False) -> bool:
-        """Whether these JSON texts are valid arguments, or with `each_alone` could be some."""
-        values = {key: parse_json(text) for key, text in members.items()}
-        if not each_alone:
-            return _holds(self._root, values)
-        objects = [each for each in written_shapes(self._root) if isinstance(each, Objects)]
-        return all(any(_holds(o.value(key), v) for o in objects) for key, v in values.items())
+    def plans(self) -> list[ObjectPlan]:
+        """One for each kind of object that the arguments may be."""
+        return [plan_of(each) for each in written_shapes(self._root) if isinstance(each, Objects)]
+
+    @staticmethod
+    def members(plan: ObjectPlan, progress: Progress, key: str) -> list[Member]:
+        """The ways in which `key` may come next."""
+        if (number := plan.numbers.get(key)) is None:
+            kinds = [each for each in plan.key_classes if matches(each.term, key)]
+            return [
+                way for each in kinds for way in plan.other_members(progress, each, is_inhabited)
+            ]
+        may_come = any(keys >> number & 1 for keys in plan.next_keys(progress))
+        return plan.named_members(progress, number, is_inhabited) if may_come else []
+
+    def allows(self, schema: Schema, text: str) -> bool:
+        """Whether a member with this schema may have the value of a JSON text."""
+        return feed(Value([], schema, END, self._punctuation, 1).expand(), text.encode())[1]
 
     def start(self, then: ParserState = END) -> ParserState:
         if self._layout is None:
@@ -82,7 +96,3 @@ class Arguments(JsonSchema):
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         # A bare string has no escapes to fall back on.
         return self._layout is None and super().always_finishes_with(single_bytes)
-
-
-def _holds(schema: Schema, value: object) -> bool:
-    return is_inhabited(all_of(schema, constant_schema([value], None, "const")))

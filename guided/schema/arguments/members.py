@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import codecs
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from itertools import chain
 from typing import NamedTuple, Protocol
@@ -142,12 +143,32 @@ class _DeclaredKey(BetweenMembers, Destinations):
         return self.members.after_key(plan.keys[number], layout.style.head[1:], members, self.seen)
 
 
+@cache
+def _decoder(delimiter: int) -> Callable[[bytes], str | None]:
+    """One for each delimiter, since masks share their work between captures that decode alike."""
+
+    def decode(text: bytes) -> str | None:
+        try:
+            return text.removesuffix(bytes([delimiter])).decode()
+        except UnicodeDecodeError:
+            return None
+
+    return decode
+
+
 class _KeyCapture(Capture):
-    """An undeclared key, which is ASCII. It may be neither a declared one nor a used one."""
+    """An undeclared key. It may be neither a declared one nor a used one."""
 
-    __slots__ = ("_before", "_default", "_members", "_refused", "_text", "delimiter")
-
-    pending = b""
+    __slots__ = (
+        "_before",
+        "_default",
+        "_members",
+        "_refused",
+        "_text",
+        "decode",
+        "delimiter",
+        "pending",
+    )
 
     def __init__(
         self,
@@ -156,28 +177,28 @@ class _KeyCapture(Capture):
         default: ParserState,
         text: str,
         refused: list[str],
+        pending: bytes = b"",
     ) -> None:
+        self.pending = pending
         self.delimiter = ord(before.members.layout.style.key_end)
+        self.decode = _decoder(self.delimiter)
         self._before = before
         self._members = members
         self._default = default
         self._text = text
         self._refused = refused  # what is left of each after `text`
 
-    @staticmethod
-    def decode(text: bytes) -> str | None:
-        return text[:-1].decode() if text.isascii() else None
-
     def special_cases(self) -> Collection[str]:
         return self._refused
 
     def read(self, data: bytes) -> Capture:
-        more = data.decode()
-        refused = rests_after(more, self._refused)
-        return _KeyCapture(self._before, self._members, self._default, self._text + more, refused)
+        data = self.pending + data
+        more, size = codecs.utf_8_decode(data, "strict", False)
+        text, refused = self._text + more, rests_after(more, self._refused)
+        return _KeyCapture(self._before, self._members, self._default, text, refused, data[size:])
 
     def finish(self, data: bytes) -> ParserState | None:
-        last = data[:-1].decode()
+        last = (self.pending + data[:-1]).decode()
         if last in self._refused:
             return None
         members, seen = self._before.members, Seen(self._text + last, self._before.seen)

@@ -30,9 +30,11 @@ from guided.schema.arguments.styles import Style
 from guided.schema.pointers import Notes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LITERAL_KEY = re.compile(r"[^\\\x00-\x1f]*")
 
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _VISIBLE_ASCII = charset.CharSet((ord("!"), ord("~") + 1))
+_PRINTABLE = charset.CharSet((ord(" "), 0x7F, 0xA0, 0xD800, 0xE000, charset.CODE_POINTS))
 
 
 @lru_cache(maxsize=64)
@@ -107,13 +109,15 @@ class StyleNarrowing(Narrowing):
 
     def __init__(self, style: Style, excludes: Sequence[str], notes: Notes) -> None:
         """`excludes` have been kept out already."""
-        super().__init__([style.string_end], notes)
+        super().__init__([] if style.has_literals else [style.string_end], notes)
         self._style = style
         self._excluded = terms.negation(without_texts(tuple(excludes)))
 
     def members(self, shape: Objects) -> Objects:
         if shape.rest is NEVER:
             others = NOTHING
+        elif self._style.has_any_keys:
+            others = self._any_text_key()
         elif "{key}" not in self._style.closing:
             has_patterns = any(term is not self._excluded for term, _ in shape.rules)
             others = self._any_key() if has_patterns else pattern_term(_IDENTIFIER)
@@ -128,15 +132,28 @@ class StyleNarrowing(Narrowing):
         plain = charset.difference(_VISIBLE_ASCII, charset.from_text("".join(marks)))
         return terms.repeat(terms.chars(plain), 1)
 
+    def _any_text_key(self) -> Term:
+        style = self._style
+        marks = style.key_end + "\\" * style.has_literals
+        if not style.opening:  # Nothing but its own characters sets such a key apart.
+            marks += "".join(['<"', style.separator, *style.brackets])
+        self._note("additionalProperties", f"an undeclared key cannot hold any of {marks}")
+        chars = charset.difference(_PRINTABLE, charset.from_text(marks))
+        first = charset.difference(chars, charset.from_text("" if style.opening else " '"))
+        return terms.sequence(terms.chars(first), terms.repeat(terms.chars(chars)))
+
     def _allows(self, text: str) -> bool:
-        if self._style.string_end not in text and not _SURROGATE.search(text):
+        if super()._allows(text) and not _SURROGATE.search(text):
             return True
         cause = "a lone surrogate" if _SURROGATE.search(text) else "its own end"
         self._note("enum", f"{text!r:.40} holds {cause}, which a bare string cannot")
         return False
 
     def _is_key(self, key: str) -> bool:
-        if key and self._style.key_end not in self._style.spell(key) and not _SURROGATE.search(key):
+        style = self._style
+        needs_escape = style.has_literals and style.opening and not _LITERAL_KEY.fullmatch(key)
+        is_spelt = style.key_end not in style.spell(key) and not _SURROGATE.search(key)
+        if key and is_spelt and not needs_escape:
             return True
         self._note("properties", f"{key!r} cannot name a parameter")
         return False

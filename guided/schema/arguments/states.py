@@ -28,11 +28,18 @@ from guided.schema.algebra.ir import (
 )
 from guided.schema.algebra.object_plan import plan_of
 from guided.schema.arguments.members import BetweenMembers, MemberList
-from guided.schema.arguments.narrowing import has_listed_items, is_json, without_texts
-from guided.schema.arguments.styles import Style
+from guided.schema.arguments.narrowing import (
+    StyleNarrowing,
+    has_listed_items,
+    is_json,
+    without_texts,
+)
+from guided.schema.arguments.python_strings import SINGLE_QUOTED, single_quoted
+from guided.schema.arguments.styles import PYTHON_CONTAINERS, PYTHON_WORDS, Style
 from guided.schema.json.punctuation import Punctuation, gap_of
 from guided.schema.json.values import Value
 from guided.schema.numerals.sets import Numbers
+from guided.schema.pointers import Notes
 
 _DEFAULT_GAP = r"[ \t\n\r]{0,16}"
 _TYPES = {Strings: "string", Arrays: "array", Objects: "object", str: "string", Decimal: "number"}
@@ -45,6 +52,11 @@ class Layout:
         self.style = style
         self._whitespace = _DEFAULT_GAP if whitespace is None else whitespace
         self._punctuation = punctuation
+        # JSON can write whatever these cannot, so what they narrow needs no note.
+        self._python_containers = [
+            (StyleNarrowing(each, (), Notes()), Layout(each, whitespace, punctuation))
+            for each in (PYTHON_CONTAINERS if style.is_python and style.item is None else ())
+        ]
 
     def text(self, text: str, then: ParserState) -> ParserState:
         """A special token may stand for its name, and a gap for a tab."""
@@ -72,7 +84,11 @@ class Layout:
         is_json_first = False  # the first shape is the way out of a recursion, and must stay first
         for kind, shape in _by_type(schema):
             start: ParserState
-            if kind == "string" and isinstance(shape, (Strings, Constants)):
+            if (
+                kind == "string"
+                and isinstance(shape, (Strings, Constants))
+                and not style.has_literals
+            ):
                 padding = "" if is_whole else style.padding
                 inner = self._strings(shape, padding, self.text(style.quote, then))
                 start = self.text(style.quote, inner)
@@ -94,9 +110,30 @@ class Layout:
         for name, shapes in as_json.items():
             rest = Schema(tuple(shapes))
             rest.written = rest.shapes
-            start = Value([], rest, self.text(gap, then), self._punctuation, 1)
+            after = self.text(gap, then)
+            start = Value([], rest, after, self._punctuation, 1)
+            if style.is_python:
+                others = [way for each in shapes for way in self._in_python(each, after)]
+                start = _Lazy(partial(iter, [start, *others]))
             yield self.text(head.replace("{type}", name) + gap, start)
         yield from ways if is_json_first else ()
+
+    def _in_python(self, shape: Shape, then: ParserState) -> Iterator[ParserState]:
+        """The spellings of a value that Python has, and JSON has not."""
+        if isinstance(shape, Constants):
+            texts = [single_quoted(each) for each in shape.values if isinstance(each, str)]
+            texts += [PYTHON_WORDS[each.decode()] for each in shape.values if type(each) is bytes]
+            words = word_lexers([each.encode() for each in texts])
+            yield from [Before(words, False, then)] if texts else []
+        elif isinstance(shape, Strings):
+            lexer = text_lexer(shape.term, SINGLE_QUOTED, shape.least, shape.most)
+            yield Fixed(((b"'", Before((lexer,), False, then)),))
+        elif isinstance(shape, (Arrays, Objects)):
+            whole = Schema((shape,))
+            whole.written = whole.shapes
+            for narrowing, layout in self._python_containers:
+                if is_inhabited(narrowed := narrowing.of(whole)):
+                    yield layout.value(narrowed, "", "", then)
 
     def _object(self, shape: Objects, then: ParserState) -> ParserState:
         members = MemberList(plan_of(shape), self, then)

@@ -1,4 +1,4 @@
-"""How each family of models writes a tool's arguments. The names are XGrammar's."""
+"""How each family of models writes a tool's arguments."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from guided.schema.algebra.ir import BY_TYPE
+
+PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,10 @@ class Style:
     item: tuple[str, str] | None = None  # what stands before and after an item of an array
     brackets: tuple[str, str, str, str] = ("", "", "", "")  # of an object, and of an array
     separator: str = ""
+    # What follows is beyond XGrammar's styles, whose outputs other programs' parsers must read.
+    has_any_keys: bool = False  # An undeclared key need not be an identifier.
+    is_python: bool = False  # `True`, `False` and `None` may stand for JSON's words.
+    has_literals: bool = False  # A string is not bare, but Python's or JSON's.
 
     @property
     def string_end(self) -> str:
@@ -51,6 +57,24 @@ def _deepseek(space: str) -> Style:
 _ENTITIES = {"&": "&amp;", '"': "&quot;"}
 _MINIMAX = "]<]minimax[>["
 
+# Where a style `is_python`, an array or an object may be in one of these instead of JSON.
+PYTHON_CONTAINERS = tuple(
+    Style(
+        quote,
+        f"{quote}:\t",
+        "",
+        spaces_json=False,
+        item=("", ""),
+        brackets=("{", "}", "[", "]"),
+        separator=",",
+        has_any_keys=True,
+        is_python=True,
+        has_literals=True,
+    )
+    for quote in "'\""
+)
+
+# By the names that XGrammar gives them.
 STYLES = {
     "qwen_xml": Style("<parameter=", ">", "</parameter>", padding="\n"),
     "minimax_xml": Style('<parameter name="', '">', "</parameter>"),
