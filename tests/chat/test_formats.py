@@ -229,6 +229,15 @@ def test_python_calls_mean_what_python_says():
         jsonschema.validate(value, schema)
 
 
+def test_a_set_is_not_cut_short_in_pythons_syntax():
+    def tag(names: dict[str, set[str]]): ...
+
+    tools, call = guided.Tools([tag], format="olmo"), "<function_calls>tag(names={'a': %s})"
+    call += "</function_calls>"
+    assert tools.parse(call % '["b", "c"]').calls[0].arguments == {"names": {"a": {"b", "c"}}}
+    assert not accepts(tools, call % "['b']") and not accepts(tools, call % '["b", "b"]')
+
+
 def test_gemma_may_sort_keys_and_write_any():
     def tally(votes: dict[str, int], area: Stop, closed: bool): ...
 

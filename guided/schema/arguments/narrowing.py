@@ -173,11 +173,11 @@ class StyleNarrowing(Narrowing):
 
 
 def is_json(shape: Arrays | Objects, style: Style) -> bool:
-    """Only JSON's states compare any two items. They serve if the style can announce JSON."""
+    """Only JSON's states compare any two items. They serve if the style has room for JSON."""
     if style.item is None:
         return True
     is_unique = isinstance(shape, Arrays) and bool(shape.unique) and not has_listed_items(shape)
-    return is_unique and "" in style.types
+    return is_unique and ("" in style.types or style.has_literals)
 
 
 def has_listed_items(shape: Arrays) -> bool:
