@@ -80,6 +80,7 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     tokenizer, model = load_tokenizer(arguments), load_model(arguments)
     import torch
 
+    from guided.hf.jobs import prepare
     from guided.hf.settings import find_eos_token_ids
 
     contents = cached_contents(tokenizer)
@@ -88,11 +89,14 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     max_tokens = settings["max_new_tokens"]
     if arguments.seed is not None:
         torch.manual_seed(arguments.seed)
-    progress = TextProgress(contents, find_eos_token_ids(model, tokenizer, settings))
+    options = {name: getattr(arguments, name) for name in ("budget", "draft", "describe", "raw")}
+    # Its reader tells the result from what the model writes around it.
+    _, [request] = prepare(model, tokenizer, prompt, constraint, settings=settings, **options)
+    ends = find_eos_token_ids(model, tokenizer, settings)
+    progress = TextProgress(contents, ends, request.reader)
     if not arguments.quiet:
         settings["streamer"] = progress
-    settings.update(budget=arguments.budget, draft=arguments.draft)
-    settings.update(describe=arguments.describe, raw=arguments.raw)
+    settings.update(options)
     write = _write_explained if arguments.explain else _write
     try:
         with blaming_the_model():

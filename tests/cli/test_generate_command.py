@@ -164,6 +164,11 @@ def test_only_the_value_is_printed(tiny, ask, tmp_path):
     assert status == 0 and (out == "42\n" or json.loads(out)["output"] == 42)
 
 
+def test_progress_shows_only_the_value_too(run):
+    status, out, err = run("--regex", "[0-9]+", model=SMOLLM, prompt="What is 17 + 25?")
+    assert status == 0 and err == f"Loading {SMOLLM}\n{out}"
+
+
 def test_an_output_that_loops_gets_no_advice_to_raise_the_limit(tiny, ask):
     status, _, err = ask("--regex", "[a-z]+!", "--max-tokens", 40)
     assert status == 1 and "is repeating" in err and "--max-tokens" not in err
