@@ -20,7 +20,6 @@ from guided.regex.substring import Substring
 from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import load_document
 
-VALUE_KEY = "answer"
 _KEYS = "Answer in JSON with these keys:"
 # A part may be used many times over, at every level.
 _MOST_LINES = 2_000
@@ -34,7 +33,7 @@ def describe(constraint: Constraint) -> str:
         lines = list(islice(_lines(constraint), _MOST_LINES))
         is_sentence = len(lines) == 1 and not isinstance(constraint, (Regex, Grammar))
         return "Answer with " + "\n".join(lines) + "." * is_sentence
-    view = _view(constraint)
+    view = view_of(constraint)
     lines = list(key_lines(view))
     opening = f"Answer in JSON, as {kind_of(view)}{', with these keys:' if lines else '.'}"
     if lines and view.get("properties"):
@@ -42,14 +41,10 @@ def describe(constraint: Constraint) -> str:
     return "\n".join([*filter(None, [words_of(view)]), opening, *lines])
 
 
-def describe_as_member(constraint: Constraint) -> str:
-    """A short value, as the one member of an object."""
-    if isinstance(constraint, JsonSchema):
-        view = _view(constraint)
-        kind, words = kind_of(view), words_of(view)
-    else:
-        kind, words = next(_lines(constraint)), ""
-    return f"{_KEYS}\n- {VALUE_KEY} ({kind}){': ' if words else ''}{words}"
+def describe_as_member(view: View, key: str) -> str:
+    """A value, as the one member of an object."""
+    words = words_of(view)
+    return f"{_KEYS}\n- {key} ({kind_of(view)}){': ' if words else ''}{words}"
 
 
 def describe_labels(meanings: Mapping[str, str]) -> str:
@@ -59,7 +54,7 @@ def describe_labels(meanings: Mapping[str, str]) -> str:
     return "\n".join([describe(Choice(meanings)), *lines])
 
 
-def _view(schema: JsonSchema) -> View:
+def view_of(schema: JsonSchema) -> View:
     return View.of(load_document(schema.schema), schema.documents)
 
 
@@ -71,7 +66,7 @@ def _lines(constraint: Constraint, is_part: bool = False) -> Iterator[str]:
     """The first is a noun phrase."""
     match constraint:
         case JsonSchema():
-            view = _view(constraint)
+            view = view_of(constraint)
             lines, words = list(key_lines(view)), words_of(view)
             yield f"JSON: {kind_of(view)}{f' ({words})' * bool(words)}{':' * bool(lines)}"
             yield from lines

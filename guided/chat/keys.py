@@ -86,11 +86,3 @@ class _Lister:
 
 def _has_keys(view: View) -> bool:
     return any(each.get("properties") for each in [view, *view.contents, *view.options])
-
-
-class KeyWriter:
-    def __init__(self, document: object) -> None:
-        pass
-
-    def lines(self, document: object, indent: str = "") -> Iterator[str]:
-        return key_lines(View.of(document), indent)

@@ -70,7 +70,7 @@ class _Phrase:
         options = view.options
         if any(getattr(each.get("format"), "name", "") == "Decimal" for each in options):
             # A number and a string are both allowed, and naming both would only confuse.
-            return ", ".join([NUMBER, *_bounds(options[0], _RANGE)])
+            return ", ".join([NUMBER, *_bounds(options[0].own, _RANGE)])
         within = (*within, identity)
         name = self._options(view, within) or " or ".join(self._types(view, within)) or "any"
         quotation = ["an exact quotation"] * bool(view.all(KEYWORD))
@@ -121,7 +121,7 @@ class _Phrase:
         return f"[{kind}]" if "," in kind or " or " in kind else kind
 
 
-def _bounds(view: View, bounds: dict[str, str]) -> list[str]:
+def _bounds(view: View | dict[str, object], bounds: dict[str, str]) -> list[str]:
     return [
         words.format(format(value, "f") if isinstance(value, Decimal) else value)
         for keyword, words in bounds.items()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guided.chat.chats import Chat, media_kind, parts_of
+from guided.chat.chats import Chat, Message, media_kind, parts_of
 from guided.errors import GuidedError
 
 # For each type of part that a processor loads: the keys that may hold its data, and the members of
@@ -19,16 +19,23 @@ _LOADED = {
 
 
 def has_media(chat: Chat) -> bool:
-    return any(media_kind(part) for message in chat for part in parts_of(message))
+    return any(True for message in chat for _ in _media_in(message))
 
 
 def check_media(processor: Any | None, chat: Chat, place: str) -> None:
     """`processor` is None for a bare tokenizer."""
     for number, message in enumerate(chat):
         where = f"message {number} of {place}"
-        for part in parts_of(message):
-            if kind := media_kind(part):
-                _check_part(processor, part, kind, where)
+        for part, kind in _media_in(message):
+            _check_part(processor, part, kind, where)
+
+
+def _media_in(message: Message) -> Iterator[tuple[Mapping[str, Any], str]]:
+    """A tool's result may be data, with any keys."""
+    for part in parts_of(message):
+        kind = media_kind(part)
+        if kind and (message.get("role") != "tool" or kind == part.get("type")):
+            yield part, kind
 
 
 def _check_part(processor: Any | None, part: Mapping[str, Any], kind: str, where: str) -> None:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from guided.chat import chats
 from guided.chat.chats import Chat
-from guided.chat.descriptions import describe, describe_as_member
+from guided.chat.descriptions import describe
 from guided.chat.formats import FORMATS
 from guided.chat.parts import tools_within
 from guided.chat.prompts import Encoded, Encoder, Prompt, Target
 from guided.chat.readers import Reader
-from guided.chat.short_values import Member
+from guided.chat.short_values import ShortValue, may_be_document
 from guided.chat.templates import Frame, State
 from guided.chat.tool_use import ToolUse
 from guided.chat.tools import Tools
@@ -118,25 +118,30 @@ class PromptWriter:
             return self._with_description(pending, words)
         return pending
 
-    def instructed(self, pending: Pending, reader: Reader, member: Member | None = None) -> Pending:
+    def instructed(
+        self, pending: Pending, reader: Reader, value: ShortValue | None = None
+    ) -> Pending:
         """With the tools and the description in it, and ready for the template."""
         constraint = reader.described
         tools = constraint if isinstance(constraint, Tools) else None
         if constraint is not None and tools is None and self.describes(pending):
-            words = self.once(self._words, constraint, member is not None)
+            words = self.once(self._words, constraint, value and value.words)
             pending = self._with_description(pending, words)
         for each in self.once(tools_within, constraint) if constraint is not None else ():
             pending = self._with_tools(pending, each, is_whole=each is tools)
         return self.ended(pending, tools)
 
-    def _words(self, constraint: Constraint, is_member: bool) -> str:
+    def _words(self, constraint: Constraint, words: str | None) -> str:
         try:
-            words = (describe_as_member if is_member else describe)(constraint)
+            words = words or describe(constraint)
         except ConstraintError:
             if self._describe:
                 raise
             return ""
-        is_wanted = self._describe or isinstance(constraint, JsonSchema)
+        # A schema's keys are never left out, as no answer can be right without them.
+        is_wanted = self._describe or (
+            isinstance(constraint, JsonSchema) and may_be_document(constraint)
+        )
         return words if is_wanted or len(words) <= _MOST_CHARACTERS else ""
 
     def _with_description(self, pending: Pending, words: str) -> Pending:

@@ -12,6 +12,7 @@ from typing import Any
 from guided.chat import chats
 from guided.chat.calls import ThinkingReply
 from guided.chat.chats import Chat
+from guided.chat.media import has_media
 from guided.chat.parts import mentions
 from guided.chat.prompt_writer import Pending, PromptWriter
 from guided.chat.prompts import Encoded, Prompt, Target
@@ -24,8 +25,9 @@ from guided.chat.reasoning import (
     Reasoning,
     Thinking,
 )
-from guided.chat.short_values import Member, may_be_document, member_for
+from guided.chat.short_values import ShortValue, may_be_document, short_value
 from guided.chat.templates import State
+from guided.chat.time_zones import speaks_of_a_zone, with_local_times
 from guided.chat.tools import Tools
 from guided.composition import FreeText
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
@@ -84,11 +86,28 @@ class Requests:
     def make(self, number: int, place: str, prompt: Prompt, wanted: object) -> Request:
         writer, reader = self._writer, self.reader(wanted)
         writer.encoder.check(prompt, place)
+        pending = writer.begin(prompt, place)
+        if (
+            writer.describes(pending)
+            and (local := self._once(with_local_times, reader)) is not reader
+        ):
+            reader = reader if self._may_show_a_zone(pending) else local
         if isinstance(wanted, Reasoning):
-            return self._reasoned(number, writer.begin(prompt, place), wanted)
+            return self._reasoned(number, pending, wanted, reader)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):
-            prompt, reader = self._continued(prompt, reader, place)
-        return Request(number, *self._direct(writer.begin(prompt, place), reader))
+            chat, reader = self._continued(prompt, reader, place)
+            pending = pending if chat is prompt else writer.begin(chat, place)
+        return Request(number, *self._direct(pending, reader))
+
+    def _may_show_a_zone(self, pending: Pending) -> bool:
+        texts = [*chats.texts_of(pending.chat)] if pending.chat else [str(pending.prompt)]
+        results = [each for each in pending.chat if each["role"] == "tool"]
+        texts.append(str([results, pending.options.get("documents")]))
+        return has_media(pending.chat) or any(map(speaks_of_a_zone, texts))
+
+    def label_ids(self, request: Request, label: str) -> list[int]:
+        control = self._writer.control
+        return control.encode(request.label_lead + control.cut(label), f"the label {label!r}")
 
     def for_labels(
         self, number: int, place: str, prompt: Prompt, words: str, are_needed: bool
@@ -116,21 +135,21 @@ class Requests:
             if (state := writer.state(whole)) != "closed":
                 reader = self._once(_after_thinking, reader, template.block, state)
                 return writer.encode(whole), self._with_endings(reader)
-        is_member = writer.describes(pending) and writer.is_unanswered(pending)
-        member = self._once(member_for, constraint) if is_member else None
-        pending = writer.instructed(pending.with_options(template.thinking(False)), reader, member)
-        return self._at_once(pending, reader, member)
+        is_begun = writer.describes(pending) and writer.is_unanswered(pending)
+        value = self._once(short_value, constraint) if is_begun else None
+        pending = writer.instructed(pending.with_options(template.thinking(False)), reader, value)
+        return self._at_once(pending, reader, value)
 
     def _at_once(
-        self, pending: Pending, reader: Reader, member: Member | None
+        self, pending: Pending, reader: Reader, value: ShortValue | None
     ) -> tuple[Encoded, Reader]:
         """The prompt takes what the template writes before an answer, and the mask what is left."""
         template, (lead, endings) = self._template, self._writer.frame(pending)
         # A caller's string gets nothing added, and a model that does not think may not know a lead.
         is_optional = not pending.chat or (template.block is not None and not template.thinks)
-        if member is not None:
-            lead = ("" if is_optional else lead) + member.lead
-            reader = self._once(framed, reader, ("",), member.endings)
+        if value is not None:
+            lead = ("" if is_optional else lead) + value.lead
+            reader = self._once(framed, reader, ("",), value.endings)
         elif is_optional:
             return self._writer.encode(pending), self._once(framed, reader, (lead, ""), endings)
         encoded, rest = self._writer.encode_with_lead(pending, lead)
@@ -138,14 +157,17 @@ class Requests:
 
     def _calling(self, pending: Pending, tools: Tools) -> tuple[Encoded, Reader]:
         writer, block = self._writer, self._template.block
-        reader = writer.tool_use.reader(tools, pending.chat)
+        # A string may hold earlier calls too, whose ids the new ones must not repeat.
+        chat = pending.chat or [{"role": "assistant", "content": pending.prompt}]
+        reader = writer.tool_use.reader(tools, chat)
         if block and (state := writer.state(pending)) != "closed":
             reader = self._once(_thinking_reply, reader, block, state)
         return writer.encode(pending), self._with_endings(reader)
 
-    def _reasoned(self, number: int, pending: Pending, wanted: Reasoning[Any]) -> Request:
-        writer, template = self._writer, self._template
-        answer, cap = wanted.answer_reader, wanted.max_tokens
+    def _reasoned(
+        self, number: int, pending: Pending, wanted: Reasoning[Any], answer: Reader
+    ) -> Request:
+        writer, template, cap = self._writer, self._template, wanted.max_tokens
         tools = answer.constraint if isinstance(answer.constraint, Tools) else None
         if (block := template.block) is not None:
             whole = writer.instructed(pending.with_options(template.thinking(True)), answer)

@@ -86,6 +86,11 @@ class View:
         return {name: each for name, each in views.items() if not each.is_never}
 
     @property
+    def own(self) -> dict[str, Any]:
+        """The keywords of the first schema alone."""
+        return self._parts[0][0] if self._parts else {}
+
+    @property
     def options(self) -> list[View]:
         return self.several("anyOf", "oneOf")
 

@@ -1,16 +1,18 @@
 """Asks for a number, a boolean or a short string so that the model's first tokens are the value.
 
 Asked outright, a model begins a sentence, and the mask makes a wrong value of that: 17 + 25 comes
-out as 17. So the value is asked for as a member of an object, which the model's turn has begun.
+out as 17. So its turn is begun for it, up to the value. The two beginnings here gave the most right
+answers in `scripts/bench values`.
 """
 
 from __future__ import annotations
 
-import contextlib
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from guided.chat.descriptions import VALUE_KEY
+from guided.chat.descriptions import describe, describe_as_member, view_of
+from guided.chat.kinds import words_of
 from guided.composition.rest import may_begin
 from guided.constraint import Choice, Constraint
 from guided.errors import LimitError
@@ -21,13 +23,15 @@ from guided.regex.lowering import pattern_term
 from guided.schema.constraint import JsonSchema
 from guided.util.work import COMPILE, metered
 
-_OPENING = f'{{"{VALUE_KEY}": '
+_KEY = "answer"
+_SENTENCE = "The answer is "
 _ESCAPED = '"\\\n'
 
 
-class Member(NamedTuple):
-    """The text around a value. Were its ending banned, a number would get more digits."""
+class ShortValue(NamedTuple):
+    """How one is asked for. Were what ends it banned, a number would get more digits."""
 
+    words: str
     lead: str
     endings: tuple[str, ...]
 
@@ -36,20 +40,33 @@ def may_be_document(constraint: Constraint) -> bool:
     return any(may_begin(constraint, each) for each in "{[")
 
 
-def member_for(constraint: Constraint) -> Member | None:
-    """None unless its every text can stand as it is in an object."""
-    quoted = Member(_OPENING + '"', ('"}', '"'))
+def short_value(constraint: Constraint) -> ShortValue | None:
+    """None for a document, and for a text that cannot stand as it is between quotes."""
     if isinstance(constraint, JsonSchema) and not may_be_document(constraint):
-        return Member(_OPENING, ("}",))
+        view = view_of(constraint)
+        if view.constants and all(isinstance(each, str) for each in view.constants):
+            words = "\n".join(filter(None, [words_of(view), describe(Choice(view.constants))]))
+            return ShortValue(words, _SENTENCE, (".",))
+        return ShortValue(describe_as_member(view, _KEY), f'{{"{_KEY}": ', ("}",))
+    endings: tuple[str, ...] = ('".', '"', '."')
     if isinstance(constraint, Choice) and set(_ESCAPED).isdisjoint("".join(constraint.options)):
-        is_open_ended = any(b.startswith(a) for a, b in pairwise(sorted(constraint.options)))
-        return quoted if is_open_ended else Member(quoted.lead, ())
-    if isinstance(constraint, Regex):
-        with contextlib.suppress(LimitError):
-            return None if _needs_escapes(constraint) else quoted
-    return None
+        if not any(b.startswith(a) for a, b in pairwise(sorted(constraint.options))):
+            endings = ()
+        # An option may have the space that the model's token for it begins with.
+        if all(each.startswith(" ") for each in constraint.options):
+            return ShortValue(describe(constraint), _SENTENCE.rstrip(), (".",) * bool(endings))
+    elif not isinstance(constraint, Regex) or _may_need_escapes(constraint):
+        return None
+    return ShortValue(describe(constraint), _SENTENCE + '"', endings)
+
+
+def _may_need_escapes(pattern: Regex) -> bool:
+    try:
+        return not isinstance(pattern.pattern, str | re.Pattern) or _has_escapes(pattern)
+    except LimitError:
+        return True
 
 
 @metered(COMPILE)
-def _needs_escapes(pattern: Regex) -> bool:
+def _has_escapes(pattern: Regex) -> bool:
     return is_live(terms.both(pattern.term, pattern_term(r'(?s).*["\\\n].*')))

@@ -1,21 +1,28 @@
-"""How each format is spelt, in words. A model that is not told copies the spelling in its input."""
+"""How each format is spelt, in words.
+
+A model that is not told copies the spelling in its input, and one that is given an example copies
+the example.
+"""
 
 from __future__ import annotations
+
+from typing import Any
 
 from guided.schema.read.formats.format import CustomFormat
 
 NUMBER = "a number, with no separators"
 INTEGER = "an integer, with no separators"
 
-_DATE = "a date, as YYYY-MM-DD"
+_DATE = "a date in ISO 8601, as YYYY-MM-DD"
 _MOMENTS = {
     "time": "a time on the 24-hour clock, as HH:MM:SS",
-    "datetime": "a date and a time on the 24-hour clock, as YYYY-MM-DDTHH:MM:SS",
+    "datetime": "a date and time in ISO 8601, as YYYY-MM-DDTHH:MM:SS",
 }
-_ZONE = " and then Z or an offset such as +02:00"
-_DURATION = "a duration in ISO 8601, such as PT5M or PT1H30M or P2D"
+_ZONE = " and then Z or +HH:MM"
+_OPTIONAL_ZONE = ", followed by the time zone only if one is given"
+_DURATION = "a duration in ISO 8601: PT<hours>H<minutes>M<seconds>S, or P<days>D"
 _UUID = "as 8-4-4-4-12 hexadecimal digits"
-_NAMED_EMAIL = "a name and an email address, as Name <name@example.com>"
+_NAMED_EMAIL = "a name and an email address, with the address in angle brackets"
 
 # By the names of JSON Schema, of Pydantic's schemas, and of `schema/pydantic_types`.
 SPELLINGS = {
@@ -30,7 +37,7 @@ SPELLINGS = {
     "ipv6": "an IPv6 address, as hexadecimal groups with colons between",
     "ipvanyaddress": "an IP address, with no port",
     **{
-        f"ipv{version}{kind}": f"an {name} {noun}, as ADDRESS/PREFIX_LENGTH"
+        f"ipv{version}{kind}": f"an {name} {noun}, as <address>/<prefix length>"
         for version, name in (("4", "IPv4"), ("6", "IPv6"), ("any", "IP"))
         for kind, noun in (("interface", "address"), ("network", "network"))
     },
@@ -38,21 +45,23 @@ SPELLINGS = {
         ["uri", "iri", "URL", "multi-host-uri"], "a URL that begins with its scheme, with no spaces"
     ),
     **dict.fromkeys(["uri-reference", "iri-reference"], "a URL or a relative path, with no spaces"),
-    "uri-template": "a URL template, such as /users/{id}",
+    "uri-template": "a URL template, with each variable in braces",
     "uuid": f"a UUID, {_UUID}",
     **{f"uuid{n}": f"a UUID of version {n}, {_UUID}" for n in range(1, 9)},
-    "json-pointer": "a JSON pointer, such as /items/0",
-    "relative-json-pointer": "a relative JSON pointer, such as 1/name",
+    "json-pointer": "a JSON pointer, as /<key>/<key>",
+    "relative-json-pointer": "a relative JSON pointer, as <levels up>/<key>",
     "regex": "a regular expression",
     "base64": "Base64, with its padding",
     "base64url": "URL-safe Base64, with its padding",
     "hex": "bytes, as pairs of hexadecimal digits",
-    "zoneinfo": "a time zone's name, such as Europe/Paris",
+    "zoneinfo": "a time zone's name, as <Area>/<City>",
     "path": "a file path",
     **dict.fromkeys(["binary", "bytes", "password"], "string"),
-    **dict.fromkeys(["fraction", "Fraction"], "a fraction in a string, such as 3/4"),
-    "complex": "a complex number in a string, such as 1+2j",
-    "ByteSize": "a size with its unit, such as 1.5MB",
+    **dict.fromkeys(
+        ["fraction", "Fraction"], "a fraction in a string, as <numerator>/<denominator>"
+    ),
+    "complex": "a complex number in a string, as <real>+<imaginary>j",
+    "ByteSize": "a size in a string, as a number and then B, kB, MB, GB or TB",
     "Json": "JSON text within a string",
     "int": INTEGER,
     **dict.fromkeys(["float", "Decimal"], NUMBER),
@@ -73,9 +82,8 @@ def spelling_of(format_: object) -> str | None:
     return SPELLINGS.get(name) if name not in _MOMENTS else None
 
 
-def _zone(demand: object) -> str:
-    """A zone that may be left out goes unmentioned, or the model would make one up."""
+def _zone(demand: Any) -> str:
     if isinstance(demand, int):
         hours, minutes = divmod(abs(demand) // 60, 60)
         return f"{'-' if demand < 0 else '+'}{hours:02}:{minutes:02}"
-    return _ZONE if demand == "aware" else ""
+    return {None: _OPTIONAL_ZONE, "aware": _ZONE}.get(demand, "")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 from guided import limits
 from guided.chat.call_syntax import Calls, write_calls
@@ -14,14 +15,16 @@ from guided.chat.calls import ReplyReader, ThinkingReply
 from guided.chat.definitions import Tool, read_tool
 from guided.chat.documents import measure
 from guided.chat.formats import FORMATS
-from guided.chat.keys import KeyWriter
+from guided.chat.keys import key_lines
 from guided.chat.readers import Reader
 from guided.chat.reasoning import Block
 from guided.chat.replies import Reply
+from guided.chat.schema_views import View
 from guided.composition.rest import accepts
 from guided.constraint import Composite
 from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
+from guided.schema.load.source import load_document
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.util.work import COMPILE, metered
 
@@ -104,12 +107,16 @@ class Tools(Composite):
             self._readers[format_, block] = reader
         return self._readers[format_, block]
 
+    def with_tools(self, tools: Iterable[Tool]) -> Tools:
+        options = {"parallel": self.parallel, "format": self.format, **self._options}
+        return Tools(tools, self.choice, **options)
+
     def listing(self) -> str:
         lines = ["You have these tools:"]
         for tool in self.tools:
             if self.choice in (*_MODES, tool.name):
                 lines.append(f"- {tool.name}: {' '.join(tool.description.split())}".rstrip(": "))
-                lines += KeyWriter(tool.parameters).lines(tool.parameters, "  ")
+                lines += key_lines(_view_of(tool), "  ")
         return "\n".join(lines)
 
     def description(self, format_: str) -> str:
@@ -129,9 +136,17 @@ class Tools(Composite):
         return rebuild, (self._given, self.choice)
 
 
+def _view_of(tool: Tool) -> View:
+    """The schema that is enforced knows each spelling, and the one that is shown has the words."""
+    document: Any = load_document(tool.schema)
+    members = tool.parameters.get("properties", {}).items()
+    words = {k: {"description": v.get("description")} for k, v in members if isinstance(v, dict)}
+    return View.of({**document, "allOf": [*(document.get("allOf") or ()), {"properties": words}]})
+
+
 def _read(given: object, number: int) -> Tool:
     try:
-        return read_tool(given)
+        return given if isinstance(given, Tool) else read_tool(given)
     except (ConstraintError, LimitError) as error:
         kind = LimitError if isinstance(error, LimitError) else ConstraintError
         raise kind(f"tools[{number}]: {error}").wrapping(error) from error

@@ -71,7 +71,7 @@ def classify(
         maker.for_labels(number, place, each, words, any(meanings.values()))
         for number, (place, each) in enumerate(list_prompts(prompt).items())
     ]
-    scorer = _Scorer(model, tokenizer)
+    scorer = _Scorer(model, tokenizer, maker)
     size = min(batch_size or DEFAULT_BATCH_SIZE, max(_MOST_ROWS // len(texts), 1))
     results: list[Any] = [None] * len(requests)
     with progress_bar(len(requests), progress and len(requests) > size) as bar:
@@ -115,8 +115,8 @@ def _meanings_of(labels: object, texts: dict[Any, str]) -> dict[str, str]:
 class _Scorer:
     """Runs the prompts once, and then the labels' trie, a level at a time."""
 
-    def __init__(self, model: Any, given: Any) -> None:
-        self._model, self._given = model, given
+    def __init__(self, model: Any, given: Any, maker: Requests) -> None:
+        self._model, self._given, self._maker = model, given, maker
         self._tokenizer = split_processor(given)[1]
         self._ends = find_eos_token_ids(model, self._tokenizer, {})
         self._takes = inspect.signature(model.forward).parameters
@@ -127,8 +127,8 @@ class _Scorer:
         has_positions = self._has_encoder or "position_ids" in self._takes
         return has_positions and batch[0].prompt.token_ids is not None
 
-    def _tokens(self, text: str) -> Tokens:
-        token_ids = self._tokenizer.encode(text, add_special_tokens=False)
+    def _tokens(self, request: Request, text: str) -> Tokens:
+        token_ids = self._maker.label_ids(request, text)
         if getattr(self._tokenizer, "unk_token_id", None) in token_ids or not token_ids:
             raise GuidedError(f"the tokenizer cannot spell the label {text!r}")
         return tuple(token_ids)
@@ -136,7 +136,7 @@ class _Scorer:
     @torch.no_grad()
     def log_weights(self, batch: Sequence[Request], texts: list[str]) -> torch.Tensor:
         """For each prompt and label."""
-        labels = [[self._tokens(each.label_lead + text) for text in texts] for each in batch]
+        labels = [[self._tokens(each, text) for text in texts] for each in batch]
         if len(set(labels[0])) < len(texts):
             raise GuidedError("the tokenizer spells two labels alike, so it cannot tell them apart")
         inputs = make_inputs(

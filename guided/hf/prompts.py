@@ -46,7 +46,8 @@ def make_inputs(
 ) -> dict[str, Any]:
     """The arguments of `model.generate()` that hold the prompts, on the model's device."""
     side = "right" if model.config.is_encoder_decoder else "left"
-    first = prompts[0]
+    # Where the embeddings are offloaded, hooks move the inputs.
+    first, device = prompts[0], "cpu" if model.device.type == "meta" else model.device
     if other := next((each for each in prompts if each.kind != first.kind), None):
         raise GuidedError(
             f"{first.place} and {other.place} cannot share a batch, as the other arguments ask: "
@@ -63,9 +64,9 @@ def make_inputs(
             return_tensors="pt",
             processor_kwargs={"padding": len(prompts) > 1, "padding_side": side},
         )
-        return dict(inputs.to(device=model.device, dtype=model.dtype))
+        return dict(inputs.to(device=device, dtype=model.dtype))
     rows = [each.token_ids or [] for each in prompts]
-    input_ids, attention_mask = (each.to(model.device) for each in _pad(rows, pad_token_id, side))
+    input_ids, attention_mask = (each.to(device) for each in _pad(rows, pad_token_id, side))
     return {"input_ids": input_ids, "attention_mask": attention_mask}
 
 

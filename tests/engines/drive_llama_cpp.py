@@ -21,7 +21,7 @@ class Driver:
         return [answer_of(attempt(self._generate, ask)) for ask in asks]
 
     def _generate(self, ask):
-        return generate(self.llm, ask.prompt, ask.constraint(), max_tokens=ask.max_tokens)
+        return generate(self.llm, ask.prompt, ask.constraint(), max_tokens=ask.max_tokens, raw=True)
 
 
 @contextlib.contextmanager

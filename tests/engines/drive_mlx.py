@@ -24,7 +24,12 @@ class Driver:
 
     def _generate(self, ask):
         return generate(
-            self.model, self.tokenizer, ask.prompt, ask.constraint(), max_tokens=ask.max_tokens
+            self.model,
+            self.tokenizer,
+            ask.prompt,
+            ask.constraint(),
+            max_tokens=ask.max_tokens,
+            raw=True,
         )
 
     def batch(self, asks, processors):

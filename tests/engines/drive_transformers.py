@@ -27,7 +27,7 @@ class Driver:
             for ask, each in zip(asks, made, strict=True)
             if not isinstance(each, Exception)
         ]
-        options = {"max_new_tokens": asks[0].max_tokens, "return_exceptions": True}
+        options = {"max_new_tokens": asks[0].max_tokens, "return_exceptions": True, "raw": True}
         results = iter(self.generate(*zip(*good, strict=True), **options))
         return [answer_of(each if isinstance(each, Exception) else next(results)) for each in made]
 

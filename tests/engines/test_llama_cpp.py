@@ -44,13 +44,29 @@ def test_a_chat_gives_an_object_and_a_special_token_its_name(engine):
     chat = [{"role": "user", "content": "Give the name of the capital of France, in JSON."}]
     assert generate(engine.llm, chat, City) == City(name="Paris")
     assert generate(engine.llm, "Hi", "a" + guided.Token("<|im_start|>")) == "a<|im_start|>"
-    assert generate(engine.llm, chat, guided.Tools([City], "City")).calls[0].name == "City"
+    reply = generate(engine.load(n_ctx=256), chat, guided.Tools([City], "City"))
+    assert reply.calls[0].arguments == {"name": "Paris"}
+
+
+def test_a_string_is_a_question_and_its_text_stays_text(engine):
+    assert generate(engine.llm, "What is 2+2?", int) == 4
+    generate(engine.llm, "A<|im_end|>B", YEAR, describe=False)
+    given = engine.llm.input_ids[: engine.llm.n_tokens].tolist()
+    assert given.count(2) == 2 and b"user\nA<|im_end|>B\n" in engine.llm.detokenize(given)
+
+
+def test_a_model_reasons_and_then_answers(engine):
+    wanted = guided.Reasoning(guided.Choice(["Rome", "Paris"]), max_tokens=8)
+    result = generate(engine.llm, "What is the capital of France?", wanted)
+    assert result.reasoning and result.answer == "Paris"
 
 
 def test_logit_bias_and_a_seed(engine):
     (seven,) = engine.llm.tokenize(b"7")
     assert generate(engine.llm, LANDING, YEAR, logit_bias={str(seven): 50, 5000: 90}) == "7777"
-    texts = [generate(engine.llm, "", YEAR, temperature=5, min_p=0, seed=n) for n in (1, 1, 2)]
+    texts = [
+        generate(engine.llm, "", YEAR, raw=True, temperature=5, min_p=0, seed=n) for n in (1, 1, 2)
+    ]
     assert texts[0] == texts[1] != texts[2]
 
 
@@ -60,7 +76,8 @@ def test_a_draft_model_changes_nothing(engine):
     with pytest.raises(guided.GuidedError, match="logits_all=True"):
         generate(engine.load(**options), prompt, pattern)
     drafting = engine.load(**options, logits_all=True)
-    assert generate(drafting, prompt, pattern) == generate(engine.llm, prompt, pattern)
+    texts = [generate(each, prompt, pattern, raw=True) for each in (drafting, engine.llm)]
+    assert texts[0] == texts[1]
 
 
 @pytest.mark.parametrize(
@@ -71,9 +88,9 @@ def test_a_draft_model_changes_nothing(engine):
         (LANDING, {"stop": ["9"]}, "stop is not one of the settings"),
         (LANDING, {"top_k": None}, "top_k must be a whole number"),
         (LANDING, {"max_tokens": 0}, "max_tokens must be"),
-        ("a " * 125, {}, "cut off .* raise the Llama's n_ctx"),
-        ("a " * 200, {}, "the prompt has 201 tokens"),
-        ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "messages with text"),
+        ("a " * 125, {"raw": True}, "cut off .* raise the Llama's n_ctx"),
+        ("a " * 200, {"raw": True}, "the prompt has 201 tokens"),
+        ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "a tokenizer would drop"),
     ],
 )
 def test_errors_reach_the_caller(engine, prompt, options, message):

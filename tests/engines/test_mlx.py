@@ -65,7 +65,9 @@ def test_a_draft_model_changes_nothing(engine, is_random):
 def test_bfloat16_stays_bfloat16(engine):
     model, tokenizer = mlx_lm.load(model_folder())
     assert model.model.embed_tokens.weight.dtype == mx.bfloat16
-    assert re.fullmatch("[a-c]{2}", generate(model, tokenizer, "A", guided.Regex("[a-c]{2}")))
+    assert re.fullmatch(
+        "[a-c]{2}", generate(model, tokenizer, "A", guided.Regex("[a-c]{2}"), raw=True)
+    )
     masked = LogitsProcessor(guided.Regex("[ab]"), tokenizer)(
         mx.array([5]), mx.ones((1, 49160), mx.bfloat16)
     )
@@ -79,6 +81,7 @@ def test_a_chat_gives_an_object(engine):
 
     chat = [{"role": "user", "content": "Give the name of the capital of France, in JSON."}]
     assert generate(engine.model, engine.tokenizer, chat, City) == City(name="Paris")
+    assert generate(engine.model, engine.tokenizer, "What is 2+2?", int) == 4
 
 
 def test_every_end_token_a_budget_and_an_overruled_mask(engine):

@@ -78,7 +78,7 @@ def test_preemption_and_chunked_prefill(engine, monkeypatch):
         [guided.Choice([each]) for each in digits],
     )
     assert (
-        engine.generate(prompts, constraints, continuous_batching_config=config) == digits
+        engine.generate(prompts, constraints, continuous_batching_config=config, raw=True) == digits
         and restarts
     )
 

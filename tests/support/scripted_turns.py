@@ -22,7 +22,7 @@ class Run(NamedTuple):
     result: Any
 
 
-def run(template, chat, wanted, turn=""):
+def run(template, chat, wanted, turn="", **options):
     from guided.hf import generate
 
     tokenizer, script = _tokenizer(template, turn)
@@ -33,8 +33,9 @@ def run(template, chat, wanted, turn=""):
         logits[..., script[len(seen) - 1]] += 50
 
     model.lm_head.register_forward_hook(follow)
+    options |= {"max_new_tokens": len(script), "draft": False}
     try:
-        result = generate(model, tokenizer, chat, wanted, max_new_tokens=len(script), draft=False)
+        result = generate(model, tokenizer, chat, wanted, **options)
     except IncompleteOutputError:
         result = None
     is_allowed = result is not None and [int(each[-1]) for each in seen[1:]] == script[:-1]

@@ -1,9 +1,10 @@
-"""Count SmolLM2's right answers to BFCL's function-calling requests, with guided and XGrammar.
+"""Count a model's right answers to BFCL's function-calling requests, with guided and XGrammar.
 
 The model writes a function's arguments greedily, under the schema of its parameters, and each
 engine has its default options. An output is right if it ended within the token limit and BFCL's
-rules accept it. The `described` prompt has no keys, and guided runs it with `describe=True`, which
-XGrammar lacks. CORPUS is a folder with BFCL_v4_simple_python.json and possible_answer/, such as
+rules accept it. Under `default`, guided's `generate` gets the prompt without keys as a plain string,
+and so describes the schema. The other two prompts compare the masks alone. CORPUS is a folder with
+BFCL_v4_simple_python.json and possible_answer/, such as
 berkeley-function-call-leaderboard/bfcl_eval/data in github.com/ShishirPatil/gorilla.
 """
 
@@ -31,7 +32,7 @@ from guided.cli.sampling import COUNT
 from guided.hf import generate
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-PROMPTS = {"without-keys": "without keys", "with-keys": "with keys", "described": "describe"}
+PROMPTS = {"without-keys": "without keys", "with-keys": "with keys", "default": "default"}
 
 
 def load_guided(tokenizer: Any, size: int) -> Engine:
@@ -109,8 +110,12 @@ def decode(
 
 def answer_all(arguments: argparse.Namespace, requests: list[Request]) -> Iterator[dict[str, Any]]:
     """Each output with its verdict."""
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(MODEL, padding_side="left")
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+        arguments.model, padding_side="left"
+    )
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+        arguments.model, dtype=torch.float32
+    )
     size = model.config.vocab_size
     engines = {name: ENGINES[name](tokenizer, size) for name in arguments.engines}
 
@@ -120,8 +125,8 @@ def answer_all(arguments: argparse.Namespace, requests: list[Request]) -> Iterat
 
     for style in arguments.prompts:
         prompts = {each.id: write_prompt(each, style == "with-keys") for each in requests}
-        if style == "described":
-            yield from described(model, tokenizer, requests, prompts, arguments.max_tokens)
+        if style == "default":
+            yield from by_default(model, tokenizer, requests, prompts, arguments.max_tokens)
             continue
         # Prompts of like length need little padding.
         ordered = sorted(requests, key=lambda each: len(tokenizer.encode(prompts[each.id])))
@@ -140,18 +145,17 @@ def answer_all(arguments: argparse.Namespace, requests: list[Request]) -> Iterat
             print(f"{style}: {first + len(batch)} of {len(ordered)}", file=sys.stderr)
 
 
-def described(
+def by_default(
     model: Any, tokenizer: Any, requests: list[Request], prompts: dict[str, str], limit: int
 ) -> Iterator[dict[str, Any]]:
     schemas = [guided.JsonSchema(to_json_schema(each.function["parameters"])) for each in requests]
-    options: dict[str, Any] = {"describe": True, "max_new_tokens": limit}
     outputs = generate(
-        model, tokenizer, prompts.values(), schemas, return_exceptions=True, **options
+        model, tokenizer, prompts.values(), schemas, return_exceptions=True, max_new_tokens=limit
     )
     for request, output in zip(requests, outputs, strict=True):
         has_ended = isinstance(output, str)
         record = judge(request, output if has_ended else output.partial_text, has_ended, prompts)
-        yield record | {"engine": "guided", "style": "described"}
+        yield record | {"engine": "guided", "style": "default"}
 
 
 def judge(request: Request, text: str, has_ended: bool, prompts: dict[str, str]) -> dict[str, Any]:
@@ -172,9 +176,10 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     parser = make_parser("answers", __doc__)
     add = parser.add_argument
     add("corpus", metavar="CORPUS", type=Path)
+    add("--model", default=MODEL, help=f"(default: {MODEL})")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     add("--prompts", nargs="+", choices=PROMPTS, default=list(PROMPTS))
-    add("--requests", type=COUNT, default=100, help="how many (default: 100)")
+    add("--requests", type=COUNT, default=200, help="how many (default: 200)")
     add("--skip", type=int, default=0, help="requests to leave out at the start (default: 0)")
     add("--output", type=Path, help="write every output and its verdict here, as JSON Lines")
     add("--max-tokens", type=COUNT, default=128, help="for each output (default: 128)")
@@ -209,4 +214,4 @@ def main(argv: list[str]) -> None:
         print_row(engine, [right.get((engine, style), "") for style in arguments.prompts])
     names = [*(name for name in arguments.engines if name != "guided"), "transformers", "torch"]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
-    print(f"\n{MODEL}; {versions}; {time.perf_counter() - start:.0f} s")
+    print(f"\n{arguments.model}; {versions}; {time.perf_counter() - start:.0f} s")
