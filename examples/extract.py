@@ -15,4 +15,4 @@ class Person(BaseModel):
     age: int = Field(description="In years.")
 
 
-print(repr(generate(model, tokenizer, "Maria Okoye turned 34 in May.", Person, describe=True)))
+print(repr(generate(model, tokenizer, "Maria Okoye turned 34 in May.", Person)))

@@ -18,7 +18,6 @@ from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments, sampling_flags, sampling_settings
 from guided.cli.setting_up import build_prompt, load_model, load_tokenizer
 from guided.cli.terminal import write_result, write_status
-from guided.decoding.outputs import find_loop
 from guided.errors import BudgetError, GenerationError, GuidedError
 from guided.vocabulary.vocabulary import cached_contents
 
@@ -136,15 +135,12 @@ def _write(*request: Any, **settings: Any) -> _Outcome:
         return _Outcome(None, error.token_limit, None, error.is_repeating)
 
 
-def _write_explained(model: Any, tokenizer: Any, *request: Any, **settings: Any) -> _Outcome:
+def _write_explained(*request: Any, **settings: Any) -> _Outcome:
     from guided import hf
 
-    explanation = hf.explain(model, tokenizer, *request, **settings)
+    explanation = hf.explain(*request, **settings)
     steps, is_repeating = explanation.steps, explanation.is_repeating
     pressed_at = next((n for n, step in enumerate(steps) if step.is_pressed), None)
-    if pressed_at is not None:  # The budget may have ended a loop.
-        unpressed = tokenizer.decode([step.taken.token_id for step in steps[:pressed_at]])
-        is_repeating = bool(find_loop(unpressed))
     text = explanation.text if explanation.is_complete else None
     return _Outcome(text, explanation.token_limit, pressed_at, is_repeating, f"{explanation}\n")
 

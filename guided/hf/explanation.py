@@ -14,7 +14,7 @@ from guided.chat.prompts import Prompt, is_one_prompt
 from guided.decoding.outputs import name_of
 from guided.errors import GuidedError
 from guided.hf.jobs import prepare
-from guided.hf.outputs import read_output
+from guided.hf.outputs import loops_before, read_output
 from guided.hf.runs import Run, run_model
 from guided.hf.settings import find_setting
 
@@ -64,7 +64,7 @@ class Explanation:
     """Whether end-of-sequence came, so that `text` is valid."""
 
     is_repeating: bool = False
-    """Whether it had begun to loop when it was cut off."""
+    """Whether it had begun to loop when it was cut off, or when a budget began to end it."""
 
     @property
     def verdict(self) -> str:
@@ -172,15 +172,14 @@ def explain(
         )
     run = run_model(job, requests)
     reading = read_output(run, run.outputs[0])
-    reader, text = requests[0].reader, reading.text
-    is_complete = reading.has_ended or reader.is_over(text)
-    return Explanation(
-        reader.own_text(text),
-        tuple(_replay(run)),
-        run.limit.tokens,
-        is_complete,
-        bool(reading.loop) and not is_complete,
-    )
+    reader, steps = requests[0].reader, tuple(_replay(run))
+    is_complete = reading.has_ended or reader.is_over(reading.text)
+    pressed_at = next((n for n, step in enumerate(steps) if step.is_pressed), None)
+    is_repeating = bool(reading.loop) and not is_complete
+    if pressed_at is not None:
+        is_repeating = loops_before(pressed_at, run, run.outputs[0])
+    text = reader.own_text(reading.text)
+    return Explanation(text, steps, run.limit.tokens, is_complete, is_repeating)
 
 
 def _replay(run: Run) -> Iterator[Step]:

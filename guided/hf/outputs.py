@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from guided import Matcher
-from guided.decoding.outputs import Reading, cut_off, find_loop, read_free_text, read_tokens
+from guided.decoding.outputs import Reading, cut_off, read_free_text, read_tokens
 from guided.errors import GuidedError, IncompleteOutputError, InvalidOutputError
 from guided.hf.runs import Output, Run
 from guided.hf.settings import TokenLimit
@@ -47,8 +47,11 @@ def read_outcome(run: Run, output: Output) -> Outcome:
         length = _find_first_press(matcher, output.token_ids)
     if length is None:
         return Outcome(value)
-    loop = find_loop(run.processor.vocabulary.decode(output.token_ids[:length]))
-    return Outcome(value, press=Press(length, run.limit, bool(loop)))
+    return Outcome(value, press=Press(length, run.limit, loops_before(length, run, output)))
+
+
+def loops_before(length: int, run: Run, output: Output) -> bool:
+    return bool(read_output(run, output._replace(token_ids=output.token_ids[:length])).loop)
 
 
 def read_output(run: Run, output: Output) -> Reading:

@@ -2,9 +2,9 @@
 
 The model writes a function's arguments greedily, under the schema of its parameters, and each
 engine has its default options. An output is right if it ended within the token limit and BFCL's
-rules accept it. Under `default`, guided's `generate` gets the prompt without keys as a plain string,
-and so describes the schema. The other two prompts compare the masks alone. CORPUS is a folder with
-BFCL_v4_simple_python.json and possible_answer/, such as
+rules accept it. Under `default`, guided's `generate` gets the prompt without keys as a plain
+string, and so describes the schema. The other two prompts compare the masks alone. CORPUS is a
+folder with BFCL_v4_simple_python.json and possible_answer/, such as
 berkeley-function-call-leaderboard/bfcl_eval/data in github.com/ShishirPatil/gorilla.
 """
 
