@@ -41,10 +41,9 @@ def describe(constraint: Constraint) -> str:
     return "\n".join([*filter(None, [words_of(view)]), opening, *lines])
 
 
-def describe_as_member(view: View, key: str) -> str:
-    """A value, as the one member of an object."""
-    words = words_of(view)
-    return f"{_KEYS}\n- {key} ({kind_of(view)}){': ' if words else ''}{words}"
+def describe_member(key: str, kind: str, words: str) -> str:
+    """An object of one member."""
+    return f"{_KEYS}\n- {key} ({kind}){': ' if words else ''}{words}"
 
 
 def describe_labels(meanings: Mapping[str, str]) -> str:

@@ -11,8 +11,9 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from guided.chat.descriptions import describe, describe_as_member, view_of
-from guided.chat.kinds import words_of
+from guided.chat.descriptions import describe, describe_member, view_of
+from guided.chat.kinds import kind_of, words_of
+from guided.chat.schema_views import View
 from guided.composition.rest import may_begin
 from guided.constraint import Choice, Constraint
 from guided.errors import LimitError
@@ -23,7 +24,7 @@ from guided.regex.lowering import pattern_term
 from guided.schema.constraint import JsonSchema
 from guided.util.work import COMPILE, metered
 
-_KEY = "answer"
+_SHORT_STRING = 60  # characters
 _SENTENCE = "The answer is "
 _ESCAPED = '"\\\n'
 
@@ -43,11 +44,7 @@ def may_be_document(constraint: Constraint) -> bool:
 def short_value(constraint: Constraint) -> ShortValue | None:
     """None for a document, and for a text that cannot stand as it is between quotes."""
     if isinstance(constraint, JsonSchema) and not may_be_document(constraint):
-        view = view_of(constraint)
-        if view.constants and all(isinstance(each, str) for each in view.constants):
-            words = "\n".join(filter(None, [words_of(view), describe(Choice(view.constants))]))
-            return ShortValue(words, _SENTENCE, (".",))
-        return ShortValue(describe_as_member(view, _KEY), f'{{"{_KEY}": ', ("}",))
+        return _scalar(view_of(constraint))
     endings: tuple[str, ...] = ('".', '"', '."')
     if isinstance(constraint, Choice) and set(_ESCAPED).isdisjoint("".join(constraint.options)):
         if not any(b.startswith(a) for a, b in pairwise(sorted(constraint.options))):
@@ -58,6 +55,17 @@ def short_value(constraint: Constraint) -> ShortValue | None:
     elif not isinstance(constraint, Regex) or _may_need_escapes(constraint):
         return None
     return ShortValue(describe(constraint), _SENTENCE + '"', endings)
+
+
+def _scalar(view: View) -> ShortValue:
+    if view.constants and all(isinstance(each, str) for each in view.constants):
+        words = "\n".join(filter(None, [words_of(view), describe(Choice(view.constants))]))
+        return ShortValue(words, _SENTENCE, (".",))
+    key, kind = "answer", kind_of(view)
+    # Otherwise the model writes a sentence, which the bound cuts off before the answer.
+    if kind.startswith("string,") and view.get("maxLength") in range(_SHORT_STRING + 1):
+        key, kind = "short_answer", kind.replace("string", "a word or a short phrase", 1)
+    return ShortValue(describe_member(key, kind, words_of(view)), f'{{"{key}": ', ("}",))
 
 
 def _may_need_escapes(pattern: Regex) -> bool:

@@ -21,8 +21,9 @@ from guided.schema.read.formats.format import CustomFormat
 
 # Generous, since a match only leaves the choice to the model.
 _SIGN = re.compile(
-    r"\b(?:[A-Z]{1,4}T|MES?Z|MSK|WIB|Z)\b|\dZ|:\d\d(?:\.\d+)? ?[-+\u2212]\d\d|[a-z]/[A-Z][a-z]"
-    r"|\b[A-Z][a-z]+ [Tt]ime\b|(?i:\b(?:utc|gmt|zulu|tz|[ecmp][sd]t|ces?t)|zone|offset|3339)"
+    r"\b(?:[ECMP]T|[A-Z]{1,2}[SD]T|[CEW]ES?T|(?:HK|SG|BR|IC|PK|EA|WA)T|MES?Z|MSK|WIB|Z)\b"
+    r"|\dZ|:\d\d(?:\.\d+)? ?[-+\u2212]\d\d|[a-z]/[A-Z][a-z]|\b[A-Z][a-z]+ [Tt]ime\b"
+    r"|(?i:\b(?:utc|gmt|zulu|tz|[ecmp][sd]t|ces?t)\b|time.?zone|offset|3339)"
 )
 _OPTIONS = ("whitespace", "undeclared_keys", "property_order", "lenient", "documents")
 

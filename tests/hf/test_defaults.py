@@ -3,6 +3,7 @@
 import datetime
 import json
 import warnings
+from typing import Annotated
 
 import accelerate
 import pydantic
@@ -43,7 +44,7 @@ def shown(prompt, wanted, name=SMOLLM, **options):
 
 def test_a_real_model_gives_the_right_values(smol):
     texts = ["I live in Oslo, Norway.", "What is 2+2?", "What is the capital of France?"]
-    found = generate(*smol, texts, [City, int, str])
+    found = generate(*smol, texts, [City, int, Annotated[str, pydantic.Field(max_length=12)]])
     assert found == [City(name="Oslo", country="Norway"), 4, "Paris"]
 
 

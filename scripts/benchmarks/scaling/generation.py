@@ -64,6 +64,7 @@ def _measure(model: Any, tokenizer: Any, cities: tuple[str, ...]) -> list[str]:
             schema,
             budget=True,
             draft=False,
+            describe=False,
             max_new_tokens=_MAX_NEW_TOKENS,
         )
         outside = perf_counter() - started - sum(loops)
