@@ -27,7 +27,7 @@ from guided.chat.reasoning import (
 )
 from guided.chat.short_values import ShortValue, may_be_document, short_value
 from guided.chat.templates import State
-from guided.chat.time_zones import speaks_of_a_zone, with_local_times
+from guided.chat.time_zones import speaks_of_a_zone, with_zones
 from guided.chat.tools import Tools
 from guided.composition import FreeText
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
@@ -87,11 +87,8 @@ class Requests:
         writer, reader = self._writer, self.reader(wanted)
         writer.encoder.check(prompt, place)
         pending = writer.begin(prompt, place)
-        if (
-            writer.describes(pending)
-            and (local := self._once(with_local_times, reader)) is not reader
-        ):
-            reader = reader if self._may_show_a_zone(pending) else local
+        if writer.describes(pending):
+            reader = self._once(with_zones, reader, self._may_show_a_zone(pending))
         if isinstance(wanted, Reasoning):
             return self._reasoned(number, pending, wanted, reader)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):

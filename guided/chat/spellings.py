@@ -18,7 +18,7 @@ _MOMENTS = {
     "time": "a time on the 24-hour clock, as HH:MM:SS",
     "datetime": "a date and time in ISO 8601, as YYYY-MM-DDTHH:MM:SS",
 }
-_ZONE = " and then Z or +HH:MM"
+_ZONE = "+HH:MM"
 _OPTIONAL_ZONE = ", followed by the time zone only if one is given"
 _DURATION = "a duration in ISO 8601: PT<hours>H<minutes>M<seconds>S, or P<days>D"
 _UUID = "as 8-4-4-4-12 hexadecimal digits"

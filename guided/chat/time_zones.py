@@ -1,8 +1,8 @@
-"""Keeps a model from making up a time zone.
+"""Keeps a model from making up a time zone, or dropping one.
 
 Pydantic's `time` and `datetime` may have a zone or not. Small models add `Z` to a local time
 whatever they are told, and that is another instant. So where nothing that the model is shown speaks
-of a zone, it may write none.
+of a zone, it may write none. Elsewhere it is asked for one.
 """
 
 from __future__ import annotations
@@ -32,10 +32,26 @@ def speaks_of_a_zone(text: str) -> bool:
     return _SIGN.search(text) is not None
 
 
-class _Local(Reader):
-    def __init__(self, reader: Reader, constraint: JsonSchema) -> None:
+def with_zones(reader: Reader, is_spoken_of: bool) -> Reader:
+    """For a prompt that speaks of a zone, or for one that does not."""
+    wanted = reader.constraint
+    if isinstance(wanted, Tools) and not is_spoken_of:
+        tools = list(map(_local_tool, wanted.tools))
+        return reader if tools == wanted.tools else Reader(wanted.with_tools(tools))
+    if not isinstance(wanted, JsonSchema):
+        return reader
+    document, is_local = _settled(wanted.schema, is_spoken_of)
+    if document is None:
+        return reader
+    settled = JsonSchema(document, **{name: getattr(wanted, name) for name in _OPTIONS})
+    # A zone is asked for but not demanded, since it may belong to only one of the moments.
+    return _Settled(reader, settled if is_local else wanted, settled)
+
+
+class _Settled(Reader):
+    def __init__(self, reader: Reader, constraint: JsonSchema, described: JsonSchema) -> None:
         super().__init__(constraint)
-        self._reader = reader
+        self._reader, self.described = reader, described
 
     def read(self, text: str) -> Any:
         return self._reader.read(text)
@@ -44,38 +60,26 @@ class _Local(Reader):
         return self._reader.read_start(text)
 
 
-def with_local_times(reader: Reader) -> Reader:
-    """A moment whose zone may be left out has none, unless the schema's own words speak of one."""
-    wanted = reader.constraint
-    if isinstance(wanted, JsonSchema) and (document := _local_document(wanted.schema)):
-        options = {name: getattr(wanted, name) for name in _OPTIONS}
-        return _Local(reader, JsonSchema(document, **options))
-    if (
-        isinstance(wanted, Tools)
-        and (tools := list(map(_local_tool, wanted.tools))) != wanted.tools
-    ):
-        return Reader(wanted.with_tools(tools))
-    return reader
-
-
 def _local_tool(tool: Tool) -> Tool:
     shown = f"{tool.description} {tool.parameters}"
-    document = "time'" in shown and not speaks_of_a_zone(shown) and _local_document(tool.schema)
-    return replace(tool, schema=document) if document else tool
+    if "time'" not in shown:  # as in each such format, and quicker than a new document
+        return tool
+    document, is_local = _settled(tool.schema, speaks_of_a_zone(shown))
+    return replace(tool, schema=document) if document and is_local else tool
 
 
-def _local_document(type_: object) -> object:
-    """None if it would be no different."""
+def _settled(type_: object, is_spoken_of: bool) -> tuple[object, bool]:
+    """Its document, in which no zone is optional, and whether those moments became local."""
     parts = list(_dicts(document := load_document(type_))) if is_type(type_) else []
-    moments = [each for each in parts if _may_have_zone(each.get("format"))]
+    if not (moments := [each for each in parts if _may_have_zone(each.get("format"))]):
+        return None, False
     texts = [str(each.get("description")) for each in parts]
     texts += [key.replace("_", " ") for each in parts for key in each]
-    if not moments or any(map(speaks_of_a_zone, texts)):
-        return None
+    is_local = not (is_spoken_of or any(map(speaks_of_a_zone, texts)))
     for each in moments:
-        old = each["format"]
-        each["format"] = CustomFormat(old.name, old.build, *old.arguments[:-1], "naive")
-    return document
+        old, zone = each["format"], "naive" if is_local else "aware"
+        each["format"] = CustomFormat(old.name, old.build, *old.arguments[:-1], zone)
+    return document, is_local
 
 
 def _may_have_zone(format_: object) -> bool:

@@ -95,7 +95,7 @@ def test_a_moment_that_is_spelt_as_described_passes_the_mask(schema):
     text = re.search("YYYY-MM-DD(THH:MM:SS)?|HH:MM:SS", words)[0]
     for placeholder, value in FILLED.items():
         text = text.replace(placeholder, value)
-    assert accepts(guided.JsonSchema(schema), f'"{text}{"Z" * ("and then Z" in words)}"')
+    assert accepts(guided.JsonSchema(schema), f'"{text}{"+02:00" * ("SS+HH:MM" in words)}"')
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_time_gets_a_zone_only_if_something_speaks_of_one(text, field, has_zon
     for zone in "", "Z":
         turn = json.dumps({"start": [f"15:45:00{zone}"] if is_list else f"15:45:00{zone}"})
         found = scripted_turns.run(scripted_turns.BARE, text, talk, turn)
-        assert found.is_allowed == (has_zone or not zone)
+        assert found.is_allowed == (has_zone or not zone) and has_zone == ("+HH:MM" in found.prompt)
         assert not found.is_allowed or found.result == talk.model_validate_json(turn)
 
 
@@ -116,7 +116,7 @@ def test_so_does_a_tools_argument(text, has_zone):
     for zone in "", "Z":
         turn = json.dumps({"tool": "ring", "arguments": {"at": f"15:00:00{zone}"}})
         found = scripted_turns.run(scripted_turns.BARE, text, guided.Tools([ring], "ring"), turn)
-        assert found.is_allowed == (has_zone or not zone) and "then Z" not in found.prompt
+        assert found.is_allowed == (has_zone or not zone) and "+HH:MM" not in found.prompt
         assert not found.is_allowed or found.result.calls[0].arguments["at"].hour == 15
 
 
