@@ -31,8 +31,9 @@ def apply_bitmask(
             torch tensor on any device or a NumPy array. Tokens beyond the bitmask are banned.
         bitmask: `[words]` or `[rows, words]`, in int32, as a NumPy array or a torch tensor.
         rows: The rows to mask, by default all. Row `r` of the bitmask masks row `r` of the logits.
-        kernel: "cuda", "cuda-nvrtc", "cuda-toolkit", "triton" or "torch" forces that kernel, and
-            "auto" takes the first that works. By default GUIDED_KERNEL decides, or else "auto".
+        kernel: "cuda", "cuda-nvrtc", "cuda-toolkit", "triton" or "torch" forces that kernel.
+            "auto" takes the first that works, and "gpu" does too, but never "torch". By default
+            GUIDED_KERNEL decides, or else "auto".
 
     Raises:
         GuidedError: An argument is wrong, and nothing has been written. Or a forced kernel does

@@ -22,6 +22,7 @@ NVRTC, TOOLKIT, TRITON, TORCH = "cuda-nvrtc", "cuda-toolkit", "triton", "torch"
 CHOICES = {
     AUTO: (NVRTC, TOOLKIT, TRITON, TORCH),
     "cuda": (NVRTC, TOOLKIT),
+    "gpu": (NVRTC, TOOLKIT, TRITON),
     NVRTC: (NVRTC,),
     TOOLKIT: (TOOLKIT,),
     TRITON: (TRITON,),

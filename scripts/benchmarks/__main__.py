@@ -19,7 +19,7 @@ COMMANDS = {
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
     "tools": ("answers.tools", "a model's right calls among several tools"),
     "values": ("answers.values", "a model's right dates, amounts and short answers"),
-    "kernels": ("kernels", "applying a bitmask to logits"),
+    "kernels": ("kernels.command", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),
     "isolation": ("isolation", "what a costly request does to the others in a vLLM server"),

@@ -1,13 +1,15 @@
 """Time a step of `model.generate()` with and without a constraint, on any device.
 
-The model is a Llama with random weights and the Llama 3 vocabulary, so nothing is downloaded. It
-samples a long list of short records, and every row soon has a mask of its own. There are no drafts.
-The methods take turns, and each time is the median call's, over its steps.
+The model is a Llama with random weights, and its 128,256 tokens are made up, so nothing is
+downloaded. It samples a long list of short records, and every row soon has a mask of its own. There
+are no drafts. The methods take turns, and each time is the median call's, over its steps.
 """
 
 from __future__ import annotations
 
+import random
 import statistics
+import string
 import time
 from typing import Any
 
@@ -16,9 +18,8 @@ import transformers
 
 import guided
 from benchmarks.common.arguments import make_parser
-from benchmarks.common.corpus import EOS_TOKEN_ID, load_encoding, token_bytes
+from benchmarks.common.machine import describe_machine
 from benchmarks.common.report import format_table
-from benchmarks.kernels import describe_machine
 from guided.cli.sampling import COUNT
 from guided.hf import LogitsProcessor
 
@@ -30,6 +31,20 @@ _RECORD = {
 }
 _SCHEMA = {"type": "array", "items": _RECORD, "minItems": 1000}
 _HEAD_SIZE = 64
+_PUNCTUATION = ('{"', '":', '":"', '",', '","', ',"', ' "', '"}', '"},', "},", '},{"', "[{", "}]")
+_WORDS = ("name", "age", *map(str, range(1000)))
+EOS_TOKEN_ID = 0
+
+
+def make_vocabulary(size: int) -> guided.Vocabulary:
+    """An end token, every byte, JSON's usual punctuation, short numbers and random words."""
+    draw = random.Random(0)
+    tokens = dict.fromkeys([None, *(bytes([byte]) for byte in range(256))])
+    tokens |= dict.fromkeys(text.encode() for text in (*_PUNCTUATION, *_WORDS))
+    while len(tokens) < size:
+        word = "".join(draw.choices(string.ascii_lowercase, k=draw.randint(2, 9)))
+        tokens[draw.choice([word, f" {word}", word.title(), f" {word.title()}"]).encode()] = None
+    return guided.Vocabulary(list(tokens), [EOS_TOKEN_ID])
 
 
 def make_model(layers: int, width: int, size: int, device: torch.device) -> Any:
@@ -77,7 +92,7 @@ def main(argv: list[str]) -> None:
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    vocabulary = guided.Vocabulary(token_bytes(load_encoding()), [EOS_TOKEN_ID])
+    vocabulary = make_vocabulary(128_256)
     layers, width = options.layers or layers, options.width or width
     model = make_model(layers, width, vocabulary.size, options.device)
     processor = LogitsProcessor(guided.JsonSchema(_SCHEMA), vocabulary)

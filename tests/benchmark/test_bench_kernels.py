@@ -1,12 +1,24 @@
 """The kernel benchmark's verdicts. No test here depends on a timing."""
 
-import math
+import sys
 
+import pytest
 import torch
 
 import guided
-from benchmarks import kernels as bench_kernels
-from benchmarks.kernels import Cell, drop_broken, judge, least_traffic
+from benchmarks.kernels import command
+from benchmarks.kernels.command import judge
+from benchmarks.kernels.contenders import drop_broken
+from benchmarks.kernels.timing import Cell, least_traffic
+
+QUICKLY = ["--size", "64", "--seconds", "0", "--dtypes", "fp32"]
+
+
+@pytest.fixture(autouse=True)
+def without_peers(monkeypatch):
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    for name in ("xgrammar", "llguidance"):
+        monkeypatch.setitem(sys.modules, name, None)
 
 
 def test_the_cpu_targets():
@@ -15,15 +27,17 @@ def test_the_cpu_targets():
         Cell("fp32", 1, "dense", False, {"guided": 4, "xgrammar": 2}),
         Cell("fp32", 1, "dense", True, {"guided": 1, "xgrammar": 1}),
     ]
-    assert [round(measured, 6) for _, measured, _ in judge(cells, on_gpu=False)] == [2, 0.5, 1]
+    targets = judge(cells, on_gpu=False)
+    assert [target.measured for target in targets] == pytest.approx([2, 0.5, 1])
+    assert str(targets[0]) == "worst over XGrammar: 2.00, limit 1.5: MISSED"
 
 
 def test_a_gpu_is_held_to_the_quicker_rival_and_a_missing_one_is_no_pass():
     times = {"guided": 6, "xgrammar cuda": 3, "xgrammar triton": 12, "floor": 4}
     cells = [Cell("fp32", 256, "half", False, times)]
-    assert [measured for _, measured, _ in judge(cells, on_gpu=True)] == [2, 1.5]
+    assert [target.measured for target in judge(cells, on_gpu=True)] == [2, 1.5]
     cells.append(Cell("fp32", 1, "half", False, {"guided": 6, "floor": 1}))
-    assert math.isnan(judge(cells, on_gpu=True)[0][1])
+    assert str(judge(cells, on_gpu=True)[0]) == "worst over XGrammar: not measured"
 
 
 def test_a_wrong_kernel_is_not_timed():
@@ -37,9 +51,15 @@ def test_the_floor_counts_whole_sectors():
     assert least_traffic(allowed, element_size=4) == 4 + 2 * 32 + 2 * 32
 
 
-def test_every_cell_is_reported(capsys, monkeypatch):
-    kernels = {"guided": guided.apply_bitmask}
-    monkeypatch.setattr(bench_kernels, "find_kernels", lambda device, compiled: kernels)
-    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
-    status = bench_kernels.main(["--size", "64", "--seconds", "0", "--dtypes", "fp32"])
-    assert (status, capsys.readouterr().out.count("| fp32 |")) == (1, 12)
+def test_every_cell_is_reported_and_an_absent_peer_is_not_measured(capsys):
+    assert command.main(QUICKLY) == 0
+    report = capsys.readouterr().out
+    assert report.count("| fp32 ") == 12
+    assert "xgrammar: not measured, since it is not installed" in report
+    assert ": met" not in report
+
+
+def test_it_fails_if_guided_gives_wrong_results(capsys, monkeypatch):
+    monkeypatch.setattr(guided, "apply_bitmask", lambda logits, mask: None)
+    assert command.main(QUICKLY) == 1
+    assert "guided: not measured, since it gives wrong results" in capsys.readouterr().out

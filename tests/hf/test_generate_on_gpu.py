@@ -1,38 +1,111 @@
-"""`generate()` with a tiny model on a real GPU. Run them with `pytest -m gpu`."""
+"""`generate()` with a tiny model on a real GPU. `scripts/check_gpu` runs them.
 
+They need no download, and no package that transformers does not bring along.
+"""
+
+import functools
+import json
 import re
 
 import pytest
 import torch
+import transformers
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 import guided
-from guided.hf import LogitsProcessor, generate
-from tiny_models import mistral_tokenizer, tiny_model
+from guided.hf import LogitsProcessor, classify, generate, stream
 
 PATTERN = r"\{name: [a-z]{3,12}, age: [0-9]{1,3}\}"
 PROMPTS = ["One", "Two more", "And a third one"]
+ON_GPU = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
+]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@functools.cache
+def tokenizer():
+    trained = ByteLevelBPETokenizer()
+    texts = [*PROMPTS, "{name: ada, age: 36}", '{"name": "Ada", "age": 36}']
+    trained.train_from_iterator(
+        texts, min_frequency=1, show_progress=False, special_tokens=["<end>"]
+    )
+    backend = Tokenizer.from_str(trained.to_str())
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
+
+
+def make_model(device):
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer()),
+        hidden_size=64,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        initializer_range=0.2,  # With the default, the output hardly depends on the context.
+        bos_token_id=None,
+        eos_token_id=tokenizer().eos_token_id,
+    )
+    return transformers.LlamaForCausalLM(config).eval().to(device)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=ON_GPU)])
 def model(request):
     """The CPU's turn keeps these tests themselves in working order."""
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    return tiny_model(mistral_tokenizer()).to(request.param)
+    return make_model(request.param)
 
 
-def write(model, **settings):
-    constraint = guided.Regex(PATTERN)
-    return generate(model, mistral_tokenizer(), PROMPTS, constraint, max_new_tokens=40, **settings)
+def write(model, pattern=PATTERN, **settings):
+    constraint = guided.Regex(pattern)
+    return generate(model, tokenizer(), PROMPTS, constraint, max_new_tokens=40, **settings)
 
 
-@pytest.mark.parametrize("settings", [{}, {"do_sample": True}, {"num_beams": 3}], ids=str)
-def test_outputs_are_valid(model, settings):
-    assert all(re.fullmatch(PATTERN, text) for text in write(model, **settings))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [{"draft": False}, {"do_sample": True}, {"do_sample": True, "draft": True}, {"num_beams": 3}],
+    ids=str,
+)
+def test_outputs_are_valid(model, dtype, settings):
+    assert all(re.fullmatch(PATTERN, text) for text in write(model.to(dtype), **settings))
 
 
-def test_drafts_change_nothing(model):
-    assert write(model, draft=True) == write(model, draft=False)
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
+def test_a_gpu_writes_what_the_cpu_writes(device):
+    assert write(make_model(device)) == write(make_model("cpu"))
+
+
+def test_drafts_save_calls_and_change_nothing(model):
+    calls, texts = {}, {}
+    for draft in (True, False):
+        calls[draft] = []
+        with model.lm_head.register_forward_hook(lambda *_, seen=calls[draft]: seen.append(1)):
+            texts[draft] = write(model, r"[a-z]{2}(; qwzx: [0-9]){3}", draft=draft)
+    assert texts[True] == texts[False]
+    assert len(calls[True]) < len(calls[False])
+
+
+def test_a_budget_ends_every_document_in_time(model):
+    schema = guided.JsonSchema({"type": "array", "items": {"type": "string"}, "minItems": 2})
+    processor = LogitsProcessor(schema, tokenizer(), max_new_tokens=20)
+    prompts = torch.ones((4, 2), dtype=torch.long, device=model.device)
+    rows = model.generate(prompts, do_sample=True, max_new_tokens=20, logits_processor=[processor])
+    for text in tokenizer().batch_decode(rows[:, 2:], skip_special_tokens=True):
+        assert [type(item) for item in json.loads(text)[:2]] == [str, str]
+
+
+def test_a_stream_gives_the_same_text(model):
+    *_, last = stream(model, tokenizer(), PROMPTS[0], guided.Regex(PATTERN), max_new_tokens=40)
+    assert last == write(model)[0]
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
+def test_a_gpu_classifies_as_the_cpu_does(device):
+    on_gpu, on_cpu = (
+        classify(make_model(each), tokenizer(), PROMPTS[0], ["ada", "age", "more"])
+        for each in (device, "cpu")
+    )
+    assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
 
 
 def test_a_row_with_no_token_left_is_an_error_and_no_device_fault(model):
@@ -41,7 +114,7 @@ def test_a_row_with_no_token_left_is_an_error_and_no_device_fault(model):
 
 
 def test_with_prefetch_no_step_waits_for_the_forward_pass(model):
-    processor, steps = LogitsProcessor(guided.Regex("[a-z ]{200}"), mistral_tokenizer()), []
+    processor, steps = LogitsProcessor(guided.Regex("[a-z ]{200}"), tokenizer()), []
     guided.warm_up(model.device)
     set_mode = torch.cuda.set_sync_debug_mode if model.device.type == "cuda" else str
 

@@ -7,8 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gpu_cases import DTYPES, Case, cases, check_offsets_beyond_32_bits
 from guided.kernels.checked_launch import check_kernel
@@ -58,10 +56,10 @@ def streams(monkeypatch, driver):
     assert driver.context_depth() == 0
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(case=st.sampled_from(DTYPES).flatmap(cases))
-def test_a_launch_equals_the_reference(kernel, case):
-    case.check(kernel)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_launch_equals_the_reference(kernel, dtype):
+    for case in cases(dtype, 50):
+        case.check(kernel)
 
 
 def test_the_dispatchers_check_accepts_the_kernel(driver, kernel):

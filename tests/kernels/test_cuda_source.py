@@ -7,8 +7,6 @@ import subprocess
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gpu_cases import DTYPES, Case, cases
 from guided.kernels.cuda.launch import THREADS_PER_BLOCK, plan_launch
@@ -77,13 +75,9 @@ def kernel(tmp_path_factory):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(data=st.data(), resident=st.booleans())
-def test_the_source_equals_the_reference(kernel, dtype, data, resident):
-    case = data.draw(cases(dtype))
-    if resident:
+def test_the_source_equals_the_reference(kernel, dtype):
+    for case in cases(dtype, 100):
         case.check(kernel.with_resident_mask, mask_device="cpu")
-    else:
         case.check(kernel)
 
 

@@ -1,16 +1,15 @@
 """The public calls on a real GPU. Run them with `pytest -m gpu`."""
 
+import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import guided
 from gpu_cases import DTYPES, cases
-from guided.kernels import torch_kernel
 
 pytestmark = [
     pytest.mark.gpu,
@@ -25,10 +24,60 @@ def test_the_first_kernel_in_the_chain_is_chosen():
     assert guided.warm_up(kernel="auto") == expected
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(case=st.sampled_from(DTYPES).flatmap(cases), mask_device=st.sampled_from([None, GPU]))
-def test_the_torch_kernel_equals_the_reference(case, mask_device):
-    case.check(torch_kernel.apply, GPU, mask_device)
+@pytest.mark.parametrize("kernel", ["gpu", "torch"])
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("mask_device", [None, GPU], ids=str)
+def test_a_call_equals_the_reference(kernel, dtype, mask_device):
+    for case in cases(dtype, 100):
+        case.check(functools.partial(guided.apply_bitmask, kernel=kernel), GPU, mask_device)
+
+
+@pytest.mark.parametrize("mask_device", [None, GPU], ids=str)
+def test_threads_call_at_once_on_streams_of_their_own(mask_device):
+    def check(dtype):
+        with torch.cuda.stream(torch.cuda.Stream(GPU)):
+            for case in cases(dtype, 50):
+                case.check(functools.partial(guided.apply_bitmask, kernel="gpu"), GPU, mask_device)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(check, DTYPES * 2))
+
+
+def test_a_new_thread_whose_first_use_of_the_gpu_is_the_call():
+    logits, bitmask = torch.zeros((1, 2), device=GPU), torch.tensor([[1]], device=GPU).int()
+    guided.warm_up(GPU, kernel="gpu")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(guided.apply_bitmask, logits, bitmask).result()
+    assert logits.tolist() == [[0, -math.inf]]
+    test_the_first_kernel_in_the_chain_is_chosen()
+
+
+@pytest.mark.parametrize("kernel", ["gpu", "torch"])
+def test_a_replayed_graph_reads_the_bitmask_afresh(kernel):
+    guided.warm_up(GPU, kernel=kernel)
+    logits, bitmask = torch.zeros((1, 3), device=GPU), torch.tensor([[0]], device=GPU).int()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        logits.zero_()
+        guided.apply_bitmask(logits, bitmask, kernel=kernel)
+        with pytest.raises(guided.GuidedError, match="keep the bitmask on the GPU"):
+            guided.apply_bitmask(logits, np.ones((1, 1), dtype=np.int32), kernel=kernel)
+    for word, expected in (0b101, [0, -math.inf, 0]), (0b010, [-math.inf, 0, -math.inf]):
+        bitmask.fill_(word)
+        graph.replay()
+        assert logits.tolist() == [expected]
+
+
+def test_masks_that_change_in_some_rows_arrive_while_the_gpu_is_behind():
+    random, bitmask, sent = np.random.default_rng(0), guided.allocate_bitmask(6, 8), []
+    guided.warm_up(GPU)
+    steps = torch.zeros((50, 6, 8), device=GPU)
+    torch.cuda._sleep(200_000_000)
+    for logits in steps:
+        bitmask[random.random(6) < 0.4] = random.integers(256)
+        guided.apply_bitmask(logits, bitmask)
+        sent.append(bitmask >> np.arange(8) & 1)
+    assert (steps == 0).int().tolist() == np.array(sent).tolist()
 
 
 @pytest.mark.parametrize("kernel", ["auto", "torch"])

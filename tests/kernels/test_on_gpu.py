@@ -6,8 +6,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gpu_cases import DTYPES, Case, cases
 from guided.kernels import cuda, triton_kernel
@@ -42,15 +40,22 @@ def kernel(build):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(data=st.data(), mask_device=st.sampled_from([None, FIRST_GPU]))
-def test_the_kernel_equals_the_reference(kernel, dtype, data, mask_device):
-    data.draw(cases(dtype)).check(kernel, FIRST_GPU, mask_device)
+@pytest.mark.parametrize("mask_device", [None, FIRST_GPU], ids=str)
+def test_the_kernel_equals_the_reference(kernel, dtype, mask_device):
+    for case in cases(dtype, 200):
+        case.check(kernel, FIRST_GPU, mask_device)
 
 
 @pytest.mark.parametrize(("height", "tokens"), [(64, 128_256), (64, 50_257), (65_540, 3)])
 def test_large_batches(kernel, height, tokens):
     Case(torch.bfloat16, height, tokens, (tokens + 31) // 32).check(kernel, FIRST_GPU)
+
+
+def test_offsets_beyond_32_bits(kernel):
+    memory = torch.zeros(2**31 + 2, dtype=torch.float16, device=FIRST_GPU)
+    logits = memory.as_strided((3, 2), (2**30, 1))
+    kernel(logits, np.array([[3], [2], [1]], dtype=np.int32), None)
+    assert logits.tolist() == [[0, 0], [-math.inf, 0], [0, -math.inf]]
 
 
 @pytest.mark.parametrize("rows", [None, [0, 1]])

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gpu_cases import DTYPES, cases, check_offsets_beyond_32_bits
 from guided.kernels import triton_kernel, upload
@@ -35,17 +33,15 @@ def kernel(triton):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@settings(derandomize=True, deadline=None, max_examples=40)
-@given(data=st.data(), resident=st.booleans())
-def test_the_program_equals_the_reference(kernel, dtype, data, resident):
-    case = data.draw(cases(dtype))
-    with pytest.MonkeyPatch.context() as patch:
-        if resident:  # Treat the bitmask as one that is on the GPU already.
-            patch.setattr(
-                triton_kernel,
-                "upload",
-                lambda logits, bitmask, rows: upload._from_device(bitmask, rows, logits.device),
-            )
+@pytest.mark.parametrize("resident", [False, True])
+def test_the_program_equals_the_reference(kernel, dtype, resident, monkeypatch):
+    if resident:  # Treat the bitmask as one that is on the GPU already.
+        monkeypatch.setattr(
+            triton_kernel,
+            "upload",
+            lambda logits, bitmask, rows: upload._from_device(bitmask, rows, logits.device),
+        )
+    for case in cases(dtype, 30):
         case.check(kernel, mask_device="cpu" if resident else None)
 
 

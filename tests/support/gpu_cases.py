@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from random import Random
 
 import numpy as np
 import torch
-from hypothesis import strategies as st
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32]
 
@@ -51,7 +51,7 @@ class Case:
         rows = list(range(self.height)) if self.rows is None else self.rows
         row_numbers, tokens = np.nonzero(banned[rows, : self.tokens])
         self._logits_in(expected)[np.array(rows)[row_numbers], tokens] = -math.inf
-        assert torch.equal(memory.cpu().view(torch.uint8), expected.view(torch.uint8))
+        assert torch.equal(memory.cpu().view(torch.uint8), expected.view(torch.uint8)), self
 
     def _random_memory(self, random):
         # Random bits hold NaNs with every kind of payload, but hardly ever an infinity.
@@ -67,27 +67,31 @@ class Case:
         return memory.as_strided(shape, strides, self.offset)
 
 
-@st.composite
-def cases(draw, dtype):
-    height = draw(st.integers(1, 4))
-    # Mistakes in a grid show where a row ends close to the end of a block.
-    near_block_end = st.builds(int.__add__, st.sampled_from([1024, 2048, 4096]), st.integers(-9, 9))
-    tokens = draw(st.integers(1, 140) | near_block_end)
-    exact = (tokens + 31) // 32
-    rows = draw(st.none() | st.sets(st.integers(0, height - 1), min_size=1).map(sorted))
-    return Case(
-        dtype=dtype,
-        height=height,
-        tokens=tokens,
-        words=draw(st.just(exact) | st.integers(1, exact + 2)),
-        rows=rows,
-        spare_masks=0 if rows is None else draw(st.integers(0, 2)),
-        offset=draw(st.integers(0, 8)),
-        gap=draw(st.sampled_from([0, 1, 3, 8, tokens])),
-        density=draw(st.sampled_from([0.5, 0.0, 0.03, 0.97, 1.0])),
-        form=draw(st.sampled_from(sorted(BITMASK_FORMS))),
-        seed=draw(st.integers(0, 1000)),
-    )
+def cases(dtype, count):
+    """Seeded, and drawn without Hypothesis, which a machine with a GPU need not have."""
+    random = Random(str(dtype))
+    for seed in range(count):
+        height = random.randint(1, 4)
+        # Mistakes in a grid show where a row ends close to the end of a block.
+        near_block_end = random.choice([1024, 2048, 4096, 8192]) + random.randint(-9, 9)
+        tokens = random.choice([random.randint(1, 9), random.randint(1, 140), near_block_end])
+        exact = (tokens + 31) // 32
+        rows = random.choice(
+            [None, sorted(random.sample(range(height), random.randint(1, height)))]
+        )
+        yield Case(
+            dtype=dtype,
+            height=height,
+            tokens=tokens,
+            words=random.choice([exact, random.randint(1, exact + 2)]),
+            rows=rows,
+            spare_masks=0 if rows is None else random.randint(0, 2),
+            offset=random.randint(0, 8),
+            gap=random.choice([0, 1, 3, 8, tokens]),
+            density=random.choice([0.5, 0.0, 0.03, 0.97, 1.0]),
+            form=random.choice(sorted(BITMASK_FORMS)),
+            seed=seed,
+        )
 
 
 def check_offsets_beyond_32_bits(kernel, folder):

@@ -1,0 +1,1 @@
+"""Applying a bitmask to logits."""
