@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.kernels.arguments import Array, check_arguments, check_integer
+from guided.kernels.arguments import Array, check_integer
 from guided.kernels.dispatcher import dispatch
 
 
@@ -39,4 +39,4 @@ def apply_bitmask(
         GuidedError: An argument is wrong, and nothing has been written. Or a forced kernel does
             not work, or the device itself has failed.
     """
-    dispatch(*check_arguments(logits, bitmask, rows), kernel)
+    dispatch(logits, bitmask, rows, kernel)

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING
 from guided.errors import GuidedError
 from guided.kernels.arguments import Array, dtype_name, has_own_memory
 from guided.kernels.candidates import AUTO, CHOICES, TORCH, Candidate
-from guided.kernels.kernel import Kernel, KernelUnavailable, describe_error, is_out_of_memory
+from guided.kernels.kernel import (
+    Kernel,
+    KernelUnavailable,
+    Relaunch,
+    describe_error,
+    is_out_of_memory,
+)
+from guided.kernels.repeats import Repeats
 
 if TYPE_CHECKING:
     import torch
@@ -37,6 +44,7 @@ class Chain:
     ) -> None:
         self.device = device
         self.candidates = {candidate.name: candidate for candidate in candidates}
+        self.repeats = Repeats()
         self._patience = patience  # Seconds that one kernel may take to build and pass its check.
         self._outcomes: dict[str, Kernel | KernelUnavailable] = {}
         self._lock = threading.Lock()
@@ -45,7 +53,7 @@ class Chain:
 
     def apply(
         self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None, choice: str
-    ) -> None:
+    ) -> Relaunch | None:
         """Mask `logits` with the first kernel of `choice` that works."""
         order = self._orders[choice]
         if (rows is not None or getattr(bitmask, "is_cpu", True)) and self._is_capturing():
@@ -160,6 +168,7 @@ class Chain:
 
     def _record_failure(self, name: str, failure: KernelUnavailable) -> None:
         self._outcomes[name] = failure
+        self.repeats.clear()
         _logger.warning("the %s kernel is unavailable on %s: %s", name, self.device, failure)
 
     def _exhausted(self, choice: str, order: Sequence[str]) -> GuidedError:

@@ -9,12 +9,13 @@ import torch
 
 from guided.kernels.kernel import Kernel, KernelUnavailable
 
-_ROWS = 3
-_WORDS = 34
+_SHARES = np.array([[0.5], [0.05], [0.95]])  # Of each row's tokens, those that are allowed.
+_ROWS = len(_SHARES)
+_WORDS = 132  # Enough for blocks inside a row, which a kernel may treat unlike those at its ends.
 _VALUES = [1.5, math.nan, math.inf, -0.0, -2.0]
 # (first column, width, rows): aligned and within the mask; unaligned, beyond it, and a subset.
-_CASES = ((0, 1056, None), (1, 1101, [0, 2]))
-_ROW_STRIDE = 1104
+_CASES = ((0, 4192, None), (1, 4237, [0, 2]))
+_ROW_STRIDE = 4240
 
 
 def check_kernel(kernel: Kernel, device: torch.device) -> None:
@@ -29,8 +30,7 @@ def check_kernel(kernel: Kernel, device: torch.device) -> None:
         if not _device_has(dtype, device):
             continue
         for start, width, rows in _CASES:
-            # New masks each time, or none would be sent: those of all rows, and of two apart.
-            allowed[:, 64 : 32 * _WORDS] = random.random((_ROWS, 32 * _WORDS - 64)) < 0.5
+            allowed[:, 64 : 32 * _WORDS] = random.random((_ROWS, 32 * _WORDS - 64)) < _SHARES
             packed = np.packbits(allowed[:, : 32 * _WORDS], axis=1, bitorder="little")
             bitmask = packed.view("<i4").astype(np.int32)
             expected = values.to(dtype)

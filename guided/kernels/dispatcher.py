@@ -1,15 +1,17 @@
-"""Sends checked arguments to their device's chain of kernels, which is made on first use."""
+"""Checks arguments, and sends them to their device's chain of kernels, made on first use."""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from guided.errors import GuidedError
 from guided.kernels import cpu
-from guided.kernels.arguments import Array
+from guided.kernels.arguments import check_arguments
 from guided.kernels.candidates import CHOICES, TORCH, candidates_for, read_choice
 from guided.kernels.chain import Chain
 from guided.kernels.kernel import describe_error, patience
@@ -25,14 +27,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=chains.clear)
 
 
-def dispatch(logits: Array, bitmask: Array, rows: list[int] | None, kernel: str | None) -> None:
+def dispatch(logits: Any, bitmask: Any, rows: Iterable[int] | None, kernel: str | None) -> None:
     choice = read_choice(kernel)
-    if isinstance(logits, np.ndarray):
+    # A subclass is not asked for its address: one that stands for a traced tensor would warn.
+    plain_tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    may_repeat = rows is None and type(logits) is type(bitmask) is plain_tensor
+    if may_repeat:
+        chain = chains.get(logits.device)
+        if chain and chain.repeats and chain.repeats.launch(logits, bitmask, choice):
+            return
+    matrix, masks, numbers = check_arguments(logits, bitmask, rows)
+    if isinstance(matrix, np.ndarray):
         if TORCH not in CHOICES[choice]:
             raise GuidedError(f"the {choice} kernel was forced, but it does not take NumPy logits")
-        cpu.apply(logits, bitmask, rows)
-    elif logits.numel() and rows != []:
-        chain_for(logits.device).apply(logits, bitmask, rows, choice)
+        cpu.apply(matrix, masks, numbers)
+    elif matrix.numel() and numbers != []:
+        chain = chain_for(matrix.device)
+        if (relaunch := chain.apply(matrix, masks, numbers, choice)) and may_repeat:
+            chain.repeats.remember(logits, bitmask, choice, relaunch)
 
 
 def warm_up(device: str | torch.device | None = None, *, kernel: str | None = None) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from guided.errors import GuidedError
@@ -17,11 +18,16 @@ if TYPE_CHECKING:
 DEFAULT_TIME_LIMIT = 60.0
 _FULL = re.compile("out.of.memory", re.IGNORECASE)
 
+# Makes a launch again, on whatever the same memory now holds, and on the current stream.
+Relaunch = Callable[[], None]
+
 
 class Kernel(Protocol):
     """Sets banned logits to -inf in place, on the current stream. Threads share one."""
 
-    def __call__(self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> None:
+    def __call__(
+        self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None
+    ) -> Relaunch | None:
         """Mask `logits`. The arguments have been checked.
 
         Args:
@@ -35,6 +41,9 @@ class Kernel(Protocol):
                 overwrite it as soon as the call returns.
             rows: Distinct row numbers in ascending order, at least one, each within both arrays.
                 None means every row, and then both arrays have the same number of rows.
+
+        Returns:
+            A quick way to repeat the launch, if there is one.
         """
 
 

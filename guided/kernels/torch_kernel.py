@@ -31,7 +31,7 @@ def apply_tensor_ops(logits: torch.Tensor, bitmask: Array, rows: list[int] | Non
         banned = _unpack(words, width)
     else:
         banned = torch.zeros((height, width), dtype=torch.bool, device=words.device)
-        banned[numbers] = _unpack(words[numbers], width)
+        banned[numbers] = _unpack(words, width)
     if (mesh := getattr(logits, "device_mesh", None)) is not None:
         # A `DTensor`. Every rank has the whole mask, and takes from it the part for its shard.
         banned = cast(Any, type(logits)).from_local(banned, mesh, run_check=False)

@@ -64,7 +64,7 @@ class _TritonKernel:
         masks = upload(logits, bitmask, rows)
         tokens = logits.shape[1]
         # The batch goes along the first axis, the only one that may be longer than 65,535.
-        grid = (masks.slots, -(-tokens // self._block))
+        grid = (masks.words.shape[0], -(-tokens // self._block))
         # Triton launches on the current GPU, whichever one holds the tensors.
         with torch.cuda.device(logits.device) if logits.is_cuda else contextlib.nullcontext():
             self._program[grid](

@@ -23,7 +23,7 @@ def mask_tokens(
 
     places = tl.program_id(1) * (block // 32) + tl.arange(0, block // 32)
     # Words outside the mask read as zero, which bans the logits beyond it.
-    word = tl.load(words + row * mask_stride + places, mask=places < mask_words, other=0)
+    word = tl.load(words + slot * mask_stride + places, mask=places < mask_words, other=0)
     banned = tl.reshape((word[:, None] >> tl.arange(0, 32)[None, :]) & 1, (block,)) == 0
 
     token = tl.program_id(1) * block + tl.arange(0, block)

@@ -1,14 +1,19 @@
 """Loading and launching, against native/stub_driver.cpp. The images are the builders' real ones."""
 
+import contextlib
 import ctypes
 import dataclasses
+import math
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 import torch
 
+import guided
 from gpu_cases import DTYPES, Case, cases, check_offsets_beyond_32_bits
+from guided.kernels import dispatcher
+from guided.kernels.candidates import CHOICES, Candidate, candidates_for
+from guided.kernels.chain import Chain
 from guided.kernels.checked_launch import check_kernel
 from guided.kernels.cuda import build_with_nvrtc, build_with_toolkit
 from guided.kernels.kernel import KernelUnavailable
@@ -25,9 +30,22 @@ class StubDriver:
         self.path = str(path)
         library = ctypes.CDLL(self.path)
         self.failing_call = (ctypes.c_char * 64).in_dll(library, "stub_failing_call")
+        self.failure = ctypes.c_int.in_dll(library, "stub_failure")
         self.last_stream = ctypes.c_void_p.in_dll(library, "stub_last_stream")
         self.last_device = ctypes.c_int.in_dll(library, "stub_last_device")
         self.context_depth = library.stub_context_depth
+        self._library = library
+
+    @contextlib.contextmanager
+    def current(self, index):
+        """As torch leaves a thread that has used that GPU."""
+        context = ctypes.c_void_p()
+        self._library.cuDevicePrimaryCtxRetain(ctypes.byref(context), index)
+        self._library.cuCtxPushCurrent_v2(context)
+        try:
+            yield
+        finally:
+            self._library.cuCtxPopCurrent_v2(ctypes.byref(context))
 
     def beside(self, *tools):
         return dataclasses.replace(toolchain_with(*tools), driver=Tool(self.path))
@@ -48,11 +66,10 @@ def kernel(driver):
 def streams(monkeypatch, driver):
     """The current stream of each GPU. The second is too wide for an int, as real ones are."""
     handles = [0, 0x7F00_1234_5678]
-    monkeypatch.setattr(
-        torch.cuda, "current_stream", lambda index: SimpleNamespace(cuda_stream=handles[index])
-    )
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", handles.__getitem__, raising=False)
+    failure = driver.failure.value
     yield handles
-    driver.failing_call.value = b""
+    driver.failing_call.value, driver.failure.value = b"", failure
     assert driver.context_depth() == 0
 
 
@@ -96,6 +113,91 @@ def test_each_gpu_gets_its_own_image_context_and_current_stream(driver, kernel, 
     streams[0] = 0x7F00_0000_0042
     SMALL.check(kernel)
     assert driver.last_stream.value == streams[0]
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_whichever_gpu_is_current_stays_so(driver, kernel, index):
+    with driver.current(index):
+        SMALL.check(kernel)
+        assert (driver.last_device.value, driver.context_depth()) == (0, 1)
+        driver.failing_call.value = b"cuLaunchKernel"
+        with pytest.raises(KernelUnavailable, match="cuLaunchKernel"):
+            SMALL.check(kernel)
+
+
+@pytest.fixture
+def checks(kernel, monkeypatch):
+    """Makes the kernel the CPU's first, and lists the calls whose arguments were checked."""
+    cpu, calls, check = torch.device("cpu"), [], dispatcher.check_arguments
+    _, *others = candidates_for(cpu)
+    chain = Chain(cpu, [Candidate(CHOICES["auto"][0], lambda: kernel), *others], patience=60)
+    monkeypatch.setattr(dispatcher, "chains", {cpu: chain})
+    monkeypatch.setattr(dispatcher, "check_arguments", lambda *all: calls.append(1) or check(*all))
+    return calls
+
+
+WORDS = torch.tensor([[-2], [-2]], dtype=torch.int32)
+MASKED = [[-math.inf, 0]] * 2
+
+
+def mask_zeros(logits, bitmask=WORDS, **options):
+    logits.detach().zero_()
+    guided.apply_bitmask(logits, bitmask, **options)
+    return logits.tolist()
+
+
+def test_a_repeated_call_is_not_checked_again_and_reads_its_mask_and_stream_afresh(
+    checks, driver, streams
+):
+    logits, bitmask = torch.empty(2, 2), WORDS.clone()
+    assert mask_zeros(logits, bitmask) == MASKED
+    bitmask[1], streams[0] = 1, 0x7F00_0000_0042
+    assert mask_zeros(logits.view(2, 2), bitmask) == [[-math.inf, 0], [0, -math.inf]]
+    assert (len(checks), driver.last_stream.value) == (1, streams[0])
+
+
+def test_a_mask_that_had_to_be_copied_is_copied_again(checks):
+    logits, bitmask = torch.empty(2, 33), torch.zeros((2, 2), dtype=torch.int32).T
+    mask_zeros(logits, bitmask)
+    assert mask_zeros(logits, bitmask.fill_(-1)) == [[0] * 33] * 2
+
+
+def test_a_call_that_only_looks_like_an_earlier_one_gets_its_own_treatment(checks):
+    memory = torch.empty(2, 4)
+    logits = memory[:, :2]
+    assert mask_zeros(logits) == MASKED
+    assert mask_zeros(logits, rows=[1]) == [[0, 0], [-math.inf, 0]]
+    assert mask_zeros(logits, ~WORDS) == [[0, -math.inf]] * 2
+    assert mask_zeros(logits, WORDS[:1].expand(2, 1)) == MASKED
+    assert mask_zeros(memory) == [[-math.inf, 0, 0, 0]] * 2
+    halves = memory.view(torch.float16).as_strided((2, 2), (4, 1))
+    for other in memory[:, 2:], memory.view(4, 2)[:2], memory[:, ::2], halves:
+        assert mask_zeros(other) == MASKED
+    for wrong, bitmask, message in [
+        (logits.detach().requires_grad_(), WORDS, "requires grad"),
+        (logits.to_sparse(), WORDS, "dense"),
+        (logits.view(torch.int32), WORDS, "dtype"),
+        (logits, WORDS.view(torch.float32), "dtype"),
+        (logits, WORDS[:1], "has 1"),
+        (logits, WORDS.to("meta"), "no memory"),
+    ]:
+        with pytest.raises(guided.GuidedError, match=message):
+            mask_zeros(wrong, bitmask)
+    with pytest.raises(guided.GuidedError, match="forced"):
+        mask_zeros(logits, kernel="cuda-toolkit")
+    traced = torch.func.functionalize(lambda logits: guided.apply_bitmask(logits, WORDS) or logits)
+    assert traced(logits.zero_()).tolist() == MASKED
+
+
+def test_a_repeat_that_fails_retires_its_kernel(checks, driver):
+    logits = torch.empty(2, 2)
+    mask_zeros(logits)
+    driver.failing_call.value = b"cuLaunchKernel"
+    driver.failure.value = 1  # Running out of memory would retire nothing.
+    assert mask_zeros(logits) == MASKED
+    driver.failing_call.value, driver.last_device.value = b"", -1
+    assert mask_zeros(logits) == MASKED
+    assert (guided.warm_up("cpu"), driver.last_device.value) == ("torch", -1)
 
 
 def test_a_device_without_an_index_is_the_current_one(driver, monkeypatch):

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from gpu_cases import DTYPES, Case, cases
-from guided.kernels.cuda.launch import THREADS_PER_BLOCK, plan_launch
-from guided.kernels.upload import _from_device, upload
+from guided.kernels.cuda.launch import CHUNKS_PER_THREAD, THREADS_PER_BLOCK, plan_launch
+from guided.kernels.upload import upload
 from host_builds import compile_for_host
 
 
@@ -35,13 +35,9 @@ class SanitizedKernel:
     def __call__(self, logits, bitmask, rows):
         self.launch(logits, upload(logits, bitmask, rows))
 
-    def with_resident_mask(self, logits, bitmask, rows):
-        self.launch(logits, _from_device(bitmask, rows, logits.device))
-
     def launch(self, logits, masks, **wrong_fields):
         entry_point, grid, job = plan_launch(logits, masks)
-        for name, value in wrong_fields.items():
-            setattr(job, name, value)
+        job = bytes(job._replace(**wrong_fields))
         buffers = [bytes_spanned(tensor) for tensor in (logits, masks.words, masks.rows)]
         row_bytes = [size * logits.element_size() for size in (logits.stride(0), logits.shape[1])]
         sizes = (*grid, THREADS_PER_BLOCK, *row_bytes, *map(len, buffers))
@@ -53,7 +49,7 @@ class SanitizedKernel:
             )
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.write(struct.pack("16s8q", entry_point.encode(), *sizes))
-            self.process.stdin.write(bytes(job) + b"".join(buffers))
+            self.process.stdin.write(job + b"".join(buffers))
             self.process.stdin.flush()
         reply = self.process.stdout.read(len(buffers[0]))
         if len(reply) != len(buffers[0]):
@@ -77,17 +73,17 @@ def kernel(tmp_path_factory):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_the_source_equals_the_reference(kernel, dtype):
     for case in cases(dtype, 100):
-        case.check(kernel.with_resident_mask, mask_device="cpu")
         case.check(kernel)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
 def test_every_alignment_of_a_row_that_ends_near_the_end_of_a_block(kernel, dtype):
     chunk = 16 // dtype.itemsize
-    block = chunk * THREADS_PER_BLOCK
+    block = chunk * CHUNKS_PER_THREAD * THREADS_PER_BLOCK
     for offset in range(chunk):
         for tokens in range(block - chunk, block + 2):
             Case(dtype, 1, tokens, block // 32, offset=offset, density=0).check(kernel)
+            Case(dtype, 1, block + tokens, block // 16, offset=offset).check(kernel)
 
 
 @pytest.mark.parametrize("wrong", [{"tokens": 65}, {"mask_words": 2}], ids=str)

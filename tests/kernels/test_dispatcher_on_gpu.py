@@ -3,6 +3,7 @@
 import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -28,8 +29,11 @@ def test_the_first_kernel_in_the_chain_is_chosen():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("mask_device", [None, GPU], ids=str)
 def test_a_call_equals_the_reference(kernel, dtype, mask_device):
-    for case in cases(dtype, 100):
-        case.check(functools.partial(guided.apply_bitmask, kernel=kernel), GPU, mask_device)
+    apply = functools.partial(guided.apply_bitmask, kernel=kernel)
+    for case in cases(dtype, 60):
+        case.check(apply, GPU, mask_device)
+        # Other values, which torch will put in the memory that it has just been given back.
+        replace(case, seed=case.seed + 1).check(apply, GPU, mask_device)
 
 
 @pytest.mark.parametrize("mask_device", [None, GPU], ids=str)
@@ -68,14 +72,15 @@ def test_a_replayed_graph_reads_the_bitmask_afresh(kernel):
         assert logits.tolist() == [expected]
 
 
-def test_masks_that_change_in_some_rows_arrive_while_the_gpu_is_behind():
+@pytest.mark.parametrize("rows", [None, range(6)])
+def test_each_steps_masks_arrive_while_the_gpu_is_behind(rows):
     random, bitmask, sent = np.random.default_rng(0), guided.allocate_bitmask(6, 8), []
     guided.warm_up(GPU)
     steps = torch.zeros((50, 6, 8), device=GPU)
     torch.cuda._sleep(200_000_000)
     for logits in steps:
         bitmask[random.random(6) < 0.4] = random.integers(256)
-        guided.apply_bitmask(logits, bitmask)
+        guided.apply_bitmask(logits, bitmask, rows)
         sent.append(bitmask >> np.arange(8) & 1)
     assert (steps == 0).int().tolist() == np.array(sent).tolist()
 

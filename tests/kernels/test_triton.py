@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from gpu_cases import DTYPES, cases, check_offsets_beyond_32_bits
-from guided.kernels import triton_kernel, upload
+from guided.kernels import triton_kernel
 from guided.kernels.kernel import KernelUnavailable
 from required_tools import tool_is_missing
 
@@ -33,16 +33,9 @@ def kernel(triton):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("resident", [False, True])
-def test_the_program_equals_the_reference(kernel, dtype, resident, monkeypatch):
-    if resident:  # Treat the bitmask as one that is on the GPU already.
-        monkeypatch.setattr(
-            triton_kernel,
-            "upload",
-            lambda logits, bitmask, rows: upload._from_device(bitmask, rows, logits.device),
-        )
-    for case in cases(dtype, 30):
-        case.check(kernel, mask_device="cpu" if resident else None)
+def test_the_program_equals_the_reference(kernel, dtype):
+    for case in cases(dtype, 40):
+        case.check(kernel)
 
 
 def test_offsets_beyond_32_bits(kernel, tmp_path):

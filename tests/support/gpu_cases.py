@@ -88,7 +88,7 @@ def cases(dtype, count):
             spare_masks=0 if rows is None else random.randint(0, 2),
             offset=random.randint(0, 8),
             gap=random.choice([0, 1, 3, 8, tokens]),
-            density=random.choice([0.5, 0.0, 0.03, 0.97, 1.0]),
+            density=random.choice([0.5, 0.0, 0.03, 0.8, 0.97, 1.0]),
             form=random.choice(sorted(BITMASK_FORMS)),
             seed=seed,
         )

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable
-from ctypes import POINTER, byref, c_char_p, c_int, c_uint, c_void_p
+from collections.abc import Callable, Iterable
+from ctypes import byref, c_char_p, c_int, c_void_p
 
 from guided.kernels.kernel import KernelUnavailable
 
 DRIVER_FIX = "nvidia-smi  # must list the GPU; start a container with `--gpus all`"
 
-_SIGNATURES: dict[str, list[type]] = {
-    "cuInit": [c_uint],
-    "cuGetErrorName": [c_int, POINTER(c_char_p)],
-    "cuDeviceGet": [POINTER(c_int), c_int],
-    "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
-    "cuDevicePrimaryCtxRetain": [POINTER(c_void_p), c_int],
-    "cuCtxPushCurrent_v2": [c_void_p],
-    "cuCtxPopCurrent_v2": [POINTER(c_void_p)],
-    "cuModuleLoadData": [POINTER(c_void_p), c_char_p],
-    "cuModuleGetFunction": [POINTER(c_void_p), c_void_p, c_char_p],
-    # Function, grid, block, shared memory, stream, arguments, extra options.
-    "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), c_void_p],
-}
+# They get no `argtypes`, which would slow every launch. So a bare int is passed as a C int.
+_CALLS = (
+    "cuInit",
+    "cuGetErrorName",
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDevicePrimaryCtxRetain",
+    "cuCtxGetCurrent",
+    "cuCtxPushCurrent_v2",
+    "cuCtxPopCurrent_v2",
+    "cuModuleLoadData",
+    "cuModuleGetFunction",
+    "cuLaunchKernel",
+)
 _COMPUTE_CAPABILITY_MAJOR = 75
 _COMPUTE_CAPABILITY_MINOR = 76
 
@@ -37,12 +38,10 @@ class Gpu:
     def __init__(self, library: str, index: int) -> None:
         try:
             driver = ctypes.CDLL(library)
-            self._calls = {name: getattr(driver, name) for name in _SIGNATURES}
+            self._calls = {name: getattr(driver, name) for name in _CALLS}
         except (OSError, AttributeError) as error:
             reason = f"the CUDA driver does not load: {error}"
             raise KernelUnavailable(reason, DRIVER_FIX) from error
-        for name, arguments in _SIGNATURES.items():
-            self._calls[name].argtypes = arguments
 
         self.index = index
         self._device, self._context = c_int(), c_void_p()
@@ -66,19 +65,29 @@ class Gpu:
             self._call_in_context("cuModuleGetFunction", byref(function), module, name.encode())
         return functions
 
-    def launch(
+    def prepare(
         self,
         function: c_void_p,
         grid: tuple[int, int],
         threads: int,
-        argument: ctypes.Structure,
-        stream: int,
-    ) -> None:
-        """Queue a function that takes one structure by value."""
-        arguments = (c_void_p * 1)(ctypes.addressof(argument))
-        self._call_in_context(
-            "cuLaunchKernel", function, *grid, 1, threads, 1, 1, 0, stream, arguments, None
-        )
+        argument: bytes,
+        find_stream: Callable[[int], int],
+    ) -> Callable[[], None]:
+        """Return what queues a function of one structure, on the stream found for this GPU."""
+        shared_bytes, parameters = 0, byref(c_char_p(argument))
+        shape = function, *grid, 1, threads, 1, 1, shared_bytes
+        get_context, launch_kernel = self._calls["cuCtxGetCurrent"], self._calls["cuLaunchKernel"]
+        index, context = self.index, self._context.value
+
+        def launch() -> None:
+            stream, current = c_void_p(find_stream(index)), c_void_p()
+            get_context(byref(current))
+            if current.value != context:
+                self._call_in_context("cuLaunchKernel", *shape, stream, parameters, None)
+            elif status := launch_kernel(*shape, stream, parameters, None):
+                raise self._failure("cuLaunchKernel", status)
+
+        return launch
 
     def _call_in_context(self, name: str, *arguments: object) -> None:
         # The calling thread may have another GPU current, or none, and must be left that way.
@@ -90,7 +99,10 @@ class Gpu:
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := self._calls[name](*arguments):
-            text = c_char_p()
-            self._calls["cuGetErrorName"](status, byref(text))
-            error = text.value.decode() if text.value else f"error {status}"
-            raise KernelUnavailable(f"the CUDA driver's {name} failed with {error}", DRIVER_FIX)
+            raise self._failure(name, status)
+
+    def _failure(self, name: str, status: int) -> KernelUnavailable:
+        text = c_char_p()
+        self._calls["cuGetErrorName"](status, byref(text))
+        error = text.value.decode() if text.value else f"error {status}"
+        return KernelUnavailable(f"the CUDA driver's {name} failed with {error}", DRIVER_FIX)

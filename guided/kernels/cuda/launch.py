@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
+import struct
 from typing import NamedTuple
 
 import torch
 
 from guided.kernels.arguments import Array
 from guided.kernels.cuda.driver import Gpu
+from guided.kernels.kernel import Relaunch
 from guided.kernels.upload import DeviceMasks, upload
 
 ENTRY_POINTS = {
@@ -16,49 +17,46 @@ ENTRY_POINTS = {
     torch.bfloat16: "mask_bfloat16",
     torch.float32: "mask_float32",
 }
-THREADS_PER_BLOCK = 256
+THREADS_PER_BLOCK = 128
+CHUNKS_PER_THREAD = 2
 _CHUNK_BYTES = 16
 _MAX_GRID_HEIGHT = 65_535
 
-
-class Job(ctypes.Structure):
-    """The kernel's one argument. mask.cu explains the fields."""
-
-    _fields_ = (
-        ("logits", ctypes.c_void_p),
-        ("words", ctypes.c_void_p),
-        ("rows", ctypes.c_void_p),
-        ("slots", ctypes.c_int64),
-        ("tokens", ctypes.c_int64),
-        ("row_stride", ctypes.c_int64),
-        ("mask_words", ctypes.c_int64),
-        ("mask_stride", ctypes.c_int64),
-    )
+# `Job` in mask.cu, which explains the fields.
+_JOB = struct.Struct("3P5q")
 
 
-class Launch(NamedTuple):
-    entry_point: str
-    grid: tuple[int, int]
-    job: Job
+class Job(NamedTuple):
+    logits: int
+    words: int
+    rows: int
+    slots: int
+    tokens: int
+    row_stride: int
+    mask_words: int
+    mask_stride: int
+
+    def __bytes__(self) -> bytes:
+        return _JOB.pack(*self)
 
 
-def plan_launch(logits: torch.Tensor, masks: DeviceMasks) -> Launch:
-    """Return a launch with one thread for each chunk of each slot."""
-    tokens, slots = logits.shape[1], masks.slots
+def plan_launch(logits: torch.Tensor, masks: DeviceMasks) -> tuple[str, tuple[int, int], Job]:
+    """Return the entry point, a grid with one line of blocks for each slot, and the argument."""
+    tokens, (slots, words) = logits.shape[1], masks.words.shape
     job = Job(
         logits=logits.data_ptr(),
         words=masks.words.data_ptr(),
-        rows=None if masks.rows is None else masks.rows.data_ptr(),
+        rows=0 if masks.rows is None else masks.rows.data_ptr(),
         slots=slots,
         tokens=tokens,
         row_stride=logits.stride(0),
-        mask_words=masks.words.shape[1],
+        mask_words=words,
         mask_stride=masks.words.stride(0),
     )
     chunk = _CHUNK_BYTES // logits.element_size()
     # A row that starts between two chunk boundaries is shifted by up to `chunk - 1` tokens.
-    blocks = -(-(tokens + chunk - 1) // (chunk * THREADS_PER_BLOCK))
-    return Launch(ENTRY_POINTS[logits.dtype], (blocks, min(slots, _MAX_GRID_HEIGHT)), job)
+    blocks = -(-(tokens + chunk - 1) // (chunk * CHUNKS_PER_THREAD * THREADS_PER_BLOCK))
+    return ENTRY_POINTS[logits.dtype], (blocks, min(slots, _MAX_GRID_HEIGHT)), job
 
 
 class CudaKernel:
@@ -68,9 +66,15 @@ class CudaKernel:
         self._gpu = gpu
         self._functions = gpu.load(image, ENTRY_POINTS.values())
 
-    def __call__(self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> None:
+    def __call__(
+        self, logits: torch.Tensor, bitmask: Array, rows: list[int] | None
+    ) -> Relaunch | None:
         # `masks` may be freed or refilled while the launch is queued, but only in stream order.
         masks = upload(logits, bitmask, rows)
         entry_point, grid, job = plan_launch(logits, masks)
-        stream = torch.cuda.current_stream(self._gpu.index).cuda_stream
-        self._gpu.launch(self._functions[entry_point], grid, THREADS_PER_BLOCK, job, stream)
+        function = self._functions[entry_point]
+        # As Triton finds it. `torch.cuda.current_stream` takes half as long as a launch.
+        find_stream = torch._C._cuda_getCurrentRawStream
+        launch = self._gpu.prepare(function, grid, THREADS_PER_BLOCK, bytes(job), find_stream)
+        launch()
+        return launch if masks.words is bitmask else None

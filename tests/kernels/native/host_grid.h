@@ -4,10 +4,12 @@
 struct Dimensions {
     unsigned x, y;
 };
-static thread_local Dimensions gridDim, blockDim, blockIdx, threadIdx;
+static thread_local Dimensions gridDim, blockIdx, threadIdx;
 
 #define __device__
 #define __global__
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #include "mask.cu"
 
 typedef void (*EntryPoint)(Job);
@@ -21,7 +23,6 @@ static EntryPoint find_entry_point(const char* name) {
 
 static void run_grid(EntryPoint entry_point, Dimensions grid, unsigned threads, const Job& job) {
     gridDim = grid;
-    blockDim = {threads, 1};
     for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
         for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
             for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) entry_point(job);

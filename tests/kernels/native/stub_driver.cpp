@@ -41,12 +41,13 @@ extern "C" {
 
 // For the tests to set and read.
 char stub_failing_call[64];
+int stub_failure = OUT_OF_MEMORY;
 void* stub_last_stream;
 int stub_last_device;
 int stub_context_depth() { return depth; }
 
 #define ENTER                                                        \
-    if (!strcmp(stub_failing_call, __func__)) return OUT_OF_MEMORY; \
+    if (!strcmp(stub_failing_call, __func__)) return stub_failure;  \
     if (!initialized) return NOT_INITIALIZED
 
 int cuInit(unsigned flags) {
@@ -78,6 +79,12 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
 int cuDevicePrimaryCtxRetain(Context** context, int device) {
     ENTER;
     *context = &contexts[device];
+    return SUCCESS;
+}
+
+int cuCtxGetCurrent(Context** context) {
+    ENTER;
+    *context = current();
     return SUCCESS;
 }
 
