@@ -59,6 +59,11 @@ def test_every_cell_is_reported_and_an_absent_peer_is_not_measured(capsys):
     assert ": met" not in report
 
 
+def test_a_missed_target_has_a_status_of_its_own(monkeypatch):
+    monkeypatch.setattr(command, "judge", lambda cells, on_gpu: [command.Target("any", 2, 1)])
+    assert command.main(QUICKLY) == 3
+
+
 def test_it_fails_if_guided_gives_wrong_results(capsys, monkeypatch):
     monkeypatch.setattr(guided, "apply_bitmask", lambda logits, mask: None)
     assert command.main(QUICKLY) == 1

@@ -5,8 +5,8 @@ mask, which a branch predictor or a memo can learn. On a GPU, each is also repla
 graph, which leaves out the host's work. Kernels take turns, so that a busy machine slows all alike,
 and each must first give the right answer.
 
-The exit status is 1 if a target is missed, or if guided's default kernel fails. A peer that is
-absent or fails is "not measured".
+The exit status is 1 if guided's default kernel fails, and otherwise 3 if a target is missed. A peer
+that is absent or fails is "not measured".
 """
 
 from __future__ import annotations
@@ -112,4 +112,6 @@ def main(argv: list[str]) -> int:
         print(f"Replayed from a CUDA graph\n\n{table(cells, lambda cell: cell.in_graph)}\n")
     targets = judge(cells, on_gpu)
     print(*targets, sep="\n")
-    return int(GUIDED not in kernels or any(target.is_missed for target in targets))
+    if GUIDED not in kernels:
+        return 1
+    return 3 if any(target.is_missed for target in targets) else 0

@@ -21,7 +21,7 @@ MASKS = ("sparse", "dense", "half")
 FLOOR = "floor"
 MASKS_PER_CELL = 8
 GPU_PASSES = 8  # Over a cell's masks in a round, so that waiting for the GPU counts for little.
-SECTOR_BYTES = 32  # The least that a GPU reads or writes.
+SECTOR_BYTES = 32  # The least that a GPU's cache reads or writes.
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,7 @@ def measure(
     times = _take_turns(rounds, options.seconds)
     if GUIDED in kernels:
         on_host = [(each, mask.cpu()) for each, mask in calls[:MASKS_PER_CELL]]
-        rounds = {
-            "new masks from host": _round(kernels[GUIDED], on_host),
-            "same masks from host": _round(kernels[GUIDED], on_host[-1:] * MASKS_PER_CELL),
-        }
+        rounds = {"guided, mask on host": _round(kernels[GUIDED], on_host)}
         times |= _take_turns(rounds, options.seconds / 4)
     rounds = {name: _round_in_graph(apply, calls) for name, apply in kernels.items()}
     in_graph = _take_turns(rounds, options.seconds / 4)
