@@ -7,6 +7,8 @@ import pytest
 
 import models
 
+pytest_plugins = ["the_rest"]
+
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Torch's threads spin while they wait for each other, which is ruinous on busy cores.
     # The variable also reaches the processes that tests start.

@@ -1,6 +1,5 @@
 """The one command for all benchmarks."""
 
-import importlib
 import re
 
 import pytest
@@ -11,7 +10,8 @@ from benchmarks.__main__ import COMMANDS
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_loads_and_gives_its_help(name, capsys):
-    module = importlib.import_module(f"benchmarks.{COMMANDS[name][0]}")
+    """Some need a package of the bench extra."""
+    module = pytest.importorskip(f"benchmarks.{COMMANDS[name][0]}")
     with pytest.raises(SystemExit, match="0"):
         module.main(["--help"])
     assert capsys.readouterr().out.startswith(f"usage: scripts/bench {name} ")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import guided
-from required_tools import tool_is_missing, toolchain_with
+from required_tools import toolchain_with
 
 pytestmark = [
     pytest.mark.toolchain,
@@ -48,7 +48,7 @@ class Stage:
         tools = {
             "nvcc": os.path.realpath(toolchain.nvcc.path),
             "g++": toolchain.host_compiler.path,
-            "gcc": shutil.which("gcc") or tool_is_missing("gcc is not on PATH"),
+            "gcc": shutil.which("gcc") or pytest.skip("gcc is not on PATH"),
             "ninja": toolchain.ninja.path,
         }
         for name, path in tools.items():
@@ -123,7 +123,7 @@ def new_stage(server, tmp_path_factory):
 @pytest.fixture
 def stage_with_triton(new_stage, tmp_path):
     if find_spec("triton") is None:
-        tool_is_missing("Triton is not installed")
+        pytest.skip("Triton is not installed")
     return new_stage(tmp_path)
 
 

@@ -16,7 +16,6 @@ from guided.doctor.installation import check_guided
 from guided.doctor.report import find_problems
 from guided.doctor.supervisor import examine_safely
 from guided.kernels.candidates import AUTO, CHOICES
-from required_tools import tool_is_missing
 
 HEAVY = ("torch", "triton", "transformers", "vllm")
 
@@ -65,9 +64,17 @@ def test_one_working_kernel_is_enough(packages):
     assert "libtransformers.so" in report["integrations"]["transformers"]["detail"]
 
 
+def test_the_fallback_does_not_pass_for_a_gpu_kernel(packages):
+    (packages / "torch.py").unlink()
+    run = doctor("guided.doctor", "--json", "--device", "cpu", "--require", "gpu")
+    report = json.loads(run.stdout)
+    assert (run.returncode, report["chosen"]) == (1, "torch")
+    assert report["problems"] == ["the gpu kernel does not work"]
+
+
 def test_a_forced_triton_serves_the_self_test_under_its_interpreter(packages, monkeypatch):
     if find_spec("triton") is None:
-        tool_is_missing("Triton is not installed")
+        pytest.skip("Triton is not installed")
     for name in ("torch", "triton"):
         (packages / f"{name}.py").unlink()
     monkeypatch.setenv("TRITON_INTERPRET", "1")

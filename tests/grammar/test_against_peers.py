@@ -1,7 +1,6 @@
 """llguidance and XGrammar judge their own dialects, whole mask for whole mask."""
 
 import functools
-import importlib
 import random
 
 import numpy as np
@@ -20,16 +19,8 @@ from random_grammars import (
     walk_beside,
     xgrammar_grammar,
 )
-from required_tools import tool_is_missing
 
 SEEDS = range(60)
-
-
-def peer(name):
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        tool_is_missing(f"{name} is not installed")
 
 
 class Tokenizer:
@@ -42,12 +33,16 @@ class Tokenizer:
 
 @functools.cache
 def llguidance_tokenizer():
-    return peer("llguidance").LLTokenizer(peer("llguidance").TokenizerWrapper(Tokenizer()))
+    return pytest.importorskip("llguidance").LLTokenizer(
+        pytest.importorskip("llguidance").TokenizerWrapper(Tokenizer())
+    )
 
 
 def llguidance_matcher(source):
     source = '%llguidance {"no_forcing": true}\n' + source
-    matcher = peer("llguidance").LLMatcher(llguidance_tokenizer(), source, log_level=0)
+    matcher = pytest.importorskip("llguidance").LLMatcher(
+        llguidance_tokenizer(), source, log_level=0
+    )
     assert not matcher.is_error(), matcher.get_error()
 
     def mask():
@@ -58,13 +53,17 @@ def llguidance_matcher(source):
 
 @functools.cache
 def xgrammar_compiler():
-    info = peer("xgrammar").TokenizerInfo([*TOKENS, *OTHER_BYTES, b"</s>"], stop_token_ids=[END])
-    return peer("xgrammar").GrammarCompiler(info, max_threads=1)
+    info = pytest.importorskip("xgrammar").TokenizerInfo(
+        [*TOKENS, *OTHER_BYTES, b"</s>"], stop_token_ids=[END]
+    )
+    return pytest.importorskip("xgrammar").GrammarCompiler(info, max_threads=1)
 
 
 def xgrammar_matcher(source):
-    matcher = peer("xgrammar").GrammarMatcher(xgrammar_compiler().compile_grammar(source))
-    bitmask = peer("xgrammar").allocate_token_bitmask(1, END + 1)
+    matcher = pytest.importorskip("xgrammar").GrammarMatcher(
+        xgrammar_compiler().compile_grammar(source)
+    )
+    bitmask = pytest.importorskip("xgrammar").allocate_token_bitmask(1, END + 1)
 
     def mask():
         matcher.fill_next_token_bitmask(bitmask)

@@ -1,6 +1,7 @@
 """Tensors that have no memory of their own, which a raw launch would take for a null pointer."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -32,7 +33,8 @@ def mask_on_one_rank(rank, store):
         guided.apply_bitmask(logits, BITMASK, kernel="triton")
     with pytest.raises(guided.GuidedError, match="bitmask is a DTensor with no memory"):
         guided.apply_bitmask(expected, distribute_tensor(torch.from_numpy(BITMASK), mesh))
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # Now and then, gloo's threads abort an interpreter that is shutting down.
 
 
 @pytest.mark.toolchain

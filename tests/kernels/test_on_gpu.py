@@ -9,7 +9,7 @@ import torch
 
 from gpu_cases import DTYPES, Case, cases
 from guided.kernels import cuda, triton_kernel
-from required_tools import tool_is_missing, toolchain_with
+from required_tools import toolchain_with
 
 pytestmark = [
     pytest.mark.gpu,
@@ -24,7 +24,7 @@ FIRST_TOKEN_ONLY = np.array([[1], [1]], dtype=np.int32)
 def build(request):
     if request.param == "triton":
         if importlib.util.find_spec("triton") is None:
-            tool_is_missing("Triton is not installed")
+            pytest.skip("Triton is not installed")
         return triton_kernel.build
     if torch.version.hip is not None:
         pytest.skip("the GPU is not NVIDIA's")

@@ -13,7 +13,6 @@ import torch
 from gpu_cases import DTYPES, cases, check_offsets_beyond_32_bits
 from guided.kernels import triton_kernel
 from guided.kernels.kernel import KernelUnavailable
-from required_tools import tool_is_missing
 
 ELF_MACHINES = {"sm_80": 190, "sm_90": 190, "gfx942": 224}
 
@@ -21,7 +20,7 @@ ELF_MACHINES = {"sm_80": 190, "sm_90": 190, "gfx942": 224}
 @pytest.fixture(scope="module")
 def triton():
     if importlib.util.find_spec("triton") is None:
-        tool_is_missing("Triton is not installed")
+        pytest.skip("Triton is not installed")
     return importlib.import_module("triton")
 
 

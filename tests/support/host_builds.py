@@ -4,8 +4,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from guided.kernels import cuda
-from required_tools import tool_is_missing, toolchain_with
+from required_tools import toolchain_with
 
 SOURCES = Path(__file__).parents[1] / "kernels" / "native"
 
@@ -17,6 +19,6 @@ def compile_for_host(name: str, product: Path, *options: str) -> Path:
     command = [compiler, *common, *options, SOURCES / name, "-o", product]
     run = subprocess.run(command, capture_output=True, text=True, timeout=120)
     if re.search(r"cannot find .*(asan|ubsan)|asan_interface\.h.*(No such|not found)", run.stderr):
-        tool_is_missing(f"{compiler} has no sanitizers")
+        pytest.skip(f"{compiler} has no sanitizers")
     assert run.returncode == 0, run.stderr
     return product

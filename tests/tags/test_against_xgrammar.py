@@ -9,7 +9,6 @@ import pytest
 
 import guided
 from driving import allowed, allowed_array, masks_accept
-from required_tools import tool_is_missing
 from tag_cases import (
     ANY_TEXT,
     END,
@@ -63,13 +62,8 @@ MODEL_CASES = [
 ]
 
 
-@functools.cache
 def xgrammar():
-    try:
-        import xgrammar
-    except ImportError:
-        tool_is_missing("xgrammar is not installed")
-    return xgrammar
+    return pytest.importorskip("xgrammar")
 
 
 @functools.cache
