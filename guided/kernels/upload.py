@@ -22,7 +22,7 @@ def upload(logits: torch.Tensor, bitmask: Array, rows: list[int] | None) -> Devi
     """Queue the copy to the device of `logits`, on its current stream.
 
     A bitmask in main memory has been read when this returns, so the caller may refill it at once.
-    Every mask is sent: comparing one with the last takes longer than sending it.
+    Every mask is sent: finding those that changed takes as long as sending them all.
     """
     device = logits.device
     if isinstance(bitmask, np.ndarray):
