@@ -21,6 +21,7 @@ from random_grammars import (
 )
 
 SEEDS = range(60)
+peer = pytest.importorskip
 
 
 class Tokenizer:
@@ -33,16 +34,12 @@ class Tokenizer:
 
 @functools.cache
 def llguidance_tokenizer():
-    return pytest.importorskip("llguidance").LLTokenizer(
-        pytest.importorskip("llguidance").TokenizerWrapper(Tokenizer())
-    )
+    return peer("llguidance").LLTokenizer(peer("llguidance").TokenizerWrapper(Tokenizer()))
 
 
 def llguidance_matcher(source):
     source = '%llguidance {"no_forcing": true}\n' + source
-    matcher = pytest.importorskip("llguidance").LLMatcher(
-        llguidance_tokenizer(), source, log_level=0
-    )
+    matcher = peer("llguidance").LLMatcher(llguidance_tokenizer(), source, log_level=0)
     assert not matcher.is_error(), matcher.get_error()
 
     def mask():
@@ -53,17 +50,13 @@ def llguidance_matcher(source):
 
 @functools.cache
 def xgrammar_compiler():
-    info = pytest.importorskip("xgrammar").TokenizerInfo(
-        [*TOKENS, *OTHER_BYTES, b"</s>"], stop_token_ids=[END]
-    )
-    return pytest.importorskip("xgrammar").GrammarCompiler(info, max_threads=1)
+    info = peer("xgrammar").TokenizerInfo([*TOKENS, *OTHER_BYTES, b"</s>"], stop_token_ids=[END])
+    return peer("xgrammar").GrammarCompiler(info, max_threads=1)
 
 
 def xgrammar_matcher(source):
-    matcher = pytest.importorskip("xgrammar").GrammarMatcher(
-        xgrammar_compiler().compile_grammar(source)
-    )
-    bitmask = pytest.importorskip("xgrammar").allocate_token_bitmask(1, END + 1)
+    matcher = peer("xgrammar").GrammarMatcher(xgrammar_compiler().compile_grammar(source))
+    bitmask = peer("xgrammar").allocate_token_bitmask(1, END + 1)
 
     def mask():
         matcher.fill_next_token_bitmask(bitmask)
