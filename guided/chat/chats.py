@@ -37,6 +37,12 @@ def parts_of(message: Message) -> list[Mapping[str, Any]]:
     return [part for part in parts if isinstance(part, Mapping)]
 
 
+def with_parts(message: Message) -> Message:
+    """Templates drop a part that is a bare string, or that is not in a list."""
+    is_plain = isinstance(message.get("content"), str | None) or message["role"] == "tool"
+    return message if is_plain else _as_parts(message)
+
+
 def texts_of(chat: Chat) -> Iterator[str]:
     return (part["text"] for message in chat for part in parts_of(message) if is_text(part))
 
@@ -51,7 +57,10 @@ def prefill_of(chat: Chat, options: Mapping[str, Any]) -> str | None:
 
 def with_words(chat: Chat, place: str, before: str = "", after: str = "") -> Chat:
     """With a paragraph added to the user's last message."""
-    numbers = [number for number, each in enumerate(chat) if each.get("role") == "user"]
+    roles = [each.get("role") for each in chat]
+    numbers = [number for number, role in enumerate(roles) if role == "user"] or [
+        number for number, role in enumerate(roles) if role not in ("assistant", "tool")
+    ]
     if not numbers:
         raise GuidedError(f"{place} has no message from the user to add instructions to")
     message = chat[numbers[-1]]
@@ -157,3 +166,9 @@ def names_media(name: object) -> bool:
     return isinstance(name, str) and any(
         word.removesuffix("s") in _MEDIA for word in name.split("_")
     )
+
+
+def is_media(part: object) -> bool:
+    """By its type alone, since a tool's data may have any keys, and may list files."""
+    kind = part.get("type") if isinstance(part, Mapping) else None
+    return names_media(kind) and "file" not in str(kind)

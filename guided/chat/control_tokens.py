@@ -13,6 +13,7 @@ import re
 import secrets
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from guided.chat import chats
@@ -78,12 +79,18 @@ class ControlTokens:
             message = self.cut({key: given[key] for key in given if key != "content"})
             spared = thinking if given["role"] == "assistant" else ()
             if isinstance(content := given.get("content"), (list, tuple)):
-                content = [each if _is_media(each) else self.cut(each, spared) for each in content]
-            elif not _is_media(content):
+                content = [
+                    each if chats.is_media(each) else self.cut(each, spared) for each in content
+                ]
+            elif not chats.is_media(content):
                 content = self.cut(content, spared)
             # Templates join parts with nothing between, so a name could span two.
-            for part in content[:-1] if isinstance(content, list) else ():
-                if chats.is_text(part) and self._may_run_on(part["text"].rstrip()):
+            for part, following in pairwise(content) if isinstance(content, list) else ():
+                if (
+                    chats.is_text(part)
+                    and chats.is_text(following)
+                    and self._may_run_on(part["text"].rstrip())
+                ):
                     part["text"] += CUT
             messages.append({**message, "content": content} if "content" in given else message)
         return messages
@@ -113,11 +120,6 @@ class ControlTokens:
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
-
-
-def _is_media(part: object) -> bool:
-    """Its path or its data is no text. A tool's data may have such keys, but has no such type."""
-    return isinstance(part, Mapping) and chats.names_media(part.get("type")) and "text" not in part
 
 
 def refusal(place: str) -> GuidedError:

@@ -36,7 +36,7 @@ def describe(constraint: Constraint) -> str:
     view = view_of(constraint)
     lines = list(key_lines(view))
     opening = f"Answer in JSON, as {kind_of(view)}{', with these keys:' if lines else '.'}"
-    if lines and view.get("properties"):
+    if lines and (view.get("properties") or view.required):
         opening = _KEYS
     return "\n".join([*filter(None, [words_of(view)]), opening, *lines])
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from guided.chat.chats import Chat, Message, is_text, names_media, texts_of
+from guided.chat.chats import Chat, Message, is_media, is_text, texts_of
+from guided.chat.control_tokens import CUT
 from guided.errors import GuidedError, brief
 
 
@@ -65,7 +66,7 @@ def _add_result(round_: Round, result: Message, where: str) -> None:
         waiting = [each for each in waiting if each.given["id"] == id_]
         if not waiting:
             raise GuidedError(
-                f"{where} is the result of the call {brief(id_)}, but the assistant's message "
+                f"{where} is the result of the call {brief(str(id_).replace(CUT, ''))}, but the assistant's message "
                 "before it has no such call that lacks a result"
             )
     if call := next((each for each in waiting if each.name == name), waiting and waiting[0]):
@@ -81,19 +82,15 @@ def _with_text(result: Message, where: str) -> Message:
     if content is None or isinstance(content, str):
         return result
     parts = content if isinstance(content, list) else [content]
-    if any(map(_is_media, parts)) or (parts and all(map(_is_words, parts))):
+    if any(map(is_media, parts)) or (parts and all(map(_is_words, parts))):
         content = [
             each
-            if _is_media(each) or _is_words(each)
+            if is_media(each) or _is_words(each)
             else {"type": "text", "text": _as_json(each, where)}
             for each in parts
         ]
         return {**result, "content": content}
     return {**result, "content": _as_json(content, where)}
-
-
-def _is_media(part: object) -> bool:
-    return isinstance(part, Mapping) and names_media(part.get("type"))
 
 
 def _is_words(part: Any) -> bool:

@@ -10,7 +10,7 @@ from guided.chat.schema_views import View
 from guided.chat.spellings import INTEGER, NUMBER, spelling_of
 from guided.regex.substring import KEYWORD
 
-_MOST_CONSTANTS = 200
+MOST_CONSTANTS = 200
 # References can make a phrase exponentially long.
 _MOST_PARTS = 300
 _NAMES = {"integer": INTEGER, "number": NUMBER, "boolean": "true or false"}
@@ -29,6 +29,7 @@ _BOUNDS = {
     "maxItems": "at most {} items",
     "pattern": "matching {}",
 }
+_TELLING = ("type", "const", "enum", "format", "properties", "items", "anyOf", "oneOf")
 _NESTING = ("anyOf", "oneOf", "items", "prefixItems", "additionalProperties")
 
 
@@ -65,14 +66,17 @@ class _Phrase:
         if self._room < 0 or len(within) > _MOST_PARTS // 4:
             return "any"
         if constants := view.constants:
-            shown = [_shown(each) for each in constants[:_MOST_CONSTANTS]]
-            return " or ".join(shown) + (" or others" if constants[_MOST_CONSTANTS:] else "")
+            shown = [_shown(each) for each in constants[:MOST_CONSTANTS]]
+            return " or ".join(shown) + (" or others" if constants[MOST_CONSTANTS:] else "")
         options = view.options
         if any(getattr(each.get("format"), "name", "") == "Decimal" for each in options):
             # A number and a string are both allowed, and naming both would only confuse.
             return ", ".join([NUMBER, *_bounds(options[0].own, _RANGE)])
         within = (*within, identity)
-        name = self._options(view, within) or " or ".join(self._types(view, within)) or "any"
+        # Options that only add bounds say less than the schema around them.
+        is_told = all(any(map(each.all, _TELLING)) for each in options) and not view.get("format")
+        name = self._options(view, within) if is_told else ""
+        name = name or " or ".join(self._types(view, within)) or "any"
         quotation = ["an exact quotation"] * bool(view.all(KEYWORD))
         return ", ".join([name, *_bounds(view, _BOUNDS), *quotation])
 
@@ -95,6 +99,8 @@ class _Phrase:
         spellings = list(dict.fromkeys(filter(None, map(spelling_of, view.all("format")))))
         implied = "object" if view.get("properties") else "array" if view.items else ()
         types = view.get("type", "string" if spellings else implied)
+        if types == "number" and "integer" in view.all("type"):
+            types = "integer"
         for name in types if isinstance(types, (list, tuple)) else [str(types)]:
             if name == "string" and spellings:
                 yield ", ".join(spellings)
@@ -122,6 +128,9 @@ class _Phrase:
 
 
 def _bounds(view: View | dict[str, object], bounds: dict[str, str]) -> list[str]:
+    # In draft 4, a flag makes a bound exclusive.
+    flags = [each for each in ("Minimum", "Maximum") if view.get(f"exclusive{each}") is True]
+    bounds = bounds | {each.lower(): _RANGE[f"exclusive{each}"] for each in flags}
     return [
         words.format(format(value, "f") if isinstance(value, Decimal) else value)
         for keyword, words in bounds.items()

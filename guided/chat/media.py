@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guided.chat.chats import Chat, Message, media_kind, parts_of
+from guided.chat.chats import Chat, Message, is_media, media_kind, parts_of
 from guided.errors import GuidedError
 
 # For each type of part that a processor loads: the keys that may hold its data, and the members of
@@ -34,7 +34,7 @@ def _media_in(message: Message) -> Iterator[tuple[Mapping[str, Any], str]]:
     """A tool's result may be data, with any keys."""
     for part in parts_of(message):
         kind = media_kind(part)
-        if kind and (message.get("role") != "tool" or kind == part.get("type")):
+        if kind and (message.get("role") != "tool" or is_media(part)):
             yield part, kind
 
 

@@ -61,7 +61,7 @@ class PromptWriter:
         self.encoder = Encoder(target, options)
         self.template, self.control = self.encoder.template, self.encoder.control
         self.options = {
-            name: self.control.cut(value) if name in ("documents", "tools") else value
+            name: value if name == "chat_template" else self.control.cut(value)
             for name, value in options.items()
         }
         self.tool_use = ToolUse(self.template)
@@ -90,7 +90,8 @@ class PromptWriter:
         thinking = self.control.find("".join(template.block[:2]) if template.block else "")
         # Harmony's markers for thinking also make turns.
         spared = () if template.block and template.block.sign else thinking
-        return Pending(place, self.control.cut_chat(prompt, spared), self.options)
+        chat = self.control.cut_chat(list(map(chats.with_parts, prompt)), spared)
+        return Pending(place, chat, self.options)
 
     def describes(self, pending: Pending) -> bool:
         return bool(pending.chat) if self._describe is None else self._describe
@@ -124,6 +125,16 @@ class PromptWriter:
         """With the tools and the description in it, and ready for the template."""
         constraint = reader.described
         tools = constraint if isinstance(constraint, Tools) else None
+        if (
+            constraint is not None
+            and tools is None
+            and pending.chat
+            and "tools" not in pending.options
+        ):
+            # First, since a result that becomes a user's message is where the description belongs.
+            format_ = self.tool_use.format_of(None)
+            chat = self.tool_use.with_calls_written(pending.chat, format_, pending.place, "")
+            pending = pending._replace(prompt=chat)
         if constraint is not None and tools is None and self.describes(pending):
             words = self.once(self._words, constraint, value and value.words)
             pending = self._with_description(pending, words)
@@ -147,7 +158,8 @@ class PromptWriter:
     def _with_description(self, pending: Pending, words: str) -> Pending:
         if pending.is_final and self.template.has_rendered(str(pending.prompt)):
             raise GuidedError(
-                f"{pending.place} is a rendered chat, which has no room for a description"
+                f"{pending.place} is a rendered chat, which has no room for a description: "
+                "pass the messages, or describe=False"
             )
         described = self.with_words(pending._replace(is_final=False), words)
         return described._replace(is_described=bool(words), is_final=pending.is_final)

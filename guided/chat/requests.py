@@ -146,6 +146,7 @@ class Requests:
         is_optional = not pending.chat or (template.block is not None and not template.thinks)
         if value is not None:
             lead = ("" if is_optional else lead) + value.lead
+            reader = reader if value.narrowed is None else self._once(Reader, value.narrowed)
             reader = self._once(framed, reader, ("",), value.endings)
         elif is_optional:
             return self._writer.encode(pending), self._once(framed, reader, (lead, ""), endings)

@@ -91,6 +91,10 @@ class View:
         return self._parts[0][0] if self._parts else {}
 
     @property
+    def anything(self) -> View:
+        return View(self._resolver, ())
+
+    @property
     def options(self) -> list[View]:
         return self.several("anyOf", "oneOf")
 
@@ -101,7 +105,8 @@ class View:
 
     @property
     def constants(self) -> list[Any]:
-        return self.all("const")[:1] or _listed(self.get("enum"))
+        first, *others = map(_listed, self.all("enum") or [[]])
+        return self.all("const")[:1] or [v for v in first if all(v in each for each in others)]
 
     @property
     def first_items(self) -> list[View]:

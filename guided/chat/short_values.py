@@ -7,26 +7,29 @@ answers in `scripts/bench values`.
 
 from __future__ import annotations
 
-import re
+import contextlib
 from itertools import pairwise
 from typing import NamedTuple
 
 from guided.chat.descriptions import describe, describe_member, view_of
-from guided.chat.kinds import kind_of, words_of
+from guided.chat.kinds import MOST_CONSTANTS, kind_of, words_of
 from guided.chat.schema_views import View
 from guided.composition.rest import may_begin
-from guided.constraint import Choice, Constraint
-from guided.errors import LimitError
+from guided.constraint import Choice, Constraint, Either, Sequence
+from guided.errors import ConstraintError, LimitError
+from guided.fsm.language import END, ParserState
+from guided.grammar.constraint import Grammar
 from guided.regex import terms
 from guided.regex.constraint import Regex
-from guided.regex.liveness import is_live
+from guided.regex.lexers import before_text
+from guided.regex.liveness import always_finishes_with, fits, is_live
 from guided.regex.lowering import pattern_term
 from guided.schema.constraint import JsonSchema
 from guided.util.work import COMPILE, metered
 
 _SHORT_STRING = 60  # characters
 _SENTENCE = "The answer is "
-_ESCAPED = '"\\\n'
+_QUOTATION = _SENTENCE + '"'
 
 
 class ShortValue(NamedTuple):
@@ -35,6 +38,7 @@ class ShortValue(NamedTuple):
     words: str
     lead: str
     endings: tuple[str, ...]
+    narrowed: Constraint | None = None
 
 
 def may_be_document(constraint: Constraint) -> bool:
@@ -42,24 +46,25 @@ def may_be_document(constraint: Constraint) -> bool:
 
 
 def short_value(constraint: Constraint) -> ShortValue | None:
-    """None for a document, and for a text that cannot stand as it is between quotes."""
-    if isinstance(constraint, JsonSchema) and not may_be_document(constraint):
-        return _scalar(view_of(constraint))
-    endings: tuple[str, ...] = ('".', '"', '."')
-    if isinstance(constraint, Choice) and set(_ESCAPED).isdisjoint("".join(constraint.options)):
-        if not any(b.startswith(a) for a, b in pairwise(sorted(constraint.options))):
-            endings = ()
-        # An option may have the space that the model's token for it begins with.
-        if all(each.startswith(" ") for each in constraint.options):
-            return ShortValue(describe(constraint), _SENTENCE.rstrip(), (".",) * bool(endings))
-    elif not isinstance(constraint, Regex) or _may_need_escapes(constraint):
-        return None
-    return ShortValue(describe(constraint), _SENTENCE + '"', endings)
+    """None for a document, for prose, and for what has no description."""
+    with contextlib.suppress(ConstraintError, LimitError):
+        if isinstance(constraint, Regex):
+            return _match(constraint)
+        if isinstance(constraint, Choice):
+            return _option(constraint)
+        if may_be_document(constraint):
+            return None
+        if isinstance(constraint, JsonSchema):
+            return _scalar(view_of(constraint))
+        if _is_word_or_number(constraint):
+            return ShortValue(describe(constraint), _SENTENCE, (".",))
+    return None
 
 
 def _scalar(view: View) -> ShortValue:
-    if view.constants and all(isinstance(each, str) for each in view.constants):
-        words = "\n".join(filter(None, [words_of(view), describe(Choice(view.constants))]))
+    options = view.constants
+    if 0 < len(options) <= MOST_CONSTANTS and all(isinstance(each, str) for each in options):
+        words = "\n".join(filter(None, [words_of(view), describe(Choice(options))]))
         return ShortValue(words, _SENTENCE, (".",))
     key, kind = "answer", kind_of(view)
     # Otherwise the model writes a sentence, which the bound cuts off before the answer.
@@ -68,13 +73,57 @@ def _scalar(view: View) -> ShortValue:
     return ShortValue(describe_member(key, kind, words_of(view)), f'{{"{key}": ', ("}",))
 
 
-def _may_need_escapes(pattern: Regex) -> bool:
-    try:
-        return not isinstance(pattern.pattern, str | re.Pattern) or _has_escapes(pattern)
-    except LimitError:
-        return True
+def _option(choice: Choice) -> ShortValue:
+    options = choice.options
+    is_open_ended = any(b.startswith(a) for a, b in pairwise(sorted(options)))
+    # An option may have the space that the model's token for it begins with.
+    if all(each.startswith(" ") for each in options):
+        return ShortValue(describe(choice), _SENTENCE.rstrip(), (".",) * is_open_ended)
+    if any('"' in each for each in options):
+        return ShortValue(describe(choice), _SENTENCE, ())
+    return ShortValue(describe(choice), _QUOTATION, ('".', '"', '."') * is_open_ended)
 
 
 @metered(COMPILE)
-def _has_escapes(pattern: Regex) -> bool:
-    return is_live(terms.both(pattern.term, pattern_term(r'(?s).*["\\\n].*')))
+def _match(pattern: Regex) -> ShortValue | None:
+    def may_hold(part: str) -> bool:
+        return is_live(terms.both(pattern.term, pattern_term(f"(?s).*{part}.*")))
+
+    is_short = not may_hold(r"\w \w") or not fits(pattern.term, _SHORT_STRING + 1, terms.UNBOUNDED)
+    # A model puts its full stop within the quotes. Only in prose is that a part of the value.
+    endings = ('".', '."', '"') if is_short else ('".', '"', '."')
+    if not may_hold('["\\n]') and not may_be_document(pattern):
+        return ShortValue(describe(pattern), _QUOTATION, endings)
+    unquoted = _Unquoted(pattern)
+    is_document = may_be_document(pattern) and not may_begin(pattern, "a")
+    if is_document or not (is_short and is_live(unquoted.term)):
+        return None
+    return ShortValue(describe(pattern), _QUOTATION, endings, unquoted)
+
+
+class _Unquoted(Constraint):
+    """A pattern's matches that have no quote, or the model's closing one would not end them."""
+
+    may_take_whole_tokens = False
+
+    def __init__(self, pattern: Regex) -> None:
+        self._pattern, self.footprint = pattern, pattern.footprint
+        self.term = terms.both(pattern.term, pattern_term('[^"]*'))
+
+    def content(self) -> object:
+        return self._pattern.digest
+
+    def start(self, then: ParserState = END) -> ParserState:
+        return before_text(self.term, then)
+
+    def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
+        return always_finishes_with(self.term, single_bytes)
+
+
+def _is_word_or_number(constraint: Constraint) -> bool:
+    if may_begin(constraint, _SENTENCE):
+        return False
+    if isinstance(constraint, Either) and all(isinstance(p, Choice) for p in constraint.parts):
+        return True
+    is_composed = isinstance(constraint, (Grammar, Either, Sequence))
+    return is_composed and any(may_begin(constraint, each) for each in "0123456789")

@@ -145,10 +145,14 @@ class Template:
         """Whether a text begins and ends as this template writes a chat."""
         if not self.exists or not self._beginning.match(text):
             return False
+        ends = self._turn_ends
+        if ends and not any(each in text for each in ends) and not find_names(self._turn_opening):
+            return False  # "User: ... Assistant: ..." is how people write a transcript too.
         _, opening, turn = text.rpartition(self._turn_opening)
-        names = [each[0] for each in find_names(turn) if each[0] in self._turn_ends]
-        # The model's turn may have been begun for it.
-        return bool(opening and not names) or text.rstrip().endswith(self._turn_ends)
+        names = [each[0] for each in find_names(turn) if each[0] in ends]
+        # The model's turn may have been begun for it, and may go on after a tool's result.
+        is_begun = bool(opening) and (not names or "tool" in names[-1].lower())
+        return is_begun or text.rstrip().endswith(ends)
 
     @cached_property
     def _turn_ends(self) -> tuple[str, ...]:
@@ -162,9 +166,9 @@ class Template:
         """The first marker, and any role that is joined to it. A tokenizer may add the BOS."""
         tokenizer = getattr(self.formatter, "tokenizer", None) if self.is_text else None
         start = getattr(tokenizer or self.formatter, "bos_token", None) or ""
-        instructed = [{"role": "system", "content": _QUESTION}, *_ASKED]
+        instructed = ([{"role": r, "content": _QUESTION}, *_ASKED] for r in ("system", "developer"))
         heads = []
-        for text in filter(None, map(self._written, (_ASKED, instructed))):
+        for text in filter(None, map(self._written, (_ASKED, *instructed))):
             head = text.partition(_QUESTION)[0]
             for each in {head, head.removeprefix(start)} - {""}:
                 marker = next(iter(find_names(each)), None)

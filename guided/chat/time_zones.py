@@ -19,12 +19,17 @@ from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import is_type, load_document
 from guided.schema.read.formats.format import CustomFormat
 
-# Generous, since a match only leaves the choice to the model.
-_SIGN = re.compile(
-    r"\b(?:[ECMP]T|[A-Z]{1,2}[SD]T|[CEW]ES?T|(?:HK|SG|BR|IC|PK|EA|WA)T|MES?Z|MSK|WIB|Z)\b"
-    r"|\dZ|:\d\d(?:\.\d+)? ?[-+\u2212]\d\d|[a-z]/[A-Z][a-z]|\b[A-Z][a-z]+ [Tt]ime\b"
-    r"|(?i:\b(?:utc|gmt|zulu|tz|[ecmp][sd]t|ces?t)\b|time.?zone|offset|3339)"
+_CLOCK = r"(?:\d:\d\d|\d ?(?i:[ap]\.?m\.?)|noon|midnight)"
+_OFFSET = r"[-+\u2212]\d\d:?\d\d\b"
+_SIGNS = (
+    r"(?i:\b(?:utc|gmt|zulu|tz|[ecmp][sd]t|ces?t)\b|time.?zone|\boffset|3339)",
+    r"\b(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[A-Z]",
+    rf"{_CLOCK}[ ,(]*(?:[A-Z]{{1,4}}T|MES?Z|MSK|WIB|Z|Pacific|Mountain|Central|Eastern)\b",
+    rf"{_CLOCK}[ ,(]+(?:[A-Z][a-z]+ ){{1,3}}[Tt]ime\b",
+    # In 09:00-17:00, the second is no offset.
+    rf"{_CLOCK}(?:[ (]+{_OFFSET}|\+\d\d)|(?:T\d\d:\d\d|:\d\d:\d\d)(?:\.\d+)?(?:Z|{_OFFSET})",
 )
+_SIGN = re.compile("|".join(_SIGNS))
 _OPTIONS = ("whitespace", "undeclared_keys", "property_order", "lenient", "documents")
 
 

@@ -42,6 +42,7 @@ _PROBE = read_tool(
         },
     }
 )
+_ANSWER_ME = "\n\nNow answer me in a sentence."
 _ASKED: Chat = [{"role": "user", "content": _QUESTION}]
 
 
@@ -127,8 +128,13 @@ class ToolUse:
         lead = self._with_tools.rpartition(_QUESTION)[2]
         return text.rpartition(_QUESTION)[2].removeprefix(lead)
 
-    def with_calls_written(self, chat: Chat, format_: str, place: str) -> Chat:
-        """Results come in the order of their calls. What the template would drop becomes text."""
+    def with_calls_written(
+        self, chat: Chat, format_: str, place: str, request: str = _ANSWER_ME
+    ) -> Chat:
+        """Results come in the order of their calls. What the template would drop becomes text.
+
+        `request` follows results that are written in words.
+        """
         if not any(each.get("tool_calls") or each.get("role") == "tool" for each in chat):
             return chat
         messages: list[Message] = []
@@ -137,12 +143,14 @@ class ToolUse:
             if not isinstance(each, Round):
                 messages.append(each)
             elif format_ in self._history.formats:
-                messages += self._native(each, format_, numbers)
+                messages += self._native(each, format_, numbers, request)
             else:
-                messages += _in_words(each, format_)
+                messages += _in_words(each, format_, request)
         return messages
 
-    def _native(self, whole: Round, format_: str, numbers: Iterator[int]) -> Iterator[Message]:
+    def _native(
+        self, whole: Round, format_: str, numbers: Iterator[int], request: str
+    ) -> Iterator[Message]:
         form = FORMATS[format_]
         for call in whole.calls if form.call_id else ():
             id_ = form.call_id.format(name=call.name, number=next(numbers))
@@ -152,7 +160,9 @@ class ToolUse:
             if part.message:
                 yield _with_calls(part.message, part.calls, self._history.wants_text)
             results = part.results
-            yield from results if self._history.writes_results else _as_user(results, format_)
+            yield from (
+                results if self._history.writes_results else _as_user(results, format_, request)
+            )
 
 
 @cache
@@ -199,15 +209,15 @@ def _with_calls(message: Message, calls: list[PastCall], as_text: bool) -> Messa
     return {**message, "content": message.get("content") or "", "tool_calls": written}
 
 
-def _in_words(whole: Round, format_: str) -> Iterator[Message]:
+def _in_words(whole: Round, format_: str, request: str) -> Iterator[Message]:
     if whole.message:
         calls = write_calls([(each.name, each.arguments) for each in whole.calls], FORMATS[format_])
         texts = [*chats.texts_of([whole.message]), calls]
         yield {"role": "assistant", "content": "\n".join(filter(None, texts))}
-    yield from _as_user(whole.results, format_)
+    yield from _as_user(whole.results, format_, request)
 
 
-def _as_user(results: list[Message], format_: str) -> list[Message]:
+def _as_user(results: list[Message], format_: str, request: str) -> list[Message]:
     """In one message, since many templates want the roles to alternate."""
     lines = []
     for result in results:
@@ -221,5 +231,5 @@ def _as_user(results: list[Message], format_: str) -> list[Message]:
             lines.append(f"<tool_response>\n{text}\n</tool_response>")
         else:
             lines.append(f"{result.get('name') or 'The tool'} returned: {text}")
-    ending = "" if format_ == "hermes" else "\n\nNow answer me in a sentence."
+    ending = "" if format_ == "hermes" else request
     return [{"role": "user", "content": "\n".join(lines) + ending}] if lines else []

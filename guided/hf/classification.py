@@ -16,7 +16,9 @@ from guided.chat.prompts import Prompt, is_one_prompt, list_prompts, listed
 from guided.chat.requests import Request, Requests
 from guided.errors import GenerationError, GuidedError, brief
 from guided.hf.batches import DEFAULT_BATCH_SIZE, check_batch_size, progress_bar, split
+from guided.hf.generation import gather, outcomes_of
 from guided.hf.jobs import take_template_options
+from guided.hf.outputs import Outcome
 from guided.hf.prompts import make_inputs, split_processor, target_of
 from guided.hf.settings import find_eos_token_ids, find_token_limit
 
@@ -67,20 +69,23 @@ def classify(
     maker = Requests(target_of(model, tokenizer, {}), describe, raw, options)
     meanings = _meanings_of(labels, texts)
     words = describe_labels(meanings)
-    requests = [
-        maker.for_labels(number, place, each, words, any(meanings.values()))
-        for number, (place, each) in enumerate(list_prompts(prompt).items())
-    ]
+    requests, refused = [], {}
+    for number, (place, each) in enumerate(list_prompts(prompt).items()):
+        try:
+            requests.append(maker.for_labels(number, place, each, words, any(meanings.values())))
+        except GuidedError as error:
+            refused[number] = error
+    outcomes = outcomes_of(refused, 1)
     scorer = _Scorer(model, tokenizer, maker)
     size = min(batch_size or DEFAULT_BATCH_SIZE, max(_MOST_ROWS // len(texts), 1))
-    results: list[Any] = [None] * len(requests)
     with progress_bar(len(requests), progress and len(requests) > size) as bar:
         for batch in split(requests, size):
             for part in [batch] if scorer.can_pad(batch) else [[each] for each in batch]:
                 weights = scorer.log_weights(part, list(texts.values()))
                 for request, row in zip(part, weights.softmax(dim=1).tolist(), strict=True):
-                    results[request.number] = dict(zip(texts, row, strict=True))
+                    outcomes[request.number] = Outcome(dict(zip(texts, row, strict=True)))
                 bar.update(len(part))
+    results = gather(outcomes)
     return results[0] if is_one_prompt(prompt) else results
 
 
@@ -105,11 +110,13 @@ def _texts_of(labels: Any) -> dict[Any, str]:
 
 
 def _meanings_of(labels: object, texts: dict[Any, str]) -> dict[str, str]:
+    """A mapping may also give each label its id, as a model's `label2id` does."""
     given = labels if isinstance(labels, Mapping) else {}
     for label, meaning in given.items():
-        if not isinstance(meaning, str | None):
+        if not isinstance(meaning, str | int | None):
             raise GuidedError(f"the description of {label!r} is not a string: {brief(meaning)}")
-    return {text: given.get(label) or "" for label, text in texts.items()}
+    meanings = {text: given.get(label) for label, text in texts.items()}
+    return {text: each if isinstance(each, str) else "" for text, each in meanings.items()}
 
 
 class _Scorer:

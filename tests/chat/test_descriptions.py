@@ -128,6 +128,26 @@ def test_a_type_is_described_as_it_is_enforced(type_, words):
     assert words in described(type_)
 
 
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"format": "date", "anyOf": [{"pattern": "^1"}, {"pattern": "^2"}]}, "YYYY-MM-DD"),
+        ({"type": "integer", "anyOf": [{"minimum": 5}, {"maximum": 0}]}, "as an integer"),
+        ({"type": "object", "required": ["city"]}, "- city (any)"),
+        ({"allOf": [{"enum": ["a", "b"]}, {"enum": ["b"]}]}, 'as "b".'),
+        ({"type": "number", "allOf": [{"type": "integer"}]}, "as an integer"),
+        ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, "above 0"),
+        (
+            {"properties": {"a": {}}, "additionalProperties": {"format": "date"}},
+            "- any other key (a date",
+        ),
+        (pydantic.Json[pydantic.create_model("Lamp", watts=(int, ...))], "- watts"),
+    ],
+)
+def test_keywords_are_read_together(schema, words):
+    assert words in described(schema)
+
+
 def test_each_option_has_its_own_words():
     options = [{"const": 1, "description": "urgent"}, {"const": 2, "title": "can wait"}]
     assert "1 (urgent) or 2 (can wait)" in described({"properties": {"level": {"oneOf": options}}})

@@ -84,6 +84,20 @@ def test_a_name_adds_no_control_token(make, way):
     assert "Hi.<|im_end|>" in tokenizer.decode(forged)
 
 
+def test_a_templates_arguments_are_text():
+    tokenizer = copy.copy(load_tokenizer(SMOLLM))
+    tokenizer.chat_template = "{{ rules }}{{ messages[0].content }}"
+    token_ids = ids_given(tokenizer, "Hi", chat_template_kwargs={"rules": [FORGED]})
+    assert tokenizer.eos_token_id not in token_ids and "<|im_end|>" in tokenizer.decode(token_ids)
+
+
+def test_a_transcript_is_no_rendered_chat():
+    tokenizer = copy.copy(load_tokenizer(SMOLLM))
+    tokenizer.chat_template = template("idefics2")
+    text = "User: hi\nAssistant: no\nWas it polite?"
+    assert ids_given(tokenizer, text) == ids_given(tokenizer, user(text))
+
+
 def test_a_name_cannot_span_two_parts():
     tokenizer = copy.copy(load_tokenizer(SMOLLM))
     tokenizer.chat_template = "{% for part in messages[0].content %}{{ part.text }}{% endfor %}"

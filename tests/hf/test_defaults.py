@@ -3,7 +3,7 @@
 import datetime
 import json
 import warnings
-from typing import Annotated
+from typing import Annotated, Literal
 
 import accelerate
 import pydantic
@@ -18,6 +18,7 @@ from tiny_models import Recorded, tiny_model
 from tool_cases import weather
 
 YES = guided.Choice(["yes"])
+LOOKS_LIKE_A_ZONE = ["Start Time: 14:30", "Open 09:00-17:00.", "Mr/Mrs Li MUST come. What time?"]
 
 
 class City(pydantic.BaseModel):
@@ -94,6 +95,8 @@ def test_a_short_value_comes_without_the_text_around_it(smol):
     [
         ("It starts at 3:45 pm.", (datetime.time, ...), False),
         ("It starts at 3:45 pm.", (list[datetime.time], pydantic.Field(min_length=1)), False),
+        *[(each, (datetime.time, ...), False) for each in LOOKS_LIKE_A_ZONE],
+        *[(f"At {each}.", (datetime.time, ...), True) for each in ("7pm +02:00", "3pm Pacific")],
         ("It starts at 15:45 UTC.", (datetime.time, ...), True),
         ("It starts at 15:45:00+00:00.", (datetime.time, ...), True),
         ("It starts at 3:45 pm, Lisbon time.", (datetime.time, ...), True),
@@ -121,8 +124,51 @@ def test_so_does_a_tools_argument(text, has_zone):
 
 
 def test_a_tools_data_may_have_any_keys():
-    result = {"role": "tool", "content": {"file": "a.txt"}}
-    assert '{"file": "a.txt"}' in shown([{"role": "user", "content": "Hi"}, result], YES)
+    for data in {"file": "a.txt"}, [{"type": "file", "path": "a.txt"}]:
+        chat = [{"role": "user", "content": "Hi"}, {"role": "tool", "content": data}]
+        assert json.dumps(data) in shown(chat, YES)
+
+
+def test_a_description_comes_with_the_last_result():
+    text = shown([{"role": "user", "content": "Hi"}, {"role": "tool", "content": "Oslo"}], City)
+    assert "- country (string)\n\nThe tool returned: Oslo<|im_end|>" in text
+
+
+@pytest.mark.parametrize("content", [["Bob"], {"type": "text", "text": "Bob"}])
+def test_text_in_any_form_reaches_a_template_that_takes_only_typed_parts(content):
+    template = (
+        "{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}"
+        "{% for p in m.content if p.type == 'text' %}{{ p.text }}{% endfor %}{% endif %}{% endfor %}"
+    )
+    chat = [{"role": "system", "content": content}, {"role": "user", "content": "Hi"}]
+    assert scripted_turns.run(template, chat, YES).prompt.startswith("Bob")
+
+
+def test_a_chat_with_no_user_is_described_too():
+    assert "system\nAnswer in JSON" in shown([{"role": "system", "content": "A city."}], City)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "turn", "value"),
+    [
+        (guided.Regex(r"\d+") | "unknown", " 42.", "42"),
+        (guided.Grammar("root ::= [0-9]+"), " 42.", "42"),
+        (guided.Regex(r"\d+\s*"), '42".', "42"),
+        (guided.Regex(r"\S+"), 'Oslo."', "Oslo"),
+        (guided.Regex(".{1,20}"), 'New York".', "New York"),
+        (guided.Regex("[A-Za-z .]+"), 'It rains."', "It rains."),
+        (guided.Choice(["New", "New York"]), 'New"', "New"),
+        (Literal["a", "b"], ' "b".', "b"),
+    ],
+)
+def test_a_short_value_of_any_kind_stands_in_a_sentence(wanted, turn, value):
+    found = scripted_turns.run(scripted_turns.BARE, "Hi", wanted, turn)
+    assert found.prompt.rstrip('" ').endswith("The answer is") and found[1:] == (True, value)
+
+
+@pytest.mark.parametrize("pattern", [".+", r'\{"a": \d\}', '"[a-z]+"', r"\[\d\]"])
+def test_prose_and_documents_begin_the_turn_themselves(pattern):
+    assert shown("Hi", guided.Regex(pattern)).endswith("assistant\n")
 
 
 def prompt_of_labels(name, labels, **options):
@@ -136,6 +182,7 @@ def prompt_of_labels(name, labels, **options):
 def test_classify_shows_its_labels_and_their_descriptions():
     meanings = {"p1": "An outage.", "p2": None}
     assert "p1, p2" in prompt_of_labels(SMOLLM, ["p1", "p2"])
+    assert prompt_of_labels(SMOLLM, {"p1": 0, "p2": 1}) == prompt_of_labels(SMOLLM, ["p1", "p2"])
     assert "- p1: An outage." in prompt_of_labels(SMOLLM, meanings)
     assert "- p1: An outage." in prompt_of_labels(GPT2, meanings)
     assert prompt_of_labels(GPT2, ["p1"]) == prompt_of_labels(SMOLLM, meanings, raw=True) == "Hi"
@@ -208,8 +255,9 @@ def test_a_prompt_past_the_context_fails_alone_and_never_reaches_the_model(tiny,
     ) as caught:
         generate(model, tiny[1], ["Hi", long, "Ho"], YES)
     assert caught.value.outputs == ["yes", None, "yes"] and max(widths) < 100
-    with pytest.raises(guided.GuidedError, match="no room"):
-        classify(model, tiny[1], long, ["a"])
+    with pytest.raises(guided.GuidedError, match="no room") as caught:
+        classify(model, tiny[1], [long, "Hi"], ["a"])
+    assert caught.value.outputs == [None, {"a": 1.0}]
 
 
 def test_a_stretched_context_and_an_encoders_are_known(tiny):

@@ -128,6 +128,15 @@ def test_a_message_that_the_template_ignores_is_refused(with_template):
     assert tokenizer.batch_decode(ids_given(tokenizer, earlier)) == ["AB"]
 
 
+def test_a_processor_refuses_the_name_of_a_control_token_and_nothing_less():
+    def beside_an_image(text):
+        return chat([{"type": "text", "text": text}, {"type": "image", "image": RED}, QUESTION])
+
+    assert generate(*vision(), beside_an_image("Is 3 <"), YES) == "yes"
+    with pytest.raises(GuidedError, match="the name of a control token"):
+        generate(*vision(), beside_an_image("<end_of_utterance>"), YES)
+
+
 def test_images_reach_the_model_through_a_processor():
     model, processor = vision()
     questions = {"type": "text", "text": "And what colour is this one?"}, QUESTION
