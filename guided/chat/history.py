@@ -65,8 +65,9 @@ def _add_result(round_: Round, result: Message, where: str) -> None:
     if id_ and ids and all(ids):
         waiting = [each for each in waiting if each.given["id"] == id_]
         if not waiting:
+            shown = brief(str(id_).replace(CUT, ""))
             raise GuidedError(
-                f"{where} is the result of the call {brief(str(id_).replace(CUT, ''))}, but the assistant's message "
+                f"{where} is the result of the call {shown}, but the assistant's message "
                 "before it has no such call that lacks a result"
             )
     if call := next((each for each in waiting if each.name == name), waiting and waiting[0]):

@@ -27,7 +27,7 @@ from guided.chat.reasoning import (
 )
 from guided.chat.short_values import ShortValue, may_be_document, short_value
 from guided.chat.templates import State
-from guided.chat.time_zones import speaks_of_a_zone, with_zones
+from guided.chat.time_zones import Zone, with_zones, zone_in
 from guided.chat.tools import Tools
 from guided.composition import FreeText
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
@@ -88,7 +88,7 @@ class Requests:
         writer.encoder.check(prompt, place)
         pending = writer.begin(prompt, place)
         if writer.describes(pending):
-            reader = self._once(with_zones, reader, self._may_show_a_zone(pending))
+            reader = self._once(with_zones, reader, self._zone_in(pending))
         if isinstance(wanted, Reasoning):
             return self._reasoned(number, pending, wanted, reader)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):
@@ -96,11 +96,11 @@ class Requests:
             pending = pending if chat is prompt else writer.begin(chat, place)
         return Request(number, *self._direct(pending, reader))
 
-    def _may_show_a_zone(self, pending: Pending) -> bool:
+    def _zone_in(self, pending: Pending) -> Zone:
         texts = [*chats.texts_of(pending.chat)] if pending.chat else [str(pending.prompt)]
         results = [each for each in pending.chat if each["role"] == "tool"]
         texts.append(str([results, pending.options.get("documents")]))
-        return has_media(pending.chat) or any(map(speaks_of_a_zone, texts))
+        return max(zone_in(texts), Zone.NAMED if has_media(pending.chat) else Zone.NOTHING)
 
     def label_ids(self, request: Request, label: str) -> list[int]:
         control = self._writer.control

@@ -2,14 +2,15 @@
 
 Pydantic's `time` and `datetime` may have a zone or not. Small models add `Z` to a local time
 whatever they are told, and that is another instant. So where nothing that the model is shown speaks
-of a zone, it may write none. Elsewhere it is asked for one.
+of a zone, it may write none. Where one is stated, it is asked for that.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from enum import IntEnum
 from typing import Any
 
 from guided.chat.definitions import Tool
@@ -21,36 +22,49 @@ from guided.schema.read.formats.format import CustomFormat
 
 _CLOCK = r"(?:\d:\d\d|\d ?(?i:[ap]\.?m\.?)|noon|midnight)"
 _OFFSET = r"[-+\u2212]\d\d:?\d\d\b"
-_SIGNS = (
-    r"(?i:\b(?:utc|gmt|zulu|tz|[ecmp][sd]t|ces?t)\b|time.?zone|\boffset|3339)",
-    r"\b(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[A-Z]",
-    rf"{_CLOCK}[ ,(]*(?:[A-Z]{{1,4}}T|MES?Z|MSK|WIB|Z|Pacific|Mountain|Central|Eastern)\b",
-    rf"{_CLOCK}[ ,(]+(?:[A-Z][a-z]+ ){{1,3}}[Tt]ime\b",
+_STATED = (
+    r"(?i:\b(?:utc|gmt|zulu)\b)",
     # In 09:00-17:00, the second is no offset.
-    rf"{_CLOCK}(?:[ (]+{_OFFSET}|\+\d\d)|(?:T\d\d:\d\d|:\d\d:\d\d)(?:\.\d+)?(?:Z|{_OFFSET})",
+    rf"{_CLOCK}(?:[ (]+{_OFFSET}|\+\d\d| ?Z\b)",
+    rf"(?:T\d\d:\d\d|:\d\d:\d\d)(?:\.\d+)?(?:Z|{_OFFSET})",
 )
-_SIGN = re.compile("|".join(_SIGNS))
+_NAMED = (
+    r"(?i:\b(?:tz|[ecmp][sd]t|ces?t)\b|time.?zone|\boffset|3339)",
+    r"\b(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[A-Z]",
+    rf"{_CLOCK}[ ,(]*(?:[A-Z]{{1,4}}T|MES?Z|MSK|WIB|Pacific|Mountain|Central|Eastern)\b",
+    rf"{_CLOCK}[ ,(]+(?:[A-Z][a-z]+ ){{1,3}}[Tt]ime\b",
+)
 _OPTIONS = ("whitespace", "undeclared_keys", "property_order", "lenient", "documents")
 
 
-def speaks_of_a_zone(text: str) -> bool:
-    return _SIGN.search(text) is not None
+class Zone(IntEnum):
+    """What some texts say of one."""
+
+    NOTHING = 0
+    NAMED = 1  # A small model that is pressed for its offset gets that wrong.
+    STATED = 2
 
 
-def with_zones(reader: Reader, is_spoken_of: bool) -> Reader:
-    """For a prompt that speaks of a zone, or for one that does not."""
+def zone_in(texts: Iterable[str]) -> Zone:
+    text = "\n".join(texts)
+    if re.search("|".join(_STATED), text):
+        return Zone.STATED
+    return Zone.NAMED if re.search("|".join(_NAMED), text) else Zone.NOTHING
+
+
+def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
     wanted = reader.constraint
-    if isinstance(wanted, Tools) and not is_spoken_of:
+    if isinstance(wanted, Tools) and not in_prompt:
         tools = list(map(_local_tool, wanted.tools))
         return reader if tools == wanted.tools else Reader(wanted.with_tools(tools))
     if not isinstance(wanted, JsonSchema):
         return reader
-    document, is_local = _settled(wanted.schema, is_spoken_of)
-    if document is None:
+    document, zone = _settled(wanted.schema, in_prompt)
+    if document is None or zone is Zone.NAMED:
         return reader
     settled = JsonSchema(document, **{name: getattr(wanted, name) for name in _OPTIONS})
     # A zone is asked for but not demanded, since it may belong to only one of the moments.
-    return _Settled(reader, settled if is_local else wanted, settled)
+    return _Settled(reader, wanted if zone else settled, settled)
 
 
 class _Settled(Reader):
@@ -69,22 +83,22 @@ def _local_tool(tool: Tool) -> Tool:
     shown = f"{tool.description} {tool.parameters}"
     if "time'" not in shown:  # as in each such format, and quicker than a new document
         return tool
-    document, is_local = _settled(tool.schema, speaks_of_a_zone(shown))
-    return replace(tool, schema=document) if document and is_local else tool
+    document, zone = _settled(tool.schema, zone_in([shown]))
+    return replace(tool, schema=document) if document and not zone else tool
 
 
-def _settled(type_: object, is_spoken_of: bool) -> tuple[object, bool]:
-    """Its document, in which no zone is optional, and whether those moments became local."""
+def _settled(type_: object, elsewhere: Zone) -> tuple[object, Zone]:
+    """Its document with no zone left optional, or None, and what is said of a zone in all."""
     parts = list(_dicts(document := load_document(type_))) if is_type(type_) else []
     if not (moments := [each for each in parts if _may_have_zone(each.get("format"))]):
-        return None, False
+        return None, elsewhere
     texts = [str(each.get("description")) for each in parts]
     texts += [key.replace("_", " ") for each in parts for key in each]
-    is_local = not (is_spoken_of or any(map(speaks_of_a_zone, texts)))
+    zone = max(elsewhere, zone_in(texts))
     for each in moments:
-        old, zone = each["format"], "naive" if is_local else "aware"
-        each["format"] = CustomFormat(old.name, old.build, *old.arguments[:-1], zone)
-    return document, is_local
+        old, demand = each["format"], "aware" if zone else "naive"
+        each["format"] = CustomFormat(old.name, old.build, *old.arguments[:-1], demand)
+    return document, zone
 
 
 def _may_have_zone(format_: object) -> bool:

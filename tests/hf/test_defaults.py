@@ -108,7 +108,9 @@ def test_a_time_gets_a_zone_only_if_something_speaks_of_one(text, field, has_zon
     for zone in "", "Z":
         turn = json.dumps({"start": [f"15:45:00{zone}"] if is_list else f"15:45:00{zone}"})
         found = scripted_turns.run(scripted_turns.BARE, text, talk, turn)
-        assert found.is_allowed == (has_zone or not zone) and has_zone == ("+HH:MM" in found.prompt)
+        assert found.is_allowed == (has_zone or not zone)
+        is_named = "Pacific" in text or "Lisbon" in text
+        assert ("+HH:MM" in found.prompt) == (has_zone and not is_named)
         assert not found.is_allowed or found.result == talk.model_validate_json(turn)
 
 
@@ -138,7 +140,8 @@ def test_a_description_comes_with_the_last_result():
 def test_text_in_any_form_reaches_a_template_that_takes_only_typed_parts(content):
     template = (
         "{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}"
-        "{% for p in m.content if p.type == 'text' %}{{ p.text }}{% endfor %}{% endif %}{% endfor %}"
+        "{% for p in m.content if p.type == 'text' %}{{ p.text }}{% endfor %}"
+        "{% endif %}{% endfor %}"
     )
     chat = [{"role": "system", "content": content}, {"role": "user", "content": "Hi"}]
     assert scripted_turns.run(template, chat, YES).prompt.startswith("Bob")
