@@ -22,10 +22,19 @@ def result_text(value: object) -> str:
     except ImportError:
         raise GuidedError("a result that is no string needs pydantic 2: install it") from None
     try:
-        data = to_jsonable_python(value, fallback=_as_data)
+        data = to_jsonable_python(_without_gaps(value), fallback=_as_data)
         return data if isinstance(value, str) else json.dumps(data, ensure_ascii=False)
-    except ValueError as error:
+    except (RecursionError, TypeError, ValueError) as error:
         raise GuidedError(f"the tool's result cannot be written as JSON: {error}") from error
+
+
+def _without_gaps(value: object) -> object:
+    """pandas's missing time passes for a `datetime`, and is none."""
+    if type(value) is dict:
+        return {key: _without_gaps(each) for key, each in value.items()}
+    if type(value) is list:
+        return list(map(_without_gaps, value))
+    return None if type(value).__name__ == "NaTType" else value
 
 
 def _as_data(value: Any) -> object:
@@ -34,6 +43,8 @@ def _as_data(value: Any) -> object:
         raise GuidedError(f"the tool's result holds a {type(value).__name__}: await it first")
     if hasattr(value, "reset_index"):
         return _table(value)
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):  # `tolist` gives ticks.
+        value = value.astype(str)
     if method := next((name for name in _TO_LIST if hasattr(value, name)), None):
         return getattr(value, method)()
     if isinstance(value, BaseException):
@@ -47,7 +58,9 @@ def _as_data(value: Any) -> object:
 
 def _table(table: Any) -> object:
     """A frame or a series of pandas. An index that does more than number the rows is data too."""
-    is_numbered = table.index.names == [None] and table.index.dtype.kind == "i"
+    is_numbered = table.index.names == [None] and list(table.index) == list(range(len(table)))
     table = table if is_numbered else table.reset_index(allow_duplicates=True)
+    if table.ndim > 1 and not table.columns.is_unique:
+        raise GuidedError("the tool's result is a table with two columns of one name: rename one")
     table = table.astype(object).where(table.notna(), None)
     return table.tolist() if table.ndim == 1 else table.to_dict(orient="records")

@@ -381,6 +381,9 @@ SALES = pd.DataFrame({"town": ["A", "B"], "sum": [1.5, None]})
     ("value", "data"),
     [
         ((n * n for n in (2, 3)), [4, 9]),
+        (pd.DataFrame({"sum": [5]}, index=[2020]), [{"index": 2020, "sum": 5}]),
+        ([{"day": pd.NaT}], [{"day": None}]),
+        (pd.to_datetime(["2020-01-02"]).to_numpy("datetime64[s]"), ["2020-01-02T00:00:00"]),
         ({"a": map(str, range(2)), "b": range(2)}, {"a": ["0", "1"], "b": [0, 1]}),
         ({"a": 1}.keys(), ["a"]),
         (collections.ChainMap({"a": collections.deque([1])}), {"a": [1]}),

@@ -130,6 +130,10 @@ def test_a_number_keeps_every_digit(type_, text, expected):
     assert found == expected and repr(found) == repr(expected) and type(found) is type(expected)
 
 
+def test_an_ordinary_number_changes_no_other_field():
+    assert read(tuple[Decimal | str, date | str], '[1.10,"2020-01-02"]')[1] == date(2020, 1, 2)
+
+
 def test_a_tool_gets_every_digit():
     def pay(amount: Decimal): ...
 
@@ -159,6 +163,7 @@ def test_a_number_that_the_mask_allows_is_within_its_bounds_to_the_last_digit(ki
     [
         (dict[float, int], "1", "1.0"),
         (dict[float, int], "0.1", "0.10000000000000000001"),
+        (dict[float, int] | list[int] | str, "1", "1.0"),
         (dict[Decimal, int], "2.5", "2.50"),
         (dict[Fraction, int], "1/2", "2/4"),
         (dict[UUID, int], ID, ID.upper()),

@@ -87,7 +87,8 @@ def _check_version_1(
     """All of a file's outputs are from one task, so one that is recognised vouches for the rest."""
     olds = list(filter(_is_version_1, outputs))
     is_known = any(record["key"] in keys for record in filter(_is_version_1, file.stored))
-    if olds and len(olds) == len(outputs) and not is_known:
+    # A lone output may be that of a line which was mended.
+    if len(olds) > 1 and len(olds) == len(outputs) and not is_known:
         raise _refusal(file, f"{len(olds)} outputs for other prompts, or from another command")
     if any(old.is_stale(record["output"]) for record in olds):
         raise _refusal(file, "outputs from another constraint")

@@ -7,6 +7,7 @@ value in Python, such as "1" and "1.0", it keeps the last.
 from __future__ import annotations
 
 import json
+from decimal import Decimal
 from typing import Any, cast
 
 from pydantic_core import SchemaValidator, core_schema
@@ -20,6 +21,8 @@ from guided.schema.pydantic_types.places import CONTAINERS, Place, places_below,
 _EXACT = frozenset(["decimal", "fraction"])
 # In a union, none of these would take a number or its string from an exact type.
 _NO_RIVALS = _EXACT | {"none", "int", "bool", *CONTAINERS}
+_NO_OBJECTS = _EXACT | {"none", "int", "float", "bool", "str", "bytes", "literal", "enum", "uuid"}
+_NO_OBJECTS |= {"date", "time", "datetime", "timedelta", "url", "list", "tuple", "set", "frozenset"}
 
 
 class _Written(float):
@@ -73,7 +76,8 @@ class _Reading:
             return float(number)
         # A string might go to another member of a union, or surprise a validator.
         if not kinds <= _NO_RIVALS or any(each.is_watched for each in places):
-            self.keeps_floats = True
+            # Only where the value needs it, since unions elsewhere may then resolve differently.
+            self.keeps_floats |= Decimal(number.text) != Decimal(float.__repr__(number))
             return number
         self.has_quoted = True
         return number.text
@@ -87,7 +91,7 @@ class _Reading:
         return json.dumps(self.prepared(json.loads(text, parse_float=_Written), inner, location))
 
     def _check_keys(self, members: dict[str, Any], places: list[Place], location: Location) -> None:
-        readers = [each for each in places if each.core["type"] != "none"]
+        readers = [each for each in places if each.core["type"] not in _NO_OBJECTS]
         if len(members) < 2 or any(p.core["type"] not in MAPPINGS or p.path for p in readers):
             return
         clashes = [self._clash(members, each) for each in readers]
@@ -111,6 +115,7 @@ class _Reading:
                 (read,) = self._key_readers[name].validate_json(json.dumps({key: None}))
             except Exception:  # A validator may need its model. Pydantic reports a real fault.
                 return None
-            if members[earlier := first.setdefault(read, key)] != value:
+            # By their text, since True equals 1.
+            if repr(members[earlier := first.setdefault(read, key)]) != repr(value):
                 return f"{brief(earlier)} and {brief(key)}"
         return None
