@@ -123,24 +123,21 @@ class PromptWriter:
         self, pending: Pending, reader: Reader, value: ShortValue | None = None
     ) -> Pending:
         """With the tools and the description in it, and ready for the template."""
-        constraint = reader.described
-        tools = constraint if isinstance(constraint, Tools) else None
-        if (
-            constraint is not None
-            and tools is None
-            and pending.chat
-            and "tools" not in pending.options
-        ):
+        if (constraint := reader.described) is None:
+            return self.ended(pending, None)
+        if isinstance(constraint, Tools):
+            return self.ended(self._with_tools(pending, constraint, is_whole=True), constraint)
+        if pending.chat and "tools" not in pending.options:
             # First, since a result that becomes a user's message is where the description belongs.
             format_ = self.tool_use.format_of(None)
             chat = self.tool_use.with_calls_written(pending.chat, format_, pending.place, "")
             pending = pending._replace(prompt=chat)
-        if constraint is not None and tools is None and self.describes(pending):
+        if self.describes(pending):
             words = self.once(self._words, constraint, value and value.words)
             pending = self._with_description(pending, words)
-        for each in self.once(tools_within, constraint) if constraint is not None else ():
-            pending = self._with_tools(pending, each, is_whole=each is tools)
-        return self.ended(pending, tools)
+        for tools in self.once(tools_within, constraint):
+            pending = self._with_tools(pending, tools, is_whole=False)
+        return self.ended(pending, None)
 
     def _words(self, constraint: Constraint, words: str | None) -> str:
         try:
