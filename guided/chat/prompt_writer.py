@@ -18,10 +18,13 @@ from guided.chat.tool_use import ToolUse
 from guided.chat.tools import Tools
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, GuidedError
+from guided.grammar.constraint import Grammar
 from guided.schema.constraint import JsonSchema
 
-# A longer pattern, grammar or list of options would crowd the prompt out, and teach nothing.
+# A longer pattern or list of options would crowd the prompt out, and teach nothing.
 _MOST_CHARACTERS = 8_000
+# Shown a page of rules, small models wrote worse SQL than with none.
+_MOST_GRAMMAR_CHARACTERS = 1_000
 _THINKING_OPTIONS = ("enable_thinking", "thinking", "reasoning_effort")
 
 Made = TypeVar("Made")
@@ -150,7 +153,8 @@ class PromptWriter:
         is_wanted = self._describe or (
             isinstance(constraint, JsonSchema) and may_be_document(constraint)
         )
-        return words if is_wanted or len(words) <= _MOST_CHARACTERS else ""
+        most = _MOST_GRAMMAR_CHARACTERS if isinstance(constraint, Grammar) else _MOST_CHARACTERS
+        return words if is_wanted or len(words) <= most else ""
 
     def _with_description(self, pending: Pending, words: str) -> Pending:
         if pending.is_final and self.template.has_rendered(str(pending.prompt)):

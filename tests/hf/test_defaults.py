@@ -69,6 +69,12 @@ def test_what_has_no_words_is_refused_only_if_they_were_asked_for(tiny):
         generate(*tiny, "Hi", tag, describe=True)
 
 
+def test_only_a_short_grammar_is_shown_by_default():
+    short, long = (guided.Grammar("root ::= " + '"word" ' * count) for count in (2, 200))
+    assert "root" in shown("Hi", short) and "root" in shown("Hi", long, describe=True)
+    assert "root" not in shown("Hi", long)
+
+
 def test_a_long_list_of_options_does_not_crowd_out_the_prompt(tiny):
     assert generate(*tiny, "Hi", guided.Choice(map(str, range(9_000)))).isdigit()
 
