@@ -50,6 +50,7 @@ class ControlTokens:
         # Qwen's `<tool_response>` and DeepSeek's turns are not special to their tokenizers.
         added = tokenizer.get_added_vocab() if template else {}
         self._ids = ids | {m[0]: added[m[0]] for m in find_names(template) if m[0] in added}
+        self._controls = set(self._ids.values()) - {getattr(tokenizer, "unk_token_id", None)}
         self._names = _finder(tuple(self._ids))
 
     def find(self, text: str) -> list[str]:
@@ -105,8 +106,7 @@ class ControlTokens:
         for piece in pieces:
             token_ids += self._encode_within(piece, place)
         # A normaliser, or a vocabulary that holds a name as a word, could still let one through.
-        controls = set(self._ids.values()) - {getattr(self._tokenizer, "unk_token_id", None)}
-        if sum(token in controls for token in token_ids) > len(self.find(text)):
+        if sum(token in self._controls for token in token_ids) > len(self.find(text)):
             raise refusal(place)
         return token_ids
 

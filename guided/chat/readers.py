@@ -93,6 +93,7 @@ class Framed(Reader):
         if any(each.startswith(text) for each in self._leads if each):
             return None
         rest = next(text.removeprefix(each) for each in self._leads if text.startswith(each))
+        # With one more character, a whole ending counts as the start of one.
         return self._answer.read_start(without_start_of([f"{e} " for e in self._endings], rest))
 
     def own_text(self, text: str) -> str:

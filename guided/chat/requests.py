@@ -25,17 +25,15 @@ from guided.chat.reasoning import (
     Reasoning,
     Thinking,
 )
-from guided.chat.short_values import ShortValue, may_be_document, short_value
+from guided.chat.short_values import ANSWER_IS, ShortValue, may_be_document, short_value
 from guided.chat.templates import State
-from guided.chat.time_zones import Zone, with_zones, zone_in
+from guided.chat.time_zones import Zone, has_optional_zone, with_zones, zone_in
 from guided.chat.tools import Tools
 from guided.composition import FreeText
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
 from guided.schema.constraint import JsonSchema
 
 _THINK = "Think step by step."
-# In a new turn, or after a line break, small models begin a sentence that the mask then cuts short.
-_ANSWER = "The answer is"
 _GO_ON = "Now do it."
 # From the punctuation before the last member. The model writes that again, in its own tokens.
 _LAST_MEMBER = re.compile(r"\W*[,{\[][^,{\[]*$")
@@ -87,7 +85,7 @@ class Requests:
         writer, reader = self._writer, self.reader(wanted)
         writer.encoder.check(prompt, place)
         pending = writer.begin(prompt, place)
-        if writer.describes(pending):
+        if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
         if isinstance(wanted, Reasoning):
             return self._reasoned(number, pending, wanted, reader)
@@ -155,12 +153,15 @@ class Requests:
 
     def _calling(self, pending: Pending, tools: Tools) -> tuple[Encoded, Reader]:
         writer, block = self._writer, self._template.block
-        # A string may hold earlier calls too, whose ids the new ones must not repeat.
-        chat = pending.chat or [{"role": "assistant", "content": pending.prompt}]
-        reader = writer.tool_use.reader(tools, chat)
+        reader = self._reply_reader(pending, tools)
         if block and (state := writer.state(pending)) != "closed":
             reader = self._once(_thinking_reply, reader, block, state)
         return writer.encode(pending), self._with_endings(reader)
+
+    def _reply_reader(self, pending: Pending, tools: Tools) -> Reader:
+        # A string may hold earlier calls too, whose ids the new ones must not repeat.
+        chat = pending.chat or [{"role": "assistant", "content": pending.prompt}]
+        return self._writer.tool_use.reader(tools, chat)
 
     def _reasoned(
         self, number: int, pending: Pending, wanted: Reasoning[Any], answer: Reader
@@ -172,7 +173,7 @@ class Requests:
             state = writer.state(whole)
             if state == "open" or (state == "unbegun" and template.thinks):
                 if tools is not None:
-                    answer = writer.tool_use.reader(tools, whole.chat)
+                    answer = self._reply_reader(whole, tools)
                 else:
                     answer = self._once(_announced, answer, block)
                 reader = self._with_endings(self._once(_thinking, answer, block, state, cap))
@@ -192,7 +193,7 @@ class Requests:
         writer, has_tools = self._writer, isinstance(answer.constraint, Tools)
         for marker in (self._template.block or ())[:2]:  # A template would drop what they hold.
             text = text.replace(marker, "")
-        said = writer.control.cut(text.rstrip()) + ("" if has_tools else f"\n\n{_ANSWER}:")
+        said = writer.control.cut(text.rstrip()) + ("" if has_tools else f"\n\n{ANSWER_IS}:")
         if isinstance(prompt := pending.prompt, str):
             prompt += said + "\n\n" * has_tools
         else:
@@ -236,7 +237,7 @@ def _announced(answer: Reader, block: Block) -> Reader:
     assert answer.constraint is not None
     if may_be_document(answer.constraint):
         return framed(answer, (block.answer,))
-    return _in_sentence(answer, block.answer + _ANSWER)
+    return _in_sentence(answer, block.answer + ANSWER_IS)
 
 
 def _thinking(answer: Reader, block: Block, state: State, cap: int | None) -> Reader:

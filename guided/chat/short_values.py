@@ -28,7 +28,9 @@ from guided.schema.constraint import JsonSchema
 from guided.util.work import COMPILE, metered
 
 _SHORT_STRING = 60  # characters
-_SENTENCE = "The answer is "
+# In a new turn, or after a line break, small models begin a sentence that the mask then cuts short.
+ANSWER_IS = "The answer is"
+_SENTENCE = ANSWER_IS + " "
 _QUOTATION = _SENTENCE + '"'
 
 
@@ -78,7 +80,7 @@ def _option(choice: Choice) -> ShortValue:
     is_open_ended = any(b.startswith(a) for a, b in pairwise(sorted(options)))
     # An option may have the space that the model's token for it begins with.
     if all(each.startswith(" ") for each in options):
-        return ShortValue(describe(choice), _SENTENCE.rstrip(), (".",) * is_open_ended)
+        return ShortValue(describe(choice), ANSWER_IS, (".",) * is_open_ended)
     if any('"' in each for each in options):
         return ShortValue(describe(choice), _SENTENCE, ())
     return ShortValue(describe(choice), _QUOTATION, ('".', '"', '."') * is_open_ended)

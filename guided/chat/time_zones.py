@@ -52,6 +52,16 @@ def zone_in(texts: Iterable[str]) -> Zone:
     return Zone.NAMED if re.search("|".join(_NAMED), text) else Zone.NOTHING
 
 
+def has_optional_zone(reader: Reader) -> bool:
+    """Otherwise no prompt needs to be searched."""
+    wanted = reader.constraint
+    if isinstance(wanted, Tools):
+        return any(map(_may_take_time, wanted.tools))
+    if not (isinstance(wanted, JsonSchema) and is_type(wanted.schema)):
+        return False
+    return any(_may_have_zone(each.get("format")) for each in _dicts(load_document(wanted.schema)))
+
+
 def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
     wanted = reader.constraint
     if isinstance(wanted, Tools) and not in_prompt:
@@ -79,10 +89,15 @@ class _Settled(Reader):
         return self._reader.read_start(text)
 
 
+def _may_take_time(tool: Tool) -> bool:
+    """Each such format's name ends so. Looking for that is quicker than a new document."""
+    return "time'" in str(tool.parameters)
+
+
 def _local_tool(tool: Tool) -> Tool:
-    shown = f"{tool.description} {tool.parameters}"
-    if "time'" not in shown:  # as in each such format, and quicker than a new document
+    if not _may_take_time(tool):
         return tool
+    shown = f"{tool.description} {tool.parameters}"
     document, zone = _settled(tool.schema, zone_in([shown]))
     return replace(tool, schema=document) if document and not zone else tool
 

@@ -54,15 +54,15 @@ def whole_text(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int], r
             f"token {reading.length} of the output is one that the constraint forbids: "
             "the scores were NaN, or something overruled the mask"
         )
-    raise cut_off(reading, remedy)
+    raise cut_off(reading, reading.length, remedy)
 
 
 def read_free_text(text: str, length: int, has_ended: bool) -> Reading:
     return Reading(text, length, has_ended, "" if has_ended else find_loop(text))
 
 
-def cut_off(reading: Reading, remedy: str) -> IncompleteOutputError:
-    text, limit, _, loop = reading
+def cut_off(reading: Reading, limit: int, remedy: str) -> IncompleteOutputError:
+    text, loop = reading.text, reading.loop
     advice = f", and is repeating {brief(loop)}: {LOOP_REMEDY}" if loop else f": {remedy}"
     error = IncompleteOutputError(f"the output was cut off at the limit of {limit} tokens{advice}")
     error.partial_text, error.partial_texts, error.token_limit = text, {0: text}, limit

@@ -241,7 +241,7 @@ class _Batch:
         else:
             text = self._tokenizer.decode(token_ids, skip_special_tokens=True)
             if token_ids[-1] not in vocabulary.eos_token_ids:
-                raise cut_off(read_free_text(text, len(token_ids), False), remedy)
+                raise cut_off(read_free_text(text, len(token_ids), False), len(token_ids), remedy)
         result = request.reader.read(text)
         if request.sequel is None:
             self._outcomes[request.number] = Outcome(result)

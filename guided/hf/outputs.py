@@ -69,7 +69,7 @@ def read_output(run: Run, output: Output) -> Reading:
 
 def _incomplete(run: Run, output: Output, reading: Reading) -> IncompleteOutputError:
     if output.is_at_limit and reading.length == len(output.token_ids) and not output.is_stopped:
-        return cut_off(reading._replace(length=run.limit.tokens), run.limit.remedy)
+        return cut_off(reading, run.limit.tokens, run.limit.remedy)
     error = IncompleteOutputError(
         f"the output stopped unfinished after {reading.length} tokens: a stopping criterion ended "
         "it, or beam search found fewer valid outputs than num_return_sequences"

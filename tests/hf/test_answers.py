@@ -139,6 +139,17 @@ def test_thinking_that_the_caller_has_opened_is_let_run_and_left_out():
     assert found.prompt.endswith("assistant\n<think>\nFirst,") and found.result == City(name="Oslo")
 
 
+def test_call_ids_differ_between_rendered_chats_under_reasoning():
+    qwen, tools = template("qwen3"), guided.Tools([{"name": "poll"}], "poll")
+    turn = '<think>Hm.</think><tool_call>\n{"name": "poll", "arguments": {}}\n</tool_call>'
+    ids = set()
+    for question in "Go.", "Again.":
+        chat = [{"role": "user", "content": question}]
+        text = rendered(qwen, chat, tools=tools.definitions, add_generation_prompt=True)
+        ids.add(run(qwen, text, guided.Reasoning(tools), turn).result.answer.calls[0].id)
+    assert len(ids) == 2
+
+
 def test_a_rendered_chat_may_have_its_lead():
     gptoss = template("gptoss")
     text = rendered(gptoss, [{"role": "user", "content": QUESTION}], add_generation_prompt=True)
