@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 from guided.errors import (
     BudgetError,
+    BudgetWarning,
     ConstraintError,
     GenerationError,
     GuidedError,
+    IncompleteOutputError,
+    InvalidOutputError,
     LimitError,
     NoteWarning,
     VocabularyError,
@@ -16,6 +19,10 @@ from guided.limits import Limits, get_limits, set_limits
 
 # Loaded on first use, so that the doctor can start, and say so, even when NumPy is broken.
 _HOMES = {
+    "load": "guided.jobs.model",
+    "Model": "guided.jobs.model",
+    "Backend": "guided.decoding.backend",
+    "Feed": "guided.decoding.backend",
     "Tools": "guided.chat.tools",
     "Call": "guided.chat.replies",
     "Reply": "guided.chat.replies",
@@ -57,6 +64,7 @@ if TYPE_CHECKING:
     from guided.compiler import compile
     from guided.composition import FreeText, Marker, Repeat, Token, Until
     from guided.constraint import Choice, Constraint, Either, Sequence
+    from guided.decoding.backend import Backend, Feed
     from guided.decoding.hook import LogitsHook
     from guided.fsm.draft.drafter import Draft, Drafter
     from guided.fsm.draft.memory import DraftMemory
@@ -64,6 +72,7 @@ if TYPE_CHECKING:
     from guided.fsm.index import Index
     from guided.fsm.matcher import Matcher
     from guided.grammar.constraint import Grammar
+    from guided.jobs.model import Model, load
     from guided.kernels import allocate_bitmask, apply_bitmask, warm_up
     from guided.regex.constraint import Regex
     from guided.regex.substring import Substring
@@ -83,7 +92,9 @@ else:
 
 
 __all__ = [
+    "Backend",
     "BudgetError",
+    "BudgetWarning",
     "Call",
     "CallCosts",
     "Choice",
@@ -93,17 +104,21 @@ __all__ = [
     "DraftMemory",
     "Drafter",
     "Either",
+    "Feed",
     "FreeText",
     "GenerationError",
     "Grammar",
     "GuidedError",
+    "IncompleteOutputError",
     "Index",
+    "InvalidOutputError",
     "JsonSchema",
     "LimitError",
     "Limits",
     "LogitsHook",
     "Marker",
     "Matcher",
+    "Model",
     "NoteWarning",
     "Reasoned",
     "Reasoning",
@@ -123,6 +138,7 @@ __all__ = [
     "apply_bitmask",
     "compile",
     "get_limits",
+    "load",
     "set_limits",
     "warm_up",
 ]

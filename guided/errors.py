@@ -65,7 +65,7 @@ class GenerationError(GuidedError):
     """Generation ended without a valid output."""
 
     outputs: list[Any]
-    """From `guided.hf.generate`: every output of the call, with None for those that failed."""
+    """Every output of the call, with None for those that failed."""
 
     errors: dict[int, GuidedError]
     """With them, the error of each that failed, by its number."""
@@ -94,8 +94,34 @@ class InvalidOutputError(GenerationError):
     """The first output that was refused."""
 
 
+class BudgetWarning(UserWarning):
+    """An output is valid, but the token limit took tokens out of a mask on the way to it."""
+
+    token_limit: int
+
+    pressed_at: dict[int, int]
+    """For each such output, by its number: how many tokens it had when a mask first changed.
+
+    A free output has no mask. It is listed if the limit cut it off.
+    """
+
+    is_repeating: bool
+    """Whether the first such output had begun to loop, so that no limit would have been enough."""
+
+    outputs: list[Any]
+    """Every output of the call, so that a filter that raises the warning loses none."""
+
+
 class NoteWarning(UserWarning):
     """A constraint has a note that says a part of it is not enforced."""
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten another library's error to the line that gives the cause."""
+    line = str(error).strip().partition("\n")[0].strip()
+    if line.endswith(":"):  # The cause is in the list that follows.
+        return " ".join(str(error).split())
+    return line or type(error).__name__
 
 
 def brief(value: object) -> str:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from guided.errors import GuidedError
+from guided.errors import GuidedError, first_line
 from guided.packages import require
 
 
@@ -63,14 +63,6 @@ def load_model(name: str, device: Any) -> Any:
         return model.float() if device.type == "cpu" else model.to(device)
     except RuntimeError as error:
         raise GuidedError(f"cannot put {name!r} on {device}: {first_line(error)}") from error
-
-
-def first_line(error: BaseException) -> str:
-    """Shorten another library's error to the line that gives the cause."""
-    line = str(error).strip().partition("\n")[0].strip()
-    if line.endswith(":"):  # The cause is in the list that follows.
-        return " ".join(str(error).split())
-    return line or type(error).__name__
 
 
 def _from_pretrained(loader: Any, name: str) -> Any:

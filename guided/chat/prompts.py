@@ -71,6 +71,7 @@ class Target(NamedTuple):
     longest_prompt: int | None = None  # in tokens
     processor: Any = None  # for media
     has_encoder: bool = False
+    keeps_first_space: bool = False  # which a SentencePiece model writes before its answer
 
 
 class Encoder:
@@ -97,7 +98,7 @@ class Encoder:
         self, prompt: Prompt, place: str, options: Mapping[str, Any], lead: str = ""
     ) -> Encoded:
         """`options` are the template's."""
-        template, (tokenizer, _, most, processor, _) = self.template, self._target
+        template, (tokenizer, _, most, processor, *_) = self.template, self._target
         if isinstance(prompt, str):
             token_ids = self._with_special_tokens(self._encode_text(prompt, place))
         elif not template.exists:

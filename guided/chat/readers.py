@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -38,6 +38,16 @@ class Reader:
     def read_start(self, text: str) -> Any:
         """What is certain of the result while the text is still being written."""
         return text
+
+    def follow(self) -> Callable[[str], Any]:
+        """Gives `read_start` of the text so far, from each new piece of it."""
+        pieces: list[str] = []
+
+        def add(piece: str) -> Any:
+            pieces.append(piece)
+            return self.read_start("".join(pieces))
+
+        return add
 
     def own_text(self, text: str) -> str:
         """The part of a text, whole or not, that is not there only for the model's sake."""

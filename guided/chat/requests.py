@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -62,6 +62,7 @@ class Requests:
     ) -> None:
         self._writer = PromptWriter(target, describe, raw, options or {})
         self._template, self._once = self._writer.template, self._writer.once
+        self._keeps_first_space = target.keeps_first_space
 
     def reader(self, wanted: object) -> Reader:
         if isinstance(wanted, Reasoning):
@@ -88,11 +89,21 @@ class Requests:
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
         if isinstance(wanted, Reasoning):
-            return self._reasoned(number, pending, wanted, reader)
+            return self._spaced(self._reasoned(number, pending, wanted, reader), pending)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):
             chat, reader = self._continued(prompt, reader, place)
             pending = pending if chat is prompt else writer.begin(chat, place)
-        return Request(number, *self._direct(pending, reader))
+        return self._spaced(Request(number, *self._direct(pending, reader)), pending)
+
+    def _spaced(self, request: Request, pending: Pending) -> Request:
+        if not (self._keeps_first_space and pending.chat):
+            return request
+        sequel = request.sequel
+        return replace(
+            request,
+            reader=self._once(framed, request.reader, (" ", "")),
+            sequel=sequel and (lambda text: self._spaced(sequel(text), pending)),
+        )
 
     def _zone_in(self, pending: Pending) -> Zone:
         texts = [*chats.texts_of(pending.chat)] if pending.chat else [str(pending.prompt)]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from guided import pretrained
-from guided.errors import GenerationError
+from guided.errors import GenerationError, first_line
 
 
 def remedy(context_is_full: bool, is_repeating: bool = False) -> str:
@@ -31,4 +30,4 @@ def blaming_the_model() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:  # Out of memory, or scores that overflowed
-        raise GenerationError(f"the model failed: {pretrained.first_line(error)}") from error
+        raise GenerationError(f"the model failed: {first_line(error)}") from error

@@ -8,18 +8,20 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import guided
 from guided.cli.advice import blaming_the_model, cut_off, remedy
 from guided.cli.constraints import add_constraint_arguments, build_constraint
 from guided.cli.data_set import FLAGS, add_data_set_arguments, run_data_set
 from guided.cli.progress import TextProgress
-from guided.cli.sampling import add_sampling_arguments, sampling_flags, sampling_settings
-from guided.cli.setting_up import build_prompt, load_model, load_tokenizer
+from guided.cli.sampling import add_sampling_arguments, job_settings, sampling_flags
+from guided.cli.setting_up import add_model_arguments, build_prompt, load
 from guided.cli.terminal import write_result, write_status
-from guided.errors import BudgetError, GenerationError, GuidedError
-from guided.vocabulary.vocabulary import cached_contents
+from guided.errors import BudgetError, GenerationError, GuidedError, IncompleteOutputError
+from guided.jobs.explaining import Explain
+from guided.jobs.generation import Generate
+from guided.jobs.settings import Settings
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
@@ -29,9 +31,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
         description="Run a model under a constraint. Only valid output reaches standard output.",
     )
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="what to ask the model")
-    parser.add_argument("--model", required=True, help="a Hugging Face model name, or a folder")
     parser.add_argument("--system", metavar="TEXT", help="a system message, for a chat model")
-    parser.add_argument("--device", help="a torch device (default: cuda if there is one, or cpu)")
     parser.add_argument("--quiet", action="store_true", help="show no progress, and fewer notes")
     parser.add_argument(
         "--explain", action="store_true", help="show where the constraint overruled the model"
@@ -44,6 +44,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "--raw", action="store_true", help="send a string as it is, not as a user's message"
     )
+    add_model_arguments(parser)
     add_constraint_arguments(parser)
     add_data_set_arguments(parser)
     add_sampling_arguments(parser)
@@ -76,85 +77,50 @@ def run(arguments: argparse.Namespace, usage_error: Callable[[str], object]) -> 
 
 
 def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> str:
-    tokenizer, model = load_tokenizer(arguments), load_model(arguments)
-    import torch
-
-    from guided.hf.jobs import prepare
-    from guided.hf.settings import find_eos_token_ids
-
-    contents = cached_contents(tokenizer)
-    prompt = build_prompt(arguments, arguments.prompt)
-    settings = sampling_settings(sampling_flags(arguments))
-    max_tokens = settings["max_new_tokens"]
-    if arguments.seed is not None:
-        torch.manual_seed(arguments.seed)
-    options = {name: getattr(arguments, name) for name in ("budget", "draft", "describe", "raw")}
-    # Its reader tells the result from what the model writes around it.
-    _, [request] = prepare(model, tokenizer, prompt, constraint, settings=settings, **options)
-    ends = find_eos_token_ids(model, tokenizer, settings)
-    progress = TextProgress(contents, ends, request.reader)
-    if not arguments.quiet:
-        settings["streamer"] = progress
-    settings.update(options)
-    write = _write_explained if arguments.explain else _write
+    engine, settings = load(arguments), job_settings(arguments, sampling_flags(arguments))
+    kind = Explain if arguments.explain else Generate
+    job = kind(engine, build_prompt(arguments, arguments.prompt), constraint, settings)
+    job.call.is_streamed, progress, output = not arguments.quiet, TextProgress(), None
     try:
         with blaming_the_model():
-            outcome = write(model, tokenizer, prompt, constraint, **settings)
+            for news in job.steps():
+                for request, output in news:
+                    if not arguments.quiet:
+                        progress.show(request.reader, output)
     except BudgetError as error:
-        if error.needed is None:
-            raise GuidedError(f"{error}: leave out --budget") from error
-        needed = f"the shortest output needs {error.needed:,} tokens, with end-of-sequence"
-        advice = remedy(context_is_full=error.needed <= max_tokens)
-        raise GuidedError(f"{needed}: {advice}") from error
+        raise _worded(error, settings) from error
     finally:
         progress.end()
-    return _report(outcome, max_tokens)
-
-
-class _Outcome(NamedTuple):
-    text: str | None  # None if the limit cut it off
-    token_limit: int = 0  # known if it had any effect
-    pressed_at: int | None = None
-    is_repeating: bool = False
-    explanation: str = ""
-
-
-def _write(*request: Any, **settings: Any) -> _Outcome:
-    from guided import hf
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", hf.BudgetWarning)
-            return _Outcome(hf.generate(*request, **settings))
-    except hf.BudgetWarning as warning:
-        pressed_at = warning.pressed_at[0]
-        return _Outcome(warning.outputs[0], warning.token_limit, pressed_at, warning.is_repeating)
-    except hf.IncompleteOutputError as error:
-        if error.token_limit is None:
-            raise
-        return _Outcome(None, error.token_limit, None, error.is_repeating)
-
-
-def _write_explained(*request: Any, **settings: Any) -> _Outcome:
-    from guided import hf
-
-    explanation = hf.explain(*request, **settings)
-    steps, is_repeating = explanation.steps, explanation.is_repeating
-    pressed_at = next((n for n, step in enumerate(steps) if step.is_pressed), None)
-    text = explanation.text if explanation.is_complete else None
-    return _Outcome(text, explanation.token_limit, pressed_at, is_repeating, f"{explanation}\n")
-
-
-def _report(outcome: _Outcome, max_tokens: int) -> str:
-    limit = outcome.token_limit
+    value, failure, _ = job.outcomes[0]
+    if failure is not None:
+        raise _worded(failure, settings) from failure
+    assert output is not None and settings.max_tokens is not None
+    limit, is_repeating = output.limit.tokens, bool(output.read(output.pressed_at).loop)
     # Even with --quiet: nothing else shows that a valid document was cut down to size.
-    if outcome.pressed_at is not None:
+    if output.pressed_at is not None:
         write_status(
             f"guided: warning: the limit of {limit} tokens narrowed the model's choices from token "
-            f"{outcome.pressed_at + 1}. The output is valid, but may not be what the model "
-            f"would have said: {remedy(limit < max_tokens, outcome.is_repeating)}\n"
+            f"{output.pressed_at + 1}. The output is valid, but may not be what the model "
+            f"would have said: {remedy(output.limit.is_full, is_repeating)}\n"
         )
-    write_status(outcome.explanation)
-    if outcome.text is not None:
-        return outcome.text
-    raise GenerationError(f"the output was {cut_off(limit, max_tokens, outcome.is_repeating)}")
+    if not arguments.explain:
+        return str(value)
+    write_status(f"{value}\n")
+    if not value.is_complete:
+        raise GenerationError(f"the output was {cut_off(limit, settings.max_tokens, is_repeating)}")
+    return str(value.text)
+
+
+def _worded(error: GuidedError, settings: Settings) -> GuidedError:
+    """In terms of the command's flags."""
+    most = settings.max_tokens or 0
+    if isinstance(error, IncompleteOutputError) and error.token_limit is not None:
+        return GenerationError(
+            f"the output was {cut_off(error.token_limit, most, error.is_repeating)}"
+        )
+    if not isinstance(error, BudgetError):
+        return error
+    if error.needed is None:
+        return GuidedError(f"{error}: leave out --budget")
+    needed = f"the shortest output needs {error.needed:,} tokens, with end-of-sequence"
+    return GuidedError(f"{needed}: {remedy(context_is_full=error.needed <= most)}")

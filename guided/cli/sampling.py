@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_DEFAULT_MAX_TOKENS = 512
+from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings, read_settings
 
 
 def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-tokens",
         metavar="N",
         type=COUNT,
-        help=f"fail if the output needs more tokens than this (default: {_DEFAULT_MAX_TOKENS})",
+        help=f"fail if the output needs more tokens than this (default: {DEFAULT_MAX_TOKENS})",
     )
     group.add_argument(
         "--budget",
@@ -48,21 +48,23 @@ def sampling_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in NUMBERS if (value := getattr(arguments, name)) is not None}
 
 
-def sampling_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Translate the flags into arguments for `model.generate()`."""
-    settings = {
-        "max_new_tokens": flags.get("max_tokens", _DEFAULT_MAX_TOKENS),
-        "do_sample": False,
-        "num_beams": 1,
-        "num_return_sequences": 1,
-    }
-    if "repetition_penalty" in flags:
-        settings["repetition_penalty"] = flags["repetition_penalty"]
-    # All three are set, so that the flags mean the same whatever the model's defaults are.
+def job_settings(arguments: argparse.Namespace, flags: Mapping[str, Any]) -> Settings:
+    """`flags` are those of `NUMBERS`, and a request's own."""
+    options = {name: getattr(arguments, name) for name in ("budget", "draft", "describe", "raw")}
+    options |= {"batch_size": arguments.batch_size, "max_tokens": DEFAULT_MAX_TOKENS}
+    options |= {name: value for name, value in flags.items() if name in (*NUMBERS, "raw")}
+    return read_settings("", options | picking(flags), [*options, *NUMBERS])
+
+
+def picking(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that have a say in which token is picked."""
+    settings = {}
     neutral = {"temperature": 1.0, "top_p": 1.0, "top_k": 0}
     if flags.get("temperature") != 0 and neutral.keys() & flags.keys():
-        settings.update({name: flags.get(name, each) for name, each in neutral.items()})
-        settings["do_sample"] = True
+        settings = {name: flags.get(name, each) for name, each in neutral.items()}
+    for name in ("repetition_penalty", "seed") if settings else ("repetition_penalty",):
+        if name in flags:
+            settings[name] = flags[name]
     return settings
 
 

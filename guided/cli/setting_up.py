@@ -11,26 +11,33 @@ from guided import pretrained
 from guided.chat.chats import has_chat_format
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
-from guided.vocabulary.vocabulary import cached_contents
+from guided.jobs.engine import Engine
+from guided.jobs.engines import load_engine, pick_engine
+
+_OPTIONS = ("device", "dtype", "context")
 
 
-def load_tokenizer(arguments: argparse.Namespace) -> Any:
-    """With all that is quick to check, since the weights may be a long download."""
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model", "All but --model are picked to suit the machine.")
+    group.add_argument("--model", required=True, help="a Hub name, a folder or a GGUF file")
+    group.add_argument("--engine", choices=["transformers", "llama.cpp", "mlx"])
+    group.add_argument("--device", help="such as cpu or cuda")
+    group.add_argument("--dtype", help="of the weights, such as float32 or bfloat16")
+    group.add_argument("--context", metavar="N", type=int, help="in tokens, for a GGUF file")
+
+
+def load(arguments: argparse.Namespace) -> Engine:
     if not arguments.quiet:
         write_status(f"Loading {arguments.model}\n")
+    options = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    name = arguments.engine or pick_engine(arguments.model)
     with contextlib.redirect_stdout(sys.stderr):
-        pretrained.import_transformers(arguments.quiet)
-        pretrained.find_device(arguments.device)
-        tokenizer = pretrained.load_tokenizer(arguments.model)
-    cached_contents(tokenizer)
-    if arguments.system is not None and not has_chat_format(tokenizer):
+        if name == "transformers":
+            pretrained.import_transformers(arguments.quiet)
+        engine = load_engine(arguments.model, name, options)
+    if arguments.system is not None and not has_chat_format(engine.target.tokenizer):
         raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")
-    return tokenizer
-
-
-def load_model(arguments: argparse.Namespace) -> Any:
-    with contextlib.redirect_stdout(sys.stderr):
-        return pretrained.load_model(arguments.model, pretrained.find_device(arguments.device))
+    return engine
 
 
 def build_prompt(arguments: argparse.Namespace, prompt: Any) -> Any:

@@ -1,6 +1,5 @@
-"""What the integrations share. Nothing here imports a framework.
+"""From masks to tokens. Nothing here imports a framework, or knows of chats.
 
-`indexes.py` fits constraints to a model's width and end tokens, and `budgets.py` to a token limit.
-`guarded.py` follows a request inside an engine that an exception would stop. `hook.py` is for an
-engine that takes a plain callable.
+`loop.py` is guided's own decoding loop, which runs `tasks.py` on a `backend.py`. `hook.py` and
+`guarded.py` are for an engine that keeps its own loop.
 """

@@ -33,6 +33,14 @@ def fit_vocabulary(tokenizer: object, width: int, eos_token_ids: Sequence[int]) 
     )
 
 
+def vocabulary_for(
+    tokenizer: object, width: int, eos_token_ids: Sequence[int] | None = None
+) -> Vocabulary:
+    """The tokenizer's own, unless the model is narrower."""
+    whole = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=eos_token_ids)
+    return whole if whole.size <= width else fit_vocabulary(tokenizer, width, whole.eos_token_ids)
+
+
 class Indexes:
     """An index for each constraint but None, on a tokenizer or a `Vocabulary`."""
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from guided.decoding.logprobs import Logprobs
 from guided.errors import GenerationError, IncompleteOutputError, brief
 from guided.fsm.index import Index
 from guided.vocabulary import Vocabulary
@@ -15,6 +18,72 @@ LOOP_REMEDY = (
 # A loop has this many rounds, and takes a third of the text, within these numbers of characters.
 _ROUNDS, _SHORTEST_LOOP, _SURE_LOOP = 3, 24, 128
 _LONGEST_PERIOD = 4_000
+
+
+class TokenLimit(NamedTuple):
+    tokens: int
+    remedy: str  # what to change for a higher one, as the end of a message
+    is_full: bool = False  # The prompt has left no room for more.
+
+
+@dataclass
+class Output:
+    """What a loop, guided's or an engine's own, has written for one request so far."""
+
+    vocabulary: Vocabulary
+    index: Index | None  # None if it is free
+    limit: TokenLimit
+    token_ids: list[int] = field(default_factory=list)
+    is_done: bool = False
+    is_at_limit: bool = False
+    is_stopped: bool = False  # by a stop string, or by the caller's criteria
+    pressed_at: int | None = None  # how many tokens it had when a budget first changed a mask
+    logprobs: list[Logprobs] | None = None  # for each token, if they are wanted
+    error: Exception | None = None
+
+    @classmethod
+    def failed(cls, vocabulary: Vocabulary, error: Exception) -> Output:
+        return cls(vocabulary, None, TokenLimit(0, ""), is_done=True, error=error)
+
+    def snapshot(self) -> Output:
+        """Its `is_done` stays as it is now. Its tokens are shared, and may still grow."""
+        return self if self.is_done else replace(self, is_done=False)
+
+    def read(self, length: int | None = None) -> Reading:
+        """All of it, or its first tokens."""
+        token_ids, vocabulary = self.token_ids[:length], self.vocabulary
+        if self.index is not None:
+            return read_tokens(self.index, vocabulary, token_ids)
+        ends = (n for n, token in enumerate(token_ids) if token in vocabulary.eos_token_ids)
+        length = next(ends, len(token_ids))
+        text = vocabulary.decode(_texts(token_ids[:length], vocabulary))
+        has_ended = length < len(token_ids)
+        return Reading(text, length, has_ended, "" if has_ended else find_loop(text))
+
+
+class NewText:
+    """Reads an output as it grows, each token once."""
+
+    def __init__(self, output: Output) -> None:
+        """Its list of tokens must grow in place."""
+        self._output, self._count, self._is_start = output, 0, True
+        # A character may span tokens.
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def read(self) -> str:
+        output, vocabulary = self._output, self._output.vocabulary
+        new = output.token_ids[self._count :]
+        self._count += len(new)
+        if not (new := new if output.index else _texts(new, vocabulary)):
+            return ""
+        data = vocabulary.bytes_of(new, self._is_start)
+        self._is_start = self._is_start and vocabulary.strips_until_text and not data
+        return self._decoder.decode(data)
+
+
+def _texts(token_ids: list[int], vocabulary: Vocabulary) -> list[int]:
+    """A free output leaves out special tokens, and those that the tokenizer lacks."""
+    return [t for t in token_ids if t < vocabulary.size and vocabulary.tokens[t] is not None]
 
 
 class Reading(NamedTuple):

@@ -5,13 +5,11 @@ from guided.packages import require
 
 require("guided.hf", "transformers", "torch", "transformers")
 
-from guided.errors import IncompleteOutputError, InvalidOutputError
-from guided.hf.classification import classify
+from guided.errors import BudgetWarning, IncompleteOutputError, InvalidOutputError
 from guided.hf.continuous import constrain, generate_batch
-from guided.hf.explanation import Explanation, Step, TokenChoice, explain
-from guided.hf.generation import BudgetWarning, generate
+from guided.hf.jobs import classify, explain, generate, stream
 from guided.hf.processor import LogitsProcessor
-from guided.hf.streaming import stream
+from guided.jobs.explanation import Explanation, Step, TokenChoice
 
 __all__ = [
     "BudgetWarning",

@@ -1,145 +1,104 @@
-"""Runs requests in batches of similar length, so that one that fails loses none of the others."""
+"""Runs requests in transformers' own loop, in batches of similar length."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import torch
-from tqdm.auto import tqdm
 
 from guided.chat.requests import Request
-from guided.errors import GenerationError, GuidedError
-from guided.hf.outputs import Outcome, read_outcome
-from guided.hf.runs import Interrupted, Job, Run, run_model
-from guided.pretrained import first_line
-
-DEFAULT_BATCH_SIZE = 16
-_SECONDS_BEFORE_A_BAR = 2
-# Besides any tensor, these tell the rows by their places in one batch.
-_BY_ROW = ("prefix_allowed_tokens_fn", "streamer", "past_key_values", "cache", "encoder_outputs")
-# These may, so by default they keep the prompts together too.
-_CALLERS_CODE = ("logits_processor", "stopping_criteria")
-
-Report = Callable[[int, Outcome], object]
+from guided.decoding.outputs import Output
+from guided.errors import GenerationError, GuidedError, first_line
+from guided.hf.lockstep import in_steps
+from guided.hf.runs import Row, Run
+from guided.jobs.engine import Call, Engine, News, Steps
 
 
-def check_batch_size(batch_size: object) -> None:
-    if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
-        raise GuidedError(f"batch_size must be a whole number from 1, not {batch_size!r:.60}")
+class OwnLoop:
+    """`settings` are for `generate()`. With `is_tied`, all requests must be one batch."""
 
+    def __init__(
+        self,
+        engine: Engine,
+        model: Any,
+        tokenizer: Any,
+        settings: Mapping[str, Any],
+        call: Call,
+        *,
+        has_samplers: bool = False,
+        is_tied: bool = False,
+    ) -> None:
+        self._engine, self._model, self._tokenizer = engine, model, tokenizer
+        self._settings, self._call = settings, call
+        self._has_samplers, self._is_tied = has_samplers, is_tied
 
-def progress_bar(total: int, is_wanted: bool) -> Any:
-    return tqdm(total=total, unit="prompt", delay=_SECONDS_BEFORE_A_BAR, disable=not is_wanted)
+    def write(self, pending: deque[Request]) -> Steps:
+        batches: list[list[Row]] = []
+        while pending or batches:
+            requests = sorted(pending, key=lambda request: request.number)
+            pending.clear()
+            rows: list[Row] = [[*row] for _, row in groupby(requests, lambda each: id(each.prompt))]
+            batches[:0] = [rows] if self._is_tied and rows else self._split(rows)
+            batches[:0] = yield from self._attempt(batches.pop(0))
 
+    def _split(self, rows: Sequence[Row]) -> list[list[Row]]:
+        """The longest come first, so that a lack of memory shows at once."""
+        size, groups = self._call.settings.batch_size, dict[object, list[Row]]()
+        for row in rows:
+            groups.setdefault((row[0].prompt.kind, len(row)), []).append(row)
+        batches = []
+        for group in groups.values():
+            if len(group) > size:
+                group.sort(key=lambda row: -row[0].prompt.length)
+            batches += [group[first : first + size] for first in range(0, len(group), size)]
+        return batches
 
-def run_in_batches(
-    job: Job, requests: Sequence[Request], batch_size: int | None, report: Report, bar: Any = None
-) -> None:
-    """`report` gets each output's number and outcome, as soon as its batch is done."""
-    given = {name: value for name, value in job.settings.items() if value is not None}
-    tied = [
-        name
-        for name, value in given.items()
-        if name in _BY_ROW or (isinstance(value, torch.Tensor) and value.ndim > 1)
-    ]
-    if tied and batch_size is not None and batch_size < len(requests):
-        raise GuidedError(f"{tied[0]} belongs to one batch, so it cannot go with batch_size")
-    if "streamer" in given and any(request.sequel for request in requests):
-        raise GuidedError(
-            "this model reasons in two passes, which would end a streamer: use stream"
-        )
-    if tied or (batch_size is None and given.keys() & _CALLERS_CODE):
-        return _run(job, requests, report) if requests else None
-    for batch in split(requests, batch_size or DEFAULT_BATCH_SIZE):
-        _attempt(job, batch, report)
-        if bar is not None:
-            bar.update(len(batch))
-
-
-def split(requests: Sequence[Request], size: int) -> list[list[Request]]:
-    """The longest come first, so that a lack of memory shows at once."""
-    groups: dict[object, list[Request]] = {}
-    for request in requests:
-        groups.setdefault(request.prompt.kind, []).append(request)
-    batches = []
-    for group in groups.values():
-        if len(group) > size:
-            group.sort(key=lambda request: -request.prompt.length)
-        batches += [group[first : first + size] for first in range(0, len(group), size)]
-    return batches
-
-
-def _attempt(job: Job, batch: Sequence[Request], report: Report) -> None:
-    """A batch that fails as a whole is halved, until the request at fault stands alone."""
-    failure = _try(job, batch, report)
-    if failure is not None and len(batch) > 1:
-        _attempt(job, batch[: len(batch) // 2], report)
-        _attempt(job, batch[len(batch) // 2 :], report)
-    elif failure is not None:
-        for copy in range(job.copies):
-            report(batch[0].number * job.copies + copy, Outcome(error=failure))
-
-
-def _try(job: Job, batch: Sequence[Request], report: Report) -> GuidedError | None:
-    try:
-        run = _run_or_salvage(job, batch, report)
-    except GuidedError as error:
-        return error.with_traceback(None)  # Its frames would keep the batch's tensors alive.
-    except torch.cuda.OutOfMemoryError as error:
-        return GenerationError(f"the model ran out of memory: {first_line(error)}")
-    cramped = _find_cramped(run)
-    _finish(job, replace(run, outputs=[o for o in run.outputs if o.place not in cramped]), report)
-    if cramped:
-        _attempt(job, [batch[place] for place in sorted(cramped)], report)
-    return None
-
-
-def _find_cramped(run: Run) -> set[int]:
-    """The places of the requests that lost room to a longer prompt's padding."""
-    longest = max(request.prompt.length for request in run.requests)
-    return {
-        output.place
-        for output in run.outputs
-        if run.limit.is_full and run.requests[output.place].prompt.length < longest
-        if output.is_at_limit or run.processor.was_pressed
-        if (outcome := read_outcome(run, output)).error or outcome.press
-    }
-
-
-def _run(job: Job, batch: Sequence[Request], report: Report) -> None:
-    _finish(job, _run_or_salvage(job, batch, report), report)
-
-
-def _run_or_salvage(job: Job, batch: Sequence[Request], report: Report) -> Run:
-    try:
-        return run_model(job, batch)
-    except Interrupted as stop:
-        for output in stop.run.outputs:
-            outcome = read_outcome(stop.run, output)
-            if outcome.error is None and stop.run.requests[output.place].sequel is None:
-                report(output.number, outcome)
-        raise KeyboardInterrupt from None
-
-
-def _finish(job: Job, run: Run, report: Report) -> None:
-    sequels, firsts = [], {}
-    for output in run.outputs:
-        outcome, sequel = read_outcome(run, output), run.requests[output.place].sequel
-        if sequel is None or outcome.error is not None:
-            report(output.number, outcome)
-            continue
-        firsts[output.number] = outcome
+    def _attempt(self, batch: list[Row]) -> Generator[News, None, list[list[Row]]]:
+        """Return what must run again. A failed batch is halved, until the fault stands alone."""
         try:
-            sequels.append(replace(sequel(outcome.value), number=output.number))
-        except GuidedError as error:
-            report(output.number, Outcome(error=error))
+            news = yield from self._run(batch)
+        except (GuidedError, torch.cuda.OutOfMemoryError) as error:
+            if self._is_tied:
+                raise
+            if len(batch) > 1:
+                return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+            failure: Exception = error.with_traceback(None)  # Its frames would keep tensors alive.
+            if not isinstance(error, GuidedError):
+                failure = GenerationError(f"the model ran out of memory: {first_line(error)}")
+            news = [
+                (each, Output.failed(self._engine.target.vocabulary, failure)) for each in batch[0]
+            ]
+        cramped = [] if self._is_tied else _find_cramped(batch, news)
+        again = {request.number for row in cramped for request in row}
+        yield [each for each in news if each[0].number not in again]
+        return [cramped] if cramped else []
 
-    def report_answer(number: int, outcome: Outcome) -> None:
-        first = firsts[number]
-        report(number, outcome._replace(press=first.press or outcome.press))
+    def _run(self, batch: list[Row]) -> Generator[News, None, News]:
+        call, extra = self._call, max(row[0].extra_tokens for row in batch)
+        find_limit = partial(self._engine.limit, extra=extra, settings=call.settings)
+        run = Run(self._model, self._tokenizer, batch, self._settings, call, find_limit)
+        if self._has_samplers:
+            run.add_samplers()
+        if call.is_streamed:
+            return (yield from in_steps(run.finish))
+        try:
+            return run.finish()
+        except KeyboardInterrupt:
+            yield run.salvage()
+            raise
 
-    single = replace(job, settings={**job.settings, "num_return_sequences": 1})
-    for batch in split(sequels, len(run.requests) * job.copies):
-        _attempt(single, batch, report_answer)
+
+def _find_cramped(batch: list[Row], news: News) -> list[Row]:
+    """The rows that lost room to a longer prompt's padding."""
+    longest = max(row[0].prompt.length for row in batch)
+    numbers = {
+        request.number
+        for request, output in news
+        if output.limit.is_full and request.prompt.length < longest
+        if output.pressed_at is not None or (output.is_at_limit and not output.read().has_ended)
+    }
+    return [row for row in batch if any(request.number in numbers for request in row)]

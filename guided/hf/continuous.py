@@ -6,25 +6,26 @@ import copy
 import functools
 import inspect
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
 import guided
-from guided.chat.prompts import Prompt, is_one_prompt, listed
+from guided.chat.prompts import Prompt
 from guided.chat.readers import reader_of
 from guided.chat.requests import Request
 from guided.decoding.budgets import check_budget
 from guided.decoding.guarded import GuardedMatcher, fill_only
 from guided.decoding.indexes import fit_vocabulary
-from guided.decoding.outputs import cut_off, read_free_text, whole_text
+from guided.decoding.outputs import Output
 from guided.errors import GenerationError, GuidedError
-from guided.hf.generation import gather, outcomes_of
-from guided.hf.jobs import prepare
-from guided.hf.outputs import Outcome
+from guided.hf.arguments import CallersEngine
 from guided.hf.prompts import split_processor
-from guided.hf.settings import find_eos_token_ids, find_token_limit
+from guided.hf.settings import find_eos_token_ids
+from guided.jobs.engine import Call, Steps, Writer
+from guided.jobs.generation import Generate, required
 
 _KEY = "guided"
 _NO_TOKEN = "guided: the scores are NaN, or other settings ban all that the constraint allows"
@@ -159,91 +160,71 @@ def generate_batch(
 
     `generate_kwargs` are fields of a `GenerationConfig`.
     """
-    prompts, refused = listed(prompts), dict[int, GuidedError]()
-    asked = model, tokenizer, prompts, constraint, False, False, describe, generate_kwargs
-    job, requests = prepare(*asked, refused, raw=raw)
-    settings = dict(job.settings)
-    config = copy.deepcopy(settings.pop("generation_config", None) or model.generation_config)
-    if unused := [
-        *config.update(**settings),
-        *(n for n in _UNSUPPORTED if getattr(config, n, None)),
-    ]:
-        raise GuidedError(f"continuous batching takes no {unused[0]}")
-    if job.copies > 1 or (config.num_beams or 1) > 1:
-        raise GuidedError("generate_batch gives one output a prompt, with no beams")
-    if media := [each.prompt.place for each in requests if each.prompt.token_ids is None]:
-        raise GuidedError(f"{media[0]} has media, which continuous batching does not take")
-    outcomes = outcomes_of(refused, 1, return_exceptions)
-    if requests:
-        words = split_processor(tokenizer)[1]
-        config.eos_token_id = find_eos_token_ids(model, words, job.settings)
+    own = {"describe": describe, "raw": raw, "return_exceptions": return_exceptions}
+    engine = _ContinuousEngine(model, tokenizer, generate_kwargs, {**own, "progress": False})
+    engine.batching = continuous_batching_config
+    return Generate(engine, prompts, required(constraint), engine.settings).run()
+
+
+class _ContinuousEngine(CallersEngine):
+    batching: Any
+
+    def writer(self, requests: Sequence[Request], call: Call) -> Writer:
+        settings = dict(self.generate_kwargs)
+        config = settings.pop("generation_config", None) or self.model.generation_config
+        config = copy.deepcopy(config)
+        unused = [
+            *config.update(**settings),
+            *(n for n in _UNSUPPORTED if getattr(config, n, None)),
+        ]
+        if unused:
+            raise GuidedError(f"continuous batching takes no {unused[0]}")
+        if self.copies > 1 or (config.num_beams or 1) > 1:
+            raise GuidedError("generate_batch gives one output a prompt, with no beams")
+        if media := [each.prompt.place for each in requests if each.prompt.token_ids is None]:
+            raise GuidedError(f"{media[0]} has media, which continuous batching does not take")
+        config.eos_token_id = list(self.target.vocabulary.eos_token_ids)
+        return functools.partial(self._manage, config)
+
+    def _manage(self, config: Any, pending: deque[Request]) -> Steps:
+        if not pending:
+            return
         try:
-            manager = model.init_continuous_batching(config, continuous_batching_config)
+            manager = self.model.init_continuous_batching(config, self.batching)
         except ValueError as error:
             raise GuidedError(f"continuous batching refused the settings: {error}") from error
-        constrain(manager, words).start()
+        constrain(manager, self.target.tokenizer).start()
         try:
-            _Batch(manager, words, job.settings, outcomes).run(requests)
-        except BaseException as stop:
-            count = len(requests) + len(refused)
-            vars(stop)["outputs"] = [outcomes.get(n, Outcome()).value for n in range(count)]
+            yield from self._serve(manager, pending)
+        except BaseException:
             manager.stop(block=True, hard_stop=True)
             raise
         else:
             manager.stop(block=True)
         finally:
             manager.destroy()
-    results = gather(outcomes, return_exceptions)
-    return results[0] if is_one_prompt(prompts) else results
 
-
-class _Batch:
-    def __init__(
-        self, manager: Any, tokenizer: Any, settings: Any, outcomes: dict[int, Outcome]
-    ) -> None:
-        self._manager, self._tokenizer = manager, tokenizer
-        self._settings, self._outcomes = settings, outcomes
-        width = manager.model.config.get_text_config(decoder=True).vocab_size
-        self._vocabulary = fit_vocabulary(tokenizer, width, manager.generation_config.eos_token_id)
-        self._running: dict[str, tuple[Request, str]] = {}
-
-    def run(self, requests: Sequence[Request]) -> None:
-        for request in requests:
-            self._attempt(request, self._add)
-        while self._running:
-            if (result := self._manager.get_result(timeout=1)) is not None:
-                request, remedy = self._running.pop(result.request_id)
-                self._attempt(request, functools.partial(self._finish, result, remedy))
-            elif not self._manager.is_running():
-                cause = self._manager.background_thread_status.fatal_error
+    def _serve(self, manager: Any, pending: deque[Request]) -> Steps:
+        running: dict[str, tuple[Request, Output]] = {}
+        vocabulary = self.target.vocabulary
+        while pending or running:
+            if pending:
+                request = pending.popleft()
+                token_ids, constraint = request.prompt.token_ids, request.reader.constraint
+                try:
+                    limit = self.limit(request.prompt.length, request.extra_tokens, self.settings)
+                    index = None if constraint is None else guided.compile(constraint, vocabulary)
+                    name = manager.add_request(token_ids, None, limit.tokens, constraint=constraint)
+                    running[name] = request, Output(vocabulary, index, limit)
+                except GuidedError as error:
+                    yield [(request, Output.failed(vocabulary, error))]
+            elif (result := manager.get_result(timeout=1)) is not None:
+                request, output = running.pop(result.request_id)
+                output.token_ids, output.is_done = result.generated_tokens, True
+                output.is_at_limit = len(output.token_ids) == output.limit.tokens
+                if result.error is not None:
+                    output.error = GenerationError(result.error.removeprefix("guided: "))
+                yield [(request, output)]
+            elif not manager.is_running():
+                cause = manager.background_thread_status.fatal_error
                 raise GenerationError(f"continuous batching has stopped: {cause}")
-
-    def _attempt(self, request: Request, step: Any) -> None:
-        try:
-            step(request)
-        except GuidedError as error:
-            self._outcomes[request.number] = Outcome(error=error)
-
-    def _add(self, request: Request) -> None:
-        token_ids, model = request.prompt.token_ids or [], self._manager.model
-        limit = find_token_limit(model, len(token_ids), self._settings, request.extra_tokens)
-        name = self._manager.add_request(
-            token_ids, None, limit.tokens, constraint=request.reader.constraint
-        )
-        self._running[name] = request, limit.remedy
-
-    def _finish(self, result: Any, remedy: str, request: Request) -> None:
-        if result.error is not None:
-            raise GenerationError(result.error.removeprefix("guided: "))
-        token_ids, vocabulary = result.generated_tokens, self._vocabulary
-        if (constraint := request.reader.constraint) is not None:
-            text = whole_text(guided.compile(constraint, vocabulary), vocabulary, token_ids, remedy)
-        else:
-            text = self._tokenizer.decode(token_ids, skip_special_tokens=True)
-            if token_ids[-1] not in vocabulary.eos_token_ids:
-                raise cut_off(read_free_text(text, len(token_ids), False), len(token_ids), remedy)
-        result = request.reader.read(text)
-        if request.sequel is None:
-            self._outcomes[request.number] = Outcome(result)
-        else:
-            self._add(request.sequel(result))

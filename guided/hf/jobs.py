@@ -1,103 +1,174 @@
-"""Checks the arguments that `generate`, `stream` and `explain` share, and makes their requests."""
+"""The jobs of `guided.Model`, as functions that take the arguments of `model.generate()`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Generator, Iterable
+from typing import Any, Literal, TypeVar, overload
 
-from guided import DraftMemory
-from guided.chat.prompts import list_prompts
-from guided.chat.requests import Request, Requests
-from guided.errors import GuidedError, brief
-from guided.hf.paged import REFUSAL
-from guided.hf.prompts import target_of
-from guided.hf.runs import Job
+from guided import Constraint, DraftMemory, JsonSchema
+from guided.chat.prompts import Prompt
+from guided.chat.readers import Gives
+from guided.errors import GuidedError
+from guided.hf.arguments import CallersEngine
 from guided.hf.settings import find_setting
+from guided.jobs.classification import Classify
+from guided.jobs.explaining import Explain
+from guided.jobs.explanation import Explanation
+from guided.jobs.generation import Generate, required
+from guided.jobs.streaming import changes, results_so_far
 
-_MADE_FROM_PROMPTS = ("inputs", "input_ids", "inputs_embeds", "attention_mask")
-_FOR_THE_TEMPLATE = ("enable_thinking", "documents")
-_DECIDED_HERE = ("tokenize", "return_dict", "return_tensors", "padding", "truncation", "max_length")
+Result = TypeVar("Result")
+Label = TypeVar("Label")
 
 
-def prepare(
+# fmt: off
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt], constraint: object, *,
+             return_exceptions: Literal[True], **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt], constraint: object, *,
+             num_return_sequences: int, **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt],
+             constraint: JsonSchema, **options: Any) -> Any: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt,
+             constraint: type[Result] | Gives[Result], **options: Any) -> Result: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Iterable[Prompt],
+             constraint: type[Result] | Gives[Result], **options: Any) -> list[Result]: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt,
+             constraint: Constraint, **options: Any) -> str: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Iterable[Prompt],
+             constraint: Constraint, **options: Any) -> list[str]: ...
+@overload
+def generate(model: Any, tokenizer: Any, prompts: Prompt | Iterable[Prompt],
+             constraint: object, **options: Any) -> Any: ...
+# fmt: on
+
+
+def generate(
     model: Any,
     tokenizer: Any,
-    prompts: object,
+    prompts: Prompt | Iterable[Prompt],
     constraint: object,
-    budget: bool,
-    draft: bool | DraftMemory,
-    describe: bool | None,
-    settings: Mapping[str, Any],
-    refused: dict[int, GuidedError] | None = None,
     *,
+    budget: bool = False,
+    draft: bool | DraftMemory = True,
+    describe: bool | None = None,
     raw: bool = False,
-) -> tuple[Job, list[Request]]:
-    """A bad prompt raises, or goes into `refused` by its number, if that is given."""
-    settings = dict(settings)
-    options = take_template_options(settings)
-    _check_settings(model, budget, draft, settings)
-    named = list_prompts(prompts)
-    constraints = _list_constraints(constraint, len(named))
-    maker = Requests(target_of(model, tokenizer, settings), describe, raw, options)
-    if not isinstance(constraint, (list, tuple)):  # Its fault would be blamed on each prompt.
-        maker.reader(constraint)
-    requests = []
-    for number, (place, prompt) in enumerate(named.items()):
-        try:
-            requests.append(
-                maker.make(number, place, prompt, constraints[number % len(constraints)])
-            )
-        except GuidedError as error:
-            if refused is None:
-                raise
-            refused[number] = error
-    used = {request.number % len(constraints) for request in requests}
-    maker.warn_of_notes([constraints[number] for number in sorted(used)], stacklevel=3)
-    return Job(model, tokenizer, budget, draft, settings), requests
+    batch_size: int | None = None,
+    progress: bool = True,
+    return_exceptions: bool = False,
+    **generate_kwargs: Any,
+) -> Any:
+    """As `guided.Model.generate`, with the generation config and arguments of `model.generate()`.
+
+    `num_return_sequences` above 1 gives a flat list. What guided's loop cannot do, such as beam
+    search, media or a caller's processors, runs in transformers' own, without drafts.
+    """
+    own: dict[str, Any] = {"budget": budget, "draft": draft, "describe": describe, "raw": raw}
+    own |= {"batch_size": batch_size, "progress": progress, "return_exceptions": return_exceptions}
+    engine = CallersEngine(model, tokenizer, generate_kwargs, own)
+    return Generate(engine, prompts, required(constraint), engine.settings, engine.copies).run()
 
 
-def take_template_options(settings: dict[str, Any]) -> dict[str, Any]:
-    options = settings.pop("chat_template_kwargs", None) or {}
-    if not isinstance(options, Mapping):
-        raise GuidedError(f"chat_template_kwargs takes a dict, not {brief(options)}")
-    if taken := [name for name in _DECIDED_HERE if name in options]:
-        raise GuidedError(f"chat_template_kwargs cannot set {taken[0]}")
-    return {
-        **options,
-        **{name: settings.pop(name) for name in _FOR_THE_TEMPLATE if name in settings},
-    }
+# fmt: off
+@overload
+def stream(model: Any, tokenizer: Any, prompt: Prompt, constraint: JsonSchema,
+           **options: Any) -> Generator[Any, None, None]: ...
+@overload
+def stream(model: Any, tokenizer: Any, prompt: Prompt, constraint: type[Result],
+           **options: Any) -> Generator[Result | Any, None, None]: ...
+@overload
+def stream(model: Any, tokenizer: Any, prompt: Prompt, constraint: Gives[Result],
+           **options: Any) -> Generator[Result, None, None]: ...
+@overload
+def stream(model: Any, tokenizer: Any, prompt: Prompt, constraint: Constraint,
+           **options: Any) -> Generator[str, None, None]: ...
+@overload
+def stream(model: Any, tokenizer: Any, prompt: Prompt | Iterable[Prompt], constraint: object,
+           **options: Any) -> Generator[Any, None, None]: ...
+# fmt: on
 
 
-def _check_settings(model: Any, budget: object, draft: object, settings: Mapping[str, Any]) -> None:
-    if not isinstance(budget, bool):
-        raise GuidedError(
-            f"budget must be True or False, not {budget!r:.60}: its size is max_new_tokens"
-        )
-    if not isinstance(draft, bool | DraftMemory):
-        raise GuidedError(f"draft must be True, False or a guided.DraftMemory, not {draft!r:.60}")
-    for name in _MADE_FROM_PROMPTS:
-        if settings.get(name) is not None:
-            raise GuidedError(
-                f"{name} cannot be given with prompts: pass a LogitsProcessor to model.generate()"
-            )
-    if settings.get("cache_implementation") == "paged":
-        raise GuidedError(REFUSAL)
-    if find_setting("token_healing", model, settings):
-        raise GuidedError(
-            "token_healing cannot be used: it drops the special tokens of a prompt, and writes "
-            "text that the constraint does not see"
-        )
+def stream(
+    model: Any,
+    tokenizer: Any,
+    prompt: Prompt | Iterable[Prompt],
+    constraint: object,
+    *,
+    budget: bool = False,
+    draft: bool | DraftMemory = True,
+    describe: bool | None = None,
+    raw: bool = False,
+    batch_size: int | None = None,
+    **generate_kwargs: Any,
+) -> Generator[Any, None, None]:
+    """As `guided.Model.stream`, with the arguments of `generate`."""
+    for name in ("streamer", "progress", "return_exceptions"):
+        if generate_kwargs.pop(name, None):
+            raise GuidedError(f"stream takes no {name}")
+    if (find_setting("num_beams", model, generate_kwargs) or 1) > 1:
+        raise GuidedError("beam search has no result until it ends: pass num_beams=1")
+    own = {"budget": budget, "draft": draft, "describe": describe, "raw": raw}
+    engine = CallersEngine(model, tokenizer, generate_kwargs, {**own, "batch_size": batch_size})
+    job = Generate(engine, prompt, required(constraint), engine.settings, engine.copies)
+    return changes(results_so_far(job))
 
 
-def _list_constraints(given: object, prompts: int) -> list[Any]:
-    """One for all prompts, or one for each."""
-    if given is None:
-        raise GuidedError("no constraint was given: pass one, or a list with one a prompt")
-    if not isinstance(given, (list, tuple)):
-        return [given]
-    if len(given) != prompts:
-        raise GuidedError(
-            f"there are {len(given)} constraints for {prompts} prompts: give one for each, "
-            "with None for a free one. For a list of allowed texts, use guided.Choice"
-        )
-    return list(given)
+# fmt: off
+@overload
+def classify(model: Any, tokenizer: Any, prompt: Prompt,
+             labels: Iterable[Label], **options: Any) -> dict[Label, float]: ...
+@overload
+def classify(model: Any, tokenizer: Any, prompt: Iterable[Prompt],
+             labels: Iterable[Label], **options: Any) -> list[dict[Label, float]]: ...
+@overload
+def classify(model: Any, tokenizer: Any, prompt: Prompt | Iterable[Prompt],
+             labels: object, **options: Any) -> Any: ...
+# fmt: on
+
+
+def classify(
+    model: Any,
+    tokenizer: Any,
+    prompt: Prompt | Iterable[Prompt],
+    labels: object,
+    *,
+    describe: bool | None = None,
+    raw: bool = False,
+    tolerance: float | None = None,
+    batch_size: int | None = None,
+    progress: bool = True,
+    **template_kwargs: Any,
+) -> Any:
+    """As `guided.Model.classify`."""
+    own = {"describe": describe, "raw": raw, "batch_size": batch_size, "progress": progress}
+    engine = CallersEngine(model, tokenizer, template_kwargs, {**own, "tolerance": tolerance})
+    if others := list(engine.generate_kwargs):
+        raise GuidedError(f"classify samples nothing, and takes no {others[0]}")
+    return Classify(engine, prompt, labels, engine.settings).run()
+
+
+def explain(
+    model: Any,
+    tokenizer: Any,
+    prompt: Prompt,
+    constraint: object,
+    *,
+    budget: bool = False,
+    draft: bool | DraftMemory = True,
+    describe: bool | None = None,
+    raw: bool = False,
+    **generate_kwargs: Any,
+) -> Explanation:
+    """As `guided.Model.explain`, with the arguments of `generate`."""
+    own = {"budget": budget, "draft": draft, "describe": describe, "raw": raw}
+    engine = CallersEngine(model, tokenizer, generate_kwargs, own)
+    if engine.copies > 1:
+        raise GuidedError("explain follows one output: num_return_sequences must be 1")
+    explanation: Explanation = Explain(engine, prompt, constraint, engine.settings).run()
+    return explanation

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 import transformers
 
-from guided import Vocabulary
 from guided.chat import chats
 from guided.chat.prompts import Encoded, Target
 from guided.decoding.contexts import context_of
+from guided.decoding.indexes import vocabulary_for
 from guided.errors import GuidedError
 from guided.hf.settings import find_eos_token_ids
 
@@ -34,7 +34,7 @@ def target_of(model: Any, given: Any, settings: Mapping[str, Any]) -> Target:
     context = context_of(reader)
     return Target(
         tokenizer,
-        Vocabulary.from_tokenizer(tokenizer, eos_token_ids=ends),
+        vocabulary_for(tokenizer, config.get_text_config(decoder=True).vocab_size, ends),
         context and context - (not has_encoder),
         processor,
         has_encoder,

@@ -2,139 +2,154 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import torch
 import transformers
 
-from guided import DraftMemory, Vocabulary
+import guided
 from guided.chat.requests import Request
-from guided.errors import GenerationError, GuidedError, InvalidOutputError
-from guided.hf.drafts import drafting
+from guided.decoding.logprobs import logprobs_of
+from guided.decoding.outputs import Output, TokenLimit
+from guided.decoding.sampling import Sampler
+from guided.errors import GenerationError, GuidedError
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import make_inputs, split_processor
-from guided.hf.sampling import RowSampler
-from guided.hf.settings import TokenLimit, find_eos_token_ids, find_setting, find_token_limit
+from guided.hf.settings import find_eos_token_ids, find_setting
+from guided.jobs.engine import Call, News
+
+# The requests for the outputs of one prompt.
+Row = Sequence[Request]
 
 
-@dataclass(frozen=True)
-class Job:
-    """What the batches of a call share. `settings` are the caller's arguments for `generate()`."""
-
-    model: Any
-    tokenizer: Any  # or a processor
-    budget: bool
-    draft: bool | DraftMemory
-    settings: Mapping[str, Any]
-    # Is given the results so far after each token, by their numbers.
-    watch: Callable[[dict[int, Any]], None] | None = None
-    # By request, if each has one output. Without them, samples come from torch's own generator.
-    seeds: Sequence[int] | None = None
-
-    @property
-    def copies(self) -> int:
-        return find_setting("num_return_sequences", self.model, self.settings) or 1
-
-
-class Output(NamedTuple):
-    token_ids: list[int]  # the new ones, with any padding after an end token
-    place: int  # of its request, in the batch
-    number: int  # among all the outputs of the call
-    is_stopped: bool  # by the caller's `stop_strings` or `stopping_criteria`
-    is_at_limit: bool
-
-
-@dataclass(frozen=True)
 class Run:
-    result: Any  # as `model.generate()` returned it
-    outputs: list[Output]
-    requests: Sequence[Request]
-    processor: LogitsProcessor
-    tokenizer: Any
-    limit: TokenLimit
-    has_budget: bool
+    """`settings` are for `generate()`, and `find_limit` takes the length of the padded prompts."""
 
-
-class Interrupted(KeyboardInterrupt):
-    """With what the rows had got to."""
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-
-
-def run_model(job: Job, requests: Sequence[Request]) -> Run:
-    model, budget, settings = job.model, job.budget, dict(job.settings)
-    _, tokenizer = split_processor(job.tokenizer)
-    eos_token_ids = find_eos_token_ids(model, tokenizer, settings)
-
-    pad_token_id = find_setting("pad_token_id", model, settings)
-    if pad_token_id is None or pad_token_id < 0:
-        pad_token_id = eos_token_ids[0]
-    inputs = make_inputs(model, job.tokenizer, [each.prompt for each in requests], pad_token_id)
-    if twice := [name for name in inputs if settings.get(name) is not None]:
-        raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
-    is_penalised = find_setting("repetition_penalty", model, settings) not in (None, 1)
-    if is_penalised and requests[0].prompt.token_ids is not None:
-        _hide_padding(inputs["input_ids"], inputs["attention_mask"])
-    # Behind an encoder, the decoder's prompt is its start token.
-    prompt_length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-    limit = find_token_limit(model, prompt_length, settings, max(r.extra_tokens for r in requests))
-    constraints = [each.reader.constraint for each in requests]
-    processor = LogitsProcessor(
-        constraints, tokenizer, eos_token_ids, limit.tokens if budget else None
-    )
-
-    stops = _Stops(_gather_criteria(model, tokenizer, settings), processor)
-    # The constraint goes last, so that none of the caller's processors can undo it.
-    processors = [*(settings.get("logits_processor") or ()), processor]
-    if job.seeds is not None and find_setting("do_sample", model, settings):
-        rows = [(job.seeds[request.number], request.prompt.length) for request in requests]
-        processors.append(RowSampler(model, settings, rows))
-        settings = RowSampler.settings_left(settings)
-    settings.pop("max_length", None)
-    # Some generation configs force an end at the limit, which would pass a cut output off as whole.
-    is_end_forced = settings.setdefault("forced_eos_token_id", None) is not None and not budget
-    if "assistant_tokenizer" in settings:
-        settings["tokenizer"] = tokenizer
-    settings.update(
-        inputs,
-        logits_processor=transformers.LogitsProcessorList(processors),
-        stopping_criteria=transformers.StoppingCriteriaList([stops]),
-        stop_strings=None,
-        eos_token_id=eos_token_ids,
-        pad_token_id=pad_token_id,
-        max_new_tokens=limit.tokens,
-    )
-    if job.watch is not None:
-        settings["streamer"] = _Watcher(job.watch, requests, job.copies, processor.vocabulary)
-
-    def read(result: Any) -> Run:
-        most, outputs = limit.tokens - is_end_forced, []
-        for row_number, row in enumerate(getattr(result, "sequences", result).tolist()):
-            stop = stops.find_length(row)
-            token_ids = row[processor.prompt_length : stop][:most]
-            place, copy = divmod(row_number, job.copies)
-            number = requests[place].number * job.copies + copy
-            outputs.append(
-                Output(token_ids, place, number, stop is not None, len(token_ids) == most)
-            )
-        return Run(result, outputs, requests, processor, tokenizer, limit, budget)
-
-    try:
-        with drafting(model, job.draft, processor, settings) as generator:
-            result = generator.generate(**settings)
-    except KeyboardInterrupt:
-        # Under beams or an assistant, the latest ids are only candidates.
-        if stops.latest is None or not processor.has_final_ids:
-            raise
-        raise Interrupted(read(stops.latest)) from None
-    if not processor.was_called:
-        raise GenerationError(
-            "this decoding method cannot be constrained: it never called the logits processor"
+    def __init__(
+        self,
+        model: Any,
+        given: Any,
+        rows: Sequence[Row],
+        settings: Mapping[str, Any],
+        call: Call,
+        find_limit: Callable[[int], TokenLimit],
+    ) -> None:
+        self._model, self._call, self._copies = model, call, len(rows[0])
+        self._requests = [request for row in rows for request in row]
+        self._settings = settings = dict(settings)
+        _, tokenizer = split_processor(given)
+        ends, budget = find_eos_token_ids(model, tokenizer, settings), call.settings.budget
+        pad = find_setting("pad_token_id", model, settings)
+        pad = ends[0] if pad is None or pad < 0 else pad
+        inputs = make_inputs(model, given, [row[0].prompt for row in rows], pad)
+        if twice := [name for name in inputs if settings.get(name) is not None]:
+            raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
+        penalties = (
+            find_setting("repetition_penalty", model, settings),
+            call.settings.sampling.repetition_penalty,
         )
-    return read(result)
+        if {*penalties} - {None, 1} and rows[0][0].prompt.token_ids is not None:
+            _hide_padding(inputs["input_ids"], inputs["attention_mask"])
+        # Behind an encoder, the decoder's prompt is its start token.
+        self.limit = find_limit(
+            1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        )
+        constraints = [row[0].reader.constraint for row in rows]
+        self._processor = processor = LogitsProcessor(
+            constraints, tokenizer, ends, self.limit.tokens if budget else None
+        )
+        self._stops = _Stops(_gather_criteria(model, tokenizer, settings), processor)
+        settings.pop("max_length", None)
+        # A generation config may force an end at the limit, and pass a cut output off as whole.
+        self._is_end_forced = (
+            settings.setdefault("forced_eos_token_id", None) is not None and not budget
+        )
+        if "assistant_tokenizer" in settings:
+            settings["tokenizer"] = tokenizer
+        if call.has_logprobs:
+            settings.update(output_logits=True, return_dict_in_generate=True)
+        # The constraint goes last, so that none of the caller's processors can undo it.
+        processors = [*(settings.get("logits_processor") or ()), processor]
+        settings.update(
+            inputs,
+            logits_processor=transformers.LogitsProcessorList(processors),
+            stopping_criteria=transformers.StoppingCriteriaList([self._stops]),
+            stop_strings=None,
+            eos_token_id=ends,
+            pad_token_id=pad,
+            max_new_tokens=self.limit.tokens,
+            num_return_sequences=self._copies,
+        )
+
+    def add_samplers(self) -> None:
+        """Pick each row's tokens with a sampler of its own. `generate()` then takes the best."""
+        if not self._call.settings.sampling.takes_the_best:
+            samplers = [self._call.sampler(request) for request in self._requests]
+            self._settings["logits_processor"].append(_Samplers(samplers))
+
+    def finish(self, watch: Callable[[News], None] | None = None) -> News:
+        """`watch` is given the outputs so far after each token."""
+        if watch is not None:
+            self._settings["streamer"] = _Watcher(watch, self._new_outputs())
+        result = self._model.generate(**self._settings)
+        if not self._processor.was_called:
+            raise GenerationError(
+                "this decoding method cannot be constrained: it never called the logits processor"
+            )
+        return self._read(result)
+
+    def salvage(self) -> News:
+        """The outputs that had ended when it was interrupted."""
+        # Under beams or an assistant, the latest ids are only candidates.
+        if (
+            self._stops.latest is None
+            or not self._processor.has_final_ids
+            or self._call.has_logprobs
+        ):
+            return []
+        return [each for each in self._read(self._stops.latest) if each[1].read().has_ended]
+
+    def _new_outputs(self) -> News:
+        vocabulary, indexes = self._processor.vocabulary, self._processor.indexes
+        return [
+            (request, Output(vocabulary, indexes[number // self._copies], self.limit))
+            for number, request in enumerate(self._requests)
+        ]
+
+    def _read(self, result: Any) -> News:
+        news, processor = self._new_outputs(), self._processor
+        most = self.limit.tokens - self._is_end_forced
+        for number, row in enumerate(getattr(result, "sequences", result).tolist()):
+            output, stop = news[number][1], self._stops.find_length(row)
+            output.token_ids = row[processor.prompt_length : stop][:most]
+            output.is_done, output.is_stopped = True, stop is not None
+            output.is_at_limit = len(output.token_ids) == most
+            # A replay, since the processor also saw beams and drafts that were dropped.
+            is_replayed = processor.was_pressed or self._call.has_logprobs
+            if is_replayed and (matcher := processor.new_matcher(number // self._copies)):
+                _replay(output, matcher, result if self._call.has_logprobs else None)
+        return news
+
+
+def _replay(output: Output, matcher: guided.Matcher, result: Any) -> None:
+    """Find where the budget first changed a mask, and with `result` the first row's logprobs."""
+    output.logprobs = records = []
+    beams = getattr(result, "beam_indices", None)
+    for number, token in enumerate(output.token_ids):
+        if matcher.is_finished or not matcher.count_allowed([token]):
+            break
+        if output.pressed_at is None and matcher.is_pressed:
+            output.pressed_at = number
+        if result is not None:
+            row = 0 if beams is None else int(beams[0, number])
+            logits = result.logits[number][row].float().cpu().numpy()
+            bitmask = guided.allocate_bitmask(1, max(len(logits), output.vocabulary.size))
+            matcher.fill_bitmask(bitmask)
+            guided.apply_bitmask((masked := logits.copy())[None], bitmask)
+            records.append(logprobs_of(token, logits, masked))
+        matcher.advance(token)
 
 
 def _hide_padding(input_ids: Any, attention_mask: Any) -> None:
@@ -146,33 +161,31 @@ def _hide_padding(input_ids: Any, attention_mask: Any) -> None:
     input_ids.copy_(input_ids.where(attention_mask.bool(), firsts))
 
 
-class _Watcher:
-    """A streamer that reads each row's result so far."""
+class _Samplers(transformers.LogitsProcessor):
+    def __init__(self, samplers: Sequence[Sampler]) -> None:
+        self._samplers = samplers
 
-    def __init__(
-        self,
-        watch: Callable[[dict[int, Any]], None],
-        requests: Sequence[Request],
-        copies: int,
-        vocabulary: Vocabulary,
-    ) -> None:
-        self._watch, self._vocabulary = watch, vocabulary
-        self._readers = {r.number * copies + n: r.reader for r in requests for n in range(copies)}
-        self._rows: dict[int, list[int]] | None = None
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        rows = zip(self._samplers, scores.float().cpu().numpy(), input_ids.tolist(), strict=True)
+        picked = input_ids.new_tensor([[sampler.pick(row, ids)] for sampler, row, ids in rows])
+        return torch.full_like(scores, -math.inf).scatter_(1, picked.to(scores.device), 0.0)
+
+
+class _Watcher:
+    """A streamer that adds each row's tokens to its output."""
+
+    def __init__(self, watch: Callable[[News], None], news: News) -> None:
+        self._watch, self._news, self._has_begun = watch, news, False
 
     def put(self, token_ids: Any) -> None:
-        if self._rows is None:  # The first are the prompts.
-            self._rows = {number: [] for number in self._readers}
-            return
-        values = {}
-        news = token_ids.reshape(len(self._readers), -1).tolist()
-        for (number, row), new in zip(self._rows.items(), news, strict=True):
-            row += [token for token in new if token < self._vocabulary.size]
-            # A character may span tokens.
-            text = self._vocabulary.decode(row).rstrip("\ufffd")
-            with contextlib.suppress(InvalidOutputError):  # It is raised at the end.
-                values[number] = self._readers[number].read_start(text)
-        self._watch(values)
+        if self._has_begun:  # The first are the prompts.
+            rows = token_ids.reshape(len(self._news), -1).tolist()
+            for (_, output), row in zip(self._news, rows, strict=True):
+                ends, written = output.vocabulary.eos_token_ids, output.token_ids
+                if not (written and written[-1] in ends):  # What follows an end is padding.
+                    written += [token for token in row if token < output.vocabulary.size]
+            self._watch(self._news)
+        self._has_begun = True
 
     def end(self) -> None:
         """The last result comes from the run."""

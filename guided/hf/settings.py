@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from guided.decoding.contexts import context_of
+from guided.decoding.outputs import TokenLimit
 from guided.errors import GuidedError, VocabularyError
+from guided.jobs.settings import DEFAULT_MAX_TOKENS
 
-DEFAULT_MAX_NEW_TOKENS = 512
-
-# What transformers 4 puts in every generation config, and so says nothing about the model.
+# What older checkpoints have saved as their default, and so says nothing about the model.
 _PLACEHOLDER_MAX_LENGTH = 20
-
-
-class TokenLimit(NamedTuple):
-    tokens: int
-    remedy: str  # what to change for a higher one, as the end of a message
-    is_full: bool = False  # The longest prompt has left no room for more.
 
 
 def find_setting(name: str, model: Any, generate_kwargs: Mapping[str, Any]) -> Any:
@@ -86,6 +80,6 @@ def _requested_limit(
         return TokenLimit(count, f"the generation config sets that, so {remedy}")
     length = find_setting("max_length", model, generate_kwargs)
     if length in (None, _PLACEHOLDER_MAX_LENGTH):
-        return TokenLimit(DEFAULT_MAX_NEW_TOKENS + extra, f"that is the default, so {remedy}")
+        return TokenLimit(DEFAULT_MAX_TOKENS + extra, f"that is the default, so {remedy}")
     source = f"the generation config sets max_length={length}, which counts the prompt too"
     return TokenLimit(length - prompt_length, f"{source}, so {remedy}")

@@ -105,8 +105,11 @@ class Vocabulary:
 
     def decode(self, token_ids: Iterable[int]) -> str:
         """The text as a constraint reads it, up to an end token. A special token gives its name."""
+        return self.bytes_of(token_ids).decode(errors="replace")
+
+    def bytes_of(self, token_ids: Iterable[int], is_start: bool = True) -> bytes:
         pieces = []
-        texts = self.first_tokens or self.tokens
+        texts = (is_start and self.first_tokens) or self.tokens
         for token_id in token_ids:
             if not isinstance(token_id, SupportsIndex) or not 0 <= token_id < self.size:
                 raise VocabularyError(f"{token_id!r} is not an id of these {self.size:,} tokens")
@@ -117,7 +120,7 @@ class Vocabulary:
             pieces.append(text or self._names.get(token_id, "").encode(errors="replace"))
             if text != b"" or not self.strips_until_text:
                 texts = self.tokens
-        return b"".join(pieces).decode(errors="replace")
+        return b"".join(pieces)
 
     def __len__(self) -> int:
         return self.size

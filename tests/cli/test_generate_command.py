@@ -72,6 +72,11 @@ def test_whitespace(run, tmp_path, flags, pattern):
     assert re.fullmatch(pattern + "\n", run("--schema", tmp_path / "s.json", *flags)[1])
 
 
+def test_the_least_temperature_is_greedy(run):
+    flags = ("--regex", "[0-9]{3}", "--quiet")
+    assert run(*flags, "--temperature", "1e-60") == run(*flags)
+
+
 def test_sampling_follows_the_seed(run):
     flags = ("--regex", "[0-9]{5}", "--temperature", 2, "--top-p", 0.99, "--top-k", 500)
     first, again, other = (run(*flags, "--seed", seed)[1] for seed in (1, 1, 2))
@@ -235,7 +240,6 @@ def test_bad_flags(run, flags, message):
         (["--regex", "[0-9]{50}", "--max-tokens", 2, "--budget"], r"needs \d+ .*: raise --max-t"),
         (["--regex", r"[a-z ]+\.", "--max-tokens", 2], "after 2 tokens: raise --max-tokens"),
         (["--regex", "[0-9]{50}", "--max-tokens", 2, "--no-budget"], "after 2 tokens: raise --max"),
-        (["--regex", "a", "--temperature", "1e-60"], "the model failed"),
     ],
 )
 def test_bad_input(run, flags, message):

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 import guided
-from guided.hf import classification, classify
+from guided.hf import classify
 from models import FLAN_T5, GPT2, SMOLLM, load_model, load_tokenizer
 from tiny_models import tiny_model
 from tool_cases import template
@@ -51,15 +51,14 @@ def tiny():
     return tiny_model(load_tokenizer(SMOLLM)), load_tokenizer(SMOLLM)
 
 
-def test_the_prompt_is_computed_once_for_any_number_of_labels(tiny, monkeypatch):
+def test_the_prompt_is_computed_once_for_any_number_of_labels(tiny):
     model, tokenizer = tiny
-    monkeypatch.setattr(classification, "_MOST_ROWS", 2)
     lengths = []
     with model.register_forward_pre_hook(
         lambda _, __, options: lengths.append(options["input_ids"].shape[1]), with_kwargs=True
     ):
         found = classify(model, tokenizer, PROMPTS[0], LABELS, raw=True)
-    assert lengths[0] == 8 and set(lengths[1:]) == {1}
+    assert lengths[0] == 8 and sum(lengths[1:]) <= sum(map(len, map(tokenizer.encode, LABELS)))
     expected = brute_force(model, tokenizer.encode(PROMPTS[0]), map(tokenizer.encode, LABELS))
     assert list(found.values()) == pytest.approx(expected, rel=1e-3)
 

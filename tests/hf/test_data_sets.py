@@ -1,4 +1,4 @@
-"""Many prompts: batches, order, failures and interrupts."""
+"""Many prompts in transformers' own loop: batches, order, failures and interrupts."""
 
 import datasets
 import pandas
@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import guided
-from guided.hf import IncompleteOutputError, InvalidOutputError, batches, generate
+from guided.hf import IncompleteOutputError, InvalidOutputError, generate
 from models import GPT2, load_tokenizer
 from tiny_models import tiny_model
 
@@ -31,7 +31,8 @@ def model():
 
 
 def run(model, prompts, constraint, **options):
-    return generate(model, load_tokenizer(GPT2), prompts, constraint, draft=False, **options)
+    """guided's loop has no time limit, so one sends the call to transformers'."""
+    return generate(model, load_tokenizer(GPT2), prompts, constraint, max_time=999, **options)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_copies_stay_beside_their_prompt(model):
 
 
 def test_long_work_is_batched_by_default_and_shows_a_bar(model, capsys, monkeypatch):
-    monkeypatch.setattr(batches, "_SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr("guided.jobs.job._SECONDS_BEFORE_A_BAR", 0)
     assert run(model, ["a b"] * 20, EACH[0]) == ["word0"] * 20
     assert model.shapes == [(16, 2), (4, 2)] and "20/20" in capsys.readouterr().err
     run(model, ["a b"] * 20, EACH[0], progress=False)

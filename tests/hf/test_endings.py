@@ -60,7 +60,7 @@ def wanting(tokenizer, *scripts):
 def test_the_limit_cuts_and_names_what_to_raise(
     model, tokenizer, monkeypatch, constraint, settings, config, limit, remedy
 ):
-    monkeypatch.setattr("guided.hf.settings.DEFAULT_MAX_NEW_TOKENS", 5)
+    monkeypatch.setattr("guided.hf.settings.DEFAULT_MAX_TOKENS", 5)
     model.config.n_positions = 8
     model.generation_config.update(**config)
     settings = settings | {"logits_processor": [wanting(tokenizer, "a")]}

@@ -88,7 +88,7 @@ def test_a_stream_grows_to_what_generate_gives(smol):
 
 
 def test_streamed_text_never_shows_half_a_character(tiny):
-    texts = list(stream(*tiny, "Hi", guided.Choice(["a🦊道é"])))
+    texts = list(stream(*tiny, "Hi", guided.Choice(["a🦊道é"]), draft=False))
     assert texts[-1] == "a🦊道é" and len(texts) > 1
     assert all(b.startswith(a) and a != b for a, b in itertools.pairwise(texts))
     rows = list(

@@ -144,6 +144,6 @@ def test_generate_sends_for_a_steps_ids_before_the_model_is_given_them(monkeypat
     monkeypatch.setattr(processor_module, "Download", Noted)
     model, tokenizer = load_model(SMOLLM), load_tokenizer(SMOLLM)
     with model.register_forward_pre_hook(lambda *_: events.append("forward")):
-        text = generate(model, tokenizer, "1, 2, 3", guided.Regex(", [0-9]"), draft=False, raw=True)
+        text = generate(model, tokenizer, "1, 2, 3", guided.Regex(", [0-9]"), raw=True, max_time=99)
     assert text == ", 4"
     assert events == ["forward", *["copy", "forward", "read"] * 3, "copy"]

@@ -8,7 +8,9 @@ import pytest
 import guided
 import guided.hf
 import guided.vllm
+from models import GPT2, load_tokenizer
 from pages import read_page
+from tiny_models import tiny_model
 
 MODULES = {"guided": guided, "guided.hf": guided.hf, "guided.vllm": guided.vllm}
 
@@ -28,6 +30,7 @@ def owners():
     constraint = guided.Choice(["a"])
     index = guided.compile(constraint, vocabulary)
     return MODULES | {
+        "Model": guided.Model(tiny_model(tokenizer := load_tokenizer(GPT2)), tokenizer),
         "Constraint": constraint,
         "Tools": guided.Tools([{"name": "now"}]),
         "Reasoning": guided.Reasoning(constraint),
@@ -52,7 +55,7 @@ def test_it_lists_exactly_what_the_packages_export():
     assert {name for name in ENTRIES if name.startswith("guided.")} == exported
 
 
-@pytest.mark.parametrize("owner", ["Matcher", "Drafter", "LogitsHook"])
+@pytest.mark.parametrize("owner", ["Matcher", "Drafter", "LogitsHook", "Model"])
 def test_it_lists_every_member_of_a_class_that_is_all_public(owner):
     members = {f"{owner}.{name}" for name in dir(getattr(guided, owner)) if name[0] != "_"}
     assert members <= set(ENTRIES)

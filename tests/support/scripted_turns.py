@@ -27,13 +27,13 @@ def run(template, chat, wanted, turn="", **options):
 
     tokenizer, script = _tokenizer(template, turn)
     model, seen = _model(tokenizer), []
-    model.transformer.wte.register_forward_pre_hook(lambda _, given: seen.append(given[0][0]))
 
-    def follow(_module, _given, logits):
-        logits[..., script[len(seen) - 1]] += 50
+    def follow(input_ids, scores):
+        scores[..., script[len(seen)]] += 50
+        seen.append(input_ids[0])
+        return scores
 
-    model.lm_head.register_forward_hook(follow)
-    options |= {"max_new_tokens": len(script), "draft": False}
+    options |= {"max_new_tokens": len(script), "logits_processor": [follow]}
     try:
         result = generate(model, tokenizer, chat, wanted, **options)
     except IncompleteOutputError:

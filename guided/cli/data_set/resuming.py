@@ -10,9 +10,9 @@ from guided.cli.data_set.records import ID_NAMES, Record
 from guided.cli.data_set.results import ResultFile
 from guided.cli.data_set.task import Task
 from guided.cli.data_set.version_1 import Version1
-from guided.cli.sampling import sampling_settings
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
+from guided.jobs.settings import DEFAULT_MAX_TOKENS
 
 # For each digest in a record's task, but the last, which is of the sampling flags.
 _CHANGES = (
@@ -132,7 +132,7 @@ class _Pairs:
         """An output that a budget shaped is good for that budget alone."""
         if "max_tokens" not in record:
             return True
-        limit = sampling_settings(self._task.flags_for(line))["max_new_tokens"]
+        limit = self._task.flags_for(line).get("max_tokens", DEFAULT_MAX_TOKENS)
         return bool(self._task.arguments.budget and record["max_tokens"] == limit)
 
     def leftovers(self, records: Iterable[Record]) -> list[Record]:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import secrets
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import guided
 from guided.cli.advice import blaming_the_model, cut_off
@@ -17,21 +16,23 @@ from guided.cli.data_set.lines import Line
 from guided.cli.data_set.records import digest, loaded
 from guided.cli.data_set.results import Results
 from guided.cli.data_set.task import Task
-from guided.cli.sampling import sampling_settings
-from guided.cli.setting_up import build_prompt, load_model
+from guided.cli.sampling import job_settings
+from guided.cli.setting_up import build_prompt
 from guided.cli.terminal import write_status
-from guided.errors import GuidedError, IncompleteOutputError
+from guided.errors import IncompleteOutputError
+from guided.jobs.engine import Engine
+from guided.jobs.generation import Generate
+from guided.jobs.job import progress_bar
+from guided.jobs.outcomes import Outcome
+from guided.jobs.settings import DEFAULT_BATCH_SIZE, Settings
 
-if TYPE_CHECKING:
-    from guided.hf.outputs import Outcome
-
-# Prompts are sorted by length only among so many batches, so that results keep coming in order.
+# Results are put in order after so many batches, so that they keep coming.
 _BATCHES_AT_A_TIME = 8
 
 
 class Runner:
-    def __init__(self, task: Task, tokenizer: Any, results: Results) -> None:
-        self._task, self._tokenizer, self._results = task, tokenizer, results
+    def __init__(self, task: Task, engine: Engine, results: Results) -> None:
+        self._task, self._engine, self._results = task, engine, results
         self._arguments = task.arguments
         self._random_seed = secrets.randbits(64)
 
@@ -41,57 +42,43 @@ class Runner:
                 self._fail(line, line.fault)
         if not (lines := [line for line in lines if line.fault is None]):
             return
-        from guided.hf.batches import DEFAULT_BATCH_SIZE, progress_bar
-
-        model = load_model(self._arguments)
-        size = self._arguments.batch_size or DEFAULT_BATCH_SIZE
-        with progress_bar(len(lines), not self._arguments.quiet) as bar:
-            for first in range(0, len(lines), size * _BATCHES_AT_A_TIME):
-                window = lines[first : first + size * _BATCHES_AT_A_TIME]
+        size = (self._arguments.batch_size or DEFAULT_BATCH_SIZE) * _BATCHES_AT_A_TIME
+        with progress_bar(len(lines), not self._arguments.quiet) as show:
+            done = itertools.count(1)
+            for first in range(0, len(lines), size):
+                window = lines[first : first + size]
                 alike = defaultdict(list)
                 for line in window:
-                    alike[repr(self._settings(line)), line.settings.get("raw")].append(line)
+                    alike[repr(replace(self._settings(line), seed=None))].append(line)
                 for group in alike.values():
                     with contextlib.redirect_stdout(sys.stderr), blaming_the_model():
-                        self._run_alike(model, group, size, bar)
+                        for line, outcome in self._run_alike(group):
+                            self._report(line, outcome)
+                            show(next(done))
                 self._results.settle(window[-1].number)
 
-    def _settings(self, line: Line) -> dict[str, Any]:
-        return sampling_settings(self._task.flags_for(line))
+    def _settings(self, line: Line) -> Settings:
+        settings = job_settings(self._arguments, self._task.flags_for(line))
+        return replace(settings, return_exceptions=True)
 
     def _seed(self, line: Line) -> int:
         return int(
             digest([self._task.flags_for(line).get("seed", self._random_seed), line.draw]), 16
         )
 
-    def _run_alike(self, model: Any, lines: Sequence[Line], size: int, bar: Any) -> None:
-        from guided.hf.batches import run_in_batches
-        from guided.hf.jobs import prepare
+    def _run_alike(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
+        prompts = [build_prompt(self._arguments, line.prompt) for line in lines]
+        job = Generate(self._engine, prompts, self._task.constraint, self._settings(lines[0]))
+        job.call.seeds = [self._seed(line) for line in lines]
+        for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.
+            for number in sorted(job.outcomes):
+                outcome = job.outcomes.pop(number)
+                if (error := outcome.error) is not None:
+                    error.args = (str(error).replace(f"prompts[{number}]", "it"),)
+                yield lines[number], outcome
 
-        arguments = self._arguments
-        is_raw = lines[0].settings.get("raw", arguments.raw)
-        refused: dict[int, GuidedError] = {}
-        job, requests = prepare(
-            model,
-            self._tokenizer,
-            [build_prompt(arguments, line.prompt) for line in lines],
-            self._task.constraint,
-            arguments.budget,
-            arguments.draft,
-            arguments.describe,
-            self._settings(lines[0]),
-            refused,
-            raw=is_raw,
-        )
-        for number, error in refused.items():
-            self._fail(lines[number], str(error).replace(f"prompts[{number}]", "it"))
-        bar.update(len(refused))
-        job = replace(job, seeds=[self._seed(line) for line in lines])
-        run_in_batches(job, requests, size, partial(self._report, lines), bar)
-
-    def _report(self, lines: Sequence[Line], number: int, outcome: Outcome) -> None:
-        line, error = lines[number], outcome.error
-        limit = self._settings(line)["max_new_tokens"]
+    def _report(self, line: Line, outcome: Outcome) -> None:
+        error, limit = outcome.error, self._settings(line).max_tokens or 0
         if isinstance(error, IncompleteOutputError) and error.token_limit is not None:
             return self._fail(
                 line, f"it was {cut_off(error.token_limit, limit, error.is_repeating)}"

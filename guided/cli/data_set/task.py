@@ -6,7 +6,6 @@ The digests are in users' files, so a change to any of them needs a new version 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -17,16 +16,15 @@ from guided.chat.chats import has_chat_format
 from guided.cli.constraints import read_grammar_text
 from guided.cli.data_set.lines import Line
 from guided.cli.data_set.records import VERSION, Record, digest
-from guided.cli.sampling import sampling_flags, sampling_settings
+from guided.cli.sampling import picking, sampling_flags
 from guided.errors import GuidedError
 
 # What transformers loads from a model's folder, which may hold a trainer's state and results too.
 _MODEL_FILES = (
     *("config.json", "generation_config.json", "adapter_*", "*.safetensors", "pytorch_model*"),
     *("tokenizer*", "*.model", "vocab.*", "merges.txt", "tekken.json", "chat_template.*"),
-    *("special_tokens_map.json", "added_tokens.json"),
+    *("special_tokens_map.json", "added_tokens.json", "*.gguf"),
 )
-_PICKING = ("temperature", "top_p", "top_k", "repetition_penalty")
 
 
 class Task:
@@ -61,10 +59,10 @@ class Task:
 
     def stamp(self, line: Line) -> Record:
         """The fields that say what a line's result came from."""
-        picking = _picking(self.flags_for(line))
-        task = ".".join([*self.digests, digest(picking, 8)])
+        picked = picking(self.flags_for(line))
+        task = ".".join([*self.digests, digest(picked, 8)])
         stamp = {"version": VERSION, "key": self.key(line), "task": task}
-        return stamp | ({"draw": line.draw} if "seed" in picking else {})
+        return stamp | ({"draw": line.draw} if "seed" in picked else {})
 
     def _constraint(self) -> object:
         each = self.constraint
@@ -76,16 +74,11 @@ class Task:
         return [self.arguments.regex, self.arguments.choice]
 
 
-def _picking(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that have a say in which token is picked."""
-    settings = sampling_settings(flags)
-    picking = {name: settings[name] for name in _PICKING if name in settings}
-    return picking | ({"seed": flags["seed"]} if settings["do_sample"] and "seed" in flags else {})
-
-
 def _model(name: str) -> object:
-    """A folder goes by what it holds, since training writes new weights to the same place."""
+    """A path goes by what it holds, since training writes new weights to the same place."""
     folder = Path(name)
+    if folder.is_file():
+        return _hashed(folder)
     files = {file for each in _MODEL_FILES for file in folder.glob(each)} if folder.is_dir() else ()
     return {file.name: _hashed(file) for file in sorted(files) if file.is_file()} or name
 

@@ -26,9 +26,8 @@ from benchmarks.common.report import format_table
 from guided.chat.readers import Reader
 from guided.cli.sampling import COUNT
 from guided.hf import generate
-from guided.hf.batches import run_in_batches
-from guided.hf.jobs import prepare
-from guided.hf.outputs import Outcome
+from guided.hf.arguments import CallersEngine
+from guided.jobs.generation import Generate
 
 METHODS = ("free", "auto", "required")
 VERDICTS = ("right", "wrong arguments", "wrong function", "several calls", "no call")
@@ -51,14 +50,10 @@ def ask(model: Any, tokenizer: Any, requests: list[Request], method: str) -> lis
         options = SETTINGS | {"batch_size": BATCH_SIZE}
         replies = generate(model, tokenizer, questions, tools, return_exceptions=True, **options)
         return [[(c.name, c.arguments) for c in getattr(each, "calls", ())] for each in replies]
-    job, made = prepare(model, tokenizer, questions, tools, False, False, False, SETTINGS)
-    outcomes: dict[int, Outcome] = {}
-    free = [replace(each, reader=Reader(None)) for each in made]
-    run_in_batches(job, free, BATCH_SIZE, outcomes.__setitem__)
-    texts = [
-        each.value or getattr(each.error, "partial_text", "")
-        for _, each in sorted(outcomes.items())
-    ]
+    engine = CallersEngine(model, tokenizer, SETTINGS, {"return_exceptions": True})
+    job = Generate(engine, questions, tools, engine.settings)
+    job.requests[:] = [replace(each, reader=Reader(None)) for each in job.requests]
+    texts = [getattr(each, "partial_text", each) for each in job.run()]
     return [list(calls_in(text)) for text in texts]
 
 

@@ -32,8 +32,8 @@ from benchmarks.drafts import workloads
 from benchmarks.drafts.chart import draw_chart
 from benchmarks.drafts.workloads import Request
 from guided.cli.sampling import COUNT
-from guided.hf.jobs import prepare
-from guided.hf.runs import run_model
+from guided.hf.arguments import CallersEngine
+from guided.jobs.generation import Generate
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUIDED, FREE, PLAIN, LOOKUP = "guided", "free", "guided, no drafts", "prompt lookup"
@@ -87,9 +87,11 @@ class Bench:
         """What `guided.hf.generate` runs, which would raise for the prose that is cut off."""
         schemas = [guided.JsonSchema(request.schema) for request in batch]
         settings.update(max_new_tokens=batch[0].max_tokens, do_sample=False)
-        asked = self._model, self._tokenizer, _chats(batch), schemas
-        run = run_model(*prepare(*asked, False, draft, False, settings))
-        return [self._unpadded(output.token_ids) for output in run.outputs]
+        own = {"draft": draft, "describe": False}
+        engine = CallersEngine(self._model, self._tokenizer, settings, own)
+        steps = Generate(engine, _chats(batch), schemas, engine.settings).steps()
+        rows = {request.number: output.token_ids for news in steps for request, output in news}
+        return [self._unpadded(rows[number]) for number in range(len(batch))]
 
     def _peer(self, batch: Sequence[Request], engine: Engine) -> Rows:
         cursors = [engine(request.schema) for request in batch]

@@ -7,6 +7,7 @@ import pytest
 
 from guided import pretrained
 from guided.cli import main
+from guided.decoding.loop import Loop
 from models import SMOLLM, load_tokenizer
 from tiny_models import tiny_model
 
@@ -14,13 +15,12 @@ CONSTRAINT_FLAGS = {"--choice", "--regex", "--grammar", "--schema"}
 
 
 class Command:
-    """`batches` has the size of each batch of the latest run, and `prompts` what the model saw."""
+    """For the latest run, `batches` has how many joined the loop at a time, and `prompts` which."""
 
     def __init__(self, capsys):
         self._capsys = capsys
         self.tokenizer = load_tokenizer(SMOLLM)
         self.model = tiny_model(self.tokenizer)
-        self.model.register_forward_pre_hook(self._watch, with_kwargs=True)
         self.before_batch = lambda: None
 
     def __call__(self, lines, *flags, encoding="utf-8", end="\n"):
@@ -32,15 +32,14 @@ class Command:
         self.printed, errors = self._capsys.readouterr()
         return status, self.printed, errors
 
-    def _watch(self, _, arguments, options):
-        cache = options.get("cache", options.get("past_key_values"))
-        if cache is None or not cache.get_seq_length():
+    def watch(self, tasks):
+        if tasks:
             self.before_batch()
-            self.batches.append(len(options["input_ids"]))
-            masks = options.get("attention_mask")
-            masks = options["input_ids"] >= 0 if masks is None else masks
-            for ids, mask in zip(options["input_ids"], masks, strict=True):
-                self.prompts.append(self.tokenizer.decode(ids[mask.bool()]))
+            self.batches.append(len(tasks))
+        for task in tasks:
+            prompt = task.tokens[: len(task.tokens) - len(task.output.token_ids)]
+            self.prompts.append(self.tokenizer.decode(prompt))
+        return tasks
 
     def interrupt_after(self, batches):
         def stop():
@@ -69,6 +68,8 @@ def run(capsys, monkeypatch, tmp_path):
     command = Command(capsys)
     monkeypatch.setattr(pretrained, "load_tokenizer", lambda name: command.tokenizer)
     monkeypatch.setattr(pretrained, "load_model", lambda name, device: command.model)
+    add = Loop.add
+    monkeypatch.setattr(Loop, "add", lambda loop, tasks: add(loop, command.watch(tasks)))
     monkeypatch.chdir(tmp_path)
     Path("s.json").write_text('{"const": {"a": "é"}}', "utf-8")
     return command

@@ -68,9 +68,9 @@ def test_a_model_that_fails_is_one_error_and_loses_no_output(run):
             raise RuntimeError("the device is lost")
 
     run.before_batch = fail
-    status, _, err = run(LINES, "--output", "out", "--batch-size", "2")
+    status, _, err = run(LINES, "--output", "out", "--batch-size", "1")
     assert status == 1 and err.endswith("guided: error: the model failed: the device is lost\n")
-    assert run.outputs("out") == [{"a": "é"}] * 2
+    assert run.outputs("out") == [{"a": "é"}]
 
 
 @pytest.mark.parametrize(

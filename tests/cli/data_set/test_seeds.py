@@ -18,7 +18,8 @@ def test_a_resumed_run_gives_what_a_whole_one_does(run, lines):
     whole = run.outputs()
     run.interrupt_after(1)
     assert run(lines, *SEEDED, "--output", "out", "--batch-size", "4")[0] == 130
-    assert run(lines, *SEEDED, "--output", "out")[0] == 0 and run.batches == [4]
+    assert run(lines, *SEEDED, "--output", "out")[0] == 0
+    assert run.on_disk and run.batches == [8 - len(run.on_disk)]
     assert run.outputs("out") == whole and len(set(whole)) == 8
 
 

@@ -1,22 +1,10 @@
-"""Runs a model under a constraint, and says what the mask did to it at each step."""
+"""What the mask did to a model at each step, and a verdict on it."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import torch
-
-import guided
-from guided.chat.prompts import Prompt, is_one_prompt
-from guided.decoding.outputs import name_of
-from guided.errors import GuidedError
-from guided.hf.jobs import prepare
-from guided.hf.outputs import loops_before, read_output
-from guided.hf.runs import Run, run_model
-from guided.hf.settings import find_setting
+from typing import Literal
 
 # A mask that keeps less of the probability than this leaves the model no answer of its own.
 _LITTLE = 0.1
@@ -138,109 +126,6 @@ class Explanation:
             f"The constraint overruled the model at step {number + 1}, where it wanted {wanted} "
             f"and the mask kept {_percent(step.kept)} of its probability: {advice}"
         )
-
-
-def explain(
-    model: Any,
-    tokenizer: Any,
-    prompt: Prompt,
-    constraint: object,
-    *,
-    budget: bool = False,
-    draft: bool | guided.DraftMemory = True,
-    describe: bool | None = None,
-    raw: bool = False,
-    **generate_kwargs: Any,
-) -> Explanation:
-    """Generate one output as `generate` does, and say where the model was overruled.
-
-    Output that is cut short is explained, not raised, and no `BudgetWarning` is given.
-    """
-    if not is_one_prompt(prompt):
-        raise GuidedError("explain takes one prompt: a string, or a list of chat messages")
-    if isinstance(constraint, (list, tuple)):
-        raise GuidedError("explain takes one constraint: for a list of texts, use guided.Choice")
-    if find_setting("num_return_sequences", model, generate_kwargs) not in (None, 1):
-        raise GuidedError("explain follows one output: num_return_sequences must be 1")
-    generate_kwargs.update(output_logits=True, return_dict_in_generate=True)
-    job, requests = prepare(
-        model, tokenizer, prompt, constraint, budget, draft, describe, generate_kwargs, raw=raw
-    )
-    if requests[0].sequel is not None:
-        raise GuidedError(
-            "this model reasons in two passes, and explain follows one: leave out Reasoning"
-        )
-    run = run_model(job, requests)
-    reading = read_output(run, run.outputs[0])
-    reader, steps = requests[0].reader, tuple(_replay(run))
-    is_complete = reading.has_ended or reader.is_over(reading.text)
-    pressed_at = next((n for n, step in enumerate(steps) if step.is_pressed), None)
-    is_repeating = bool(reading.loop) and not is_complete
-    if pressed_at is not None:
-        is_repeating = loops_before(pressed_at, run, run.outputs[0])
-    text = reader.own_text(reading.text)
-    return Explanation(text, steps, run.limit.tokens, is_complete, is_repeating)
-
-
-def _replay(run: Run) -> Iterator[Step]:
-    vocabulary = run.processor.vocabulary
-    (index,) = run.processor.indexes
-    matcher = run.processor.new_matcher()
-    assert index is not None and matcher is not None
-    unbudgeted = index.matcher()
-    beams = getattr(run.result, "beam_indices", None)
-    for number, (token, logits) in enumerate(
-        zip(run.outputs[0].token_ids, run.result.logits, strict=False)
-    ):
-        row = 0 if beams is None else int(beams[0, number])
-        probabilities = logits[row].cpu().double().softmax(dim=0)
-        favourite = int(probabilities.argmax())
-        overruled_by: Literal["constraint", "budget"] | None = None
-        if not matcher.count_allowed([favourite]):
-            is_budget = matcher.is_pressed and unbudgeted.count_allowed([favourite])
-            overruled_by = "budget" if is_budget else "constraint"
-        step = Step(
-            taken=_describe(token, probabilities, vocabulary),
-            favourite=_describe(favourite, probabilities, vocabulary),
-            kept=_share_kept(probabilities, matcher, vocabulary),
-            overruled_by=overruled_by,
-            is_pressed=matcher.is_pressed,
-        )
-        if not matcher.advance(token):  # A beam that was out of tokens
-            return
-        unbudgeted.advance(token)
-        yield step
-        if matcher.is_finished:
-            return
-
-
-def _share_kept(
-    probabilities: torch.Tensor, matcher: guided.Matcher, vocabulary: guided.Vocabulary
-) -> float:
-    bitmask = guided.allocate_bitmask(1, max(len(probabilities), vocabulary.size))
-    matcher.fill_bitmask(bitmask)
-    marks = torch.zeros(1, len(probabilities))
-    guided.apply_bitmask(marks, bitmask)
-    return min(float(probabilities[marks[0] == 0].sum()), 1.0)
-
-
-def _describe(
-    token: int, probabilities: torch.Tensor, vocabulary: guided.Vocabulary
-) -> TokenChoice:
-    is_end = token in vocabulary.eos_token_ids
-    label = "<end>" if is_end else _label(token, vocabulary)
-    return TokenChoice(token, label, float(probabilities[token]), is_end)
-
-
-def _label(token: int, vocabulary: guided.Vocabulary) -> str:
-    """`repr` spells out whatever a terminal would obey or hide."""
-    data = vocabulary.tokens[token] if token < vocabulary.size else None
-    if data is None:
-        return repr(name_of(token, vocabulary) or f"<id {token}>")[1:-1]
-    try:
-        return repr(data.decode())
-    except UnicodeDecodeError:  # A part of a character
-        return repr(data)
 
 
 def _percent(share: float) -> str:

@@ -1,0 +1,62 @@
+"""What the model thought of a token, before and after the mask."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from guided.decoding.backend import Logits
+from guided.decoding.tasks import Task
+
+
+class Logprobs(NamedTuple):
+    """Neither has any penalty or temperature in it."""
+
+    before: float
+    after: float  # among the tokens that the mask allowed
+    favourite: int  # the model's likeliest token, allowed or not
+    of_favourite: float
+
+
+def log_total(logits: Logits) -> float:
+    """The logarithm of the sum of their exponentials."""
+    best = float(logits.max())
+    if not math.isfinite(best):
+        return best
+    return best + math.log(np.exp(logits - np.float32(best)).sum(dtype=np.float64))
+
+
+def logprobs_of(token: int, logits: Logits, masked: Logits) -> Logprobs:
+    total, favourite, own = log_total(logits), int(logits.argmax()), float(logits[token])
+    return Logprobs(
+        own - total, own - log_total(masked), favourite, float(logits[favourite]) - total
+    )
+
+
+class Scoring(Task):
+    """The log-probabilities of some `candidates` for the token after each of the last tokens."""
+
+    def __init__(self, tokens: list[int], candidates: Sequence[list[int]], kept: int) -> None:
+        self.tokens, self._candidates, self._kept = tokens, candidates, kept
+        self.logprobs: list[dict[int, float]] = []
+
+    @property
+    def first_scored(self) -> int:
+        return len(self.tokens) - len(self._candidates)
+
+    @property
+    def kept(self) -> int:
+        return self._kept
+
+    def positions(self, draft: list[int]) -> list[int]:
+        return list(range(self.first_scored, len(self.tokens)))
+
+    def take(self, draft: list[int], logits: Mapping[int, Logits]) -> None:
+        self.logprobs = [
+            dict(zip(tokens, (row[tokens] - np.float64(log_total(row))).tolist(), strict=True))
+            for tokens, row in zip(self._candidates, logits.values(), strict=True)
+        ]
+        self.end()

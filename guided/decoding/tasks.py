@@ -1,0 +1,43 @@
+"""What the loop needs of the work that it runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from guided.decoding.backend import Logits
+from guided.fsm.draft.drafter import Draft
+
+
+class Task(ABC):
+    """One sequence's work. A position is an index into `tokens`, or into a draft after them."""
+
+    tokens: list[int]
+    is_done = False
+    error: Exception | None = None
+
+    @property
+    def first_scored(self) -> int:
+        """It needs no logits before this position, so the tokens up to there may be shared."""
+        return len(self.tokens) - 1
+
+    @property
+    def kept(self) -> int:
+        """How many of its tokens a later task may begin with."""
+        return len(self.tokens)
+
+    def propose(self, most: int) -> Draft:
+        return Draft([], [])
+
+    @abstractmethod
+    def positions(self, draft: list[int]) -> list[int]:
+        """Those after which it wants logits."""
+
+    @abstractmethod
+    def take(self, draft: list[int], logits: Mapping[int, Logits]) -> None:
+        """Use the logits, which are by position."""
+
+    def end(self, error: Exception | None = None) -> None:
+        """Any thread may call it. The loop frees the sequence at its next step."""
+        self.error = self.error or error
+        self.is_done = True

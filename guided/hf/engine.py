@@ -1,0 +1,85 @@
+"""Sends each call to guided's loop, or where that cannot serve, to transformers' own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from guided import pretrained
+from guided.chat.requests import Request
+from guided.decoding.loop import Loop
+from guided.errors import GuidedError
+from guided.hf import backends
+from guided.hf.batches import OwnLoop
+from guided.hf.prompts import make_inputs, target_of
+from guided.jobs.engine import Call, Engine, Writer
+
+
+class TransformersEngine(Engine):
+    name = "transformers"
+
+    def __init__(self, model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> None:
+        """`tokenizer` may be a processor. `settings` for `generate()` may name the end tokens."""
+        if not (hasattr(model, "generate") and hasattr(model, "generation_config")):
+            raise GuidedError(
+                f"{type(model).__name__} cannot write text: load it with AutoModelForCausalLM"
+            )
+        self.model, self.tokenizer = model, tokenizer
+        super().__init__(backends.open_backend(model), target_of(model, tokenizer, settings))
+
+    def writer(self, requests: Sequence[Request], call: Call) -> Writer:
+        in_guided = super().writer(requests, call)
+        return in_guided if self._suits_the_loop(requests, call) else self._own_loop(call).write
+
+    def scoring(self, request: Request) -> tuple[Loop, list[int]]:
+        prompt = request.prompt
+        if prompt.token_ids and backends.can_score(self.loop.backend, self.model, prompt.length):
+            return super().scoring(request)
+        inputs = make_inputs(self.model, self.tokenizer, [prompt], 0)
+        backend, tokens = backends.open_for_prompt(self.model, inputs)
+        return Loop(backend, cache_tokens=4 * len(tokens)), tokens
+
+    def _suits_the_loop(self, requests: Sequence[Request], call: Call) -> bool:
+        # A wrapper, or a model with a `generate` of its own, may do more than call `forward`.
+        generate = getattr(self.model.generate, "__func__", None)
+        is_plain = isinstance(self.model, transformers.PreTrainedModel)
+        if not is_plain or generate is not transformers.GenerationMixin.generate:
+            return False
+        # Ranks whose prompts differ must still call the model equally often.
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return False
+        if any(request.prompt.token_ids is None for request in requests):
+            return False
+        if not requests or self.target.has_encoder:
+            return not requests
+        length = max(request.prompt.length for request in requests)
+        extra = max(request.extra_tokens for request in requests)
+        with contextlib.suppress(GuidedError):  # That request fails in either loop.
+            length += self.limit(length, extra, call.settings).tokens
+        return backends.can_generate(self.loop.backend, self.model, length, len(requests))
+
+    def _own_loop(self, call: Call) -> OwnLoop:
+        """guided's sampler still picks the tokens, so that the arguments mean the same."""
+        settings = {
+            "do_sample": False,
+            "num_beams": 1,
+            "num_return_sequences": 1,
+            "repetition_penalty": 1.0,
+            "stop_strings": list(call.settings.stop) or None,
+        }
+        return OwnLoop(self, self.model, self.tokenizer, settings, call, has_samplers=True)
+
+
+def wrap(model: Any, tokenizer: Any) -> Engine:
+    return TransformersEngine(model, tokenizer, {})
+
+
+def load(source: str, device: str | None = None, dtype: object = None) -> Engine:
+    # First all that is quick to check, since the weights may be a long download.
+    place = pretrained.find_device(device)
+    tokenizer = pretrained.load_tokenizer(source)
+    return wrap(pretrained.load_model(source, place), tokenizer)

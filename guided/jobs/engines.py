@@ -1,0 +1,81 @@
+"""Finds the engine for a source, or for a model that is loaded already.
+
+Each integration has a module with `wrap(model, tokenizer)` and `load(source, **options)`, which
+give an `Engine`. Only the one that is needed is imported.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import os
+import platform
+from collections.abc import Mapping
+from importlib import util
+from pathlib import Path
+from typing import Any
+
+from guided.chat.prompts import Target
+from guided.decoding.backend import Backend
+from guided.decoding.indexes import vocabulary_for
+from guided.errors import GuidedError, brief
+from guided.jobs.engine import Engine
+from guided.jobs.settings import check_names
+
+_MODULES = {
+    "transformers": "guided.hf.engine",
+    "llama.cpp": "guided.llama_cpp.engine",
+    "mlx": "guided.mlx.engine",
+}
+# By the package of a model's class, or of one of its bases.
+_BY_PACKAGE = {"torch": "transformers", "llama_cpp": "llama.cpp", "mlx": "mlx"}
+
+
+def engine_of(model: Any, tokenizer: Any) -> Engine:
+    if isinstance(model, Engine):
+        return model
+    if isinstance(model, (str, os.PathLike)):
+        raise GuidedError(f"Model takes a model that is loaded: call guided.load({brief(model)})")
+    packages = [each.__module__.partition(".")[0] for each in type(model).__mro__]
+    name = next((_BY_PACKAGE[each] for each in packages if each in _BY_PACKAGE), None)
+    if name is None and not isinstance(model, Backend):
+        raise GuidedError(
+            "Model takes a model of transformers or MLX, a llama_cpp.Llama or a guided.Backend, "
+            f"not {type(model).__name__}"
+        )
+    if tokenizer is None and name != "llama.cpp":
+        raise GuidedError("this model needs its tokenizer: pass Model(model, tokenizer)")
+    if name is None:
+        context = model.context
+        vocabulary = vocabulary_for(tokenizer, model.width)
+        return Engine(model, Target(tokenizer, vocabulary, context and context - 1))
+    engine: Engine = importlib.import_module(_MODULES[name]).wrap(model, tokenizer)
+    return engine
+
+
+def load_engine(source: object, name: str | None, options: Mapping[str, Any]) -> Engine:
+    if not isinstance(source, (str, os.PathLike)) or not source:
+        raise GuidedError(
+            f"load takes a Hub name, a folder or a GGUF file, not {brief(source)}: "
+            "for a model that is loaded already, use guided.Model"
+        )
+    source = os.path.expanduser(source)
+    if name not in (None, *_MODULES):
+        raise GuidedError(f"engine must be one of {', '.join(_MODULES)}, not {brief(name)}")
+    name = name or pick_engine(source)
+    load = importlib.import_module(_MODULES[name]).load
+    check_names(f"load, with {name},", options, list(inspect.signature(load).parameters)[1:])
+    engine: Engine = load(source, **options)
+    return engine
+
+
+def pick_engine(source: str) -> str:
+    path = Path(source)
+    if os.path.isdir(path):
+        if not (path / "config.json").exists() and any(path.glob("*.gguf")):
+            return "llama.cpp"
+    elif os.path.isfile(path) or "gguf" in source.lower():
+        return "llama.cpp"
+    is_apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    is_for_mlx = is_apple or "mlx" in source.lower() or not util.find_spec("torch")
+    return "mlx" if is_for_mlx and util.find_spec("mlx_lm") else "transformers"
