@@ -1,0 +1,145 @@
+"""Drafts, shared prefixes and batches change what the model is fed, and nothing else."""
+
+import random
+
+import pytest
+
+import guided
+from toy_backend import plain_greedy, small_tokenizer, toy_model
+
+PERSON = guided.JsonSchema(
+    {
+        "properties": {
+            "name": {"type": "string", "maxLength": 8},
+            "age": {"type": "integer", "minimum": 0, "maximum": 120},
+            "town": {"enum": ["Oslo", "Lisbon"]},
+        },
+        "type": "object",
+        "required": ["name", "age", "town"],
+    },
+    whitespace=" ",
+)
+CONSTRAINTS = [
+    PERSON,
+    guided.Regex("(Ada is 36, ){2}[a-z]{3,9}"),
+    guided.Regex("~{4}[0-9]~~"),
+    guided.Choice(["yes", "no", "yes sir"]),
+]
+HEAD = "You sort the post of a large office, and never guess. " * 2
+
+
+def length_of(text):
+    return len(small_tokenizer().encode(text))
+
+
+def random_prompts(rng, count):
+    heads = ["", HEAD, HEAD + "Be brief. " * 5, "x y " * 200]
+    return [rng.choice(heads) + f"Ada is {rng.randrange(5)}" for _ in range(count)]
+
+
+@pytest.mark.parametrize("cache_tokens", [0, 150, 16_384])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {},
+        {"max_sequences": 1},
+        {"max_sequences": 2},
+        {"max_sequences": 3, "is_recurrent": True},
+        {"is_recurrent": True},
+        {"capacity": 1000},
+    ],
+    ids=str,
+)
+def test_it_writes_what_the_plain_loop_does(kind, cache_tokens):
+    rng, (llm, backend) = random.Random(cache_tokens), toy_model(cache_tokens, **kind)
+    for count in 1, 7, 1, 12, 2:
+        prompts = random_prompts(rng, count)
+        constraints = [rng.choice(CONSTRAINTS) for _ in prompts]
+        written = llm.generate(prompts, constraints, raw=True, batch_size=rng.choice([2, 5, 16]))
+        assert written == list(map(plain_greedy, prompts, constraints))
+        assert backend.held <= cache_tokens
+
+
+def test_drafts_save_calls():
+    calls = []
+    for draft in False, True:
+        llm, backend = toy_model()
+        llm.generate([f"Ada is {n}" for n in range(9)], PERSON, raw=True, draft=draft, batch_size=1)
+        calls.append(len(backend.calls))
+    assert calls[1] < 0.8 * calls[0]
+
+
+def test_the_model_is_not_asked_where_one_token_is_allowed():
+    llm, backend = toy_model()
+    assert llm.generate("Hi", guided.Regex("~~~"), raw=True) == "~~~" and not backend.calls
+    llm.generate("Hi", guided.Regex("~~[0-2]~~[0-2]~~"), raw=True, draft=False)
+    assert [len(feed.scored) for (feed,) in backend.calls] == [1, 1]
+
+
+@pytest.mark.parametrize("batch_size", [1, 16])
+def test_a_shared_prefix_is_computed_once(batch_size):
+    llm, backend = toy_model()
+    prompts = [f"{HEAD}{n}" for n in range(30)]
+    llm.generate(prompts, guided.Regex("[0-9]"), raw=True, batch_size=batch_size)
+    assert backend.fed <= length_of(HEAD) + sum(length_of(str(n)) for n in range(30))
+
+
+def test_a_later_turn_feeds_only_what_is_new():
+    llm, backend = toy_model()
+    first = HEAD + llm.generate(HEAD, guided.Regex("[0-2]{9}"), raw=True, draft=False)
+    backend.calls.clear()
+    llm.generate(first + "~", guided.Regex("[0-9]"), raw=True)
+    assert backend.fed == 2
+
+
+def test_a_recurrent_state_is_kept_where_prompts_part():
+    llm, backend = toy_model(is_recurrent=True)
+    for number in range(9):
+        llm.generate(f"{HEAD}{number}", guided.Regex("[0-9]"), raw=True)
+    assert backend.fed == 2 * length_of(HEAD) + 9
+
+
+def test_a_long_prompt_does_not_stall_a_running_output():
+    llm, backend = toy_model()
+    llm.generate(["a", "x y " * 600], guided.Regex("[0-9]{9}"), raw=True, draft=False)
+    assert all(len(feeds) == 2 for feeds in backend.calls[:4])
+    assert max(sum(len(feed.tokens) for feed in feeds) for feeds in backend.calls) < 520
+
+
+def test_a_prompt_that_does_not_fit_fails_alone():
+    llm, _ = toy_model(capacity=300)
+    prompts, digit = ["a", "x y " * 200, "b"], guided.Regex("[0-9]{3}")
+    first, error, last = llm.generate(prompts, digit, raw=True, return_exceptions=True)
+    assert [first, last] == [plain_greedy(each, digit) for each in "ab"]
+    assert isinstance(error, guided.GenerationError) and "out of memory" in str(error)
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, ZeroDivisionError])
+@pytest.mark.parametrize("calls", [0, 1, 3, 30])
+def test_after_an_exception_the_model_serves_again(stop, calls):
+    def interrupt(feeds):
+        if len(backend.calls) >= calls:
+            backend.sequences[feeds[0].sequence] = backend.sequences.get(feeds[0].sequence, []) + [
+                9
+            ]
+            raise stop
+
+    llm, backend = toy_model()
+    prompts = [f"{HEAD}{n}" for n in range(12)]
+    expected, backend.before = [plain_greedy(each, PERSON) for each in prompts], interrupt
+    with pytest.raises(stop) as caught:
+        llm.generate(prompts, PERSON, raw=True, batch_size=3)
+    kept = caught.value.outputs
+    assert all(each in (None, right) for each, right in zip(kept, expected, strict=True))
+    assert any(kept) == (calls == 30)
+    backend.before = lambda feeds: None
+    assert llm.generate(prompts, PERSON, raw=True) == expected
+
+
+def test_the_same_program_makes_the_same_calls():
+    def calls():
+        llm, backend = toy_model()
+        llm.generate(random_prompts(random.Random(0), 20), PERSON, raw=True, temperature=1, seed=3)
+        return backend.calls
+
+    assert calls() == calls()
