@@ -12,8 +12,9 @@ from guided.llama_cpp import generate
 
 class Driver:
     def __init__(self, path):
+        self.path = path
         self.load = functools.partial(
-            llama_cpp.Llama, path, n_ctx=128, n_threads=1, n_threads_batch=1, verbose=False
+            llama_cpp.Llama, path, n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False
         )
         self.llm = self.load()
 
@@ -24,7 +25,12 @@ class Driver:
         return generate(self.llm, ask.prompt, ask.constraint(), max_tokens=ask.max_tokens, raw=True)
 
 
+def source(folder):
+    """A path to give `guided.load`."""
+    return gguf_files.smollm(model_folder(), Path(folder, "smollm.gguf"))
+
+
 @contextlib.contextmanager
 def start():
     with tempfile.TemporaryDirectory() as folder:
-        yield Driver(gguf_files.smollm(model_folder(), Path(folder, "smollm.gguf")))
+        yield Driver(source(folder))

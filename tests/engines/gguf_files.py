@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 def write(path, config, tensors, add_vocabulary):
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(512)
+    writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_feed_forward_length(config["intermediate_size"])
@@ -69,6 +69,7 @@ def random_model(pieces, path):
     config = dict.fromkeys(["num_hidden_layers", "num_attention_heads", "num_key_value_heads"], 1)
     config |= {
         "hidden_size": width,
+        "max_position_embeddings": 512,
         "intermediate_size": width,
         "rms_norm_eps": 1e-5,
         "rope_theta": 1e4,

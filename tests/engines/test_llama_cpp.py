@@ -73,9 +73,7 @@ def test_logit_bias_and_a_seed(engine):
 def test_a_draft_model_changes_nothing(engine):
     prompt, pattern = "one two three 1 one two three 2 one two", guided.Regex("( [a-z]+){5} [5-9]")
     options = {"draft_model": LlamaPromptLookupDecoding(num_pred_tokens=4), "n_batch": 8}
-    with pytest.raises(guided.GuidedError, match="logits_all=True"):
-        generate(engine.load(**options), prompt, pattern)
-    drafting = engine.load(**options, logits_all=True)
+    drafting = engine.load(**options)
     texts = [generate(each, prompt, pattern, raw=True) for each in (drafting, engine.llm)]
     assert texts[0] == texts[1]
 
@@ -88,8 +86,8 @@ def test_a_draft_model_changes_nothing(engine):
         (LANDING, {"stop": ["9"]}, "stop is not one of the settings"),
         (LANDING, {"top_k": None}, "top_k must be a whole number"),
         (LANDING, {"max_tokens": 0}, "max_tokens must be"),
-        ("a " * 125, {"raw": True}, "cut off .* raise the Llama's n_ctx"),
-        ("a " * 200, {"raw": True}, "the prompt has 201 tokens"),
+        ("a " * 253, {"raw": True}, "cut off .* raise the Llama's n_ctx"),
+        ("a " * 300, {"raw": True}, "the prompt has 301 tokens.* raise the Llama's n_ctx"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "a tokenizer would drop"),
     ],
 )

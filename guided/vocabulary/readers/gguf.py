@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import weakref
 from typing import Any
 
 from guided.vocabulary.contents import TokenizerContents, unreadable
+
+_ends = weakref.WeakKeyDictionary[Any, list[int]]()
 
 
 def recognises(tokenizer: object) -> bool:
@@ -20,6 +23,7 @@ def read(tokenizer: Any) -> TokenizerContents:
     library, vocab = _open(tokenizer)
     tokens: list[bytes | None] = []
     special = {}
+    controls = library.LLAMA_TOKEN_ATTR_CONTROL | library.LLAMA_TOKEN_ATTR_UNKNOWN
     buffer = ctypes.create_string_buffer(256)
     for token in range(library.llama_vocab_n_tokens(vocab)):
         while (
@@ -27,9 +31,7 @@ def read(tokenizer: Any) -> TokenizerContents:
         ) < 0:
             buffer = ctypes.create_string_buffer(-size)
         kind = library.llama_vocab_get_attr(vocab, token)
-        is_special = kind & library.LLAMA_TOKEN_ATTR_CONTROL or library.llama_vocab_is_eog(
-            vocab, token
-        )
+        is_special = kind & controls or library.llama_vocab_is_eog(vocab, token)
         if is_special:
             special[library.llama_vocab_get_text(vocab, token).decode(errors="replace")] = token
         is_text = size and not is_special and not kind & library.LLAMA_TOKEN_ATTR_UNUSED
@@ -45,8 +47,10 @@ def revision(tokenizer: Any, length: int) -> object:
 def eos_token_ids(tokenizer: Any) -> list[int]:
     """All that the engine stops at, which are more than `token_eos()`."""
     library, vocab = _open(tokenizer)
-    tokens = range(library.llama_vocab_n_tokens(vocab))
-    return [token for token in tokens if library.llama_vocab_is_eog(vocab, token)]
+    if (model := tokenizer._model) not in _ends:  # It takes a foreign call for each token.
+        tokens = range(library.llama_vocab_n_tokens(vocab))
+        _ends[model] = [token for token in tokens if library.llama_vocab_is_eog(vocab, token)]
+    return _ends[model]
 
 
 def _open(tokenizer: Any) -> tuple[Any, Any]:

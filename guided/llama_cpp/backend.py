@@ -1,0 +1,139 @@
+"""The backend contract, on a llama.cpp context."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import llama_cpp
+import numpy as np
+
+from guided.decoding.backend import Backend, Feed, Logits
+from guided.errors import GenerationError, GuidedError
+from guided.llama_cpp.context import is_recurrent
+from guided.llama_cpp.costs import costs_of
+from guided.llama_cpp.log import logged_errors
+
+_NO_ROOM, _NO_MEMORY = 1, -2  # from `llama_decode`
+
+
+class _Entry(NamedTuple):
+    token: int
+    position: int
+    sequence: int
+    is_scored: bool
+
+
+class Handle:
+    """A context, which one thread may free while another is about to use it."""
+
+    def __init__(self, context: Any) -> None:
+        self._context, self._lock = context, threading.Lock()
+
+    @contextlib.contextmanager
+    def use(self) -> Iterator[Any]:
+        """Gives None once it is freed."""
+        with self._lock:
+            yield self._context
+
+    def free(self) -> None:
+        with self._lock, logged_errors():
+            context, self._context = self._context, None
+            llama_cpp.llama_free(context)
+
+
+def check_open(llm: Any) -> None:
+    if llm.model is None:
+        raise GuidedError("the Llama has been closed")
+
+
+class LlamaBackend(Backend):
+    def __init__(self, llm: Any, handle: Handle, length: int) -> None:
+        """The handle has a context on the model of `llm`."""
+        self._llm, self._handle = llm, handle
+        self.width, self.context = llm.n_vocab(), length
+        with handle.use() as context:
+            self.max_sequences = llama_cpp.llama_n_seq_max(context)
+            # A larger batch would abort the process.
+            self._batch_tokens = llama_cpp.llama_n_batch(context)
+        self._window = llama_cpp.llama_model_n_swa(llm.model)
+        self._costs = costs_of(llm)
+        if is_recurrent(llm):
+            self.max_draft = self._window = 0
+
+    def score(self, feeds: Sequence[Feed]) -> Logits:
+        with self._handle.use() as context:
+            if context is None:
+                raise GuidedError("the Llama has been closed")
+            memory, entries = llama_cpp.llama_get_memory(context), []
+            for sequence, tokens, scored in feeds:
+                start, places = _length(memory, sequence), set(scored)
+                entries += [
+                    _Entry(token, start + place, sequence, place in places)
+                    for place, token in enumerate(tokens)
+                ]
+            step = 1 if self._costs.is_split(len(entries)) else self._batch_tokens
+            # A copy, since llama.cpp's rows last only until its next call, or until it is closed.
+            logits = np.empty((sum(each.is_scored for each in entries), self.width), np.float32)
+            done = 0
+            for first in range(0, len(entries), step):
+                _decode(context, part := entries[first : first + step])
+                if count := sum(each.is_scored for each in part):
+                    rows = logits[done : (done := done + count)]
+                    ctypes.memmove(
+                        rows.ctypes.data, llama_cpp.llama_get_logits(context), rows.nbytes
+                    )
+            return logits
+
+    def truncate(self, sequence: int, length: int) -> int:
+        with self._handle.use() as context:
+            return (
+                self._cut(llama_cpp.llama_get_memory(context), sequence, length) if context else 0
+            )
+
+    def share(self, source: int, target: int, length: int) -> int:
+        with self._handle.use() as context:
+            if context is None:
+                return 0
+            memory = llama_cpp.llama_get_memory(context)
+            # Whole, since some caches abort at a part, and a recurrent one ignores the range.
+            llama_cpp.llama_memory_seq_cp(memory, source, target, -1, -1)
+            return self._cut(memory, target, length)
+
+    def cost(self, tokens: int) -> float:
+        return self._costs.of(tokens)
+
+    def _cut(self, memory: Any, sequence: int, length: int) -> int:
+        if length and length >= (whole := _length(memory, sequence)):
+            return whole
+        # What has left a sliding window may be overwritten. A state is only of the last position.
+        needed = max(length + 1 - self._window, 0) if self._window else 0
+        is_there = length and llama_cpp.llama_memory_seq_pos_min(memory, sequence) <= needed
+        if is_there and llama_cpp.llama_memory_seq_rm(memory, sequence, length, -1):
+            return length
+        llama_cpp.llama_memory_seq_rm(memory, sequence, -1, -1)
+        return 0
+
+
+def _length(memory: Any, sequence: int) -> int:
+    return int(llama_cpp.llama_memory_seq_pos_max(memory, sequence)) + 1
+
+
+def _decode(context: Any, entries: Sequence[_Entry]) -> None:
+    batch = llama_cpp.llama_batch_init(len(entries), 0, 1)
+    try:
+        batch.n_tokens = len(entries)
+        for n, entry in enumerate(entries):
+            batch.token[n], batch.pos[n], batch.seq_id[n][0], batch.logits[n] = entry
+            batch.n_seq_id[n] = 1
+        with logged_errors() as errors:
+            status = llama_cpp.llama_decode(context, batch)
+    finally:
+        llama_cpp.llama_batch_free(batch)
+    if status in (_NO_ROOM, _NO_MEMORY):
+        raise MemoryError(errors[0] if errors else "llama.cpp's cache is full")
+    if status:
+        raise GenerationError(f"llama.cpp failed with status {status}: {'; '.join(errors)}")
