@@ -10,12 +10,14 @@ from typing import Any
 from guided import constraint
 from guided.chat.arguments import read_arguments, skip_blanks, write_arguments
 from guided.chat.definitions import Tool
+from guided.chat.followers import Following, follower
 from guided.chat.formats import Format, constraint_of, pattern_of, spelling_of
 from guided.chat.readers import without_start_of
 from guided.composition import FreeText, Marker, Repeat
 from guided.composition.repeat import Deferred
 from guided.constraint import Constraint, Either
 from guided.errors import ConstraintError
+from guided.fsm.language import feed
 from guided.regex.constraint import Regex
 from guided.schema.arguments.constraint import Arguments
 
@@ -33,6 +35,11 @@ class Calls:
         self._any_opening = f"(?:{'|'.join(map(re.escape, format_.openings))})"
 
     def constraint(self, names: Sequence[str], is_parallel: bool) -> Constraint:
+        closing = [] if self.format.closing is None else [constraint_of(self.format.closing)]
+        return constraint.Sequence(self._listed(names, is_parallel), *closing, constraint_of("\v"))
+
+    def _listed(self, names: Sequence[str], is_parallel: bool) -> Constraint:
+        """From the opening to the end of any call."""
         form = self.format
         tail = constraint_of(*form.tails)
         shared_head = None if form.is_addressed else constraint_of(*form.heads)
@@ -45,11 +52,9 @@ class Calls:
         opening = Either("") if form.is_addressed else Either(*map(Marker, form.openings))
         most = None if is_parallel and form.is_parallel else 1
         if form.closing is None:
-            calls: Constraint = Repeat(opening + call, 1, most, constraint_of(form.separator))
-        else:
-            listed = Repeat(call, 1, most, constraint_of(form.separator))
-            calls = opening + constraint_of(form.first) + listed + constraint_of(form.closing)
-        return calls + constraint_of("\v")
+            return Repeat(opening + call, 1, most, constraint_of(form.separator))
+        listed = Repeat(call, 1, most, constraint_of(form.separator))
+        return opening + constraint_of(form.first) + listed
 
     def free_text(self, excluding: Sequence[str]) -> Constraint:
         """Text in which no call begins."""
@@ -70,13 +75,39 @@ class Calls:
             text = re.sub(rf'{self._any_opening}[:\s]*(?:"[^"]*)?\Z', "", text)
         return without_start_of(self.format.openings, text)
 
-    def has_begun(self, text: str) -> bool:
-        return self._opening.search(text) is not None
+    def start_in(self, text: str) -> int | None:
+        opening = self._opening.search(text)
+        return opening.start() if opening else None
 
     def find(self, text: str) -> tuple[int, list[tuple[Tool, str]]]:
         """Where the calls begin, and each that is whole, with its arguments in JSON."""
-        opening = self._opening.search(text)
-        return (opening.start(), [*self._each(text, opening.end())]) if opening else (len(text), [])
+        if not (opening := self._opening.search(text)):
+            return len(text), []
+        return opening.start(), [(tool, data) for tool, data, _ in self._each(text, opening.end())]
+
+    @follower
+    def follow(self) -> Following:
+        """Takes a text from where its calls begin, and gives those that each piece makes whole.
+
+        The constraint tells where one ends, so that unfinished arguments are never parsed.
+        """
+        threads, pieces, is_first = self._any_calls.start().expand(), [], True
+        found: list[tuple[Tool, str, int]] = []
+        while True:
+            pieces.append((yield [(tool, data) for tool, data, _ in found]))
+            has_ended, found = False, []
+            for byte in pieces[-1].encode():
+                threads, can_end = feed(threads, bytes([byte]))
+                has_ended |= can_end
+            if has_ended:
+                text = "".join(pieces)
+                opening = self._opening.match(text) if is_first else None
+                if found := [*self._each(text, opening.end() if opening else 0, is_first)]:
+                    pieces, is_first = [text[found[-1][2] :]], False
+
+    @cached_property
+    def _any_calls(self) -> Constraint:
+        return self._listed(list(self._tools), is_parallel=True)
 
     @cached_property
     def _opening(self) -> re.Pattern[str]:
@@ -92,17 +123,17 @@ class Calls:
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
-        """Up to the first call's arguments, up to a later call's, and after any."""
+        """Up to the first call's arguments, from one call's to the next's, and after any."""
         form = self.format
         again = self._any_opening * (form.closing is None and not form.is_addressed)
-        first, later = pattern_of(form.first), pattern_of(form.separator) + again
-        return list(
-            map(re.compile, (first + self._head, later + self._head, pattern_of(*form.tails)))
-        )
+        first, tails = pattern_of(form.first), pattern_of(*form.tails)
+        later = tails + pattern_of(form.separator) + again
+        return list(map(re.compile, (first + self._head, later + self._head, tails)))
 
-    def _each(self, text: str, at: int) -> Iterator[tuple[Tool, str]]:
+    def _each(self, text: str, at: int, is_first: bool = True) -> Iterator[tuple[Tool, str, int]]:
+        """With the end of its arguments, from where the next can be read."""
         first, later, tails = self._patterns
-        head = first.match(text, at)
+        head = (first if is_first else later).match(text, at)
         while head:
             try:
                 data, at = read_arguments(
@@ -111,10 +142,10 @@ class Calls:
             except ValueError:
                 return
             # A style has white space of its own, beside the format's.
-            if not (tail := tails.match(text, skip_blanks(text, at))):
+            if not tails.match(text, at := skip_blanks(text, at)):
                 return
-            yield self._tools[head[1]], data
-            head = later.match(text, tail.end())
+            yield self._tools[head[1]], data, at
+            head = later.match(text, at)
 
 
 def write_calls(calls: Sequence[tuple[str, Mapping[str, Any]]], form: Format) -> str:

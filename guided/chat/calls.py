@@ -6,6 +6,8 @@ import json
 
 from guided import limits
 from guided.chat.call_syntax import Calls
+from guided.chat.definitions import Tool
+from guided.chat.followers import Follower, Following, follower, mapped
 from guided.chat.formats import constraint_of
 from guided.chat.readers import Reader, without_start_of
 from guided.chat.reasoning import Block, Reasoned, Thinking
@@ -52,10 +54,7 @@ class ReplyReader(Reader):
         words = self._words(text[:start])
         if start < len(text):
             words = words.removesuffix(self._calls.format.lead_in).strip()
-        calls = []
-        for number, (tool, data) in enumerate(found):
-            arguments, parsed = tool.read(data)
-            calls.append(Call(tool.name, arguments, call_id(f"{number}{tool.name}{data}"), parsed))
+        calls = [_call(number, *each) for number, each in enumerate(found)]
         return Reply(words, "", calls, written)
 
     def _words(self, text: str) -> str:
@@ -65,11 +64,33 @@ class ReplyReader(Reader):
             text = text.partition(end)[0]
         return text.strip()
 
-    def read_start(self, text: str) -> Reply:
-        if not self._calls.has_begun(text):
-            text = without_start_of(self._ends, self._calls.without_start(text)).rstrip()
-            text = without_start_of((self._calls.format.lead_in + "\n",), text)
-        return self.read(text)
+    @follower
+    def follow(self) -> Following:
+        # Of the words that are out, `text` keeps only the last character, and so stays short.
+        text = words = ""
+        lead_in = self._calls.format.lead_in
+        while (start := self._calls.start_in(text)) is None:
+            sure = without_start_of(self._ends, self._calls.without_start(text)).rstrip()
+            sure = self._words(without_start_of((lead_in + "\n",), sure))
+            if new := sure[bool(words) :]:
+                lead = next((each for each in self._leads if text.startswith(each)), "")
+                words, text = words + new, lead + text[len(lead) :].lstrip()[len(sure) - 1 :]
+            text += yield Reply(words, "", (), ())
+        words += self._words(text[:start]).removesuffix(lead_in).strip()[bool(words) :]
+        find, reply, piece = self._calls.follow(), Reply(words, "", (), ()), text[start:]
+        calls: list[Call] = []
+        written = []
+        while True:
+            for tool, data in find(piece):
+                calls.append(_call(len(calls), tool, data))
+                written.append(json.loads(data))
+                reply = Reply(words, "", calls, written)
+            piece = yield reply
+
+
+def _call(number: int, tool: Tool, data: str) -> Call:
+    arguments, parsed = tool.read(data)
+    return Call(tool.name, arguments, call_id(f"{number}{tool.name}{data}"), parsed)
 
 
 def _marker(text: str) -> Constraint | str:
@@ -82,8 +103,8 @@ class ThinkingReply(Thinking):
     def read(self, text: str) -> Reply:
         return _joined(super().read(text))
 
-    def read_start(self, text: str) -> Reply:
-        return _joined(super().read_start(text))
+    def follow(self) -> Follower:
+        return mapped(super().follow(), _joined)
 
 
 def _joined(result: Reasoned[Reply | None]) -> Reply:
@@ -101,6 +122,5 @@ class LaterReply(Reader):
         reply: Reply = self._reader.read(text)
         return reply.with_new_ids(self._salt)
 
-    def read_start(self, text: str) -> Reply:
-        reply: Reply = self._reader.read_start(text)
-        return reply.with_new_ids(self._salt)
+    def follow(self) -> Follower:
+        return mapped(self._reader.follow(), lambda reply: reply.with_new_ids(self._salt))

@@ -1,4 +1,4 @@
-"""Reads the start of a JSON document."""
+"""Reads a JSON document as it grows. The libraries that read a part start afresh each time."""
 
 from __future__ import annotations
 
@@ -12,25 +12,69 @@ _TOKEN = re.compile(
     |\\u\w{4}(?=[^\\]|\\[^u]))*)(?P<closed>")?|(?P<mark>[][{}:,])|(?P<word>[^][{}:,\s"]+))""",
     re.VERBOSE,
 )
-_CLOSERS = {"{": "}", "[": "]"}
 
 
-def read_partial_json(text: str) -> Any:
+class PartialJson:
     """The values so far. A string may still grow; a number is left out until it is whole."""
-    closers, is_key = "", False
-    document = 0, ""  # how much of the text stands, and what closes it
-    for token in _TOKEN.finditer(text):
-        mark = token["mark"]
-        if mark in _CLOSERS:
-            closers = _CLOSERS[mark] + closers
-        elif mark in ("}", "]"):
-            closers = closers[1:]
-        if token["string"] and not token["closed"]:
-            document = document if is_key else (token.end(), '"' + closers)
-            break
-        is_growing = token["word"] is not None and token.end() == len(text)
-        if not (mark in (":", ",") or is_growing or (is_key and not mark)):
-            document = token.end(), closers
-        is_key = mark in ("{", ",") and closers.startswith("}")
-    length, ending = document
-    return json.loads(text[:length] + ending) if length else None
+
+    def __init__(self) -> None:
+        # The open containers, in a list that holds the document, and the place that each is at.
+        self._open: list[Any] = [[]]
+        self._places: list[int | str | None] = [0]  # None before a key
+        self._string = self._unread = ""
+        self._snapshot: Any = None
+        self._is_stale = False
+
+    def add(self, piece: str) -> Any:
+        text, self._unread = self._unread + piece, ""
+        for token in _TOKEN.finditer(text):
+            if token["mark"]:
+                self._read_mark(token["mark"])
+            elif token["string"]:
+                self._read_string(json.loads(token["string"] + '"'), bool(token["closed"]))
+                if not token["closed"]:
+                    self._unread = '"' + text[token.end() :]
+                    break
+            elif token.end() < len(text):
+                self._put(json.loads(token["word"]))
+            else:
+                self._unread = token["word"]
+        if self._is_stale:
+            self._snapshot, self._is_stale = self._copy(), False
+        return self._snapshot
+
+    def _read_mark(self, mark: str) -> None:
+        if mark in "[{":
+            container: object = [] if mark == "[" else {}
+            self._put(container)
+            self._open.append(container)
+            self._places.append(0 if mark == "[" else None)
+        elif mark in "]}":
+            del self._open[-1], self._places[-1]
+        elif mark == ",":
+            place = self._places[-1]
+            self._places[-1] = place + 1 if isinstance(place, int) else None
+
+    def _read_string(self, more: str, is_closed: bool) -> None:
+        string = self._string + more
+        self._string = "" if is_closed else string
+        if self._places[-1] is not None:
+            self._put(string)
+        elif is_closed:
+            self._places[-1] = string
+
+    def _put(self, value: object) -> None:
+        container, place = self._open[-1], self._places[-1]
+        if isinstance(place, int):
+            container[place:] = [value]
+        else:
+            container[place] = value
+        self._is_stale = True
+
+    def _copy(self) -> Any:
+        """Only what is open can still change."""
+        document = outer = self._open[0].copy()
+        for place, container in zip(self._places, self._open[1:], strict=False):
+            outer[place] = container.copy()
+            outer = outer[place]
+        return document[0]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
-from guided.chat.partial_json import read_partial_json
+from guided.chat.followers import Follower, Following, follower
+from guided.chat.partial_json import PartialJson
 from guided.composition import Marker
 from guided.composition.rest import Rest, accepts, may_begin
 from guided.constraint import Constraint, Either, Sequence
@@ -35,17 +36,14 @@ class Reader:
         """`text` is whole, and satisfies the constraint."""
         return text
 
-    def read_start(self, text: str) -> Any:
-        """What is certain of the result while the text is still being written."""
-        return text
+    def follow(self) -> Follower:
+        """Gives what is certain of the result while the text is still being written."""
+        text = ""
 
-    def follow(self) -> Callable[[str], Any]:
-        """Gives `read_start` of the text so far, from each new piece of it."""
-        pieces: list[str] = []
-
-        def add(piece: str) -> Any:
-            pieces.append(piece)
-            return self.read_start("".join(pieces))
+        def add(piece: str) -> str:
+            nonlocal text
+            text += piece
+            return text
 
         return add
 
@@ -72,8 +70,8 @@ class JsonReader(Reader):
             validated(self._adapter, text) if is_type(self.constraint.schema) else json.loads(text)
         )
 
-    def read_start(self, text: str) -> Any:
-        return read_partial_json(text)
+    def follow(self) -> Follower:
+        return PartialJson().add
 
 
 class Framed(Reader):
@@ -99,12 +97,17 @@ class Framed(Reader):
         # A token that a constraint asks for by name is no text that it accepts.
         return next(whole, ways[0] if ways else ("", ""))
 
-    def read_start(self, text: str) -> Any:
-        if any(each.startswith(text) for each in self._leads if each):
-            return None
-        rest = next(text.removeprefix(each) for each in self._leads if text.startswith(each))
+    @follower
+    def follow(self) -> Following:
+        text = ""
+        while not text or any(each.startswith(text) for each in self._leads):
+            text += yield None
+        text = next(text.removeprefix(each) for each in self._leads if text.startswith(each))
         # With one more character, a whole ending counts as the start of one.
-        return self._answer.read_start(without_start_of([f"{e} " for e in self._endings], rest))
+        answer, endings = self._answer.follow(), [f"{each} " for each in self._endings]
+        while True:
+            sure = without_start_of(endings, text)
+            text = text[len(sure) :] + (yield answer(sure))
 
     def own_text(self, text: str) -> str:
         return self._answer.own_text(self._divide(text)[0])
@@ -136,8 +139,10 @@ class Continuing(Reader):
     def read(self, text: str) -> Any:
         return self._whole.read(self._given + text)
 
-    def read_start(self, text: str) -> Any:
-        return self._whole.read_start(self._given + text)
+    def follow(self) -> Follower:
+        add = self._whole.follow()
+        add(self._given)
+        return add
 
 
 def reader_of(wanted: object) -> Reader:

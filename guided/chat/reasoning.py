@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
+from guided.chat.followers import Follower, Following, follower, mapped
 from guided.chat.readers import Framed, Gives, Reader, reader_of, without_start_of
 from guided.composition import Marker, Until
 from guided.composition.rest import accepts
@@ -97,13 +98,24 @@ class Thinking(Reader):
             reasoning, rest = (reasoning, rest) if accepts(self._whole, text) else ("", text)
         return Reasoned(reasoning, self._answer.read(rest or ""))
 
-    def read_start(self, text: str) -> Any:
-        if not self._is_open and self._block.opening.startswith(text.lstrip("\n")):
-            return Reasoned("", None)
-        reasoning, rest = self._split(text)
-        if rest is None:
-            return Reasoned(without_start_of((self._block.closing,), reasoning).rstrip(), None)
-        return Reasoned(reasoning, self._answer.read_start(rest))
+    @follower
+    def follow(self) -> Following:
+        opening, closing = self._block.opening, self._block.closing
+        text = reasoning = ""
+        while opening.startswith(start := text.lstrip("\n")):
+            text += yield Reasoned("", None)
+        if not self._is_optional or start.startswith(opening):
+            text = start.removeprefix(opening)
+            while closing not in text:
+                text = text if reasoning else text.lstrip()
+                sure = without_start_of((closing,), text.rstrip()).rstrip()
+                reasoning += sure
+                text = text[len(sure) :] + (yield Reasoned(reasoning, None))
+            last, _, text = text.partition(closing)
+            reasoning = (reasoning + last).strip()
+        add = mapped(self._answer.follow(), lambda answer: Reasoned(reasoning, answer))
+        while True:
+            text = yield add(text)
 
     def _split(self, text: str) -> tuple[str, str | None]:
         start = text.lstrip("\n")
@@ -119,8 +131,8 @@ class AfterThinking(Thinking):
     def read(self, text: str) -> Any:
         return super().read(text).answer
 
-    def read_start(self, text: str) -> Any:
-        return super().read_start(text).answer
+    def follow(self) -> Follower:
+        return mapped(super().follow(), lambda result: result.answer)
 
     def own_text(self, text: str) -> str:
         answer = self._split(text)[1]
@@ -130,8 +142,8 @@ class AfterThinking(Thinking):
 class OnlyReasoning(Reader):
     """The first pass of a model that has no block to think in."""
 
-    def read_start(self, text: str) -> Any:
-        return Reasoned(text.strip(), None)
+    def follow(self) -> Follower:
+        return mapped(super().follow(), lambda text: Reasoned(text.strip(), None))
 
 
 class AfterReasoning(Reader):
@@ -144,8 +156,8 @@ class AfterReasoning(Reader):
     def read(self, text: str) -> Any:
         return Reasoned(self._reasoning, self._answer.read(text))
 
-    def read_start(self, text: str) -> Any:
-        return Reasoned(self._reasoning, self._answer.read_start(text))
+    def follow(self) -> Follower:
+        return mapped(self._answer.follow(), lambda answer: Reasoned(self._reasoning, answer))
 
     def is_over(self, text: str) -> bool:
         return self._answer.is_over(text)

@@ -14,6 +14,7 @@ from enum import IntEnum
 from typing import Any
 
 from guided.chat.definitions import Tool
+from guided.chat.followers import Follower
 from guided.chat.readers import Reader
 from guided.chat.tools import Tools
 from guided.schema.constraint import JsonSchema
@@ -85,8 +86,8 @@ class _Settled(Reader):
     def read(self, text: str) -> Any:
         return self._reader.read(text)
 
-    def read_start(self, text: str) -> Any:
-        return self._reader.read_start(text)
+    def follow(self) -> Follower:
+        return self._reader.follow()
 
 
 def _may_take_time(tool: Tool) -> bool:

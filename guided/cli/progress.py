@@ -17,10 +17,11 @@ class TextProgress:
     def show(self, reader: Reader, output: Output) -> None:
         if self._text is None:
             self._text, self._add = NewText(output), reader.follow()
-        text = (
-            reader.own_text(output.read().text) if output.is_done else self._add(self._text.read())
-        )
-        if text and text.startswith(self._shown):
+        if not output.is_done:
+            text = self._add(self._text.read())
+        elif not (text := reader.own_text(output.read().text)).startswith(self._shown):
+            return
+        if text and len(text) > len(self._shown):
             write_status(text[len(self._shown) :])
             self._shown = text
 

@@ -29,6 +29,7 @@ def results_so_far(job: Generate) -> Generator[Any, None, None]:
                 follower = followers.get(number := request.number)
                 if follower is None or follower.request is not request:
                     follower = followers[number] = _Follower(request, output, job.settings.stop)
+                # Results share their finished parts, so a comparison never enters those.
                 if (value := follower.read()) not in (UNCHANGED, "", partials[number]):
                     partials[number], has_grown = value, True
                 if output.is_done:
@@ -51,13 +52,15 @@ class _Follower:
         self.request, self._stops = request, stops
         self._text, self._add = NewText(output), request.reader.follow()
         self._held = ""  # It may be the start of a stop string.
+        self._has_failed = False
 
     def read(self) -> Any:
         text = self._held + self._text.read()
         new = before_stop(text, self._stops)
         new = without_start_of(self._stops, text) if new == text else new
         self._held = text[len(new) :]
-        with contextlib.suppress(InvalidOutputError):  # It is raised at the end.
-            if new:
-                return self._add(new)
-        return UNCHANGED
+        try:
+            return self._add(new) if new and not self._has_failed else UNCHANGED
+        except (InvalidOutputError, ValueError, RecursionError):  # The whole text fails too.
+            self._has_failed = True
+            return UNCHANGED

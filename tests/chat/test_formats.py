@@ -42,8 +42,7 @@ def test_what_is_written_is_read_back_at_every_length(name):
     reply = tools.parse(text)
     assert accepts(tools, text) and (reply.text, written(reply)) == ("Let me look.", calls)
     assert not accepts(tools, text.replace("3", "x")) and not accepts(tools, text[:-1])
-    for length in range(len(text)):
-        start = tools.reader(name, None).read_start(text[:length])
+    for start in map(tools.reader(name, None).follow(), text):
         assert reply.text.startswith(start.text) and start.calls == reply.calls[: len(start.calls)]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import guided
 from driving import accepts
-from guided.chat.partial_json import read_partial_json
+from guided.chat.partial_json import PartialJson
 from tool_cases import weather
 
 
@@ -27,7 +27,7 @@ from tool_cases import weather
     ],
 )
 def test_the_start_of_a_document(text, value):
-    assert read_partial_json(text) == value
+    assert PartialJson().add(text) == value
 
 
 def random_value(rng, depth):
@@ -51,8 +51,8 @@ def test_no_start_shows_a_value_that_the_whole_lacks(seed):
     rng = random.Random(seed)
     whole = [random_value(rng, 3) for _ in range(3)]
     text = json.dumps(whole, indent=rng.choice([None, 1]), ensure_ascii=seed % 2)
-    assert all(leads_to(read_partial_json(text[:n]), whole) for n in range(1, len(text)))
-    assert read_partial_json(text) == whole
+    *starts, last = map(PartialJson().add, text)
+    assert all(leads_to(start, whole) for start in starts) and last == whole
 
 
 def test_reasoning_is_also_a_plain_constraint():
