@@ -11,6 +11,7 @@ Message = Mapping[str, Any]
 Chat = Sequence[Message]
 
 ENDINGS = ("add_generation_prompt", "continue_final_message")
+_SYSTEM = ("system", "developer")
 _MEDIA = ("image", "video", "audio", "file")
 
 
@@ -55,15 +56,24 @@ def prefill_of(chat: Chat, options: Mapping[str, Any]) -> str | None:
     return "".join(texts_of(chat[-1:]))
 
 
-def with_words(chat: Chat, place: str, before: str = "", after: str = "") -> Chat:
-    """With a paragraph added to the user's last message."""
+def instructions_in(chat: Chat) -> int:
+    """How many system messages it begins with."""
+    return next((n for n, each in enumerate(chat) if each["role"] not in _SYSTEM), len(chat))
+
+
+def with_words(chat: Chat, place: str, before: str = "", after: str = "", turn: int = -1) -> Chat:
+    """With a paragraph added to one of the user's messages, by default the last."""
     roles = [each.get("role") for each in chat]
     numbers = [number for number, role in enumerate(roles) if role == "user"] or [
         number for number, role in enumerate(roles) if role not in ("assistant", "tool")
     ]
     if not numbers:
         raise GuidedError(f"{place} has no message from the user to add instructions to")
-    message = chat[numbers[-1]]
+    number = numbers[turn]
+    return [*chat[:number], with_paragraph(chat[number], before, after), *chat[number + 1 :]]
+
+
+def with_paragraph(message: Message, before: str = "", after: str = "") -> Message:
     parts = parts_of(message)
     if not any(map(is_text, parts)):
         parts.append({"type": "text", "text": ""})
@@ -71,7 +81,7 @@ def with_words(chat: Chat, place: str, before: str = "", after: str = "") -> Cha
     at = texts[0] if before else texts[-1]
     parts[at] = {**parts[at], "text": "\n\n".join(filter(None, [before, parts[at]["text"], after]))}
     content = parts[0]["text"] if isinstance(message.get("content"), str) else parts
-    return [*chat[: numbers[-1]], {**message, "content": content}, *chat[numbers[-1] + 1 :]]
+    return {**message, "content": content}
 
 
 def encode_by_mistral_common(

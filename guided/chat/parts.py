@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from guided.chat.reasoning import Block
 from guided.chat.tools import Tools
+from guided.composition import Marker, Token, Until
 from guided.composition.text import find_names
 from guided.constraint import Composite, Constraint
 from guided.schema.constraint import JsonSchema
@@ -24,6 +25,14 @@ def _parts(constraint: Constraint) -> Iterator[Constraint]:
 
 def tools_within(constraint: Constraint) -> list[Tools]:
     return [each for each in _parts(constraint) if isinstance(each, Tools)]
+
+
+def markers_in(constraint: Constraint | None) -> str:
+    """The texts in which it takes a control token for that token."""
+    parts = _parts(constraint) if constraint else ()
+    return " ".join(
+        str(each.content()) for each in parts if isinstance(each, (Marker, Token, Until))
+    )
 
 
 def mentions(constraint: Constraint, block: Block | None) -> bool:

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from guided.chat import chats
-from guided.chat.chats import Chat
+from guided.chat.chats import Chat, Message
 from guided.chat.descriptions import describe
+from guided.chat.example_turns import answering, asking, between, transcript
+from guided.chat.examples import Examples
 from guided.chat.formats import FORMATS
-from guided.chat.parts import tools_within
+from guided.chat.parts import markers_in, tools_within
 from guided.chat.prompts import Encoded, Encoder, Prompt, Target
 from guided.chat.readers import Reader
 from guided.chat.short_values import ShortValue, may_be_document
@@ -38,6 +40,8 @@ class Pending(NamedTuple):
     options: Mapping[str, Any]  # the template's
     is_final: bool = False  # a string that gets no words added
     is_described: bool = False
+    examples: Examples = ()  # that are still to be put before it
+    is_shown_examples: bool = False
 
     @property
     def chat(self) -> Chat:
@@ -55,7 +59,12 @@ class PromptWriter:
     """For the prompts of one call. `options` are the template's."""
 
     def __init__(
-        self, target: Target, describe: bool | None, raw: bool, options: Mapping[str, Any]
+        self,
+        target: Target,
+        describe: bool | None,
+        raw: bool,
+        options: Mapping[str, Any],
+        system: str = "",
     ) -> None:
         for name, value in ("describe", False if describe is None else describe), ("raw", raw):
             if not isinstance(value, bool):
@@ -68,6 +77,8 @@ class PromptWriter:
             for name, value in options.items()
         }
         self.tool_use = ToolUse(self.template)
+        self.encoder.check(system, "system")
+        self.system = self.control.cut(system)
         self._known: dict[tuple[object, ...], Any] = {}
 
     def once(self, make: Callable[..., Made], owner: object, *more: object) -> Made:
@@ -90,11 +101,60 @@ class PromptWriter:
                     )
                 return Pending(place, prompt, {}, is_final)
             prompt = [{"role": "user", "content": prompt}]
-        thinking = self.control.find("".join(template.block[:2]) if template.block else "")
+        return Pending(place, self._cut(prompt), self.options)
+
+    def _cut(self, chat: Chat) -> Chat:
+        block = self.template.block
         # Harmony's markers for thinking also make turns.
-        spared = () if template.block and template.block.sign else thinking
-        chat = self.control.cut_chat(list(map(chats.with_parts, prompt)), spared)
-        return Pending(place, chat, self.options)
+        spared = self.control.find("".join(block[:2])) if block and not block.sign else ()
+        return self.control.cut_chat(list(map(chats.with_parts, chat)), spared)
+
+    def with_examples(self, pending: Pending, constraint: Constraint | None = None) -> Pending:
+        """They come after any system message, so that all that prompts share comes first."""
+        if not (examples := pending.examples):
+            return pending
+        pending = pending._replace(examples=(), is_shown_examples=True)
+        if chat := pending.chat:
+            turns, at = self.once(self._turns, examples, constraint), chats.instructions_in(chat)
+            return pending._replace(prompt=[*chat[:at], *turns, *chat[at:]])
+        self._check_room(pending, "examples")
+        format_ = constraint.format if isinstance(constraint, Tools) else None
+        texts = self.once(self._transcript, examples, constraint, format_)
+        return pending._replace(prompt=texts + asking(str(pending.prompt), examples[0].text))
+
+    def _turns(self, examples: Examples, constraint: Constraint | None) -> Chat:
+        spared, turns = self.control.find(markers_in(constraint)), list[Message]()
+        for each in examples:
+            turns += [*self._cut(each.chat), self.control.cut(answering(each), spared)]
+        return turns
+
+    def _transcript(
+        self, examples: Examples, constraint: Constraint | None, format_: str | None
+    ) -> str:
+        spared = self.control.find(markers_in(constraint))
+        return transcript(examples, format_ or "plain", self.control.cut, spared)
+
+    def _with_system(self, pending: Pending) -> Pending:
+        """Before the chat's own, or where there is no such role, before the user's first words."""
+        if not self.system:
+            return pending
+        if not (chat := pending.chat):
+            self._check_room(pending, "a system message")
+            return pending._replace(prompt=f"{self.system}\n\n{pending.prompt}")
+        if chats.instructions_in(chat):
+            chat = [chats.with_paragraph(chat[0], self.system), *chat[1:]]
+        elif self.template.has_system_role:
+            chat = [{"role": "system", "content": self.system}, *chat]
+        else:
+            chat = chats.with_words(chat, pending.place, self.system, turn=0)
+        return pending._replace(prompt=chat)
+
+    def _check_room(self, pending: Pending, what: str, remedy: str = "") -> None:
+        if pending.is_final and self.template.has_rendered(str(pending.prompt)):
+            raise GuidedError(
+                f"{pending.place} is a rendered chat, which has no room for {what}: "
+                f"pass the messages{remedy}"
+            )
 
     def describes(self, pending: Pending) -> bool:
         return bool(pending.chat) if self._describe is None else self._describe
@@ -117,6 +177,7 @@ class PromptWriter:
 
     def with_labels(self, pending: Pending, words: str, are_needed: bool) -> Pending:
         """Words that `are_needed` are left out only if the caller says so."""
+        pending = self.with_examples(pending)
         is_asked = self._describe or (are_needed and self._describe is None and not self._is_raw)
         if is_asked or self.describes(pending):
             return self._with_description(pending, words)
@@ -126,6 +187,10 @@ class PromptWriter:
         self, pending: Pending, reader: Reader, value: ShortValue | None = None
     ) -> Pending:
         """With the tools and the description in it, and ready for the template."""
+        if value is not None and pending.examples:
+            framed = self.once(between, pending.examples, value.lead, value.closing)
+            pending = pending._replace(examples=framed)
+        pending = self.with_examples(pending, reader.described)
         if (constraint := reader.described) is None:
             return self.ended(pending, None)
         if isinstance(constraint, Tools):
@@ -157,11 +222,7 @@ class PromptWriter:
         return words if is_wanted or len(words) <= most else ""
 
     def _with_description(self, pending: Pending, words: str) -> Pending:
-        if pending.is_final and self.template.has_rendered(str(pending.prompt)):
-            raise GuidedError(
-                f"{pending.place} is a rendered chat, which has no room for a description: "
-                "pass the messages, or describe=False"
-            )
+        self._check_room(pending, "a description", ", or describe=False")
         described = self.with_words(pending._replace(is_final=False), words)
         return described._replace(is_described=bool(words), is_final=pending.is_final)
 
@@ -171,7 +232,10 @@ class PromptWriter:
         words = self.control.cut(words, list(spared))
         if not pending.chat:
             return pending._replace(prompt=f"{words}\n\n{pending.prompt}")
-        return pending._replace(prompt=chats.with_words(pending.chat, pending.place, before=words))
+        turn = 0 if pending.is_shown_examples else -1
+        return pending._replace(
+            prompt=chats.with_words(pending.chat, pending.place, words, "", turn)
+        )
 
     def _with_tools(self, pending: Pending, tools: Tools, is_whole: bool) -> Pending:
         """As a part of a larger constraint, they keep the format that they were built with."""
@@ -202,7 +266,7 @@ class PromptWriter:
 
     def ended(self, pending: Pending, tools: Tools | None) -> Pending:
         """The template's arguments then say whether it begins a turn, or goes on with one."""
-        if not pending.chat:
+        if not (pending := self._with_system(pending)).chat:
             return pending
         template, (place, _, options, *_), chat = self.template, pending, pending.chat
         prefill = chats.prefill_of(chat, options)

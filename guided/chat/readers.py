@@ -62,12 +62,12 @@ class JsonReader(Reader):
     constraint: JsonSchema
 
     @cached_property
-    def _adapter(self) -> Any:
+    def adapter(self) -> Any:
         return adapter_of(self.constraint.schema)
 
     def read(self, text: str) -> Any:
         return (
-            validated(self._adapter, text) if is_type(self.constraint.schema) else json.loads(text)
+            validated(self.adapter, text) if is_type(self.constraint.schema) else json.loads(text)
         )
 
     def follow(self) -> Follower:

@@ -22,7 +22,7 @@ class Call:
 
     name: str
     arguments: dict[str, Any]
-    id: str = field(repr=False, compare=False)
+    id: str = field(default="", repr=False, compare=False)
     parsed: Any = field(default=None, repr=False)
 
     def result(self, value: object) -> dict[str, Any]:

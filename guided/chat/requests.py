@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from guided.chat import chats
 from guided.chat.calls import ThinkingReply
 from guided.chat.chats import Chat
+from guided.chat.example_turns import GO_ON, THINK_FIRST, between, in_two_passes
+from guided.chat.examples import Example, Examples, read_examples, with_label, written
 from guided.chat.media import has_media
 from guided.chat.parts import mentions
 from guided.chat.prompt_writer import Pending, PromptWriter
@@ -33,8 +36,6 @@ from guided.composition import FreeText
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
 from guided.schema.constraint import JsonSchema
 
-_THINK = "Think step by step."
-_GO_ON = "Now do it."
 # From the punctuation before the last member. The model writes that again, in its own tokens.
 _LAST_MEMBER = re.compile(r"\W*[,{\[][^,{\[]*$")
 
@@ -59,8 +60,13 @@ class Requests:
         describe: bool | None = None,
         raw: bool = False,
         options: Mapping[str, Any] | None = None,
+        system: str | None = None,
+        examples: Iterable[tuple[Any, Any]] = (),
     ) -> None:
-        self._writer = PromptWriter(target, describe, raw, options or {})
+        self._writer = PromptWriter(target, describe, raw, options or {}, system or "")
+        self._given = read_examples(examples)
+        for each in self._given:
+            self._writer.encoder.check(each.chat, f"the input of {each.place}")
         self._template, self._once = self._writer.template, self._writer.once
         self._keeps_first_space = target.keeps_first_space
 
@@ -68,6 +74,31 @@ class Requests:
         if isinstance(wanted, Reasoning):
             return wanted.answer_reader
         return self._once(reader_of, wanted)
+
+    def check_examples(self, constraints: Iterable[object]) -> None:
+        """A prompt is shown those that satisfy its constraint. Each must satisfy some one."""
+        outcomes = []
+        for wanted in constraints if self._given else ():
+            with contextlib.suppress(GuidedError):  # A faulty constraint fails its own prompt.
+                outcomes.append(self._once(self._written, wanted))
+        for ways in zip(*outcomes, strict=True):
+            if all(isinstance(each, GuidedError) for each in ways):
+                raise cast(GuidedError, ways[0])
+
+    def _written(self, wanted: object) -> list[Example | GuidedError]:
+        reader, outcomes = self.reader(wanted), list[Example | GuidedError]()
+        for each in self._given:
+            try:
+                outcomes.append(written(each, reader, isinstance(wanted, Reasoning)))
+            except GuidedError as error:
+                outcomes.append(error)
+        return outcomes
+
+    def _examples(self, wanted: object) -> Examples:
+        return [each for each in self._once(self._written, wanted) if isinstance(each, Example)]
+
+    def labelled(self, texts: Mapping[Any, str]) -> Examples:
+        return [with_label(each, texts) for each in self._given]
 
     def warn_of_notes(self, constraints: Iterable[object], stacklevel: int) -> None:
         notes = [
@@ -85,14 +116,16 @@ class Requests:
     def make(self, number: int, place: str, prompt: Prompt, wanted: object) -> Request:
         writer, reader = self._writer, self.reader(wanted)
         writer.encoder.check(prompt, place)
-        pending = writer.begin(prompt, place)
+        examples = self._once(self._examples, wanted)
+        pending = writer.begin(prompt, place)._replace(examples=examples)
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
         if isinstance(wanted, Reasoning):
             return self._spaced(self._reasoned(number, pending, wanted, reader), pending)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):
             chat, reader = self._continued(prompt, reader, place)
-            pending = pending if chat is prompt else writer.begin(chat, place)
+            if chat is not prompt:
+                pending = writer.begin(chat, place)._replace(examples=examples)
         return self._spaced(Request(number, *self._direct(pending, reader)), pending)
 
     def _spaced(self, request: Request, pending: Pending) -> Request:
@@ -109,19 +142,27 @@ class Requests:
         texts = [*chats.texts_of(pending.chat)] if pending.chat else [str(pending.prompt)]
         results = [each for each in pending.chat if each["role"] == "tool"]
         texts.append(str([results, pending.options.get("documents")]))
-        return max(zone_in(texts), Zone.NAMED if has_media(pending.chat) else Zone.NOTHING)
+        is_unknown = has_media(pending.chat) or self._once(_teach_a_zone, pending.examples)
+        return max(zone_in([self._writer.system, *texts]), Zone(is_unknown))
 
     def label_ids(self, request: Request, label: str) -> list[int]:
         control = self._writer.control
         return control.encode(request.label_lead + control.cut(label), f"the label {label!r}")
 
     def for_labels(
-        self, number: int, place: str, prompt: Prompt, words: str, are_needed: bool
+        self,
+        number: int,
+        place: str,
+        prompt: Prompt,
+        words: str,
+        are_needed: bool,
+        examples: Examples,
     ) -> Request:
         """A label is scored where an answer begins. Its meaning is in `words` that `are_needed`."""
         writer, block = self._writer, self._template.block
         writer.encoder.check(prompt, place)
-        pending = writer.with_labels(writer.begin(prompt, place), words, are_needed)
+        pending = writer.begin(prompt, place)._replace(examples=examples)
+        pending = writer.with_labels(pending, words, are_needed)
         pending = writer.ended(pending.with_options(self._template.thinking(False)), None)
         lead = writer.frame(pending).lead
         if block and not lead and writer.state(pending) == "open":
@@ -157,6 +198,8 @@ class Requests:
             lead = ("" if is_optional else lead) + value.lead
             reader = reader if value.narrowed is None else self._once(Reader, value.narrowed)
             reader = self._once(framed, reader, ("",), value.endings)
+        elif pending.is_shown_examples and not pending.chat:  # There a line break ends an answer.
+            return self._writer.encode(pending), self._once(framed, reader, ("",), ("\n\n", "\n"))
         elif is_optional:
             return self._writer.encode(pending), self._once(framed, reader, (lead, ""), endings)
         encoded, rest = self._writer.encode_with_lead(pending, lead)
@@ -180,7 +223,11 @@ class Requests:
         writer, template, cap = self._writer, self._template, wanted.max_tokens
         tools = answer.constraint if isinstance(answer.constraint, Tools) else None
         if (block := template.block) is not None:
-            whole = writer.instructed(pending.with_options(template.thinking(True)), answer)
+            whole = pending.with_options(template.thinking(True))
+            if tools is None and pending.examples and not self._once(_is_document, answer):
+                examples = self._once(between, pending.examples, f"{ANSWER_IS} ", ".")
+                whole = whole._replace(examples=examples)
+            whole = writer.instructed(whole, answer)
             state = writer.state(whole)
             if state == "open" or (state == "unbegun" and template.thinks):
                 if tools is not None:
@@ -192,9 +239,11 @@ class Requests:
 
         # Such a model shows that it has done only by ending its turn, so it is run twice.
         if pending.chat:
-            chat = chats.with_words(pending.chat, pending.place, after=_THINK)
+            chat = chats.with_words(pending.chat, pending.place, after=THINK_FIRST)
             pending = pending._replace(prompt=chat)
-        sequel = partial(self._answer_after, number, pending, answer)
+        first, second = self._once(in_two_passes, pending.examples, bool(pending.chat), bool(tools))
+        sequel = partial(self._answer_after, number, pending._replace(examples=second), answer)
+        pending = writer.with_examples(pending._replace(examples=first))
         if tools is not None:  # without a way to call them yet
             pending = writer.with_words(pending, tools.listing())
         reader = self._with_endings(self._once(_only_reasoning, wanted))
@@ -211,7 +260,7 @@ class Requests:
             begun = chats.prefill_of(prompt, pending.options)
             turn = {"role": "assistant", "content": (begun or "") + said}
             prompt = [*prompt[: len(prompt) - (begun is not None)], turn]
-            prompt = [*prompt, {"role": "user", "content": _GO_ON}] if has_tools else prompt
+            prompt = [*prompt, {"role": "user", "content": GO_ON}] if has_tools else prompt
         pending = pending._replace(prompt=prompt)
         if has_tools:
             encoded, reader = self._direct(pending, answer)
@@ -243,10 +292,22 @@ def _in_sentence(answer: Reader, lead: str) -> Reader:
     return Framed(answer, (f"{lead} ", lead), ("", "."))
 
 
+def _teach_a_zone(examples: Examples) -> bool:
+    """Whether a result has a time zone of which its input says nothing."""
+    return any(
+        zone_in([each.text, str(each.calls)]) is Zone.STATED and not zone_in([str(each.chat)])
+        for each in examples
+    )
+
+
+def _is_document(answer: Reader) -> bool:
+    assert answer.constraint is not None
+    return may_be_document(answer.constraint)
+
+
 def _announced(answer: Reader, block: Block) -> Reader:
     """After its thinking a model writes a sentence, unless the answer may be a document."""
-    assert answer.constraint is not None
-    if may_be_document(answer.constraint):
+    if _is_document(answer):
         return framed(answer, (block.answer,))
     return _in_sentence(answer, block.answer + ANSWER_IS)
 

@@ -18,14 +18,19 @@ def result_text(value: object) -> str:
     if type(value) is str:
         return value
     try:
-        from pydantic_core import to_jsonable_python
-    except ImportError:
-        raise GuidedError("a result that is no string needs pydantic 2: install it") from None
-    try:
-        data = to_jsonable_python(_without_gaps(value), fallback=_as_data)
+        data = as_data(value)
         return data if isinstance(value, str) else json.dumps(data, ensure_ascii=False)
     except (RecursionError, TypeError, ValueError) as error:
         raise GuidedError(f"the tool's result cannot be written as JSON: {error}") from error
+
+
+def as_data(value: object) -> Any:
+    """Of the types that JSON has."""
+    try:
+        from pydantic_core import to_jsonable_python
+    except ImportError:
+        raise GuidedError("a result that is no string needs pydantic 2: install it") from None
+    return to_jsonable_python(_without_gaps(value), fallback=_unknown)
 
 
 def _without_gaps(value: object) -> object:
@@ -37,7 +42,7 @@ def _without_gaps(value: object) -> object:
     return None if type(value).__name__ == "NaTType" else value
 
 
-def _as_data(value: Any) -> object:
+def _unknown(value: Any) -> object:
     """For what Pydantic does not know."""
     if inspect.isawaitable(value) or isinstance(value, AsyncIterable):
         raise GuidedError(f"the tool's result holds a {type(value).__name__}: await it first")

@@ -42,6 +42,11 @@ class ShortValue(NamedTuple):
     endings: tuple[str, ...]
     narrowed: Constraint | None = None
 
+    @property
+    def closing(self) -> str:
+        """What follows the value in an example."""
+        return '".' if self.lead == _QUOTATION else "".join(self.endings[:1])
+
 
 def may_be_document(constraint: Constraint) -> bool:
     return any(may_begin(constraint, each) for each in "{[")

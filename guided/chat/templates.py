@@ -81,6 +81,10 @@ class Template:
         on, off = (self._written(_ASKED, enable_thinking=each) for each in (True, False))
         return on != off or THINK.opening in on or THINK.closing in on
 
+    @cached_property
+    def has_system_role(self) -> bool:
+        return _ANSWER in self._written([{"role": "system", "content": _ANSWER}, *_ASKED])
+
     def thinking(self, is_on: bool) -> dict[str, Any]:
         """The option that asks for it, or against it."""
         return {"enable_thinking": is_on} if self.is_text and self.thinks else {}

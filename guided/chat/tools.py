@@ -16,7 +16,7 @@ from guided.chat.definitions import Tool, read_tool
 from guided.chat.documents import measure
 from guided.chat.formats import FORMATS
 from guided.chat.keys import key_lines
-from guided.chat.readers import Reader
+from guided.chat.readers import JsonReader, Reader
 from guided.chat.reasoning import Block
 from guided.chat.replies import Reply
 from guided.chat.schema_views import View
@@ -24,6 +24,7 @@ from guided.composition.rest import accepts
 from guided.constraint import Composite
 from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
+from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import load_document
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.util.work import COMPILE, metered
@@ -106,6 +107,10 @@ class Tools(Composite):
                 reader = ThinkingReply(form.block, reader, is_open=False, is_optional=True)
             self._readers[format_, block] = reader
         return self._readers[format_, block]
+
+    def arguments_reader(self, tool: Tool) -> Reader:
+        """For the arguments of one tool, as JSON."""
+        return JsonReader(JsonSchema(tool.schema, **self._options))
 
     def with_tools(self, tools: Iterable[Tool]) -> Tools:
         options = {"parallel": self.parallel, "format": self.format, **self._options}

@@ -16,7 +16,7 @@ from guided.cli.constraints import add_constraint_arguments, build_constraint
 from guided.cli.data_set import FLAGS, add_data_set_arguments, run_data_set
 from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments, job_settings, sampling_flags
-from guided.cli.setting_up import add_model_arguments, build_prompt, load
+from guided.cli.setting_up import add_model_arguments, load
 from guided.cli.terminal import write_result, write_status
 from guided.errors import BudgetError, GenerationError, GuidedError, IncompleteOutputError
 from guided.jobs.explaining import Explain
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace, usage_error: Callable[[str], object]) -> 
 def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> str:
     engine, settings = load(arguments), job_settings(arguments, sampling_flags(arguments))
     kind = Explain if arguments.explain else Generate
-    job = kind(engine, build_prompt(arguments, arguments.prompt), constraint, settings)
+    job = kind(engine, arguments.prompt, constraint, settings)
     job.call.is_streamed, progress, output = not arguments.quiet, TextProgress(), None
     try:
         with blaming_the_model():

@@ -53,6 +53,8 @@ def job_settings(arguments: argparse.Namespace, flags: Mapping[str, Any]) -> Set
     options = {name: getattr(arguments, name) for name in ("budget", "draft", "describe", "raw")}
     options |= {"batch_size": arguments.batch_size, "max_tokens": DEFAULT_MAX_TOKENS}
     options |= {name: value for name, value in flags.items() if name in (*NUMBERS, "raw")}
+    if arguments.system is not None:  # It makes a chat even of a request for a completion.
+        options |= {"system": arguments.system, "raw": False}
     return read_settings("", options | picking(flags), [*options, *NUMBERS])
 
 

@@ -1,11 +1,10 @@
-"""Loads the model that the flags name, and makes its prompts."""
+"""Loads the model that the flags name."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import sys
-from typing import Any
 
 from guided import pretrained
 from guided.chat.chats import has_chat_format
@@ -38,13 +37,3 @@ def load(arguments: argparse.Namespace) -> Engine:
     if arguments.system is not None and not has_chat_format(engine.target.tokenizer):
         raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")
     return engine
-
-
-def build_prompt(arguments: argparse.Namespace, prompt: Any) -> Any:
-    """From a text, or from a chat, whose own system message stands."""
-    if arguments.system is None:
-        return prompt
-    chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    if chat[0]["role"] == "system":
-        return chat
-    return [{"role": "system", "content": arguments.system}, *chat]

@@ -31,6 +31,7 @@ class Generate(Job):
         constraints, maker = _list_constraints(constraint, self.count), self.maker
         if not isinstance(constraint, (list, tuple)):  # Its fault would be blamed on each prompt.
             maker.reader(constraint)
+        maker.check_examples(constraints)
         self.make_requests(
             lambda n, place, prompt: maker.make(n, place, prompt, constraints[n % len(constraints)])
         )

@@ -28,7 +28,12 @@ class Job(ABC):
         self.outcomes: dict[int, Outcome] = {}
         self.requests: list[Request] = []
         self.maker = Requests(
-            engine.target, settings.describe, settings.raw, settings.chat_template_kwargs
+            engine.target,
+            settings.describe,
+            settings.raw,
+            settings.chat_template_kwargs,
+            settings.system,
+            settings.examples,
         )
 
     def make_requests(self, make: Callable[[int, str, Prompt], Request]) -> None:

@@ -17,7 +17,6 @@ from guided.cli.data_set.records import digest, loaded
 from guided.cli.data_set.results import Results
 from guided.cli.data_set.task import Task
 from guided.cli.sampling import job_settings
-from guided.cli.setting_up import build_prompt
 from guided.cli.terminal import write_status
 from guided.errors import IncompleteOutputError
 from guided.jobs.engine import Engine
@@ -59,6 +58,8 @@ class Runner:
 
     def _settings(self, line: Line) -> Settings:
         settings = job_settings(self._arguments, self._task.flags_for(line))
+        if not isinstance(line.prompt, str) and line.prompt[0]["role"] == "system":
+            settings = replace(settings, system=None)  # The line's own stands.
         return replace(settings, return_exceptions=True)
 
     def _seed(self, line: Line) -> int:
@@ -67,7 +68,7 @@ class Runner:
         )
 
     def _run_alike(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
-        prompts = [build_prompt(self._arguments, line.prompt) for line in lines]
+        prompts = [line.prompt for line in lines]
         job = Generate(self._engine, prompts, self._task.constraint, self._settings(lines[0]))
         job.call.seeds = [self._seed(line) for line in lines]
         for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.

@@ -10,10 +10,10 @@ from guided.schema.pydantic_types.fields import Path, named_fields, paths_of
 from guided.schema.pydantic_types.limits import MAPPINGS, own_function
 
 _ANY: Core = {"type": "any"}
-_RECORDS = ("model-fields", "typed-dict", "dataclass-args")
+RECORDS = ("model-fields", "typed-dict", "dataclass-args")
 _TUPLES = ("tuple", "named-tuple", "arguments")
 _LISTS = ("list", "set", "frozenset", "deque", "generator")
-CONTAINERS = (*MAPPINGS, *_RECORDS, *_TUPLES, *_LISTS)
+CONTAINERS = (*MAPPINGS, *RECORDS, *_TUPLES, *_LISTS)
 _WRAPPED = ("json_schema", "lax_schema", "arguments_schema", "schema")
 
 
@@ -30,7 +30,10 @@ class Place(NamedTuple):
 
 
 def resolved(places: Iterable[Place], value: Any, definitions: dict[str, Core]) -> list[Place]:
-    """Past references, unions, classes and validators. It adds to `definitions` on the way."""
+    """Past references, unions, classes and validators. It adds to `definitions` on the way.
+
+    With `...` for the value, no member of a union is ruled out.
+    """
     found, seen, pending = [], set(), list(places)
     for place in pending:
         core, kind = place.core, place.core["type"]
@@ -47,7 +50,8 @@ def resolved(places: Iterable[Place], value: Any, definitions: dict[str, Core]) 
             pending += map(place.within, inner)
         else:
             found.append(place)
-    return [each for each in found if _may_fit(each, value)] if len(found) > 1 else found
+    is_choice = len(found) > 1 and value is not ...
+    return [each for each in found if _may_fit(each, value)] if is_choice else found
 
 
 def _inner(core: Core, definitions: dict[str, Core]) -> list[Core]:
@@ -65,7 +69,7 @@ def _inner(core: Core, definitions: dict[str, Core]) -> list[Core]:
 
 def _may_fit(place: Place, value: Any) -> bool:
     """Rules out the classes of a union that lack a required key, or have another tag."""
-    if place.is_watched or place.path or place.core["type"] not in _RECORDS:
+    if place.is_watched or place.path or place.core["type"] not in RECORDS:
         return True
     if not isinstance(value, dict):
         return False
@@ -98,7 +102,7 @@ def places_below(places: Iterable[Place], step: str | int, size: int) -> Iterato
             yield from map(place.within, items[step : step + 1] or items[-1:])
         elif isinstance(step, str) and kind in MAPPINGS:
             yield place.within(core.get("values_schema"))
-        elif isinstance(step, str) and kind in _RECORDS:
+        elif isinstance(step, str) and kind in RECORDS:
             yield from [
                 place.within(field["schema"], path[1:])
                 for name, field in named_fields(core).items()
