@@ -1,0 +1,85 @@
+"""Loads or wraps a model of mlx-lm."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+import mlx_lm
+from mlx.utils import tree_map_with_path
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from guided.chat.prompts import Target
+from guided.decoding.indexes import vocabulary_for
+from guided.errors import GuidedError, brief, first_line
+from guided.jobs.engine import Engine
+from guided.mlx.backend import MlxBackend
+from guided.mlx.devices import find_device, running_on
+
+_DTYPES = {"float32": mx.float32, "bfloat16": mx.bfloat16, "float16": mx.float16}
+
+
+class MlxEngine(Engine):
+    name = "mlx"
+
+    def __init__(self, model: Any, tokenizer: Any, device: Any = None) -> None:
+        if not isinstance(model, nn.Module):
+            raise GuidedError(f"the model must be one of mlx-lm, not {type(model).__name__}")
+        backend = MlxBackend(model, find_device(None) if device is None else device)
+        vocabulary, context = vocabulary_for(tokenizer, backend.width), backend.context
+        super().__init__(backend, Target(_plain(tokenizer), vocabulary, context and context - 1))
+
+
+def _plain(tokenizer: Any) -> Any:
+    """The wrapper switches thinking on or off where the template would decide for itself."""
+    is_wrapped = isinstance(tokenizer, TokenizerWrapper)
+    has_own_format = is_wrapped and tokenizer._chat_template is not None
+    return tokenizer._tokenizer if is_wrapped and not has_own_format else tokenizer
+
+
+def wrap(model: Any, tokenizer: Any) -> Engine:
+    return MlxEngine(model, tokenizer)
+
+
+def load(source: str, device: str | None = None, dtype: object = None) -> Engine:
+    # First all that is quick to check, since the weights may be a long download.
+    place, kind = find_device(device), _find_dtype(dtype)
+    if os.path.isfile(source):
+        raise GuidedError(f"cannot load the model {source!r}: MLX takes a folder or a Hub name")
+    if os.path.isdir(source) and not Path(source, "config.json").exists():
+        raise GuidedError(f"cannot load the model {source!r}: the folder has no config.json")
+    try:
+        with running_on(place):
+            # Left unsaid, transformers would ask whether to run the tokenizer's code.
+            model, tokenizer = mlx_lm.load(source, {"trust_remote_code": False}, lazy=True)
+            if kind is not None:
+                _cast(model, kind)
+            mx.eval(model.state)
+    except Exception as error:  # The hub client and each file format have errors of their own.
+        raise GuidedError(f"cannot load the model {source!r}: {first_line(error)}") from error
+    return MlxEngine(model, tokenizer, place)
+
+
+def _find_dtype(given: object) -> Any:
+    name = str(given).removeprefix("mlx.core.")
+    if given is not None and name not in _DTYPES:
+        raise GuidedError(f"dtype must be one of {', '.join(_DTYPES)}, not {brief(given)}")
+    return _DTYPES.get(name)
+
+
+def _cast(model: Any, dtype: Any) -> None:
+    """A model may name weights that need their precision."""
+    may_cast = getattr(model, "cast_predicate", None) or (lambda _: True)
+    model.update(
+        tree_map_with_path(
+            lambda path, weight: (
+                weight.astype(dtype)
+                if mx.issubdtype(weight.dtype, mx.floating) and may_cast(path)
+                else weight
+            ),
+            model.parameters(),
+        )
+    )
