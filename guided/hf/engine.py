@@ -13,10 +13,13 @@ from guided import pretrained
 from guided.chat.requests import Request
 from guided.decoding.loop import Loop
 from guided.errors import GuidedError
-from guided.hf import backends
+from guided.hf.backends.model import ModelBackend, PromptBackend
+from guided.hf.backends.traits import unwrap
 from guided.hf.batches import OwnLoop
 from guided.hf.prompts import make_inputs, target_of
 from guided.jobs.engine import Call, Engine, Writer
+
+_LABEL_TOKENS = 256  # more than a label has
 
 
 class TransformersEngine(Engine):
@@ -29,7 +32,8 @@ class TransformersEngine(Engine):
                 f"{type(model).__name__} cannot write text: load it with AutoModelForCausalLM"
             )
         self.model, self.tokenizer = model, tokenizer
-        super().__init__(backends.open_backend(model), target_of(model, tokenizer, settings))
+        self._backend = ModelBackend(model)
+        super().__init__(self._backend, target_of(model, tokenizer, settings))
 
     def writer(self, requests: Sequence[Request], call: Call) -> Writer:
         in_guided = super().writer(requests, call)
@@ -37,17 +41,15 @@ class TransformersEngine(Engine):
 
     def scoring(self, request: Request) -> tuple[Loop, list[int]]:
         prompt = request.prompt
-        if prompt.token_ids and backends.can_score(self.loop.backend, self.model, prompt.length):
+        if prompt.token_ids and self._backend.can_score(prompt.length + _LABEL_TOKENS):
             return super().scoring(request)
-        inputs = make_inputs(self.model, self.tokenizer, [prompt], 0)
-        backend, tokens = backends.open_for_prompt(self.model, inputs)
-        return Loop(backend, cache_tokens=4 * len(tokens)), tokens
+        backend = PromptBackend(self.model, make_inputs(self.model, self.tokenizer, [prompt], 0))
+        return Loop(backend), backend.tokens
 
     def _suits_the_loop(self, requests: Sequence[Request], call: Call) -> bool:
-        # A wrapper, or a model with a `generate` of its own, may do more than call `forward`.
-        generate = getattr(self.model.generate, "__func__", None)
-        is_plain = isinstance(self.model, transformers.PreTrainedModel)
-        if not is_plain or generate is not transformers.GenerationMixin.generate:
+        # A `generate` of the model's own may do more than call `forward`.
+        generate = getattr(unwrap(self.model).generate, "__func__", None)
+        if generate is not transformers.GenerationMixin.generate:
             return False
         # Ranks whose prompts differ must still call the model equally often.
         if torch.distributed.is_available() and torch.distributed.is_initialized():
@@ -58,9 +60,10 @@ class TransformersEngine(Engine):
             return not requests
         length = max(request.prompt.length for request in requests)
         extra = max(request.extra_tokens for request in requests)
+        passes = 1 + any(request.sequel for request in requests)
         with contextlib.suppress(GuidedError):  # That request fails in either loop.
-            length += self.limit(length, extra, call.settings).tokens
-        return backends.can_generate(self.loop.backend, self.model, length, len(requests))
+            length += passes * self.limit(length, extra, call.settings).tokens
+        return self._backend.can_generate(length, len(requests))
 
     def _own_loop(self, call: Call) -> OwnLoop:
         """guided's sampler still picks the tokens, so that the arguments mean the same."""

@@ -80,7 +80,7 @@ def test_drafts_save_calls_and_change_nothing(model):
     for draft in (True, False):
         calls[draft] = []
         with model.lm_head.register_forward_hook(lambda *_, seen=calls[draft]: seen.append(1)):
-            texts[draft] = write(model, r"[a-z]{2}(; qwzx: [0-9]){3}", draft=draft)
+            texts[draft] = write(model, r"[a-z]{2}(, age: [0-9]){3}", draft=draft)
     assert texts[True] == texts[False]
     assert len(calls[True]) < len(calls[False])
 

@@ -1,0 +1,1 @@
+"""Runs a model of transformers for guided's loop. Begin with `model.py`."""

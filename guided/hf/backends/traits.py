@@ -1,0 +1,147 @@
+"""Reads from what a model declares how it can be run."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from transformers import PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from guided.decoding.backend import Backend
+from guided.decoding.contexts import context_of, steady_length_of
+
+# Older releases of transformers have the later names.
+CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+
+# No model declares these faults. tests/hf/test_model_types.py finds them.
+_ONE_TOKEN_A_CALL = (
+    *("prophetnet", "xlm-prophetnet", "cpmant"),  # take no more after the prefill
+    "moshi",  # has a window in its cache that is not in its mask
+    *("zamba", "zaya"),  # do not record the past states that their caches need to go back
+    # In some releases, a token of these sees those that follow it in the same call.
+    *("big_bird", "doge", "megatron-bert", "rembert", "roformer"),
+)
+# Their scan begins from an empty state, except for the tokens whose states it records.
+_RECORDED_TOKENS_ONLY = ("falcon_mamba", "jamba", "mamba")
+_NOT_PACKED = ("gpt_neo",)  # counts its window in columns of the cache
+
+
+class Reach(NamedTuple):
+    """How far back the tokens of a layer see."""
+
+    kind: str = "full_attention"
+    size: int = 0
+
+    def first_seen(self, position: Any) -> Any:
+        """For a position, or an array of them."""
+        if not self.size:
+            return position * 0
+        if self.kind == "chunked_attention":
+            return position - position % self.size
+        return (position >= self.size) * (position - self.size + 1)
+
+
+def unwrap(model: Any) -> Any:
+    """The model inside a `PeftModel`, if the adapters are all in its layers."""
+    if isinstance(model, PreTrainedModel) or not hasattr(model, "get_base_model"):
+        return model
+    is_lora = all(
+        config.peft_type == "LORA" and not getattr(config, "alora_invocation_tokens", None)
+        for config in model.peft_config.values()
+    )
+    return model.get_base_model() if is_lora else model
+
+
+class Traits:
+    def __init__(self, model: Any) -> None:
+        self.model = model = unwrap(model)
+        self.config = config = model.config.get_text_config(decoder=True)
+        self.width: int = config.vocab_size
+        self.context, self.steady_length = context_of(config), steady_length_of(config)
+        # A wrapper, or a hook in place of `forward`, would hide the names.
+        inner = next((m for m in model.modules() if isinstance(m, PreTrainedModel)), model)
+        self.takes = inspect.signature(type(inner).forward).parameters
+        self.cache_name = next((name for name in CACHE_NAMES if name in self.takes), None)
+
+    @property
+    def device(self) -> torch.device:
+        """For the inputs. Where the embeddings are offloaded, hooks move them."""
+        device: torch.device = self.model.device
+        return torch.device("cpu") if device.type == "meta" else device
+
+    @property
+    def is_spread(self) -> bool:
+        return len(set(getattr(self.model, "hf_device_map", {}).values())) > 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `generate` is no more than a loop that feeds ids to a cache."""
+        model = self.model
+        return (
+            isinstance(model, PreTrainedModel)
+            and not model.config.is_encoder_decoder
+            and not self.drops_cache
+            and self.config.model_type not in _ONE_TOKEN_A_CALL
+            and self.layers is not None
+        )
+
+    @property
+    def drops_cache(self) -> bool:
+        return bool(self.model.training and self.model.is_gradient_checkpointing)
+
+    def new_cache(self) -> Any:
+        """None if the model makes a cache of its own kind, or has none."""
+        if self.cache_name is None or not self.model._supports_default_dynamic_cache():
+            return None
+        cache = transformers.DynamicCache(config=self.config)
+        if self.model.config.is_encoder_decoder:
+            return transformers.EncoderDecoderCache(cache, transformers.DynamicCache())
+        return cache
+
+    @cached_property
+    def layers(self) -> list[Any] | None:
+        """Those of an empty cache."""
+        cache = self.new_cache()
+        return None if cache is None else getattr(cache, "self_attention_cache", cache).layers
+
+    @property
+    def step(self) -> int | None:
+        """The most tokens in a call after the first, if there is a limit."""
+        # Before transformers 5.25, a model with a recurrent state says that it is stateful.
+        is_stateful = getattr(self.model, "_is_stateful", False)
+        if is_stateful or self.layers is None or self.config.model_type in _ONE_TOKEN_A_CALL:
+            return 1
+        return Backend.max_draft + 1 if self.config.model_type in _RECORDED_TOKENS_ONLY else None
+
+    @cached_property
+    def reaches(self) -> list[Reach] | None:
+        """For each layer. None unless the tokens of several sequences can share a row."""
+        model, config = self.model, self.config
+        is_known = type(model).__module__.startswith("transformers.")
+        if not (
+            self.is_plain
+            and self.step is None
+            and "position_ids" in self.takes
+            and (is_known or model._supports_attention_backend)
+            and config._attn_implementation in ("sdpa", "eager")
+            and getattr(config, "is_causal", True)
+            and config.model_type not in _NOT_PACKED
+            # Compiled code would be traced anew for each shape, and through our cache.
+            and not model._compiled_call_impl
+            and not hasattr(model.forward, "_torchdynamo_orig_callable")
+        ):
+            return None
+        kinds, reaches = getattr(config, "layer_types", None), []
+        for number, layer in enumerate(self.layers or ()):
+            if type(layer) is DynamicSlidingWindowLayer:
+                kind = kinds[number] if kinds else "sliding_attention"
+                reaches.append(Reach(kind, layer.sliding_window))
+            elif type(layer) is DynamicLayer or type(layer).__name__ == "DummyLayer":
+                reaches.append(Reach())
+            else:
+                return None
+        return reaches
