@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
+from guided.chat.answers import KEY, LABEL
 from guided.chat.keys import key_lines
 from guided.chat.kinds import kind_of, words_of
 from guided.chat.reasoning import Reasoning
@@ -18,7 +19,6 @@ from guided.grammar.constraint import Grammar
 from guided.regex.constraint import Regex
 from guided.regex.substring import Substring
 from guided.schema.constraint import JsonSchema
-from guided.schema.load.source import load_document
 
 _KEYS = "Answer in JSON with these keys:"
 # A part may be used many times over, at every level.
@@ -46,6 +46,14 @@ def describe_member(key: str, kind: str, words: str) -> str:
     return f"{_KEYS}\n- {key} ({kind}){': ' if words else ''}{words}"
 
 
+def describe_wrapped(answer: Constraint, words: str) -> str:
+    """For an answer beside tools. `words` are those that it has by itself."""
+    if not isinstance(answer, JsonSchema):
+        return f'Begin with "{LABEL}". {words}'.rstrip()
+    view = view_of(answer)
+    return "\n".join([describe_member(KEY, kind_of(view), words_of(view)), *key_lines(view, "  ")])
+
+
 def describe_labels(meanings: Mapping[str, str]) -> str:
     lines = [
         f"- {label.strip()}: {' '.join(each.split())}" for label, each in meanings.items() if each
@@ -54,7 +62,7 @@ def describe_labels(meanings: Mapping[str, str]) -> str:
 
 
 def view_of(schema: JsonSchema) -> View:
-    return View.of(load_document(schema.schema), schema.documents)
+    return View.of(schema.document, schema.documents)
 
 
 def _quoted(text: str) -> str:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from guided.chat import chats
 from guided.chat.call_syntax import write_calls
-from guided.chat.chats import Chat
+from guided.chat.chats import Chat, Message
 from guided.chat.descriptions import view_of
 from guided.chat.formats import FORMATS
 from guided.chat.json_writing import SPACINGS, write_json
+from guided.chat.memo import Memo
 from guided.chat.readers import JsonReader, Reader
 from guided.chat.reasoning import Reasoned
 from guided.chat.replies import Call, Reply
@@ -26,7 +27,9 @@ from guided.errors import GuidedError, brief
 from guided.regex.substring import Substring
 from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import is_type
+from guided.util.snapshots import canonical
 
+_MOST_KEY_BYTES = 1 << 20
 _SHOWN = 40  # characters on each side of a fault
 
 
@@ -43,7 +46,46 @@ class Example(NamedTuple):
 Examples = Sequence[Example]
 
 
-def read_examples(given: Any) -> list[Example]:
+class Written(NamedTuple):
+    examples: Examples  # that satisfy a constraint
+    faults: dict[int, str]  # of the others
+
+
+class GivenExamples:
+    def __init__(self, pairs: object, memo: Memo) -> None:
+        self.given, self._memo = _read(pairs), memo
+        # A chat is the caller's own object, and may change after a later call has matched it.
+        is_text = all(isinstance(each.chat, _Asked) for each in self.given)
+        self._key = canonical(self.given, _MOST_KEY_BYTES) if is_text else None
+
+    def labelled(self, texts: Mapping[Any, str]) -> Examples:
+        """`texts` has the text of each label."""
+        return tuple(_with_label(each, texts) for each in self.given)
+
+    def written(self, reader: Reader, is_reasoned: bool, format_: str) -> Written:
+        """`format_` is that of calls."""
+
+        def write() -> Written:
+            examples, faults = [], {}
+            for number, each in enumerate(self.given):
+                try:
+                    examples.append(_written(each, reader, is_reasoned, format_))
+                except (GuidedError, RecursionError, TypeError, ValueError) as cause:
+                    faults[number] = (
+                        f"the result of {each.place} does not satisfy the constraint: {cause}"
+                    )
+            return Written(tuple(each._replace(result=None) for each in examples), faults)
+
+        if not (self.given and self._key):
+            return write()
+        return self._memo.get((self._key, reader, is_reasoned, format_), write)
+
+
+class _Asked(list[Message]):
+    """The chat that is made of a string."""
+
+
+def _read(given: Any) -> list[Example]:
     if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable):
         hint = ": pass its items()" * isinstance(given, Mapping)
         raise GuidedError(
@@ -66,13 +108,12 @@ def read_examples(given: Any) -> list[Example]:
             raise GuidedError(
                 f"the input of {place} must end with a message from the user or a tool"
             )
-        chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        chat = _Asked([{"role": "user", "content": prompt}]) if isinstance(prompt, str) else prompt
         examples.append(Example(place, chat, result))
     return examples
 
 
-def with_label(example: Example, texts: Mapping[Any, str]) -> Example:
-    """`texts` has the text of each label."""
+def _with_label(example: Example, texts: Mapping[Any, str]) -> Example:
     given = example.result
     for label, text in texts.items():
         if isinstance(given, (str, int, enum.Enum)) and given in (label, text):
@@ -83,29 +124,30 @@ def with_label(example: Example, texts: Mapping[Any, str]) -> Example:
     )
 
 
-def written(example: Example, reader: Reader, is_reasoned: bool) -> Example:
-    """Raises a `GuidedError` if the result does not satisfy the reader's constraint."""
+def _written(example: Example, reader: Reader, is_reasoned: bool, format_: str) -> Example:
     result = example.result
     if is_reasoned and isinstance(result, Reasoned):
         example, result = example._replace(reasoning=str(result.reasoning)), result.answer
-    try:
-        if isinstance(reader.constraint, Tools):
-            return _with_reply(example, result, reader.constraint)
-        return example._replace(text=_text(result, reader, example.chat))
-    except (GuidedError, RecursionError, TypeError, ValueError) as error:
-        message = f"the result of {example.place} does not satisfy the constraint: {error}"
-        raise GuidedError(message) from error
+    if isinstance(reader.constraint, Tools):
+        return _with_reply(example, result, reader.constraint, format_)
+    return example._replace(text=_text(result, reader, example.chat))
 
 
-def _with_reply(example: Example, result: object, tools: Tools) -> Example:
+def _with_reply(example: Example, result: object, tools: Tools, format_: str) -> Example:
     if isinstance(result, Reply):
         example = example._replace(reasoning=example.reasoning or result.reasoning)
-        words, result = result.text, result.calls or result.text
+        words = result.text
+        result = result.calls or (words if result.answer is None else result.answer)
     else:
         words = ""
     given = result if isinstance(result, (list, tuple)) and result else [result]
     calls = [call for each in given if (call := _as_call(each, tools))]
     if len(calls) < len(given):
+        if answering := tools.answering(format_):
+            text = _text(result, tools.answer_reader, example.chat)
+            return example._replace(text=answering.write(text))
+        if tools.choice not in ("auto", "none"):
+            raise GuidedError(f"it must be a guided.Call or a list of them, not {brief(result)}")
         text = _text(result, Reader(None), example.chat)
         _check(text, tools.reader("plain", None).constraint)
         return example._replace(text=text)

@@ -73,14 +73,14 @@ def spelling_of(text: str) -> str:
     return _PIECES.sub(lambda match: _VARIABLES[match[0]][1], text)
 
 
-def _first_key(key: str) -> tuple[str, ...]:
+def first_key(key: str) -> tuple[str, ...]:
     return tuple(f'{{{gap}"{key}"' for gap in _INDENTS)
 
 
 def _llama_openings() -> tuple[str, ...]:
     typed = [f'{{{gap}"type": "function",{gap or " "}"name"' for gap in _INDENTS]
     return tuple(
-        tag + each for tag in ("", "<|python_tag|>") for each in (*_first_key("name"), *typed)
+        tag + each for tag in ("", "<|python_tag|>") for each in (*first_key("name"), *typed)
     )
 
 
@@ -238,6 +238,6 @@ FORMATS = {
         is_bare=True,
     ),
     "plain": Format(
-        _first_key("tool"), ':\t"', (_ARGUMENTS,), ("\v}", "\v}\n```"), lead_in="```json"
+        first_key("tool"), ':\t"', (_ARGUMENTS,), ("\v}", "\v}\n```"), lead_in="```json"
     ),
 }

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from guided.chat import chats
 from guided.chat.chats import Chat, Message
-from guided.chat.descriptions import describe
+from guided.chat.descriptions import describe, describe_wrapped
 from guided.chat.example_turns import answering, asking, between, transcript
 from guided.chat.examples import Examples
 from guided.chat.formats import FORMATS
+from guided.chat.memo import Memo, Once
 from guided.chat.parts import markers_in, tools_within
 from guided.chat.prompts import Encoded, Encoder, Prompt, Target
-from guided.chat.readers import Reader
-from guided.chat.short_values import ShortValue, may_be_document
+from guided.chat.readers import Reader, may_be_document
+from guided.chat.short_values import ShortValue
 from guided.chat.templates import Frame, State
 from guided.chat.tool_use import ToolUse
 from guided.chat.tools import Tools
+from guided.composition.rest import accepts
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, GuidedError
 from guided.grammar.constraint import Grammar
 from guided.schema.constraint import JsonSchema
+from guided.util.snapshots import canonical
 
 # A longer pattern or list of options would crowd the prompt out, and teach nothing.
 _MOST_CHARACTERS = 8_000
 # Shown a page of rules, small models wrote worse SQL than with none.
 _MOST_GRAMMAR_CHARACTERS = 1_000
+_MOST_KEY_BYTES = 1 << 18
 _THINKING_OPTIONS = ("enable_thinking", "thinking", "reasoning_effort")
-
-Made = TypeVar("Made")
 
 
 class Pending(NamedTuple):
@@ -40,8 +42,7 @@ class Pending(NamedTuple):
     options: Mapping[str, Any]  # the template's
     is_final: bool = False  # a string that gets no words added
     is_described: bool = False
-    examples: Examples = ()  # that are still to be put before it
-    is_shown_examples: bool = False
+    examples: Examples = ()
 
     @property
     def chat(self) -> Chat:
@@ -55,6 +56,20 @@ class Pending(NamedTuple):
         return self._replace(options={**defaults, **self.options}) if self.chat else self
 
 
+def _fitted(target: Target, options: Mapping[str, Any], memo: Memo) -> tuple[Encoder, ToolUse]:
+    """What they have learnt of the template holds until the caller sets another."""
+
+    def make() -> tuple[Encoder, ToolUse]:
+        encoder = Encoder(target, options)
+        return encoder, ToolUse(encoder.template)
+
+    sources = [
+        getattr(each, "chat_template", None) for each in (target.tokenizer, target.processor)
+    ]
+    key = canonical((sources, options), _MOST_KEY_BYTES)
+    return memo.get(key, make) if key else make()
+
+
 class PromptWriter:
     """For the prompts of one call. `options` are the template's."""
 
@@ -64,29 +79,22 @@ class PromptWriter:
         describe: bool | None,
         raw: bool,
         options: Mapping[str, Any],
-        system: str = "",
+        system: str,
+        memo: Memo,
     ) -> None:
         for name, value in ("describe", False if describe is None else describe), ("raw", raw):
             if not isinstance(value, bool):
                 raise GuidedError(f"{name} must be True or False, not {value!r:.60}")
         self._describe, self._is_raw = describe, raw
-        self.encoder = Encoder(target, options)
+        self.encoder, self.tool_use = _fitted(target, options, memo)
         self.template, self.control = self.encoder.template, self.encoder.control
         self.options = {
             name: value if name == "chat_template" else self.control.cut(value)
             for name, value in options.items()
         }
-        self.tool_use = ToolUse(self.template)
         self.encoder.check(system, "system")
         self.system = self.control.cut(system)
-        self._known: dict[tuple[object, ...], Any] = {}
-
-    def once(self, make: Callable[..., Made], owner: object, *more: object) -> Made:
-        """Prompts that share a constraint share its words, its reader, and so its index."""
-        if (key := (make, id(owner), *more)) not in self._known:
-            self._known[key] = make(owner, *more), owner
-        made: Made = self._known[key][0]
-        return made
+        self.once = Once(memo, (self.encoder, describe))
 
     def begin(self, prompt: Prompt, place: str) -> Pending:
         """From a prompt that `encoder` has checked."""
@@ -113,7 +121,6 @@ class PromptWriter:
         """They come after any system message, so that all that prompts share comes first."""
         if not (examples := pending.examples):
             return pending
-        pending = pending._replace(examples=(), is_shown_examples=True)
         if chat := pending.chat:
             turns, at = self.once(self._turns, examples, constraint), chats.instructions_in(chat)
             return pending._replace(prompt=[*chat[:at], *turns, *chat[at:]])
@@ -177,35 +184,52 @@ class PromptWriter:
 
     def with_labels(self, pending: Pending, words: str, are_needed: bool) -> Pending:
         """Words that `are_needed` are left out only if the caller says so."""
-        pending = self.with_examples(pending)
+        turns, pending = self._described_turns(pending, None), self.with_examples(pending)
         is_asked = self._describe or (are_needed and self._describe is None and not self._is_raw)
         if is_asked or self.describes(pending):
-            return self._with_description(pending, words)
+            return self._with_description(pending, words, turns)
         return pending
 
     def instructed(
         self, pending: Pending, reader: Reader, value: ShortValue | None = None
     ) -> Pending:
         """With the tools and the description in it, and ready for the template."""
-        if value is not None and pending.examples:
-            framed = self.once(between, pending.examples, value.lead, value.closing)
-            pending = pending._replace(examples=framed)
-        pending = self.with_examples(pending, reader.described)
         if (constraint := reader.described) is None:
-            return self.ended(pending, None)
+            return self.ended(self.with_examples(pending), None)
         if isinstance(constraint, Tools):
+            pending = self.with_examples(pending, constraint)
             return self.ended(self._with_tools(pending, constraint, is_whole=True), constraint)
         if pending.chat and "tools" not in pending.options:
             # First, since a result that becomes a user's message is where the description belongs.
             format_ = self.tool_use.format_of(None)
             chat = self.tool_use.with_calls_written(pending.chat, format_, pending.place, "")
             pending = pending._replace(prompt=chat)
+        turns = self._described_turns(pending, None if value else constraint)
+        if value is not None and pending.examples:
+            framed = self.once(between, pending.examples, value.lead, value.closing)
+            pending = pending._replace(examples=framed)
+        pending = self.with_examples(pending, constraint)
         if self.describes(pending):
             words = self.once(self._words, constraint, value and value.words)
-            pending = self._with_description(pending, words)
+            pending = self._with_description(pending, words, turns)
         for tools in self.once(tools_within, constraint):
             pending = self._with_tools(pending, tools, is_whole=False)
         return self.ended(pending, None)
+
+    def _described_turns(self, pending: Pending, constraint: Constraint | None) -> list[int]:
+        """Among the user's. It is where the latest run of answers that satisfy `constraint` began.
+
+        So a chat that grows under one constraint keeps its prefix. Examples are such a run too.
+        """
+        chat, run = list(pending.chat), 0
+        chat = chat[: -1 if chat and chat[-1]["role"] == "assistant" else None]
+        while constraint and [each["role"] for each in chat[-3:]] == ["user", "assistant", "user"]:
+            if not self.once(accepts, constraint, "".join(chats.texts_of(chat[-2:-1])).strip()):
+                break
+            del chat[-2:]
+            run += 1
+        is_unbroken = all(each["role"] != "assistant" for each in chat)
+        return [0] * bool(pending.examples) + [-1 - run] * (not (pending.examples and is_unbroken))
 
     def _words(self, constraint: Constraint, words: str | None) -> str:
         try:
@@ -221,18 +245,28 @@ class PromptWriter:
         most = _MOST_GRAMMAR_CHARACTERS if isinstance(constraint, Grammar) else _MOST_CHARACTERS
         return words if is_wanted or len(words) <= most else ""
 
-    def _with_description(self, pending: Pending, words: str) -> Pending:
+    def _answer_words(self, tools: Tools, format_: str) -> str:
+        answering, answer = tools.answering(format_), tools.answer_reader.described
+        assert answering is not None and answer is not None
+        words = self._words(answer, None)
+        return describe_wrapped(answer, words) if answering.is_wrapped else words
+
+    def _with_description(self, pending: Pending, words: str, turns: list[int]) -> Pending:
         self._check_room(pending, "a description", ", or describe=False")
-        described = self.with_words(pending._replace(is_final=False), words)
+        described = pending._replace(is_final=False)
+        for turn in turns:
+            described = self.with_words(described, words, turn=turn)
         return described._replace(is_described=bool(words), is_final=pending.is_final)
 
-    def with_words(self, pending: Pending, words: str, spared: Iterable[str] = ()) -> Pending:
+    def with_words(
+        self, pending: Pending, words: str, spared: Iterable[str] = (), turn: int = 0
+    ) -> Pending:
+        """Before one of the user's messages."""
         if pending.is_final or not words:
             return pending
         words = self.control.cut(words, list(spared))
         if not pending.chat:
             return pending._replace(prompt=f"{words}\n\n{pending.prompt}")
-        turn = 0 if pending.is_shown_examples else -1
         return pending._replace(
             prompt=chats.with_words(pending.chat, pending.place, words, "", turn)
         )
@@ -253,16 +287,23 @@ class PromptWriter:
                 f"{pending.place} is a rendered chat that has none of the tools: "
                 "pass a list of messages"
             )
-        if is_whole and pending.chat and (definitions := self.tool_use.definitions(tools)):
-            return pending._replace(
-                options={**pending.options, "tools": self.control.cut(definitions)}
-            )
+        if self.describes(pending) and tools.answering(format_):
+            words = self.once(self._answer_words, tools, format_)
+            pending = self.with_words(pending, words)
+        if is_whole and pending.chat and (definitions := self.once(self._definitions, tools)):
+            return pending._replace(options={**pending.options, "tools": definitions})
         if tools.choice == "none":
             return pending
-        # The example of a call has the format's own tokens, and the list before it has none.
-        listing, words = tools.listing(), tools.description(format_)
-        words = words.replace(listing, self.control.cut(listing))
+        words = self.once(self._tool_words, tools, format_)
         return self.with_words(pending, words, self.control.find(words))
+
+    def _definitions(self, tools: Tools) -> object:
+        return self.control.cut(self.tool_use.definitions(tools))
+
+    def _tool_words(self, tools: Tools, format_: str) -> str:
+        """The example of a call has the format's own tokens, and the list before it has none."""
+        listing = tools.listing()
+        return tools.description(format_).replace(listing, self.control.cut(listing))
 
     def ended(self, pending: Pending, tools: Tools | None) -> Pending:
         """The template's arguments then say whether it begins a turn, or goes on with one."""

@@ -159,6 +159,10 @@ def reader_of(wanted: object) -> Reader:
     )
 
 
+def may_be_document(constraint: Constraint) -> bool:
+    return any(may_begin(constraint, each) for each in "{[")
+
+
 def adapter_of(type_: Any) -> Any:
     import pydantic
 

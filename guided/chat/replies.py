@@ -35,11 +35,17 @@ class Reply(dict[str, Any]):
     """The model's turn. It is also its own chat message, so `chat.append(reply)` works."""
 
     def __init__(
-        self, text: str, reasoning: str, calls: Sequence[Call], written: Sequence[Any]
+        self,
+        text: str,
+        reasoning: str,
+        calls: Sequence[Call],
+        written: Sequence[Any],
+        answer: Any = None,
     ) -> None:
         """`written` has each call's arguments as plain data."""
         super().__init__(role="assistant", content=text)
         self.text, self.reasoning, self.calls = text, reasoning, list(calls)
+        self.answer = answer
         if reasoning:
             self["reasoning_content"] = reasoning
         if calls:
@@ -53,14 +59,15 @@ class Reply(dict[str, Any]):
             ]
 
     def with_reasoning(self, reasoning: str) -> Reply:
-        return Reply(self.text, reasoning, self.calls, self._written())
+        return Reply(self.text, reasoning, self.calls, self._written(), self.answer)
 
     def with_new_ids(self, salt: str) -> Reply:
         calls = [replace(each, id=call_id(salt + each.id)) for each in self.calls]
-        return Reply(self.text, self.reasoning, calls, self._written())
+        return Reply(self.text, self.reasoning, calls, self._written(), self.answer)
 
     def _written(self) -> list[Any]:
         return [each["function"]["arguments"] for each in self.get("tool_calls", ())]
 
     def __repr__(self) -> str:
-        return f"Reply(text={self.text!r}, reasoning={self.reasoning!r}, calls={self.calls!r})"
+        words = f"text={self.text!r}" if self.answer is None else f"answer={self.answer!r}"
+        return f"Reply({words}, reasoning={self.reasoning!r}, calls={self.calls!r})"

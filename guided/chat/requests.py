@@ -8,18 +8,19 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from guided.chat import chats
 from guided.chat.calls import ThinkingReply
 from guided.chat.chats import Chat
 from guided.chat.example_turns import GO_ON, THINK_FIRST, between, in_two_passes
-from guided.chat.examples import Example, Examples, read_examples, with_label, written
+from guided.chat.examples import Examples, GivenExamples, Written
 from guided.chat.media import has_media
+from guided.chat.memo import Memo, Once
 from guided.chat.parts import mentions
 from guided.chat.prompt_writer import Pending, PromptWriter
 from guided.chat.prompts import Encoded, Prompt, Target
-from guided.chat.readers import Continuing, Framed, Reader, framed, reader_of
+from guided.chat.readers import Continuing, Framed, Reader, framed, may_be_document, reader_of
 from guided.chat.reasoning import (
     AfterReasoning,
     AfterThinking,
@@ -28,13 +29,16 @@ from guided.chat.reasoning import (
     Reasoning,
     Thinking,
 )
-from guided.chat.short_values import ANSWER_IS, ShortValue, may_be_document, short_value
+from guided.chat.short_values import ANSWER_IS, ShortValue, short_value
 from guided.chat.templates import State
 from guided.chat.time_zones import Zone, has_optional_zone, with_zones, zone_in
 from guided.chat.tools import Tools
 from guided.composition import FreeText
+from guided.constraint import Choice
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
+from guided.regex.constraint import Regex
 from guided.schema.constraint import JsonSchema
+from guided.schema.load.source import is_type
 
 # From the punctuation before the last member. The model writes that again, in its own tokens.
 _LAST_MEMBER = re.compile(r"\W*[,{\[][^,{\[]*$")
@@ -62,10 +66,12 @@ class Requests:
         options: Mapping[str, Any] | None = None,
         system: str | None = None,
         examples: Iterable[tuple[Any, Any]] = (),
+        memo: Memo | None = None,
     ) -> None:
-        self._writer = PromptWriter(target, describe, raw, options or {}, system or "")
-        self._given = read_examples(examples)
-        for each in self._given:
+        self._memo, self._in_call = memo or Memo(), Once()
+        self._writer = PromptWriter(target, describe, raw, options or {}, system or "", self._memo)
+        self.examples = GivenExamples(examples, self._memo)
+        for each in self.examples.given:
             self._writer.encoder.check(each.chat, f"the input of {each.place}")
         self._template, self._once = self._writer.template, self._writer.once
         self._keeps_first_space = target.keeps_first_space
@@ -73,32 +79,36 @@ class Requests:
     def reader(self, wanted: object) -> Reader:
         if isinstance(wanted, Reasoning):
             return wanted.answer_reader
-        return self._once(reader_of, wanted)
+        return self._in_call(self._shared_reader, wanted)
+
+    def _shared_reader(self, wanted: object) -> Reader:
+        """An earlier call's, with all that is known of it. A type or a dict may have changed."""
+        reader = reader_of(wanted)
+        if isinstance(each := reader.constraint, JsonSchema) and each.documents is None:
+            type_ = each.schema if is_type(each.schema) else None
+            with contextlib.suppress(TypeError):  # Not every type has a hash.
+                return self._memo.get((type(reader), type_, each), lambda: reader)
+        elif isinstance(each, (Choice, Regex)):
+            return self._memo.get(each, lambda: reader)
+        elif not isinstance(each, JsonSchema):
+            return self._once(Reader, each)
+        return reader
 
     def check_examples(self, constraints: Iterable[object]) -> None:
         """A prompt is shown those that satisfy its constraint. Each must satisfy some one."""
-        outcomes = []
-        for wanted in constraints if self._given else ():
+        faults = []
+        for wanted in constraints if self.examples.given else ():
             with contextlib.suppress(GuidedError):  # A faulty constraint fails its own prompt.
-                outcomes.append(self._once(self._written, wanted))
-        for ways in zip(*outcomes, strict=True):
-            if all(isinstance(each, GuidedError) for each in ways):
-                raise cast(GuidedError, ways[0])
+                faults.append(self._in_call(self._written, wanted).faults)
+        for number, fault in faults[0].items() if faults else ():
+            if all(number in each for each in faults):
+                raise GuidedError(fault)
 
-    def _written(self, wanted: object) -> list[Example | GuidedError]:
-        reader, outcomes = self.reader(wanted), list[Example | GuidedError]()
-        for each in self._given:
-            try:
-                outcomes.append(written(each, reader, isinstance(wanted, Reasoning)))
-            except GuidedError as error:
-                outcomes.append(error)
-        return outcomes
-
-    def _examples(self, wanted: object) -> Examples:
-        return [each for each in self._once(self._written, wanted) if isinstance(each, Example)]
-
-    def labelled(self, texts: Mapping[Any, str]) -> Examples:
-        return [with_label(each, texts) for each in self._given]
+    def _written(self, wanted: object) -> Written:
+        reader = self.reader(wanted)
+        tools = reader.constraint
+        format_ = self._writer.tool_use.format_of(tools) if isinstance(tools, Tools) else ""
+        return self.examples.written(reader, isinstance(wanted, Reasoning), format_)
 
     def warn_of_notes(self, constraints: Iterable[object], stacklevel: int) -> None:
         notes = [
@@ -116,7 +126,7 @@ class Requests:
     def make(self, number: int, place: str, prompt: Prompt, wanted: object) -> Request:
         writer, reader = self._writer, self.reader(wanted)
         writer.encoder.check(prompt, place)
-        examples = self._once(self._examples, wanted)
+        examples = self._in_call(self._written, wanted).examples
         pending = writer.begin(prompt, place)._replace(examples=examples)
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
@@ -198,7 +208,7 @@ class Requests:
             lead = ("" if is_optional else lead) + value.lead
             reader = reader if value.narrowed is None else self._once(Reader, value.narrowed)
             reader = self._once(framed, reader, ("",), value.endings)
-        elif pending.is_shown_examples and not pending.chat:  # There a line break ends an answer.
+        elif pending.examples and not pending.chat:  # There a line break ends an answer.
             return self._writer.encode(pending), self._once(framed, reader, ("",), ("\n\n", "\n"))
         elif is_optional:
             return self._writer.encode(pending), self._once(framed, reader, (lead, ""), endings)

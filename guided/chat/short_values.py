@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from guided.chat.descriptions import describe, describe_member, view_of
 from guided.chat.kinds import MOST_CONSTANTS, kind_of, words_of
+from guided.chat.readers import may_be_document
 from guided.chat.schema_views import View
 from guided.composition.rest import may_begin
 from guided.constraint import Choice, Constraint, Either, Sequence
@@ -46,10 +47,6 @@ class ShortValue(NamedTuple):
     def closing(self) -> str:
         """What follows the value in an example."""
         return '".' if self.lead == _QUOTATION else "".join(self.endings[:1])
-
-
-def may_be_document(constraint: Constraint) -> bool:
-    return any(may_begin(constraint, each) for each in "{[")
 
 
 def short_value(constraint: Constraint) -> ShortValue | None:

@@ -57,17 +57,19 @@ def has_optional_zone(reader: Reader) -> bool:
     """Otherwise no prompt needs to be searched."""
     wanted = reader.constraint
     if isinstance(wanted, Tools):
-        return any(map(_may_take_time, wanted.tools))
+        return any(map(_may_take_time, wanted.tools)) or has_optional_zone(wanted.answer_reader)
     if not (isinstance(wanted, JsonSchema) and is_type(wanted.schema)):
         return False
-    return any(_may_have_zone(each.get("format")) for each in _dicts(load_document(wanted.schema)))
+    return any(_may_have_zone(each.get("format")) for each in _dicts(wanted.document))
 
 
 def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
     wanted = reader.constraint
-    if isinstance(wanted, Tools) and not in_prompt:
-        tools = list(map(_local_tool, wanted.tools))
-        return reader if tools == wanted.tools else Reader(wanted.with_tools(tools))
+    if isinstance(wanted, Tools):
+        tools = wanted.tools if in_prompt else list(map(_local_tool, wanted.tools))
+        answer = with_zones(wanted.answer_reader, in_prompt)
+        is_same = tools == wanted.tools and answer is wanted.answer_reader
+        return reader if is_same else Reader(wanted.with_parts(tools, answer))
     if not isinstance(wanted, JsonSchema):
         return reader
     document, zone = _settled(wanted.schema, in_prompt)

@@ -59,7 +59,6 @@ class ToolUse:
 
     def __init__(self, template: Template) -> None:
         self._template = template
-        self._flattened: dict[Tool, dict[str, object]] = {}
 
     def format_of(self, tools: Tools | None) -> str:
         return (tools and tools.format) or next(iter(self._formats), "plain")
@@ -72,9 +71,7 @@ class ToolUse:
             return None
         if _CHOICE in self._with_tools:
             return tools.definitions
-        for tool in set(tools.tools) - self._flattened.keys():
-            self._flattened[tool] = self._flat_definition(tool)
-        return [self._flattened[tool] for tool in tools.tools]
+        return list(map(self._flat_definition, tools.tools))
 
     def _flat_definition(self, tool: Tool) -> dict[str, object]:
         """A parameter of which the template would leave something out has its schema in words."""

@@ -10,14 +10,15 @@ from functools import partial
 from typing import Any
 
 from guided import limits
+from guided.chat.answers import Answering, OneOf
 from guided.chat.call_syntax import Calls, write_calls
 from guided.chat.calls import ReplyReader, ThinkingReply
 from guided.chat.definitions import Tool, read_tool
 from guided.chat.documents import measure
 from guided.chat.formats import FORMATS
 from guided.chat.keys import key_lines
-from guided.chat.readers import JsonReader, Reader
-from guided.chat.reasoning import Block
+from guided.chat.readers import JsonReader, Reader, reader_of
+from guided.chat.reasoning import Block, Reasoning
 from guided.chat.replies import Reply
 from guided.chat.schema_views import View
 from guided.composition.rest import accepts
@@ -35,9 +36,10 @@ _MODES = ("auto", "required", "none")
 class Tools(Composite):
     """A reply that may call `tools`: functions, Pydantic models, or definitions with a schema.
 
-    `choice` is "auto", "required", "none", or the name of the tool to call once. `format` names the
-    way in which calls are written. `guided.hf.generate` finds it in the model's chat template, and
-    elsewhere it is "plain". guided never runs a tool.
+    `choice` is "auto", "required", "none", or the name of the tool to call once. With `answer`, a
+    type, a schema or a constraint, a reply that has no calls is that answer. `format` names the way
+    in which calls are written. `generate` finds it in the model's chat template, and elsewhere it
+    is "plain". guided never runs a tool.
     """
 
     @metered(COMPILE)
@@ -46,6 +48,7 @@ class Tools(Composite):
         tools: Iterable[object],
         choice: str = "auto",
         *,
+        answer: object = None,
         parallel: bool = True,
         format: str | None = None,
         undeclared_keys: bool = False,
@@ -75,9 +78,20 @@ class Tools(Composite):
             raise ConstraintError(
                 f"format must be one of {', '.join(FORMATS)}, not {brief(format)}"
             )
+        if isinstance(answer, (Tools, Reasoning)):
+            raise ConstraintError(
+                f"answer cannot be {type(answer).__name__}: pass all the tools in one list, and "
+                "for thinking use Reasoning(Tools(tools, answer=...))"
+            )
+        self.answer = answer
+        try:
+            self.answer_reader = answer if isinstance(answer, Reader) else reader_of(answer)
+        except ConstraintError as error:
+            raise ConstraintError(f"the answer: {error}").wrapping(error) from error
         self.choice, self.parallel, self.format = choice, bool(parallel), format
         self._names = names if choice in _MODES else [choice]
         self._options = asdict(KeyOptions(undeclared_keys, property_order))
+        self._answerings: dict[str, Answering] = {}
         self._readers: dict[tuple[str, Block | None], Reader] = {}
         self._reader = self.reader(format or "plain", None)
         assert self._reader.constraint is not None
@@ -102,19 +116,32 @@ class Tools(Composite):
             form = FORMATS[format_]
             calls = Calls(self.tools, form, self._options)
             only = calls.constraint(self._names, self.parallel and self.choice in _MODES)
-            reader: Reader = ReplyReader(calls, self.choice, only, form.block or block)
+            markers = form.block or block
+            if answering := self.answering(format_):
+                calling = [ReplyReader(calls, "required", only, markers)] * (self.choice != "none")
+                reader: Reader = OneOf([*calling, *answering.readers(markers)])
+            else:
+                reader = ReplyReader(calls, self.choice, only, markers)
             if form.block and block is None:
                 reader = ThinkingReply(form.block, reader, is_open=False, is_optional=True)
             self._readers[format_, block] = reader
         return self._readers[format_, block]
 
+    def answering(self, format_: str) -> Answering | None:
+        """None if no reply can have a typed answer."""
+        if self.answer is None or self.choice not in ("auto", "none"):
+            return None
+        if format_ not in self._answerings:
+            self._answerings[format_] = Answering(self.answer_reader, self._names, FORMATS[format_])
+        return self._answerings[format_]
+
     def arguments_reader(self, tool: Tool) -> Reader:
         """For the arguments of one tool, as JSON."""
         return JsonReader(JsonSchema(tool.schema, **self._options))
 
-    def with_tools(self, tools: Iterable[Tool]) -> Tools:
+    def with_parts(self, tools: Iterable[Tool], answer: Reader) -> Tools:
         options = {"parallel": self.parallel, "format": self.format, **self._options}
-        return Tools(tools, self.choice, **options)
+        return Tools(tools, self.choice, answer=answer.constraint and answer, **options)
 
     def listing(self) -> str:
         lines = ["You have these tools:"]
@@ -127,18 +154,20 @@ class Tools(Composite):
     def description(self, format_: str) -> str:
         """For a model whose template does not show it the tools."""
         example = write_calls([("<name>", {"<key>": "<value>"})], FORMATS[format_])
-        otherwise = "\nIf no tool is needed, just answer." if self.choice == "auto" else ""
+        is_free = self.choice == "auto" and self.answer is None
+        otherwise = "\nIf no tool is needed, just answer." if is_free else ""
         return f"{self.listing()}\n\nTo call one, reply only with: {example}{otherwise}"
 
     def start(self, then: ParserState = END) -> ParserState:
         return self.parts[0].start(then)
 
     def __repr__(self) -> str:
-        return f"Tools({brief([tool.name for tool in self.tools])}, choice={self.choice!r})"
+        answer = "" if self.answer is None else f", answer={brief(self.answer)}"
+        return f"Tools({brief([tool.name for tool in self.tools])}, choice={self.choice!r}{answer})"
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        rebuild = partial(type(self), parallel=self.parallel, format=self.format, **self._options)
-        return rebuild, (self._given, self.choice)
+        options = {"parallel": self.parallel, "format": self.format, **self._options}
+        return partial(type(self), answer=self.answer, **options), (self._given, self.choice)
 
 
 def _view_of(tool: Tool) -> View:

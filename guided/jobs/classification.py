@@ -40,7 +40,7 @@ class Classify(Job):
         super().__init__(engine, prompts, settings)
         meanings = meanings_of(labels, self._texts)
         words, are_needed = describe_labels(meanings), any(meanings.values())
-        make = partial(self.maker.for_labels, examples=self.maker.labelled(self._texts))
+        make = partial(self.maker.for_labels, examples=self.maker.examples.labelled(self._texts))
         self.make_requests(partial(make, words=words, are_needed=are_needed))
         by_lead = {each.label_lead: each for each in self.requests}
         self._endings = {lead: self._spell(request) for lead, request in by_lead.items()}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import TypeAlias
 
+from guided.chat.memo import Memo
 from guided.chat.prompts import Target
 from guided.chat.requests import Request
 from guided.compiler import compile
@@ -58,6 +59,7 @@ class Engine:
         self.target = target
         self.loop = Loop(backend)
         self.memory = DraftMemory()
+        self.memo = Memo()
 
     def writer(self, requests: Sequence[Request], call: Call) -> Writer:
         width = self.loop.backend.width

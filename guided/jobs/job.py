@@ -34,6 +34,7 @@ class Job(ABC):
             settings.chat_template_kwargs,
             settings.system,
             settings.examples,
+            engine.memo,
         )
 
     def make_requests(self, make: Callable[[int, str, Prompt], Request]) -> None:

@@ -85,6 +85,11 @@ class JsonSchema(Constraint):
             self._is_surveyed = True
         return self._notes.all()
 
+    @property
+    def document(self) -> Any:
+        """A new copy of the schema, as it was read."""
+        return self._document.copy()
+
     def content(self) -> object:
         sources = [each.content for each in (self._document, self._documents) if each is not None]
         options = self.whitespace, self.undeclared_keys, self.property_order, bool(self.lenient)

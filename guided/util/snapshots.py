@@ -70,6 +70,10 @@ class Snapshot:
         if self.content is None and (flat := canonical(self._containers)):
             self.content = b"flat" + flat
 
+    def copy(self) -> Any:
+        rebuild, arguments = self.__reduce__()
+        return rebuild(*arguments)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickles as the data itself."""
         if self._containers is None:

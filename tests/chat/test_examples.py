@@ -3,7 +3,9 @@
 import dataclasses
 import datetime
 import enum
+import gc
 import re
+import weakref
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -186,7 +188,7 @@ def test_a_short_value_has_the_lead_that_the_model_is_given(wanted, result, turn
         (guided.Choice(["yes"]), ("q", {"a": 1}), "must be text"),
         (guided.Tools([weather]), ("q", guided.Call("rain", {})), "no tool named 'rain'"),
         (guided.Tools([weather]), ("q", guided.Call("weather", {})), "(?s)city.*required"),
-        (guided.Tools([weather], "required"), ("q", "Hi."), "no output begins"),
+        (guided.Tools([weather], "required"), ("q", "Hi."), "must be a guided.Call"),
         (int, "q", "must be a pair"),
         (int, (3, 3), "must be a string or a list of chat messages"),
         (int, ([{"role": "user"}], 3), "no 'content'"),
@@ -253,3 +255,57 @@ def test_a_time_zone_in_one_example_is_not_asked_of_other_prompts():
 
     assert not takes_zone(examples=[("At 12:00 UTC.", noon)])
     assert takes_zone(examples=[("At noon.", noon)]) and takes_zone(system="Times are in UTC.")
+
+
+@pytest.mark.parametrize("examples", [[], [("q", Person(name="A"))]])
+@pytest.mark.parametrize("earlier", [[], [*ASKED, {"role": "assistant", "content": "Hello."}]])
+def test_a_chat_that_grows_under_one_schema_keeps_its_prefix(examples, earlier):
+    chat, last = [*earlier, {"role": "user", "content": "<first>"}], ""
+    for _ in range(3):
+        prompt = shown(chat, Person, examples=examples)
+        assert prompt.startswith(last) and prompt.count("- age") == 1 + bool(examples and earlier)
+        assert ("optional)\n\n<first>" in prompt) == bool(earlier or not examples)
+        chat += [{"role": "assistant", "content": '{"name": "B"}'}, *ASKED]
+        last = prompt + '{"name": "B"}'
+
+
+def test_what_has_changed_since_the_last_call_is_shown(monkeypatch):
+    names, result = ["Ann"], {"name": "Ann"}
+
+    class Known(BaseModel):
+        name: str = Field(json_schema_extra=lambda schema: schema.update(enum=list(names)))
+
+    schema = {"properties": {"name": {"enum": names}}}
+    for name in "Ann", "Bo", "Ann":
+        names[0] = result["name"] = name
+        for wanted in Known, schema:
+            assert shown("Q", wanted, examples=[("q", result)]).count(name) == 2
+    monkeypatch.setattr(load_tokenizer(SMOLLM), "chat_template", NO_SYSTEM)
+    assert shown("Q", None, system="S") == f"user: S\n\nQ{END}assistant: "
+
+
+def test_a_repeated_call_works_out_nothing_again(monkeypatch):
+    tokenizer, tools = load_tokenizer(SMOLLM), guided.Tools([weather], answer=Person)
+    rendered, apply = [], tokenizer.apply_chat_template
+    for wanted in Person, tools:
+        first = shown("Q", wanted, examples=[("q", Person(name="A"))])
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                tokenizer,
+                "apply_chat_template",
+                lambda *a, **k: rendered.append(a) or apply(*a, **k),
+            )
+            patch.setattr("guided.chat.examples.write_json", None)
+            patch.setattr("guided.chat.descriptions.key_lines", None)
+            assert shown("Q", wanted, examples=[("q", Person(name="A"))]) == first
+    assert len(rendered) == 4  # Each prompt is rendered once more, to see that no text is lost.
+
+
+def test_a_model_keeps_few_constraints_alive():
+    def use(number):
+        shown("Q", choice := guided.Choice([str(number)]))
+        return weakref.ref(choice)
+
+    used = list(map(use, range(200)))
+    gc.collect()
+    assert 0 < sum(each() is not None for each in used) < 100
