@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections import OrderedDict
 from collections.abc import Sequence
-from hashlib import blake2b
 from typing import Any
 
 import mlx.core as mx
@@ -14,9 +12,10 @@ import numpy as np
 
 from guided import Constraint, Matcher, allocate_bitmask
 from guided.decoding.budgets import check_budget
+from guided.decoding.follower import Follower, Row, TokenIds
 from guided.decoding.guarded import fill_only
 from guided.decoding.indexes import Indexes
-from guided.errors import ConstraintError, GenerationError, GuidedError
+from guided.errors import ConstraintError, GuidedError
 
 # Far more than any draft has tokens, or any batch rows.
 _REMEMBERED_STEPS = 4096
@@ -52,15 +51,14 @@ class LogitsProcessor:
         return twin
 
     def _forget(self) -> None:
-        self._matchers: OrderedDict[bytes, Matcher] = OrderedDict()  # the latest call's last
+        self._follower = Follower(_REMEMBERED_STEPS)
+        self._latest: TokenIds = np.empty(0, np.int64)
         self._may_rewind = False
 
     def __call__(self, token_ids: Any, logits: Any) -> Any:
         width = logits.shape[-1]
-        matcher, bitmask = (
-            self._find(np.array(token_ids, np.int64), width),
-            allocate_bitmask(1, width),
-        )
+        matcher = self._find_matcher(np.array(token_ids, np.int64), width)
+        bitmask = allocate_bitmask(1, width)
         if matcher.is_finished:  # The engine asks once more before it sees the end.
             fill_only(bitmask, 0, min(self.vocabulary.eos_token_ids))
         else:
@@ -69,32 +67,19 @@ class LogitsProcessor:
         bits = (words[:, None] >> mx.arange(32, dtype=mx.uint32)) & 1
         return mx.where(bits.reshape(-1)[:width], logits, mx.array(-math.inf, logits.dtype))
 
-    def _find(self, ids: Any, width: int) -> Matcher:
+    def _find_matcher(self, ids: TokenIds, width: int) -> Matcher:
+        """Ids that are no step from any earlier ones are a prompt."""
         if ids.ndim != 1:
             raise GuidedError(f"token_ids must be those of one sequence, not of shape {ids.shape}")
-        digest = blake2b(ids[:-1].tobytes(), digest_size=16)
-        before, latest = digest.digest(), next(reversed(self._matchers), None)
-        digest.update(ids[-1:].tobytes())
-        if (parent := self._matchers.get(before)) is None:
+        if (row := self._follower.step(ids)) is None:
+            (index,) = self._indexes.fit(width)
+            assert index is not None
             # With a draft model the ids begin at the prompt's last token, and go back and forth.
-            matcher, self._may_rewind = self._start(width), len(ids) == 1
-        elif before != latest and not self._may_rewind:
+            row, self._may_rewind = Row(index.matcher(self._budget)), len(ids) == 1
+        elif not (self._may_rewind or np.array_equal(ids[:-1], self._latest)):
             raise GuidedError("these ids are another row's: give each its own processor.clone()")
-        elif not (matcher := parent.fork()).is_finished and not matcher.advance(int(ids[-1])):
-            self._forget()
-            raise GenerationError(
-                f"token {parent.token_count} of the output (id {ids[-1]}) is one that the "
-                "constraint forbids: the logits are NaN, or something overruled the mask"
-            )
-        self._matchers[key := digest.digest()] = matcher
-        self._matchers.move_to_end(key)
-        if len(self._matchers) > _REMEMBERED_STEPS:
-            self._matchers.popitem(last=False)
-        if matcher.is_finished and not self._may_rewind:
-            self._forget()
-        return matcher
-
-    def _start(self, width: int) -> Matcher:
-        (index,) = self._indexes.fit(width)
-        assert index is not None
-        return index.matcher(self._budget)
+        self._follower.remember(ids, row)
+        self._latest = ids
+        if row.refused is not None or not (row.is_running or self._may_rewind):
+            self._forget()  # The next prompt may hold this output.
+        return row.checked_matcher("the logits are NaN, or something overruled the mask")

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,6 +68,33 @@ def test_threads_may_share_a_hook():
     with ThreadPoolExecutor(4) as pool:
         masks = list(pool.map(sample, ["a" + "12" * 150, "b" + "21" * 150] * 2))
     assert masks == [["$1", "2"] * 150, ["$2", "1"] * 150] * 2
+
+
+@pytest.mark.parametrize("make_ids", [list, torch.tensor], ids=["list", "torch"])
+def test_outputs_may_come_in_any_order(make_ids):
+    """Token 0 is text here, which only LMDeploy pads with."""
+    vocabulary = guided.Vocabulary([b"a", b"b", b"c", None], [3])
+    pattern, rng = guided.Regex("(aab|b|ca)*"), random.Random(0)
+    hook, index = (
+        LogitsHook(pattern, vocabulary, prompt_token_ids=[2]),
+        guided.compile(pattern, vocabulary),
+    )
+    texts = ["".join(rng.choices(["aab", "b", "ca"], k=60)) for _ in range(4)]
+    outputs = [text[:length] for text in texts for length in range(len(text))]
+    for output in rng.sample(outputs, len(outputs)):
+        tokens, matcher = ["abc".index(letter) for letter in output], index.matcher()
+        assert all(map(matcher.advance, tokens))
+        masked = hook(make_ids([2, *tokens]), np.zeros(4))
+        assert np.isfinite(masked).tolist() == [matcher.fork().advance(n) for n in range(4)]
+
+
+def test_samples_that_take_turns_cost_a_token_a_step(monkeypatch):
+    hook, taken, advance = make_hook("a(12)*|b(21)*"), [], guided.Matcher.advance
+    monkeypatch.setattr(guided.Matcher, "advance", lambda *a: taken.append(a) or advance(*a))
+    for length in range(201):
+        for text in "a" + "12" * 100, "b" + "21" * 100:
+            allowed(hook, "P" + text[:length])
+    assert len(taken) == 2 * 200
 
 
 @pytest.mark.parametrize("prompt", ["ab", "Pa1$P"])

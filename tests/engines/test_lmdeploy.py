@@ -75,5 +75,15 @@ def test_speculation_is_refused():
         hook.check()
 
 
+def test_an_error_does_not_stop_the_engine_even_through_a_wrapper():
+    hook = guided.LogitsHook(guided.Regex("ab"), VOCABULARY, prompt_token_ids=[1])
+    masked = _apply_custom_logits_processors(
+        [[lambda ids, logits: hook(ids, logits)]], torch.tensor([[1, 4]]), torch.zeros(1, 5)
+    )
+    assert masked.isfinite().nonzero().tolist() == [[0, 2]]
+    with pytest.raises(guided.GenerationError, match="forbids"):
+        hook.check()
+
+
 def test_it_fits():
     assert check_engine("lmdeploy").detail == f"{lmdeploy.__version__} fits"
