@@ -1,28 +1,30 @@
-"""Finds out which `generate()` call a step belongs to, and how that call decodes.
+"""Says which `generate()` call a step belongs to, and how that call decodes.
 
 A processor is handed only ids and scores, and those cannot tell a new prompt from a draft taken
-back, or a spare beam from a row in trouble. The call itself is on the stack, so it is read there.
-Nothing is written, and where it is not found the processor goes by the tokens alone.
+back, or a spare beam from a row in trouble. guided describes its own calls where it can. Any other
+is read from the stack, here and nowhere else. Nothing is written, and where no call is found the
+processor goes by the tokens alone.
 """
 
 from __future__ import annotations
 
-import inspect
+import math
+import sys
 import weakref
-from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 # The local variable in which `generate()` keeps the processor list that it builds for each call.
 _PROCESSORS = "prepared_logits_processor"
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """What is known of the running call. The defaults describe a decoding loop of the user's."""
 
-    identity: weakref.ref[object] | None = None
+    is_generate: bool = False
+    identity: weakref.ref[object] | None = None  # needless if the processor serves no other call
     beams: int = 1
+    max_new_tokens: int | None = None
     max_length: int | None = None
 
     eos_token_id: Any = None
@@ -38,17 +40,24 @@ class Call:
     is_foreign: bool = False
     """Whether the ids are those of a draft model with another tokenizer."""
 
+    @property
+    def has_final_ids(self) -> bool:
+        """Whether each step settles its token, with no beams or assistant."""
+        return self.beams == 1 and self.settled_length is None
+
+    def room_after(self, prompt_length: int) -> float:
+        return self.max_new_tokens or max((self.max_length or math.inf) - prompt_length, 1)
+
     def is_same(self, other: Call) -> bool:
-        if self.identity is None or other.identity is None:
-            return self.identity is other.identity
-        return self.identity() is other.identity()
+        mine, others = self.identity and self.identity(), other.identity and other.identity()
+        return self.is_generate == other.is_generate and mine is others
 
 
 def find_call() -> Call:
     """Describe the outermost `generate()` on this thread's stack; a draft model's runs within."""
     calls: list[FrameType] = []
     assisted_loop = None
-    frame = inspect.currentframe()
+    frame: FrameType | None = sys._getframe()
     while frame := frame and frame.f_back:
         code = frame.f_code
         if code.co_name == "generate" and _PROCESSORS in code.co_varnames + code.co_cellvars:
@@ -60,17 +69,24 @@ def find_call() -> Call:
         return Call()
 
     config = variables.get("generation_config")
-    settled = assisted_loop.f_locals.get("input_ids") if assisted_loop else None
+    assisted = assisted_loop.f_locals if assisted_loop else {}
     is_draft = assisted_loop is not None and len(calls) > 1
-    # transformers 4 kept these arguments in variables of their own.
-    arguments = variables.get("generation_mode_kwargs", variables)
     return Call(
+        is_generate=True,
         identity=weakref.ref(variables[_PROCESSORS]),
         beams=getattr(config, "num_beams", None) or 1,
         max_length=getattr(config, "max_length", None),
         eos_token_id=getattr(config, "eos_token_id", None),
         pad_token_id=getattr(config, "pad_token_id", None),
-        settled_length=None if settled is None else settled.shape[1],
+        settled_length=assisted["input_ids"].shape[1] if "input_ids" in assisted else None,
         is_draft=is_draft,
-        is_foreign=is_draft and arguments.get("assistant_tokenizer") is not None,
+        is_foreign=is_draft and assisted.get("assistant_tokenizer") is not None,
     )
+
+
+def processors_of_caller() -> object:
+    """For a function that `generate()` calls: the logits processors that `generate()` was given."""
+    caller = sys._getframe(1).f_back
+    if caller is None or caller.f_code.co_name != "generate":
+        return None
+    return caller.f_locals.get("logits_processor")

@@ -72,7 +72,7 @@ class TransformersEngine(Engine):
             "num_beams": 1,
             "num_return_sequences": 1,
             "repetition_penalty": 1.0,
-            "stop_strings": list(call.settings.stop) or None,
+            "stop_strings": [],
         }
         return OwnLoop(self, self.model, self.tokenizer, settings, call, has_samplers=True)
 

@@ -8,12 +8,12 @@ front of `generate_batch` itself. Calls that were given no processor of guided's
 from __future__ import annotations
 
 import functools
-import inspect
 from typing import Any
 
 import transformers
 
 from guided.errors import GuidedError
+from guided.hf.calls import processors_of_caller
 
 REFUSAL = (
     'continuous batching (cache_implementation="paged", or generate_batch) never calls a logits '
@@ -25,16 +25,11 @@ REFUSAL = (
 def guard_generate_batch(processor_class: type) -> None:
     """From now on, `generate_batch` raises if it is about to ignore such a processor."""
     mixin: Any = transformers.GenerationMixin
-    unguarded = getattr(mixin, "generate_batch", None)
-    if unguarded is None:  # Releases before continuous batching
-        return
+    unguarded = mixin.generate_batch
 
     @functools.wraps(unguarded)
     def generate_batch(*arguments: Any, **settings: Any) -> Any:
-        given = settings.get("logits_processor")
-        caller = (frame := inspect.currentframe()) and frame.f_back
-        if caller is not None and caller.f_code.co_name == "generate":
-            given = given or caller.f_locals.get("logits_processor")
+        given = settings.get("logits_processor") or processors_of_caller()
         if isinstance(given, (list, tuple)) and any(isinstance(p, processor_class) for p in given):
             raise GuidedError(REFUSAL)
         return unguarded(*arguments, **settings)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import torch
 import transformers
 
 import guided
 from guided.chat.requests import Request
 from guided.decoding.logprobs import logprobs_of
 from guided.decoding.outputs import Output, TokenLimit
-from guided.decoding.sampling import Sampler
 from guided.errors import GenerationError, GuidedError
+from guided.hf import calls
 from guided.hf.processor import LogitsProcessor
 from guided.hf.prompts import make_inputs, split_processor
+from guided.hf.rows import Batch
+from guided.hf.sampling import Samplers, StopsInOutput
 from guided.hf.settings import find_eos_token_ids, find_setting
 from guided.jobs.engine import Call, News
 
 # The requests for the outputs of one prompt.
 Row = Sequence[Request]
+# With one of these, the ids of a step may be a draft.
+_DRAFTING = ("assistant_model", "prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp")
 
 
 class Run:
@@ -38,66 +40,64 @@ class Run:
     ) -> None:
         self._model, self._call, self._copies = model, call, len(rows[0])
         self._requests = [request for row in rows for request in row]
-        self._settings = settings = dict(settings)
         _, tokenizer = split_processor(given)
-        ends, budget = find_eos_token_ids(model, tokenizer, settings), call.settings.budget
+        ends = find_eos_token_ids(model, tokenizer, settings)
         pad = find_setting("pad_token_id", model, settings)
         pad = ends[0] if pad is None or pad < 0 else pad
-        inputs = make_inputs(model, given, [row[0].prompt for row in rows], pad)
-        if twice := [name for name in inputs if settings.get(name) is not None]:
-            raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
-        penalties = (
-            find_setting("repetition_penalty", model, settings),
-            call.settings.sampling.repetition_penalty,
-        )
-        if {*penalties} - {None, 1} and rows[0][0].prompt.token_ids is not None:
-            _hide_padding(inputs["input_ids"], inputs["attention_mask"])
+        inputs = _padded_inputs(model, given, rows, settings, pad)
         # Behind an encoder, the decoder's prompt is its start token.
-        self.limit = find_limit(
-            1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-        )
-        constraints = [row[0].reader.constraint for row in rows]
-        self._processor = processor = LogitsProcessor(
-            constraints, tokenizer, ends, self.limit.tokens if budget else None
-        )
-        self._stops = _Stops(_gather_criteria(model, tokenizer, settings), processor)
-        settings.pop("max_length", None)
+        length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        self.limit = find_limit(length)
+        budget = self.limit.tokens if call.settings.budget else None
         # A generation config may force an end at the limit, and pass a cut output off as whole.
-        self._is_end_forced = (
-            settings.setdefault("forced_eos_token_id", None) is not None and not budget
-        )
-        if "assistant_tokenizer" in settings:
-            settings["tokenizer"] = tokenizer
-        if call.has_logprobs:
-            settings.update(output_logits=True, return_dict_in_generate=True)
+        forced_end = settings.get("forced_eos_token_id")
+        self._is_end_forced = forced_end is not None and not budget
+
+        constraints = [row[0].reader.constraint for row in rows]
+        self._processor = processor = _Processor(constraints, tokenizer, ends, budget)
+        processor.call = _describe(model, settings, self.limit.tokens, ends, pad)
+        self._stops = _Stops(self._gather_criteria(tokenizer, settings), processor)
         # The constraint goes last, so that none of the caller's processors can undo it.
         processors = [*(settings.get("logits_processor") or ()), processor]
-        settings.update(
-            inputs,
-            logits_processor=transformers.LogitsProcessorList(processors),
-            stopping_criteria=transformers.StoppingCriteriaList([self._stops]),
-            stop_strings=None,
-            eos_token_id=ends,
-            pad_token_id=pad,
-            max_new_tokens=self.limit.tokens,
-            num_return_sequences=self._copies,
-        )
+        self._settings = {
+            **{name: value for name, value in settings.items() if name != "max_length"},
+            **inputs,
+            "logits_processor": transformers.LogitsProcessorList(processors),
+            "stopping_criteria": transformers.StoppingCriteriaList([self._stops]),
+            "stop_strings": None,
+            "eos_token_id": ends,
+            "forced_eos_token_id": forced_end,
+            "pad_token_id": pad,
+            "max_new_tokens": self.limit.tokens,
+            "num_return_sequences": self._copies,
+        }
+        if processor.call is not None:
+            self._settings["num_beams"] = processor.call.beams
+        if "assistant_tokenizer" in settings:
+            self._settings["tokenizer"] = tokenizer
+        if call.has_logprobs:
+            self._settings.update(output_logits=True, return_dict_in_generate=True)
 
     def add_samplers(self) -> None:
         """Pick each row's tokens with a sampler of its own. `generate()` then takes the best."""
-        if not self._call.settings.sampling.takes_the_best:
-            samplers = [self._call.sampler(request) for request in self._requests]
-            self._settings["logits_processor"].append(_Samplers(samplers))
+        # Nothing else would notice that the scores of a free row are NaN.
+        is_any_free = any(request.reader.constraint is None for request in self._requests)
+        if self._call.settings.sampling.takes_the_best and not is_any_free:
+            return
+        samplers = Samplers(
+            [self._call.sampler(request) for request in self._requests],
+            [prompt for prompt in self._unpadded_prompts() for _ in range(self._copies)],
+            self._processor.vocabulary,
+            lambda: self._processor.batch,
+            lambda ids: self._stops.find_length(ids) is not None,
+        )
+        self._settings["logits_processor"].append(samplers)
 
     def finish(self, watch: Callable[[News], None] | None = None) -> News:
         """`watch` is given the outputs so far after each token."""
         if watch is not None:
             self._settings["streamer"] = _Watcher(watch, self._new_outputs())
         result = self._model.generate(**self._settings)
-        if not self._processor.was_called:
-            raise GenerationError(
-                "this decoding method cannot be constrained: it never called the logits processor"
-            )
         return self._read(result)
 
     def salvage(self) -> News:
@@ -111,6 +111,23 @@ class Run:
             return []
         return [each for each in self._read(self._stops.latest) if each[1].read().has_ended]
 
+    def _gather_criteria(self, tokenizer: Any, settings: Mapping[str, Any]) -> list[Any]:
+        criteria, processor = list(settings.get("stopping_criteria") or ()), self._processor
+        if stops := self._call.settings.stop:
+            criteria += [StopsInOutput(stops, processor.vocabulary, lambda: processor.batch)]
+        elif strings := find_setting("stop_strings", self._model, settings):
+            criteria += [transformers.StopStringCriteria(tokenizer, strings)]
+        return criteria
+
+    def _unpadded_prompts(self) -> list[list[int]]:
+        """Those of the decoder, which has none behind an encoder."""
+        if self._model.config.is_encoder_decoder:
+            return [[] for _ in self._requests[:: self._copies]]
+        ids, mask = self._settings["input_ids"], self._settings.get("attention_mask")
+        return [
+            (row if mask is None else row[mask[n].bool()]).tolist() for n, row in enumerate(ids)
+        ]
+
     def _new_outputs(self) -> News:
         vocabulary, indexes = self._processor.vocabulary, self._processor.indexes
         return [
@@ -120,10 +137,11 @@ class Run:
 
     def _read(self, result: Any) -> News:
         news, processor = self._new_outputs(), self._processor
+        prompt_length = processor.batch.prompt_length
         most = self.limit.tokens - self._is_end_forced
         for number, row in enumerate(getattr(result, "sequences", result).tolist()):
             output, stop = news[number][1], self._stops.find_length(row)
-            output.token_ids = row[processor.prompt_length : stop][:most]
+            output.token_ids = row[prompt_length:stop][:most]
             output.is_done, output.is_stopped = True, stop is not None
             output.is_at_limit = len(output.token_ids) == most
             # A replay, since the processor also saw beams and drafts that were dropped.
@@ -131,6 +149,45 @@ class Run:
             if is_replayed and (matcher := processor.new_matcher(number // self._copies)):
                 _replay(output, matcher, result if self._call.has_logprobs else None)
         return news
+
+
+class _Processor(LogitsProcessor):
+    """For one run. It reads the stack only if it is not told its `call`."""
+
+    call: calls.Call | None = None
+
+    @property
+    def batch(self) -> Batch:
+        if self._batch is None:
+            raise GenerationError(
+                "this decoding method cannot be constrained: it never called the logits processor"
+            )
+        return self._batch
+
+    @property
+    def indexes(self) -> Sequence[guided.Index | None]:
+        return self._indexes.fit(self.vocabulary.size)
+
+    @property
+    def has_final_ids(self) -> bool:
+        return self._batch is not None and self._call.has_final_ids
+
+    def _find_call(self) -> calls.Call:
+        return self.call or calls.find_call()
+
+
+def _describe(
+    model: Any, settings: Mapping[str, Any], limit: int, ends: list[int], pad: int
+) -> calls.Call | None:
+    """None if the settings do not tell all: under drafts, or a `generate` that may change them."""
+    is_stock = getattr(model.generate, "__func__", None) is transformers.GenerationMixin.generate
+    asked = (find_setting(name, model, settings) for name in (*_DRAFTING, "custom_generate"))
+    if not is_stock or any(each is not None and each is not False for each in asked):
+        return None
+    beams = find_setting("num_beams", model, settings) or 1
+    return calls.Call(
+        is_generate=True, beams=beams, max_new_tokens=limit, eos_token_id=ends, pad_token_id=pad
+    )
 
 
 def _replay(output: Output, matcher: guided.Matcher, result: Any) -> None:
@@ -152,23 +209,19 @@ def _replay(output: Output, matcher: guided.Matcher, result: Any) -> None:
         matcher.advance(token)
 
 
-def _hide_padding(input_ids: Any, attention_mask: Any) -> None:
-    """Pad each row with its own first token, since a repetition penalty also counts padding.
-
-    Padding is often the end token, which would then be held back in all but the longest prompt.
-    """
-    firsts = input_ids.gather(1, attention_mask.argmax(dim=1, keepdim=True))
-    input_ids.copy_(input_ids.where(attention_mask.bool(), firsts))
-
-
-class _Samplers(transformers.LogitsProcessor):
-    def __init__(self, samplers: Sequence[Sampler]) -> None:
-        self._samplers = samplers
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        rows = zip(self._samplers, scores.float().cpu().numpy(), input_ids.tolist(), strict=True)
-        picked = input_ids.new_tensor([[sampler.pick(row, ids)] for sampler, row, ids in rows])
-        return torch.full_like(scores, -math.inf).scatter_(1, picked.to(scores.device), 0.0)
+def _padded_inputs(
+    model: Any, given: Any, rows: Sequence[Row], settings: Mapping[str, Any], pad: int
+) -> dict[str, Any]:
+    inputs = make_inputs(model, given, [row[0].prompt for row in rows], pad)
+    if twice := [name for name in inputs if settings.get(name) is not None]:
+        raise GuidedError(f"{twice[0]} cannot be given with prompts that have media")
+    # A repetition penalty also counts padding. That is often the end token, which would be held
+    # back in all but the longest prompt. So each row is padded with its own first token.
+    has_penalty = find_setting("repetition_penalty", model, settings) not in (None, 1)
+    if has_penalty and rows[0][0].prompt.token_ids is not None:
+        ids, mask = inputs["input_ids"], inputs["attention_mask"]
+        inputs["input_ids"] = ids.where(mask.bool(), ids.gather(1, mask.argmax(1, keepdim=True)))
+    return inputs
 
 
 class _Watcher:
@@ -220,10 +273,3 @@ class _Stops(transformers.StoppingCriteria):
         """How many ids, its prompt included, a row had when it was stopped. None if it was not."""
         lengths = sorted(self._rows_by_length)
         return next((n for n in lengths if tuple(row[:n]) in self._rows_by_length[n]), None)
-
-
-def _gather_criteria(model: Any, tokenizer: Any, settings: Mapping[str, Any]) -> list[Any]:
-    criteria = list(settings.get("stopping_criteria") or ())
-    if strings := find_setting("stop_strings", model, settings):
-        criteria.append(transformers.StopStringCriteria(tokenizer, strings))
-    return criteria

@@ -1,5 +1,6 @@
 """The processor inside `model.generate()`, in each way that it decodes."""
 
+import pickle
 import re
 
 import pytest
@@ -8,7 +9,7 @@ import transformers
 
 import guided
 from guided import GenerationError
-from guided.hf import LogitsProcessor, generate
+from guided.hf import LogitsProcessor, calls, generate
 from guided.hf import processor as processor_module
 from models import GPT2, SMOLLM, load_model, load_tokenizer
 
@@ -59,6 +60,22 @@ def test_a_draft_model_with_another_tokenizer(model, tokenizer):
     draft = {"assistant_model": load_model(SMOLLM), "assistant_tokenizer": load_tokenizer(SMOLLM)}
     assisted = generate(model, tokenizer, PROMPT, PETS, max_new_tokens=6, **draft)
     assert assisted == generate(model, tokenizer, PROMPT, PETS)
+
+
+@pytest.mark.parametrize("settings", [{"num_beams": 2}, {"no_repeat_ngram_size": 9}], ids=str)
+def test_guideds_own_call_is_not_read_from_the_stack(model, tokenizer, settings, monkeypatch):
+    prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
+    output = complete(model, tokenizer, prompt, LogitsProcessor(PETS, tokenizer), **settings)
+    monkeypatch.delattr(calls, "sys")
+    assert generate(model, tokenizer, PROMPT, PETS, **settings) == tokenizer.decode(output[0, :-1])
+
+
+def test_a_processor_that_has_served_a_call_pickles(model, tokenizer):
+    processor = LogitsProcessor(PETS, tokenizer)
+    prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
+    prompt = torch.cat([prompt, complete(model, tokenizer, prompt, processor)[:, :1]], dim=1)
+    output = complete(model, tokenizer, prompt, pickle.loads(pickle.dumps(processor)))
+    assert re.fullmatch(PATTERN, tokenizer.decode(output[0, :-1]))
 
 
 def test_inputs_embeds(model, tokenizer):
