@@ -26,7 +26,6 @@ BERT = "google-bert/bert-base-uncased"
 MISTRAL_DATA = resources.files("mistral_common") / "data"
 PIECES_V1 = str(MISTRAL_DATA / "tokenizer.model.v1")
 PIECES_V3 = str(MISTRAL_DATA / "mistral_instruct_tokenizer_240323.model.v3")
-IS_TRANSFORMERS_4 = transformers.__version__.startswith("4.")
 
 
 @dataclass
@@ -66,15 +65,12 @@ def llama4():
 
 
 def mistral_backed():
-    from transformers import tokenization_mistral_common as module
+    from transformers.tokenization_mistral_common import MistralCommonBackend
 
-    backend = module.MistralCommonTokenizer if IS_TRANSFORMERS_4 else module.MistralCommonBackend
-    return hugging_face(backend(PIECES_V3))
+    return hugging_face(MistralCommonBackend(PIECES_V3))
 
 
 def sentencepiece_backed():
-    if IS_TRANSFORMERS_4:
-        return hugging_face(transformers.LlamaTokenizer(PIECES_V1, legacy=True))
     return hugging_face(transformers.BertGenerationTokenizer(PIECES_V1))
 
 
