@@ -84,12 +84,13 @@ class Run:
         is_any_free = any(request.reader.constraint is None for request in self._requests)
         if self._call.settings.sampling.takes_the_best and not is_any_free:
             return
+        processor, stops = self._processor, self._stops  # A cycle would keep the inputs alive.
         samplers = Samplers(
             [self._call.sampler(request) for request in self._requests],
             [prompt for prompt in self._unpadded_prompts() for _ in range(self._copies)],
-            self._processor.vocabulary,
-            lambda: self._processor.batch,
-            lambda ids: self._stops.find_length(ids) is not None,
+            processor.vocabulary,
+            lambda: processor.batch,
+            lambda ids: stops.find_length(ids) is not None,
         )
         self._settings["logits_processor"].append(samplers)
 
