@@ -1,6 +1,10 @@
 """Drafts, shared prefixes and batches change what the model is fed, and nothing else."""
 
+import os
 import random
+import subprocess
+import sys
+import zlib
 
 import pytest
 
@@ -119,9 +123,7 @@ def test_a_prompt_that_does_not_fit_fails_alone():
 def test_after_an_exception_the_model_serves_again(stop, calls):
     def interrupt(feeds):
         if len(backend.calls) >= calls:
-            backend.sequences[feeds[0].sequence] = backend.sequences.get(feeds[0].sequence, []) + [
-                9
-            ]
+            backend.sequences.setdefault(feeds[0].sequence, []).append(9)  # a call half done
             raise stop
 
     llm, backend = toy_model()
@@ -136,10 +138,19 @@ def test_after_an_exception_the_model_serves_again(stop, calls):
     assert llm.generate(prompts, PERSON, raw=True) == expected
 
 
-def test_the_same_program_makes_the_same_calls():
-    def calls():
-        llm, backend = toy_model()
-        llm.generate(random_prompts(random.Random(0), 20), PERSON, raw=True, temperature=1, seed=3)
-        return backend.calls
+def calls_of_a_program():
+    llm, backend = toy_model()
+    rng, keys = random.Random(0), ["name", "age", "town", "Ada", "Oslo", "user"]
+    for _ in range(30):  # Each schema dies, and another takes its memory.
+        members = {key: {"enum": [1, 2, "a", "b"]} for key in rng.sample(keys, 4)}
+        wanted = guided.JsonSchema({"type": "object", "properties": members}, whitespace="")
+        llm.generate(random_prompts(rng, 3), wanted, temperature=1, seed=3)
+    return zlib.crc32(repr(backend.calls).encode())
 
-    assert calls() == calls()
+
+@pytest.mark.slow
+def test_the_same_program_makes_the_same_calls_on_every_run():
+    program = f"import runpy; print(runpy.run_path({__file__!r})['calls_of_a_program']())"
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "random"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=variables)
+    assert int(printed) == calls_of_a_program()

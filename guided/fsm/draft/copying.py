@@ -14,7 +14,7 @@ _MAX_BYTES = 1 << 16
 _MAX_TRIES = 24
 _MAX_HEADER = 32
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]+|[0-9]+(?:[.,:/-][0-9]+)*")
-_PIECE = re.compile(rb" ?[A-Za-z\x80-\xff]{1,24}| ?[0-9]{1,3}|[\s\S]")
+_PIECE = re.compile(rb" ?[A-Za-z\x80-\xff]{1,24}| ?[0-9]{1,3}|'[a-z]{1,2}\b|[\s\S]")
 _LAST_WORD = re.compile(rb"[A-Z]?[a-z]{3,}")
 
 OTHER, LOWER, UPPER, DIGIT, SPACE, STOP = range(6)

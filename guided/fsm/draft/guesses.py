@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from guided.errors import LimitError
 from guided.fsm.dfa import Dfa
-from guided.fsm.draft.copying import DIGIT, SPACE, UPPER, Source, class_of
+from guided.fsm.draft.copying import DIGIT, SPACE, STOP, UPPER, Source, class_of
 from guided.fsm.draft.layout import MARKS, Outlook
 from guided.fsm.draft.memory import Contexts, DraftMemory, Followers, Kind
 from guided.fsm.language.threads import feed
@@ -215,6 +215,9 @@ class Guesser:
             after_next = source.class_at(place + 1)
             next_kind = (following, after_next if following >= SPACE else 0)
             start, piece = class_of(point.value[0]), source.piece_at(place)
+            # A short value seldom goes on past the end of a clause.
+            if role == "copy" and following == STOP and after_next != DIGIT:
+                role = "copy of a stop"
             # A model that has given the first word a capital often gives the next one too.
             is_recased = start == UPPER and not source.text.startswith(
                 point.value, place - len(point.value)
@@ -298,7 +301,8 @@ def _layout_contexts(point: Point, outlook: Outlook) -> list[Hashable]:
 
 def _key_contexts(point: Point, outlook: Outlook) -> list[Hashable]:
     """Shared too. Only a schema with the very same keys on offer comes to one."""
-    return [(outlook.identity, point.key, point.marks), outlook.identity]
+    identity = outlook.identity
+    return [(identity, point.key, point.marks), identity]
 
 
 def _value_contexts(point: Point, outlook: Outlook) -> list[Hashable]:

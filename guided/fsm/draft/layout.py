@@ -6,10 +6,11 @@ declares. In `{"age": 36}`, it is all but `36`.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import lru_cache
 
 from guided.fsm.language.lexer import LexerState
-from guided.fsm.language.lookups import Lookup
+from guided.fsm.language.lookups import Entries, Lookup
 from guided.fsm.language.parser import Edges, ParserState
 
 MARKS = b' \t\r\n{}[],:"'
@@ -21,10 +22,9 @@ _FEW_THREADS = 32
 class Outlook:
     """What some threads allow next, in a form that recurs across states and schemas."""
 
-    __slots__ = ("first_bytes", "free_texts", "identity", "keys", "literals", "shape")
+    __slots__ = ("first_bytes", "free_texts", "keys", "literals", "shape")
 
     def __init__(self, threads: Edges) -> None:
-        self.identity = hash(tuple([lexer for lexer, _ in threads]))
         self.literals: list[bytes] = []
         self.keys: list[LexerState | bytes] = []
         self.free_texts: list[LexerState] = []  # such as the inside of a string
@@ -44,6 +44,16 @@ class Outlook:
         kind = 2 if self.free_texts else int(self.first_bytes & ~_MARK_BITS != 0)
         # The marks that may come now and after this lexeme. It holds no text of the schema's.
         self.shape = (self.first_bytes & _MARK_BITS, beyond & _MARK_BITS, kind)
+
+    @property
+    def identity(self) -> Hashable:
+        """Of the keys on offer. Not by address, whose reuse differs from run to run."""
+        return self.first_bytes, *[
+            (key.dictionary.digest, key.start, key.depth, key.words)
+            if isinstance(key, Entries)
+            else key
+            for key in self.keys
+        ]
 
     @property
     def allows_only_marks(self) -> bool:

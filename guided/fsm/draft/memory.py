@@ -19,10 +19,18 @@ _MAX_FOLLOWERS = 4
 _FOLLOWER_DECAY = 0.8
 _RATE_DECAY = 0.97
 # A kind's rate starts at that of the broader kind, as if from so many tries.
-_PRIOR_TRIES = 1
+_PRIOR_TRIES = 3
 _SOURCES = ("forced", "layout", "memory", "prompt")
 # The rates before anything is known, by the second part of a kind.
-_FIRST_RATES = {"text": 0.9, "marks": 0.9, "key": 0.9, "gap": 0.8, "copy": 0.75, "value": 0.75}
+_FIRST_RATES = {
+    "text": 0.9,
+    "marks": 0.9,
+    "key": 0.9,
+    "gap": 0.8,
+    "copy": 0.75,
+    "copy of a stop": 0.2,
+    "value": 0.75,
+}
 _OTHER_RATE = 0.45
 
 

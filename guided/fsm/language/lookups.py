@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of
@@ -50,6 +51,10 @@ class Dictionary:
         self.scans: dict[Hashable, Any] = {}  # kept here by `scan/scanner.py`
         self._bits: dict[tuple[int, int], int] = {}
         self._lexers: dict[tuple[int, int, int], Entries] = {}
+
+    @cached_property
+    def digest(self) -> int:
+        return hash((*self.texts, *self.numbers))
 
     def bits(self, start: int, stop: int) -> int:
         """A bit for each word that `texts[start:stop]` spell."""
