@@ -32,6 +32,7 @@ class Loop:
     def __init__(self, backend: Backend, cache_tokens: int = DEFAULT_CACHE_TOKENS) -> None:
         self.backend = backend
         self.prefixes = Prefixes(backend, cache_tokens)
+        self.steps = 0
         self._waiting: deque[Task] = deque()
         self._rows: list[_Row] = []
         self._is_full = False  # A call has failed, so no task joins until another leaves.
@@ -39,23 +40,24 @@ class Loop:
         self._is_stepping = False
 
     def add(self, tasks: Iterable[Task]) -> None:
-        self._waiting.extend(tasks)
+        self._waiting.extend([task for task in tasks if not task.is_done])
 
-    def advance(self) -> None:
-        """Take a step, or wait for the one that another thread is taking."""
+    def advance(self, seen: int) -> int:
+        """Return `steps` once it is past `seen`, taking the step if no other thread is at it."""
         is_mine = False
         try:
             with self._turn:
-                if self._is_stepping:
-                    self._turn.wait()
-                    return
+                self._turn.wait_for(lambda: self.steps > seen or not self._is_stepping)
+                if self.steps > seen:
+                    return self.steps
                 is_mine = self._is_stepping = True
             self._step()
         finally:
             if is_mine:
                 with self._turn:
-                    self._is_stepping = False
+                    self.steps, self._is_stepping = seen + 1, False
                     self._turn.notify_all()
+        return seen + 1
 
     def _step(self) -> None:
         self._retire()

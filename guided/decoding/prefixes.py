@@ -49,8 +49,7 @@ class Prefixes:
             sources = [each for each in sources if each in self.held]
         sequence = self._new()
         for source in sources:
-            if length := self._backend.share(source, sequence, lengths[source]):
-                self.held[sequence] = tokens[:length]
+            if self._share(source, sequence, lengths[source]):
                 self._touch(source)
                 break
         return sequence
@@ -74,9 +73,8 @@ class Prefixes:
     def keep_copy(self, source: int) -> None:
         """For a backend that can share a sequence only whole, as with a recurrent state."""
         if len(self.held) < self._backend.max_sequences:
-            sequence, held = self._new(), self.held[source]
-            self.held[sequence] = held[: self._backend.share(source, sequence, len(held))]
-            self.keep(sequence, len(held))
+            sequence = self._new()
+            self.keep(sequence, self._share(source, sequence, len(self.held[source])))
 
     def evict(self) -> bool:
         """Free the least recently used of the kept sequences. False if there is none."""
@@ -92,6 +90,14 @@ class Prefixes:
         sequence = next(n for n in range(len(self.held) + 1) if n not in self.held)
         self.held[sequence] = []
         return sequence
+
+    def _share(self, source: int, target: int, length: int) -> int:
+        try:
+            length = self._backend.share(source, target, length)
+        except MemoryError:  # A backend may share by copying.
+            length = self._backend.truncate(target, 0)
+        self.held[target] = self.held[source][:length]
+        return length
 
     def _touch(self, sequence: int) -> None:
         self._kept.sort(key=lambda each: each == sequence)

@@ -57,13 +57,14 @@ class Classify(Job):
 
     def steps(self) -> Generator[None, None, None]:
         pending, running = deque(self.requests), list[_Running]()
+        seen = 0
         try:
             while pending or running:
                 while pending and self._has_room(running, pending[0]):
                     running += self._start(pending.popleft())
                 running = [each for each in running if self._go_on(each)]
-                for loop in dict.fromkeys(each.loop for each in running):
-                    loop.advance()
+                if running:  # They all have one loop.
+                    seen = running[0].loop.advance(min(seen, running[0].loop.steps))
                 yield
         finally:
             for task in (task for each in running for task in each.tasks):

@@ -86,6 +86,7 @@ class Engine:
         running: list[tuple[Request, Generation]] = []
         # By identity, so that even a constraint that has no digest is compiled only once.
         indexes: dict[int, tuple[Constraint, Index]] = {}
+        seen = self.loop.steps
         try:
             while pending or running:
                 first = len(running)
@@ -97,7 +98,7 @@ class Engine:
                         yield [(request, Output.failed(self.target.vocabulary, error))]
                 self.loop.add([task for _, task in running[first:]])
                 if not all(task.is_done for _, task in running):
-                    self.loop.advance()
+                    seen = self.loop.advance(seen)
                 # Another thread's step may end one meanwhile, so its state is read only once.
                 news = [(request, task.output.snapshot()) for request, task in running]
                 running = [

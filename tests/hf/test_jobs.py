@@ -160,7 +160,7 @@ from enum import Enum
 from typing import Any
 from pydantic import BaseModel
 from typing_extensions import assert_type
-from guided import Call, Reasoning, Regex, Reply, Tools
+from guided import Call, Reasoning, Regex, Reply, Tools, load
 from guided.hf import classify, generate, stream
 
 class City(BaseModel): ...
@@ -180,11 +180,34 @@ assert_type(generate(m, m, "Hi", Reasoning(Tools([]))).answer, Reply)
 assert_type(classify(m, m, "Hi", Mood), dict[Mood, float])
 assert_type(classify(m, m, ["Hi"], ["a"]), list[dict[str, float]])
 assert_type(next(stream(m, m, "Hi", Regex("a"))), str)
+
+llm = load("model.gguf")
+assert_type(llm.generate("Hi", City, max_tokens=9), City)
+assert_type(llm.generate([chat, chat], City), list[City])
+assert_type(llm.generate("Hi", int), int)
+assert_type(llm.generate("Hi"), str)
+assert_type(llm.generate(["Hi"], Regex("a")), list[str])
+assert_type(llm.generate("Hi", Tools([])).calls, list[Call])
+assert_type(llm.generate("Hi", Reasoning(City)).answer, City)
+assert_type(llm.generate(["Hi"], City, return_exceptions=True), Any)
+assert_type(llm.classify("Hi", Mood), dict[Mood, float])
+assert_type(next(llm.stream("Hi", Regex("a"))), str)
+llm.generate("Hi", City, max_tokens="9")  # type: ignore[call-overload]
+
+async def main() -> None:
+    assert_type(await llm.agenerate("Hi", City), City)
+    assert_type(await llm.aclassify(["Hi"], ["a"]), list[dict[str, float]])
+    async for text in llm.astream("Hi", Regex("a")):
+        assert_type(text, str)
 """
 
 
 @pytest.mark.slow
 def test_an_editor_knows_each_result(tmp_path):
     (program := tmp_path / "typed.py").write_text(TYPED)
-    result = subprocess.run([sys.executable, "-m", "mypy", program], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", "--warn-unused-ignores", program],
+        capture_output=True,
+        text=True,
+    )
     assert result.returncode == 0, result.stdout + result.stderr

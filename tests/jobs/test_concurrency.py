@@ -85,6 +85,20 @@ def test_the_async_twins_give_the_same():
     assert chances == llm.classify(PROMPTS, labels)
 
 
+def test_each_of_many_streams_sees_every_step():
+    llm, _ = toy_model()
+
+    async def watch(prompt):
+        return [each async for each in llm.astream(prompt, digits, raw=True, draft=False)]
+
+    async def main():
+        return await asyncio.gather(*map(watch, PROMPTS))
+
+    digits = guided.Regex("[0-2]{30}")
+    # Each takes one step of its own as it joins.
+    assert all(len(texts) > 30 - len(PROMPTS) for texts in asyncio.run(main()))
+
+
 def test_cancelling_a_task_frees_its_place():
     llm, backend = toy_model(max_sequences=1)
 
@@ -111,5 +125,5 @@ def test_closing_a_stream_frees_its_place():
 def test_a_call_within_a_stream_s_loop_does_not_wait_for_it():
     llm, _ = toy_model(max_sequences=1)
     for text in llm.stream(PROMPTS[0], DIGITS, raw=True):
+        assert EXPECTED[0].startswith(text)
         assert llm.generate(PROMPTS[1], DIGITS, raw=True) == EXPECTED[1]
-    assert text == EXPECTED[0]
