@@ -110,7 +110,9 @@ class OneOf(Reader):
         left = [(constraint.start().expand(), each) for constraint, each in self._ways]
         nothing, text = Reply("", "", (), ()), ""
         while len(left) > 1:
-            text += (piece := (yield nothing))
+            if not (piece := (yield nothing)):
+                continue
+            text += piece
             fed = [(feed(threads, piece.encode()), each) for threads, each in left]
             left = [(state[0], each) for state, each in fed if any(state)] or left[-1:]
         add = left[0][1].follow()

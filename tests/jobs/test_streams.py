@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import guided
+from chat.test_followers import shown
 from long_outputs import KINDS, Scripted, prose, stream
 from models import SMOLLM, load_tokenizer
 from tool_cases import template
@@ -23,8 +24,10 @@ def work_per_token(tokenizer, kind, count):
     def note(frame, event, _):
         nonlocal calls, characters
         calls += 1
-        if event == "call" and frame.f_code.co_name != "__init__":  # That only keeps a text.
-            texts = map(frame.f_locals.get, {"text", "s", "piece"} & {*frame.f_code.co_varnames})
+        code = frame.f_code
+        if event == "call" and code.co_name != "__init__":  # That only keeps a text.
+            names = {"text", "s", "piece"}.intersection(code.co_varnames[: code.co_argcount])
+            texts = map(frame.f_locals.get, names)
             characters += sum(len(each) for each in texts if isinstance(each, str))
 
     results, backend = stream(tokenizer, kind, count, draft=False)
@@ -47,9 +50,9 @@ def test_the_work_per_token_does_not_grow(tokenizer, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_result_is_new_and_stays_as_it_was(tokenizer, kind):
-    pairs = [(each, repr(each)) for each in stream(tokenizer, kind, 3)[0]]
-    assert all(repr(result) == shown for result, shown in pairs)
-    assert len({shown for _, shown in pairs}) == len(pairs) > 1
+    pairs = [(each, shown(each)) for each in stream(tokenizer, kind, 3)[0]]
+    assert all(shown(result) == before for result, before in pairs)
+    assert len({before for _, before in pairs}) == len(pairs) > 1
 
 
 def test_a_call_that_its_tool_refuses_is_raised_at_the_end(tokenizer):

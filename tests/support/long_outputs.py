@@ -53,6 +53,10 @@ KINDS = {
     "list": (dict[str, list[Stop]], lambda n: json.dumps({"stops": _stops(n)})),
     "reasoning": (guided.Reasoning(list[int]), lambda n: f"<think>\n{prose(n)}\n</think>\n\n[7]"),
     "reply": (guided.Tools([weather]), prose),
+    "answer": (
+        guided.Tools([weather], answer=dict[str, list[Stop]]),
+        lambda n: json.dumps({"stops": _stops(n)}),
+    ),
     "argument": (guided.Tools([weather]), lambda n: _call("weather", city=prose(n))),
     "arguments": (
         guided.Tools([weather_on_route]),
