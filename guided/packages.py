@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from importlib import util
+from importlib import metadata, util
+from pathlib import Path
 
 from guided.errors import GuidedError
 
@@ -19,9 +21,27 @@ class MissingPackageError(GuidedError, ImportError):
 def require(subject: str, extra: str, *packages: str) -> None:
     for package in packages:
         if package not in sys.modules and util.find_spec(package) is None:
-            raise MissingPackageError(
-                f"{subject} needs {package}: pip install 'guided-decoding[{extra}]'"
-            )
+            raise MissingPackageError(f"{subject} needs {package}: {install_line(extra)}")
+
+
+def installed() -> metadata.Distribution | None:
+    """None if guided runs from a clone that pip does not know, whatever a build has left there."""
+    found = metadata.distributions(name="guided-decoding")  # `guided` is another project
+    return next((each for each in found if each.read_text("METADATA")), None)
+
+
+def install_line(extra: str) -> str:
+    """guided is not on PyPI, so pip knows its name only where it is installed."""
+    if installed():
+        return f'pip install "guided-decoding[{extra}]"'
+    return f'pip install -e "{Path(__file__).parents[1]}[{extra}]"'
+
+
+def floor(package: str) -> str:
+    """The oldest release of a package that guided takes, or nothing."""
+    requirements = getattr(installed(), "requires", None) or ()
+    found = (re.match(rf"{re.escape(package)}>=([\d.]+)", each) for each in requirements)
+    return next((each[1] for each in found if each), "")
 
 
 def differences(needs: Mapping[str, str]) -> Iterator[str]:

@@ -67,7 +67,7 @@ SLOW_TO_BUILD = {
     "regex": lambda: Regex("a?b?" * 500_000),
     "gbnf": lambda: Grammar("root ::= " + "|" * 2_000_000),
     "lark": lambda: Grammar("start: " + '"a" ' * 500_000),
-    "faulty JSON": lambda: JsonSchema("[" + "1," * 300_000),
+    "faulty YAML": lambda: JsonSchema("enum: [" + "1," * 300_000),
     "constant": lambda: JsonSchema(
         {"const": nested(lambda inner: [inner, inner], 60)}, lenient=True
     ),

@@ -48,20 +48,20 @@ def test_encodings_and_line_breaks(text, encoding):
         ('# note: x\n{"a": 1}', "line 1, column 1: JSON allows no comments"),
         ("{'a': 1}", "column 2: JSON strings take straight double quotes"),
         ("{“a”: 1}", "column 2: JSON strings take straight double quotes"),
-        ("{a: 1}", "column 2: expected a key in double quotes, found 'a'"),
+        ("{a: 1}", "column 2: expecting property name enclosed in double quotes, at 'a: 1}'"),
         ('{"a": NaN}', "column 7: NaN is not a JSON number"),
         ('{"a": -Infinity}', "column 7: -Infinity is not a JSON number"),
-        ('{"a": None}', "column 7: JSON spells None as null"),
-        ('{"a": 01}', "column 7: expected a value, found '01'"),
+        ('{"a": None}', "column 7: JSON's words are true, false and null"),
+        ('{"a": 01}', "column 8: expecting ',' delimiter"),
         ('{"a": 1e99999999999999999999}', "column 7: the exponent"),
         ('{"a": 1,\n"\\u0061": 2}', "line 2, column 1: the key 'a' appears twice, first on line 1"),
-        ('{"a": "\\d"}', "column 8: \\d is not a JSON escape"),
-        ('{"a": "b\n"}', "column 7: this string is not closed"),
-        ('{"a": "\t"}', "column 8: a control character in a string must be written \\t"),
-        ('{"a": 1\n "b": 2}', "line 2, column 2: expected ',' or '}'"),
-        ('{"a":\xa01}', "column 6: expected a value, found U+00A0 NO-BREAK SPACE"),
-        ('{"a":\n[1', "the text ends before the '[' on line 2 is closed"),
-        ("{}\n{}", "line 2, column 1: expected the end of the text"),
+        ('{"a": "\\d"}', "column 8: this is not a JSON escape"),
+        ('{"a": "b\n"}', "column 9: this string is not closed"),
+        ('{"a": "\t"}', "column 8: invalid control character, at '\\t"),
+        ('{"a": 1\n "b": 2}', "line 2, column 2: expecting ',' delimiter"),
+        ('{"a":\xa01}', "column 6: expecting value, at '\\xa0"),
+        ('{"a":\n[1', "line 2, column 3: the text ends before the document does"),
+        ("{}\n{}", "line 2, column 1: extra data"),
         ("```json\n{}\n```", "code fence"),
         ('{\n"é": 1}'.encode("latin-1"), "line 2, column 2: byte 0xE9 is not UTF-8"),
         ('"{}"', "this is a string"),
@@ -72,6 +72,7 @@ def test_encodings_and_line_breaks(text, encoding):
         ("items:\n\ttype: a", "line 2, column 1: YAML is indented with spaces"),
         ("title: 🦊é\nenum: [a, b\nx: 1", "line 3, column 2"),
         ("type: a\nitems:\xa0b\nnot: c", "line 2, column 7: YAML needs an ordinary space"),
+        ("---\ntitle:\xa0a\ntype: b", "line 2, column 7: YAML needs an ordinary space"),
         ("items:\n\xa0\xa0type: a", "line 2, column 1: YAML needs an ordinary space"),
         ("items: {type:string}", "column 9: 'type:string' is read as one key"),
         ("anyOf:\n- type: null\n- type: string", 'write "null" in quotes'),
@@ -81,7 +82,15 @@ def test_encodings_and_line_breaks(text, encoding):
         ("const: a\x01", "column 9: YAML allows no U+0001"),
         ("const:\n  [a]: 1", "line 2, column 3: a key must be a string"),
         ("items: &a\n  items: *a", "line 2, column 10: the alias *a is inside its own value"),
-        ("items: *a", "no anchor"),
+        ("items: *a", "column 8: found undefined alias 'a'"),
+        ("a: &a {b: 1}\nc: {<<: *a, d: 1, d: 2}", "line 2, column 19: the key 'd' appears twice"),
+        ("200: a\n'200': b", "line 2, column 1: the key '200' appears twice"),
+        ("type: a\n<<: 1", "line 2, column 5: expected a mapping"),
+        ("const: !!binary YQ==", "the tag !!binary"),
+        ('type: a\nconst: "\\UFFFFFFFF"', "line 2, column 1: what follows is faulty"),
+        ("%YAML 1.3\n---\ntype: a", "line 1, column 1: what follows is faulty"),
+        ('{"a": "NaN", "b": {"a": 1},\n"c": [NaN]}', "line 2, column 7: NaN is not"),
+        ('{"a": {"b": 1}, "c": {"b": "b",\n"b": 2}, "d": "', "line 2, column 1: the key 'b'"),
         ("type: a\n---\ntype: b", "a second document"),
     ],
 )
@@ -90,7 +99,7 @@ def test_a_fault_has_a_place_and_a_cause(text, message):
 
 
 def test_limits():
-    assert_refused("[" * 20_000 + "]" * 20_000, "20000 levels of nesting")
+    assert_refused("[" * 20_000 + "]" * 20_000, "more levels of nesting than")
     assert_refused("enum: " + "[" * 600 + "]" * 600, "levels of nesting")
     doubling = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
     assert_refused("const: &a0 1\n" + doubling, "aliases expand")
@@ -103,7 +112,9 @@ def test_an_edited_text_is_read_as_python_reads_it_or_is_diagnosed(at, removed, 
     try:
         expected = json.loads(text, parse_float=Decimal)
     except ValueError:
-        with pytest.raises(guided.ConstraintError, match=r"line \d+, column \d+: (?!\d+ levels)"):
+        with pytest.raises(
+            guided.ConstraintError, match=r"line \d+, column \d+: (?!there are more levels)"
+        ):
             parse_text(text)
     else:
         assert parse_text(text) == expected
@@ -123,6 +134,26 @@ def test_yaml_means_what_its_version_1_2_says():
     assert load_document(text) == {"enum": [*words, 16, 0.5, True, None], "200": "a"}
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (
+            "[http://a.example/b?c, =, <<, 0b1, -0x1, .5e3]",
+            ["http://a.example/b?c", "=", "<<", "0b1", "-0x1", 500],
+        ),
+        ("[! 1, !!int '2', !!bool no, !!float 3]", ["1", 2, "no", 3]),
+        ("\t[a\tb,\t'c\td']\t# a note", ["a\tb", "c\td"]),
+        ("|\n  a\tb\n  \tc", "a\tb\n\tc"),
+        ('"\\ud83e\\udd8a"', "🦊"),
+        ("[&a 1, {*a : 2}, *a, &a no, *a]", [1, {"1": 2}, 1, "no", "no"]),
+    ],
+)
+@pytest.mark.parametrize("head", ["", "%YAML 1.1\n---\n"])
+@pytest.mark.filterwarnings("error")
+def test_yaml_in_which_libraries_differ(head, written, value):
+    assert load_document(f"{head}const: {written}") == {"const": value}
+
+
 def test_a_line_of_yaml_is_not_taken_for_a_file_name():
     assert load_document("$ref: pet.json") == {"$ref": "pet.json"}
 
@@ -138,10 +169,11 @@ def test_a_file_name_says_that_braces_are_yaml():
 
 
 def test_optional_libraries_are_named_when_missing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "yaml", None)
+    monkeypatch.setitem(sys.modules, "ruamel.yaml", None)
+    monkeypatch.delitem(sys.modules, "guided.schema.load.yaml_text", raising=False)
     monkeypatch.setitem(sys.modules, "pydantic", None)
     assert load_document(AS_JSON) == SCHEMA
-    assert_refused(AS_YAML, "needs PyYAML")
+    assert_refused(AS_YAML, "needs ruamel.yaml: pip install")
     assert_refused(list[int], "needs pydantic 2")
 
 

@@ -74,13 +74,13 @@ IMPORTERS = {
     "pydantic": {"schema", "chat"},
     "pydantic_core": {"schema", "chat"},
     "regex": {"regex"},
+    "ruamel": {"schema"},
     "torch": {"kernels", "pretrained", "hf", "vllm", "sglang", "cli"},
     "tqdm": {"jobs"},
     "typing_extensions": {"jobs"},
     "transformers": {"pretrained", "hf", "doctor"},
     "triton": {"kernels", "doctor"},
     "vllm": {"vllm", "cli"},
-    "yaml": {"schema"},
 }
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from guided import limits
 from guided.errors import ConstraintError, brief
+from guided.packages import install_line
 from guided.schema.load.wrappers import has_keywords, unwrap
-from guided.schema.load.yaml_text import parse_yaml
 from guided.schema.read.recognition import check_schema
 from guided.util.json_text import parse_json
 from guided.util.text import BYTE_ORDER_MARK, TextError, decode
@@ -83,18 +83,28 @@ def _parse(data: str | bytes | bytearray, file_name: str) -> tuple[object, bool]
         text = (data if isinstance(data, str) else decode(bytes(data))).lstrip(BYTE_ORDER_MARK)
         is_named_yaml = file_name.lower().endswith((".yaml", ".yml"))
         if is_named_yaml:
-            # PyYAML refuses some JSON, such as escaped surrogate pairs.
+            # JSON is YAML too, and is read far sooner as JSON.
             with contextlib.suppress(TextError):
                 return parse_json(text), False
         if is_named_yaml or _YAML_START.match(text):
             syntax = "YAML"
-            return parse_yaml(text), not is_named_yaml
+            return _parse_yaml(text), not is_named_yaml
         syntax = "JSON"
         return parse_json(text), False
     except TextError as error:
         raise ConstraintError(f"the schema is not valid {syntax}: {error}").wrapping(
             error
         ) from None
+
+
+def _parse_yaml(text: str) -> object:
+    try:
+        from guided.schema.load.yaml_text import parse_yaml
+    except ImportError:
+        raise ConstraintError(
+            f"the text is not JSON, and reading YAML needs ruamel.yaml: {install_line('yaml')}"
+        ) from None
+    return parse_yaml(text)
 
 
 def is_type(source: object) -> bool:
