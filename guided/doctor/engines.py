@@ -15,7 +15,7 @@ _GRAMMARS = "sglang.srt.constrained"
 
 class Engine(NamedTuple):
     package: str
-    install: str
+    extra: str | None
     adapter: str | None
     needs: dict[str, str]
     entry_points: str | None = None  # the group in which it looks for guided
@@ -24,7 +24,7 @@ class Engine(NamedTuple):
 ENGINES = {
     "continuous_batching": Engine(
         "transformers",
-        "'guided-decoding[transformers]'",
+        "transformers",
         "guided.hf",
         {
             f"{_BATCHING}.cb_logits_processors:ContinuousBatchingLogitsProcessor": "",
@@ -35,7 +35,7 @@ ENGINES = {
     ),
     "sglang": Engine(
         "sglang",
-        "'guided-decoding[sglang]'",
+        "sglang",
         "guided.sglang.backend",
         {
             "sglang.srt.server_args:add_grammar_backend_choices": "",
@@ -48,7 +48,7 @@ ENGINES = {
     ),
     "llama_cpp": Engine(
         "llama_cpp",
-        "'guided-decoding[llama-cpp]'",
+        "llama-cpp",
         "guided.llama_cpp",
         {
             "llama_cpp:Llama.generate": "tokens temp logits_processor",
@@ -59,7 +59,7 @@ ENGINES = {
     ),
     "mlx_lm": Engine(
         "mlx_lm",
-        "'guided-decoding[mlx]'",
+        "mlx",
         "guided.mlx",
         {
             "mlx_lm.generate:generate_step": "logits_processors",
@@ -68,7 +68,7 @@ ENGINES = {
     ),
     "lmdeploy": Engine(
         "lmdeploy",
-        "lmdeploy",
+        None,
         None,
         {
             "lmdeploy:GenerationConfig": "logits_processors",
@@ -80,7 +80,7 @@ ENGINES = {
 
 def check_engine(name: str) -> Finding:
     engine = ENGINES[name]
-    installed = check_package(engine.package, engine.adapter, engine.install)
+    installed = check_package(engine.package, engine.adapter, engine.extra)
     if installed.state != "ok":
         return installed
     problems = list(differences(engine.needs))

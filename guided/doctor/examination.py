@@ -64,6 +64,7 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
     yield "found", "gpu", installation.check_gpu
     yield "found", "toolchain", installation.check_toolchain
     yield "found", "triton", partial(installation.check_package, "triton")
+    yield "found", "yaml", partial(installation.check_package, "ruamel.yaml", extra="yaml")
     yield "found", "cache", installation.check_cache
     yield "found", "settings", installation.check_settings
     trials = KernelTrials(options.device)
@@ -71,7 +72,7 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
         yield "kernels", name, partial(trials.check, name)
     yield "self_test", "whole_path", partial(self_test.run, trials)
     if options.integrations:
-        check = partial(installation.check_package, install="'guided-decoding[transformers]'")
+        check = partial(installation.check_package, extra="transformers")
         yield "integrations", "transformers", partial(check, "transformers", "guided.hf")
         yield "integrations", "vllm", installation.check_vllm
         for name in engines.ENGINES:

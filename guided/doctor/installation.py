@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import platform
+import re
 import sys
 import tempfile
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from guided.kernels.candidates import read_choice
 from guided.kernels.cuda import cache
 from guided.kernels.kernel import describe_error, read_time_limit
 from guided.kernels.probe import probe_toolchain
+from guided.packages import floor, install_line, installed
 from guided.vllm import plugin
 
 _SETTINGS = (
@@ -34,15 +35,15 @@ _SETTINGS = (
     "TRITON_INTERPRET",
     "TRITON_CACHE_DIR",
 )
+_PIP_NAMES = {"llama_cpp": "llama-cpp-python", "mlx_lm": "mlx-lm"}
 
 
 def reinstall(package: str) -> str:
-    return f"pip install --force-reinstall {package}"
+    return f"pip install --force-reinstall {_PIP_NAMES.get(package, package)}"
 
 
 def check_guided() -> Finding:
-    installed = metadata.distributions(name="guided-decoding")  # `guided` is another project
-    version = next((each.version for each in installed), "from source")
+    version = getattr(installed(), "version", "from source")
     python = f"Python {platform.python_version()} ({sys.executable})"
     return Finding("ok", f"{version}, with NumPy {np.__version__} and {python}")
 
@@ -51,14 +52,19 @@ def check_cpu() -> Finding:
     return Finding("ok", f"{os.cpu_count()} cores, {platform.platform()}")
 
 
-def check_package(name: str, adapter: str | None = None, install: str | None = None) -> Finding:
+def check_package(name: str, adapter: str | None = None, extra: str | None = None) -> Finding:
     """Import a package, and then the module of guided that uses it."""
     try:
         version = getattr(importlib.import_module(name), "__version__", "of unknown version")
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == name:
-            return Finding("unavailable", ABSENT, f"pip install {install or name}")
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            fix = install_line(extra) if extra else f"pip install {name}"
+            return Finding("unavailable", ABSENT, fix)
         return Finding("unavailable", f"fails to import: {describe_error(error)}", reinstall(name))
+    least = floor(package := _PIP_NAMES.get(name, name))
+    if [] < _numbers(version) < _numbers(least):
+        detail = f"{version} is older than {least}, which guided needs"
+        return Finding("warning", detail, f'pip install "{package}>={least}"')
     if adapter is not None:
         try:
             importlib.import_module(adapter)
@@ -68,11 +74,15 @@ def check_package(name: str, adapter: str | None = None, install: str | None = N
     return Finding("ok", str(version))
 
 
+def _numbers(version: object) -> list[int]:
+    return [int(each) for each in re.findall(r"\d+", str(version))]
+
+
 def check_vllm() -> Finding:
     """Whether the installed vLLM fits each of the two routes."""
-    installed = check_package("vllm")
-    if installed.state != "ok":
-        return installed
+    found = check_package("vllm")
+    if found.state != "ok":
+        return found
     load_processor = partial(importlib.import_module, "guided.vllm.processor")
     problems = {}
     for route, check in (("logits processor", load_processor), ("backend", _check_backend)):
@@ -83,11 +93,9 @@ def check_vllm() -> Finding:
                 str(error) if isinstance(error, GuidedError) else describe_error(error)
             )
     if not problems:
-        return Finding("ok", f"{installed.detail}: the logits processor and the backend both fit")
+        return Finding("ok", f"{found.detail}: the logits processor and the backend both fit")
     causes = "; ".join(f"no {route}: {cause}" for route, cause in problems.items())
-    return Finding(
-        "warning" if len(problems) == 1 else "unavailable", f"{installed.detail}: {causes}"
-    )
+    return Finding("warning" if len(problems) == 1 else "unavailable", f"{found.detail}: {causes}")
 
 
 def _check_backend() -> None:

@@ -12,7 +12,7 @@ import pytest
 import guided
 from guided.cli import main
 from guided.doctor.findings import Finding, Options
-from guided.doctor.installation import check_guided
+from guided.doctor.installation import check_guided, check_package
 from guided.doctor.report import find_problems
 from guided.doctor.supervisor import examine_safely
 from guided.kernels.candidates import AUTO, CHOICES
@@ -46,6 +46,29 @@ def test_the_version_is_that_of_the_installed_distribution(tmp_path, monkeypatch
         (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     monkeypatch.syspath_prepend(tmp_path)
     assert check_guided().detail.startswith("7.0, ")
+
+
+@pytest.mark.parametrize(
+    ("source", "state", "fix"),
+    [
+        ("__version__ = '0.3.9'", "warning", 'pip install "llama-cpp-python>=0.3.38"'),
+        ("__version__ = '0.3.38+cpu'", "ok", None),
+        ("", "ok", None),
+        ("raise OSError", "unavailable", "pip install --force-reinstall llama-cpp-python"),
+    ],
+)
+def test_a_package_is_held_to_its_floor(tmp_path, monkeypatch, source, state, fix):
+    (folder := tmp_path / "guided_decoding-7.0.dist-info").mkdir()
+    requirement = 'Requires-Dist: llama-cpp-python>=0.3.38; extra == "llama-cpp"'
+    (folder / "METADATA").write_text(f"Name: guided-decoding\nVersion: 7.0\n{requirement}\n")
+    (tmp_path / "llama_cpp.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "llama_cpp", raising=False)
+    try:
+        finding = check_package("llama_cpp")
+    finally:
+        sys.modules.pop("llama_cpp", None)
+    assert (finding.state, finding.fix) == (state, fix)
 
 
 def test_one_working_kernel_is_enough(packages):

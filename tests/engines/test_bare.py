@@ -1,18 +1,21 @@
-"""guided with only its own requirements, and tokenizers 1.0."""
+"""guided with no framework, with its requirements at their floors, and with tokenizers 1.0."""
 
 import functools
 import importlib
 import json
+import re
 import subprocess
 import sys
 from importlib import util
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
 
 import guided
+from guided.cli.data_set.results import _locked
 
 PERSON = Path(__file__).parents[2] / "examples" / "person.json"
 TEXT = 'Zoé said:\n  "1,024 foxes" 🦊'
@@ -32,6 +35,61 @@ def test_the_commands_need_no_torch(tmp_path):
     assert run("--help").stdout.startswith("usage: guided ")
     result = run("generate", "--model", "m", "--schema", PERSON, "Hi")
     assert result.returncode == 1 and "guided-decoding[transformers]" in result.stderr
+
+
+class Tokenizer:
+    """As much of transformers' tokenizer as a plain prompt needs."""
+
+    eos_token_id, bos_token_id = 2, 1
+
+    def __init__(self):
+        file = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
+        self.tokenizer = tokenizers.Tokenizer.from_file(file)
+        self._compiled = self.tokenizer.compile()
+
+    def encode(self, text, add_special_tokens=True):
+        return list(self._compiled.encode(text).ids)
+
+
+class Bigrams(guided.Backend):
+    """Its logits are random, and depend on the last token alone."""
+
+    width = 49_152
+
+    def score(self, feeds):
+        lasts = [feed.tokens[place] for feed in feeds for place in feed.scored]
+        rows = [np.random.default_rng(each).normal(size=self.width) for each in lasts]
+        return np.array(rows, np.float32).reshape(-1, self.width)
+
+    def truncate(self, sequence, length):
+        return length
+
+
+def test_a_model_runs_every_job_on_a_backend_of_its_own():
+    llm = guided.Model(Bigrams(), Tokenizer())
+    pet = guided.JsonSchema(
+        b"properties:\n  tame: {enum: [yes, no]}\nrequired: [tame]\ntype: object"
+    )
+    assert json.loads(llm.generate("A pet:", pet))["tame"] in ("yes", "no")
+
+    sums = guided.Grammar('start: DIGIT ("+" DIGIT)~2\n%import common.DIGIT')
+    options = {"temperature": 1, "top_p": 0.9, "seed": 1, "batch_size": 2, "progress": True}
+    texts = llm.generate(["A sum:"] * 5, sums, **options)
+    assert all(re.fullmatch(r"\d\+\d\+\d", each) for each in texts) and len(set(texts)) > 1
+
+    words = guided.Regex("[a-zé ]{40}")
+    *starts, last = llm.stream("Words:", words)
+    assert starts and all(map(last.startswith, starts)) and last == llm.generate("Words:", words)
+    chances = llm.classify("A label:", [" one", " one more", " two"])
+    assert len(chances) == 3 and sum(chances.values()) == pytest.approx(1)
+
+
+def test_a_result_file_has_one_writer(tmp_path):
+    path = tmp_path / "results.jsonl"
+    for _ in range(2):
+        with _locked(path, "it"), pytest.raises(guided.GuidedError, match="another run"):
+            _locked(path, "it").__enter__()
+    assert not any(tmp_path.iterdir())
 
 
 def test_the_doctor_is_content_and_finds_each_engine_absent():
