@@ -64,7 +64,7 @@ def _steps(options: Options) -> Iterator[tuple[str, str, Step]]:
     yield "found", "gpu", installation.check_gpu
     yield "found", "toolchain", installation.check_toolchain
     yield "found", "triton", partial(installation.check_package, "triton")
-    yield "found", "yaml", partial(installation.check_package, "ruamel.yaml", extra="yaml")
+    yield "found", "yaml", partial(installation.check_package, "yaml", extra="yaml")
     yield "found", "cache", installation.check_cache
     yield "found", "settings", installation.check_settings
     trials = KernelTrials(options.device)

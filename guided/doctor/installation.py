@@ -35,7 +35,7 @@ _SETTINGS = (
     "TRITON_INTERPRET",
     "TRITON_CACHE_DIR",
 )
-_PIP_NAMES = {"llama_cpp": "llama-cpp-python", "mlx_lm": "mlx-lm"}
+_PIP_NAMES = {"yaml": "pyyaml", "llama_cpp": "llama-cpp-python", "mlx_lm": "mlx-lm"}
 
 
 def reinstall(package: str) -> str:

@@ -85,10 +85,10 @@ def test_encodings_and_line_breaks(text, encoding):
         ("items: *a", "column 8: found undefined alias 'a'"),
         ("a: &a {b: 1}\nc: {<<: *a, d: 1, d: 2}", "line 2, column 19: the key 'd' appears twice"),
         ("200: a\n'200': b", "line 2, column 1: the key '200' appears twice"),
-        ("type: a\n<<: 1", "line 2, column 5: expected a mapping"),
+        ("type: a\n<<: 1", "line 2, column 5: only mappings can be merged"),
         ("const: !!binary YQ==", "the tag !!binary"),
-        ('type: a\nconst: "\\UFFFFFFFF"', "line 2, column 1: what follows is faulty"),
-        ("%YAML 1.3\n---\ntype: a", "line 1, column 1: what follows is faulty"),
+        ('type: a\nconst: "\\UFFFFFFFF"', "line 2, column 11: found invalid Unicode"),
+        ("%YAML 1.3\n---\ntype: a", "line 1, column 1: found incompatible"),
         ('{"a": "NaN", "b": {"a": 1},\n"c": [NaN]}', "line 2, column 7: NaN is not"),
         ('{"a": {"b": 1}, "c": {"b": "b",\n"b": 2}, "d": "', "line 2, column 1: the key 'b'"),
         ("type: a\n---\ntype: b", "a second document"),
@@ -144,7 +144,6 @@ def test_yaml_means_what_its_version_1_2_says():
         ("[! 1, !!int '2', !!bool no, !!float 3]", ["1", 2, "no", 3]),
         ("\t[a\tb,\t'c\td']\t# a note", ["a\tb", "c\td"]),
         ("|\n  a\tb\n  \tc", "a\tb\n\tc"),
-        ('"\\ud83e\\udd8a"', "🦊"),
         ("[&a 1, {*a : 2}, *a, &a no, *a]", [1, {"1": 2}, 1, "no", "no"]),
     ],
 )
@@ -163,17 +162,22 @@ def test_yaml_aliases_and_merges():
     assert load_document(text)["not"] == {"type": "string", "title": "b"}
 
 
+def test_merged_keys_stand_where_they_are_merged():
+    text = "$defs: {a: &a {x: 1, y: 1, z: 1}}\nconst: {y: 2, w: 2, <<: *a, x: 2}"
+    assert list(load_document(text)["const"].items()) == [("y", 2), ("w", 2), ("x", 2), ("z", 1)]
+
+
 def test_a_file_name_says_that_braces_are_yaml():
     assert load_text("{type: string,}", "a.YML") == {"type": "string"}
     assert load_text('{"const": "\\ud83e\\udd8a"}', "a.yaml") == {"const": "🦊"}
 
 
 def test_optional_libraries_are_named_when_missing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ruamel.yaml", None)
+    monkeypatch.setitem(sys.modules, "yaml", None)
     monkeypatch.delitem(sys.modules, "guided.schema.load.yaml_text", raising=False)
     monkeypatch.setitem(sys.modules, "pydantic", None)
     assert load_document(AS_JSON) == SCHEMA
-    assert_refused(AS_YAML, "needs ruamel.yaml: pip install")
+    assert_refused(AS_YAML, "needs PyYAML: pip install")
     assert_refused(list[int], "needs pydantic 2")
 
 

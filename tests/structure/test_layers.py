@@ -74,7 +74,7 @@ IMPORTERS = {
     "pydantic": {"schema", "chat"},
     "pydantic_core": {"schema", "chat"},
     "regex": {"regex"},
-    "ruamel": {"schema"},
+    "yaml": {"schema"},
     "torch": {"kernels", "pretrained", "hf", "vllm", "sglang", "cli"},
     "tqdm": {"jobs"},
     "typing_extensions": {"jobs"},

@@ -83,7 +83,7 @@ def _parse(data: str | bytes | bytearray, file_name: str) -> tuple[object, bool]
         text = (data if isinstance(data, str) else decode(bytes(data))).lstrip(BYTE_ORDER_MARK)
         is_named_yaml = file_name.lower().endswith((".yaml", ".yml"))
         if is_named_yaml:
-            # JSON is YAML too, and is read far sooner as JSON.
+            # PyYAML refuses some JSON, such as escaped surrogate pairs.
             with contextlib.suppress(TextError):
                 return parse_json(text), False
         if is_named_yaml or _YAML_START.match(text):
@@ -102,7 +102,7 @@ def _parse_yaml(text: str) -> object:
         from guided.schema.load.yaml_text import parse_yaml
     except ImportError:
         raise ConstraintError(
-            f"the text is not JSON, and reading YAML needs ruamel.yaml: {install_line('yaml')}"
+            f"the text is not JSON, and reading YAML needs PyYAML: {install_line('yaml')}"
         ) from None
     return parse_yaml(text)
 

@@ -1,21 +1,18 @@
-"""Reads YAML 1.2 with ruamel.yaml, and holds it to what JSON can say, with exact numbers."""
+"""Holds PyYAML to the values of YAML 1.2, and to what JSON can say.
+
+Its own rules are those of 1.1, in which `no` is false, `2024-01-01` a date and `1e3` a string.
+The libraries for 1.2 round numbers, and the best kept of them reads many times slower.
+"""
 
 from __future__ import annotations
 
-import json
 import re
 from decimal import Decimal
-from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
-from ruamel.yaml import YAML, AliasEvent, MappingNode, ScalarNode
-from ruamel.yaml.composer import Composer, MaxDepthExceededError
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.parser import ParserError
-from ruamel.yaml.reader import Reader, ReaderError
-from ruamel.yaml.resolver import VersionedResolver
-from ruamel.yaml.scanner import ScannerError
+import yaml
+from yaml import AliasEvent, MappingNode, MarkedYAMLError, ScalarNode, SequenceNode
+from yaml.composer import Composer
 
 from guided.errors import brief
 from guided.util.json_text import exact_integer
@@ -24,9 +21,14 @@ from guided.util.work import tick
 
 _TAG = "tag:yaml.org,2002:"
 _STRING_TAGS = ("!", _TAG + "str")
-_JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
+_JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "seq", "map")}
+_NULLS = ("", "~", "null", "Null", "NULL")
+_WORDS = {
+    **dict.fromkeys(_NULLS),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+}
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_INNER_BLANKS = re.compile(r"(?<=[^ \t\r\n\\])[ \t]+")
 # To YAML a no-break space, as pasted from a web page, is part of a word.
 _PASTED_SPACE = re.compile(r"(?:^ *|:)\xa0", re.MULTILINE)
 _NO_BREAK_SPACE = "YAML needs an ordinary space here, not U+00A0 NO-BREAK SPACE"
@@ -36,98 +38,99 @@ _MAX_ALIASED_VALUES = 1_000_000
 
 
 def parse_yaml(text: str) -> object:
-    # The parser in C is older than YAML 1.2, and deep nesting overflows its stack.
-    yaml: Any = YAML(typ="safe", pure=True)
-    yaml.Reader, yaml.Resolver, yaml.Composer = _Reader, _Resolver, _Composer
-    yaml.max_depth = _MAX_DEPTH
     try:
-        nodes = [node for node in yaml.compose_all(text) if node.tag != _TAG + "null"]
-        if len(nodes) > 1:
-            _refuse(nodes[1], "a second document begins here, and a schema is only one")
-        return _Constructor().construct_document(nodes[0]) if nodes else None
+        loader, documents = _Loader(text), []
+        while loader.check_node():
+            if not _is_null(node := loader.get_node()):
+                documents.append(node)
+        if len(documents) > 1:
+            _refuse(documents[1], "a second document begins here, and a schema is only one")
+        return loader.construct_document(documents[0]) if documents else None
     except MarkedYAMLError as error:
         offset = error.problem_mark.index if error.problem_mark else 0
         cause = " ".join(filter(None, [error.problem, error.context]))
-        if isinstance(error, MaxDepthExceededError):
-            cause = f"there are more than {_MAX_DEPTH} levels of nesting"
-        elif text.startswith("\t", offset):
+        if text.startswith("\t", offset):
             cause = "YAML is indented with spaces, not tabs"
         elif text.startswith("```", offset):
             cause = "remove this Markdown code fence"
-        elif isinstance(error, (ScannerError, ParserError)) and (
+        elif type(error) is not MarkedYAMLError and (
             pasted := _PASTED_SPACE.search(text, 0, offset + 2)
         ):
             offset, cause = pasted.end() - 1, _NO_BREAK_SPACE
         raise TextError(text, offset, cause) from None
-    except ReaderError as error:
-        raise TextError(text, error.position, f"YAML allows no U+{error.character:04X}") from None
-    except (AssertionError, OverflowError, ValueError) as error:  # as for `%YAML 1.3`
-        raise TextError(text, yaml.composer.offset, f"what follows is faulty: {error}") from None
+    except (yaml.YAMLError, UnicodeError):
+        offset = next((n for n, c in enumerate(text) if not (c.isprintable() or c.isspace())), 0)
+        raise TextError(text, offset, f"YAML allows no U+{ord(text[offset]):04X}") from None
 
 
 def _refuse(place: Any, cause: str) -> NoReturn:
     raise MarkedYAMLError(problem=cause, problem_mark=place.start_mark)
 
 
-class _Reader(Reader):
-    """YAML allows tabs after a line's indent. The scanner does not, so it sees them as spaces."""
+class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader), Composer):  # type: ignore[misc]
+    """The parser in C, under the composer in Python, whose nodes can be checked as they come."""
 
-    @cached_property
-    def _spaced(self) -> str:
-        return _INNER_BLANKS.sub(lambda blanks: " " * len(blanks[0]), self.buffer)
+    check_node, get_node = Composer.check_node, Composer.get_node
 
-    def peek(self, index: int = 0) -> str:
-        return self._spaced[self.pointer + index]
-
-
-class _Resolver(VersionedResolver):
-    processing_version = (1, 2)  # whatever a %YAML line says
-
-
-class _Composer(Composer):
-    """Checks each node as it is read, before anything is built of it."""
-
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        self.warn_double_anchors = False
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.anchors: dict[str, object] = {}
         self._sizes: dict[object, int] = {}  # of the anchored nodes, with aliases spelt out
-        self._written = self._aliased = self.offset = 0
+        self._written = self._aliased = self._depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         tick()
-        event, before = self.parser.peek_event(), self._written + self._aliased
-        self.offset = event.start_mark.index
-        if (tag := getattr(event, "tag", None)) not in (None, "!", *_JSON_TAGS):
-            _refuse(event, f"the tag {str(tag).replace(_TAG, '!!')} has no meaning in JSON")
-        node = super().compose_node(parent, index)
+        event, before = self.peek_event(), self._written + self._aliased
         if isinstance(event, AliasEvent):
-            if node not in self._sizes:
+            if (node := super().compose_node(parent, index)) not in self._sizes:
                 _refuse(event, f"the alias *{event.anchor} is inside its own value: use $ref")
             self._aliased += self._sizes[node]
             if self._aliased > _MAX_ALIASED_VALUES:
                 _refuse(event, f"aliases expand to more than {_MAX_ALIASED_VALUES:,} values")
             return node
-        self._written += 1
+        if event.tag not in (None, *_STRING_TAGS, *_JSON_TAGS):
+            _refuse(event, f"the tag {event.tag.replace(_TAG, '!!')} has no meaning in JSON")
+        if self._depth > _MAX_DEPTH:
+            _refuse(event, f"there are more than {_MAX_DEPTH} levels of nesting")
+        self.anchors.pop(event.anchor, None)  # YAML 1.2 lets a name be used again.
+        self._written, self._depth = self._written + 1, self._depth + 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
         if event.anchor:
             self._sizes[node] = self._written + self._aliased - before
         if isinstance(node, MappingNode):
-            _check_keys(node)
-        elif isinstance(node, ScalarNode):
-            if node.style == '"':  # The library leaves an escaped surrogate pair in two halves.
-                node.value = json.loads(json.dumps(node.value))
-            if tag in _STRING_TAGS:
-                node.tag = _TAG + "str"
-            elif (tag or not node.style) and _NUMBER.fullmatch(node.value):  # It misses `.5e3`.
-                node.tag = _TAG + "float"
-            elif tag:
-                node.tag = self.resolver.resolve(ScalarNode, node.value, (True, False))
+            node.value = _members(node)
+        elif isinstance(node, ScalarNode) and event.tag:
+            node.style = '"' if event.tag in _STRING_TAGS else None
         return node
 
+    def construct_scalar(self, node: Any) -> object:
+        text = node.value
+        if node.style or text in _WORDS:
+            return text if node.style else _WORDS[text]
+        if re.fullmatch(r"[-+]?0[0-9]+", text):
+            _refuse(node, f"{text} could be octal, decimal or text: quote it, or drop the zero")
+        if re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", text):
+            _refuse(node, f"{text} is not a JSON number")
+        if re.fullmatch(r"0x[0-9a-fA-F]+|0o[0-7]+", text):
+            return int(text, 0)
+        if not _NUMBER.fullmatch(text):
+            return text
+        try:
+            return exact_integer(text) if text.lstrip("+-").isdigit() else Decimal(text)
+        except ArithmeticError:
+            _refuse(node, "the exponent of this number is too large")
 
-def _check_keys(mapping: Any) -> None:
+
+def _is_null(node: Any) -> bool:
+    return isinstance(node, ScalarNode) and not node.style and node.value in _NULLS
+
+
+def _members(mapping: Any) -> list[tuple[ScalarNode, Any]]:
     """JSON's keys are strings, so `200:` and `null:` mean their text."""
-    values = {}
-    for number, (key, value) in enumerate(mapping.value):
+    members: dict[str, Any] = {}
+    written = set()
+    for key, value in mapping.value:
         if not isinstance(key, ScalarNode):
             _refuse(key, "a key must be a string")
         # Either slip would turn a keyword into an unknown one, which nothing enforces.
@@ -135,38 +138,17 @@ def _check_keys(mapping: Any) -> None:
             _refuse(key, _NO_BREAK_SPACE)
         if not key.style and mapping.flow_style and ":" in key.value:
             _refuse(key, f"{key.value!r} is read as one key: put a space after ':', or quote it")
-        if key.value in values:  # The library lets it pass beside a merge.
+        if key.value in written:
             _refuse(key, f"the key {brief(key.value)} appears twice")
-        values[key.value] = value
-        if key.tag not in (_TAG + "str", _TAG + "merge"):
-            mapping.value[number] = ScalarNode(_TAG + "str", key.value, key.start_mark, None), value
+        written.add(key.value)
+        if key.style or key.value != "<<":
+            members[key.value] = value
+            continue
+        for merged in value.value if isinstance(value, SequenceNode) else [value]:
+            if not isinstance(merged, MappingNode):
+                _refuse(merged, "only mappings can be merged with <<")
+            members |= {k.value: v for k, v in merged.value if k.value not in members}
     # A null keyword counts as absent, which would turn "only null" into "anything".
-    if values.keys() - {"title", "description"} == {"type"} and values["type"].tag == _TAG + "null":
-        _refuse(values["type"], 'this `type` is not a name: write "null" in quotes')
-
-
-def _number(_: object, node: Any) -> object:
-    """The library rounds, and takes `1_0` and `0b1` for numbers, which YAML 1.2 does not."""
-    text = node.value
-    if re.fullmatch(r"[-+]?0[0-9]+", text):
-        _refuse(node, f"{text} could be octal, decimal or text: quote it, or drop the zero")
-    if text.lower().endswith((".inf", ".nan")):
-        _refuse(node, f"{text} is not a JSON number")
-    if re.fullmatch(r"0x[0-9a-fA-F]+|0o[0-7]+", text):
-        return int(text, 0)
-    if not _NUMBER.fullmatch(text):
-        return text
-    try:
-        return exact_integer(text) if text.lstrip("+-").isdigit() else Decimal(text)
-    except ArithmeticError:
-        _refuse(node, "the exponent of this number is too large")
-
-
-class _Constructor(SafeConstructor):
-    """What has no constructor here, such as a date, stays text."""
-
-    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        **{tag: SafeConstructor.yaml_constructors[tag] for tag in _JSON_TAGS},
-        _TAG + "int": _number,
-        _TAG + "float": _number,
-    }
+    if written - {"title", "description"} == {"type"} and _is_null(members["type"]):
+        _refuse(members["type"], 'this `type` is not a name: write "null" in quotes')
+    return [(ScalarNode(_TAG + "str", name, style='"'), value) for name, value in members.items()]
