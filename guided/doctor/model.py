@@ -16,7 +16,7 @@ _BYTES_SHOWN = 8
 
 def check_model(name: str) -> dict[str, Finding]:
     pretrained.import_transformers(quiet=True)
-    tokenizer = pretrained.load_tokenizer(name)
+    tokenizer = pretrained.load_text_tokenizer(name)
     config = pretrained.load_config(name)
     tokens = read_tokenizer(tokenizer).tokens
     size = getattr(config.get_text_config(decoder=True), "vocab_size", None)

@@ -18,6 +18,7 @@ from guided.hf.backends.traits import unwrap
 from guided.hf.batches import OwnLoop
 from guided.hf.prompts import make_inputs, target_of
 from guided.jobs.engine import Call, Engine, Writer
+from guided.pretrained.devices import find_device, find_dtype
 
 _LABEL_TOKENS = 256  # more than a label has
 
@@ -63,7 +64,7 @@ class TransformersEngine(Engine):
         passes = 1 + any(request.sequel for request in requests)
         with contextlib.suppress(GuidedError):  # That request fails in either loop.
             length += passes * self.limit(length, extra, call.settings).tokens
-        return self._backend.can_generate(length, len(requests))
+        return self._backend.can_generate(length, min(len(requests), call.settings.batch_size))
 
     def _own_loop(self, call: Call) -> OwnLoop:
         """guided's sampler still picks the tokens, so that the arguments mean the same."""
@@ -83,6 +84,6 @@ def wrap(model: Any, tokenizer: Any) -> Engine:
 
 def load(source: str, device: str | None = None, dtype: object = None) -> Engine:
     # First all that is quick to check, since the weights may be a long download.
-    place = pretrained.find_device(device)
+    place, kind = find_device(device), find_dtype(dtype)
     tokenizer = pretrained.load_tokenizer(source)
-    return wrap(pretrained.load_model(source, place), tokenizer)
+    return wrap(pretrained.load_model(source, place, kind), tokenizer)

@@ -21,7 +21,7 @@ PERSON = ROOT / "examples" / "person.json"
 def run(capsys, monkeypatch):
     """Run the command in this process, on the models that are already loaded."""
     monkeypatch.setattr(pretrained, "load_tokenizer", models.load_tokenizer)
-    monkeypatch.setattr(pretrained, "load_model", lambda name, device: models.load_model(name))
+    monkeypatch.setattr(pretrained, "load_model", lambda name, *_: models.load_model(name))
 
     def run_command(*flags, model=GPT2, prompt="Hi"):
         status = main(["generate", "--model", model, *map(str, flags), prompt])
@@ -105,7 +105,7 @@ def test_mistrals_tokenizer_gets_a_chat(run, monkeypatch):
     tokenizer = mistral_tokenizer()
     model = Recorded(tiny_model(tokenizer))
     monkeypatch.setattr(pretrained, "load_tokenizer", lambda name: tokenizer)
-    monkeypatch.setattr(pretrained, "load_model", lambda name, device: model)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, *_: model)
     assert run("--choice", "yes", "--system", "Be brief.", "--no-describe")[:2] == (0, "yes\n")
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
     assert model.prompts == [tokenizer.apply_chat_template(chat, return_dict=False)]
@@ -122,7 +122,7 @@ def tiny(run, monkeypatch):
 
     model.register_forward_hook(prefer_a)
     recorded = Recorded(model)
-    monkeypatch.setattr(pretrained, "load_model", lambda name, device: recorded)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, *_: recorded)
     return recorded
 
 

@@ -67,7 +67,7 @@ class Command:
 def run(capsys, monkeypatch, tmp_path):
     command = Command(capsys)
     monkeypatch.setattr(pretrained, "load_tokenizer", lambda name: command.tokenizer)
-    monkeypatch.setattr(pretrained, "load_model", lambda name, device: command.model)
+    monkeypatch.setattr(pretrained, "load_model", lambda name, *_: command.model)
     add = Loop.add
     monkeypatch.setattr(Loop, "add", lambda loop, tasks: add(loop, command.watch(tasks)))
     monkeypatch.chdir(tmp_path)
