@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from typing import TypeAlias
 
@@ -88,12 +87,15 @@ class Cells:
             return
         sources = size + np.flatnonzero(self._users[size:])
         targets = np.flatnonzero(self._users[:size] == 0)[: len(sources)]
-        with contextlib.suppress(torch.OutOfMemoryError):  # Wherever it stops, all is in order.
+        try:
             if len(sources):
                 self._move(sources, targets)
             self._users = self._users[:size]
             for name, pool in self._pools.items():
                 self._pools[name] = pool[:size].clone()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):  # Wherever that stops it, all is in order.
+                raise
 
     def _move(self, sources: Numbers, targets: Numbers) -> None:
         old, new = Places(sources), Places(targets)
@@ -103,6 +105,13 @@ class Cells:
         moved[sources] = targets
         self.of.update({sequence: moved[cells] for sequence, cells in self.of.items()})
         self._users[targets], self._users[sources] = self._users[sources], 0
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """A CPU or MPS has no type of error for it."""
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        words in str(error) for words in ("out of memory", "allocate memory", "not enough memory")
+    )
 
 
 def _roomy(count: int) -> int:

@@ -16,7 +16,8 @@ import torch
 from guided.decoding.backend import Backend, Feed, Logits
 from guided.errors import first_line
 from guided.hf.backends.caches import Unsuited
-from guided.hf.backends.costs import cost_of
+from guided.hf.backends.cells import is_out_of_memory
+from guided.hf.backends.costs import costs_of
 from guided.hf.backends.packed import Grouped, Masked
 from guided.hf.backends.prompted import Prompted
 from guided.hf.backends.runner import Runner
@@ -24,8 +25,6 @@ from guided.hf.backends.separate import Separate
 from guided.hf.backends.traits import Traits
 from guided.hf.backends.weights import autocast_of, stamp_of
 
-# Only CUDA and XPU have a type of error for it.
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 _UNSUITED: WeakKeyDictionary[Any, set[type[Runner]]] = WeakKeyDictionary()
 
 
@@ -53,7 +52,7 @@ class ModelBackend(Backend):
         return self.traits.is_plain and length < self.traits.steady_length
 
     def cost(self, tokens: int) -> float:
-        return cost_of(tokens, self._runner.device, self._dtype)
+        return self._cost(tokens)
 
     def score(self, feeds: Sequence[Feed]) -> Logits:
         sequences = {feed.sequence for feed in feeds}
@@ -64,7 +63,7 @@ class ModelBackend(Backend):
             try:
                 logits = self._to_numpy(self._run(feeds))
             except RuntimeError as error:
-                if not any(words in str(error) for words in _OUT_OF_MEMORY):
+                if not is_out_of_memory(error):
                     raise
                 message = first_line(error)
             else:
@@ -97,9 +96,8 @@ class ModelBackend(Backend):
     def _check(self) -> None:
         """This takes a few milliseconds, so it is done only when a sequence joins."""
         if not self._is_checked:
-            stamp, self._is_checked = stamp_of(self._model), True
-            is_same = self._stamp is None or stamp == self._stamp
-            if not (is_same and autocast_of(self._runner.device) == self._autocast):
+            stamp, self._is_checked = stamp_of(self.traits.model), True
+            if stamp != self._stamp or autocast_of(self._runner.device) != self._autocast:
                 self.traits = Traits(self._model)
                 self._begin()
             self._stamp = stamp
@@ -107,7 +105,7 @@ class ModelBackend(Backend):
     def _begin(self) -> None:
         self._runner = self._way()(self.traits)
         self._autocast = autocast_of(self._runner.device)
-        self._dtype = self._autocast or self.traits.model.dtype
+        self._cost = costs_of(self.traits.model, self._runner.device, self._autocast)
         self._lost = {sequence for sequence, tokens in self._tokens.items() if tokens}
 
     def _way(self) -> Callable[[Traits], Runner]:
@@ -151,9 +149,8 @@ class PromptBackend(ModelBackend):
         if model.config.is_encoder_decoder:
             settings = model.generation_config
             start = settings.decoder_start_token_id
-            ids = more["attention_mask"].new_tensor(
-                [[settings.bos_token_id if start is None else start]]
-            )
+            start = settings.bos_token_id if start is None else start
+            ids = torch.tensor([[start]], device=Traits(model).device)
         else:
             ids = more.pop("input_ids")
         self._make_runner = partial(Prompted, ids=ids, more=more)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from guided.hf.backends.separate import Separate, State
-from guided.hf.backends.traits import Traits
+from guided.hf.backends.traits import CACHE_NAMES, Traits
 
 
 class Prompted(Separate):
@@ -33,21 +33,26 @@ class Prompted(Separate):
 
     def _read_prompt(self) -> tuple[State, torch.Tensor, Any]:
         if self._first is None:
-            model, count, state = self.traits.model, self._ids.shape[1], State()
-            if model.config.is_encoder_decoder:
-                if "encoder_outputs" not in self._more:
-                    self._more["encoder_outputs"] = model.get_encoder()(**self._more)
-                    self._more.pop("input_ids", None)
-            elif "position_ids" in self.traits.takes:
-                # With M-RoPE they depend on the media. Left unsaid, they would be worked out from
-                # what the model remembers of its last prompt, which may be another thread's.
-                positions = model._prepare_position_ids_for_generation(self._ids, dict(self._more))
-                self._more["position_ids"] = positions
-            inputs = self._prepare(self._ids, self.traits.new_cache(), count, self._more)
-            logits, output = self.call(inputs, count, [count - 1])
+            count, state = self._ids.shape[1], State()
+            logits, output = self.call(self._first_inputs(), count, [count - 1])
             self._keep(state, 1, output)
+            if self.traits.model.config.is_encoder_decoder:
+                self._more = {
+                    "attention_mask": self._more.get("attention_mask"),
+                    "encoder_outputs": (output.encoder_last_hidden_state,),
+                }
             self._first = state, logits.clone(), output
         return self._first
+
+    def _first_inputs(self) -> dict[str, Any]:
+        model, ids = self.traits.model, self._ids
+        if model.config.is_encoder_decoder:
+            return self._more | {"decoder_input_ids": ids}
+        if "position_ids" in self.traits.takes:
+            # With M-RoPE they depend on the media. Left unsaid, they would be worked out from what
+            # the model remembers of its last prompt, which may be another thread's.
+            self._more["position_ids"] = model._prepare_position_ids_for_generation(ids, self._more)
+        return self._prepare(ids, self.traits.new_cache(), ids.shape[1], self._more)
 
     def _inputs(self, state: State, stop: int) -> dict[str, Any]:
         model, more, output = self.traits.model, dict(self._more), self._read_prompt()[2]
@@ -55,6 +60,7 @@ class Prompted(Separate):
             more = model._update_model_kwargs_for_generation(
                 output, more, model.config.is_encoder_decoder
             )
+        more = {name: each for name, each in more.items() if name not in CACHE_NAMES}
         ids = torch.cat([self._ids, self._ids.new_tensor([state.tokens[1:stop]])], dim=1)
         count = ids.shape[1] if state.cache is None else stop - state.cached
         return self._prepare(ids, state.cache, count, more)

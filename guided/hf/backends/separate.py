@@ -102,7 +102,7 @@ class Separate(Runner):
         return logits  # type: ignore[no-any-return]
 
     def _keep(self, state: State, stop: int, output: Any) -> None:
-        names = () if self.traits.drops_cache else CACHE_NAMES
+        names = CACHE_NAMES if self.traits.keeps_cache else ()
         state.cache = next((output[name] for name in names if name in output), None)
         state.cached = state.floor = 0 if state.cache is None else stop
 
@@ -115,6 +115,10 @@ class Separate(Runner):
 
     def _prepare(self, ids: Any, cache: Any, count: int, more: dict[str, Any]) -> dict[str, Any]:
         """As `generate()` does, for the last `count` ids."""
+        if self.traits.is_peft:  # Its `forward` does all that preparing would.
+            return {name: more[name] for name in more.keys() - {"position_ids"}} | {
+                "input_ids": ids
+            }
         is_first = count == ids.shape[1]
         if cache is not None:
             more = more | {str(self.traits.cache_name): cache}

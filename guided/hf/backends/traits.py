@@ -15,19 +15,27 @@ from guided.decoding.backend import Backend
 from guided.decoding.contexts import context_of, steady_length_of
 
 # Older releases of transformers have the later names.
-CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state", "mems", "past_buckets_states")
 
 # No model declares these faults. tests/hf/test_model_types.py finds them.
 _ONE_TOKEN_A_CALL = (
     *("prophetnet", "xlm-prophetnet", "cpmant"),  # take no more after the prefill
+    "unlimited_ocr_text",  # keeps all of its first call, and a window of the rest
     "moshi",  # has a window in its cache that is not in its mask
     *("zamba", "zaya"),  # do not record the past states that their caches need to go back
     # In some releases, a token of these sees those that follow it in the same call.
     *("big_bird", "doge", "megatron-bert", "rembert", "roformer"),
 )
+_NO_CACHE = (
+    "recurrent_gemma",  # keeps its state in the model
+    "xlm",  # is asked for a token by a mask token that follows the text
+)
 # Their scan begins from an empty state, except for the tokens whose states it records.
 _RECORDED_TOKENS_ONLY = ("falcon_mamba", "jamba", "mamba")
-_NOT_PACKED = ("gpt_neo",)  # counts its window in columns of the cache
+# These count a window or positions in columns of the cache.
+_NOT_PACKED = ("git", "gpt_neo", "whisper", "xglm")
+_BY_COLUMN = ("alibi", "attn_temperature_tuning")  # So do these settings.
+_ADAPTERS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA")
 
 
 class Reach(NamedTuple):
@@ -49,11 +57,11 @@ def unwrap(model: Any) -> Any:
     """The model inside a `PeftModel`, if the adapters are all in its layers."""
     if isinstance(model, PreTrainedModel) or not hasattr(model, "get_base_model"):
         return model
-    is_lora = all(
-        config.peft_type == "LORA" and not getattr(config, "alora_invocation_tokens", None)
+    is_within = all(
+        config.peft_type in _ADAPTERS and not getattr(config, "alora_invocation_tokens", None)
         for config in model.peft_config.values()
     )
-    return model.get_base_model() if is_lora else model
+    return model.get_base_model() if is_within else model
 
 
 class Traits:
@@ -62,6 +70,8 @@ class Traits:
         self.config = config = model.config.get_text_config(decoder=True)
         self.width: int = config.vocab_size
         self.context, self.steady_length = context_of(config), steady_length_of(config)
+        # One that could not be unwrapped reworks each call's inputs as if they were the first.
+        self.is_peft = hasattr(model, "get_base_model")
         # A wrapper, or a hook in place of `forward`, would hide the names.
         inner = next((m for m in model.modules() if isinstance(m, PreTrainedModel)), model)
         self.takes = inspect.signature(type(inner).forward).parameters
@@ -80,22 +90,33 @@ class Traits:
     @property
     def is_plain(self) -> bool:
         """Whether `generate` is no more than a loop that feeds ids to a cache."""
-        model = self.model
         return (
-            isinstance(model, PreTrainedModel)
-            and not model.config.is_encoder_decoder
-            and not self.drops_cache
-            and self.config.model_type not in _ONE_TOKEN_A_CALL
+            not self.model.config.is_encoder_decoder
+            and not self._is_odd
             and self.layers is not None
+            and self.keeps_cache
         )
 
     @property
-    def drops_cache(self) -> bool:
-        return bool(self.model.training and self.model.is_gradient_checkpointing)
+    def _is_odd(self) -> bool:
+        """Whether its logits may depend on how the tokens are split into calls."""
+        config = self.config
+        if not isinstance(self.model, PreTrainedModel):  # A wrapper may add tokens of its own.
+            return True
+        sees_ahead = getattr(config, "use_bidirectional_attention", None) in (True, "all")
+        is_causal = getattr(config, "is_causal", True) and not sees_ahead
+        return not is_causal or config.model_type in _ONE_TOKEN_A_CALL
+
+    @property
+    def keeps_cache(self) -> bool:
+        modules = self.model.modules() if self.model.training else ()
+        is_checkpointing = any(getattr(each, "gradient_checkpointing", False) for each in modules)
+        return not (is_checkpointing or self.is_peft or self.config.model_type in _NO_CACHE)
 
     def new_cache(self) -> Any:
         """None if the model makes a cache of its own kind, or has none."""
-        if self.cache_name is None or not self.model._supports_default_dynamic_cache():
+        is_usual = self.cache_name and self.model._supports_default_dynamic_cache()
+        if not is_usual or self.is_peft or self.config.model_type in _NO_CACHE:
             return None
         cache = transformers.DynamicCache(config=self.config)
         if self.model.config.is_encoder_decoder:
@@ -113,7 +134,7 @@ class Traits:
         """The most tokens in a call after the first, if there is a limit."""
         # Before transformers 5.25, a model with a recurrent state says that it is stateful.
         is_stateful = getattr(self.model, "_is_stateful", False)
-        if is_stateful or self.layers is None or self.config.model_type in _ONE_TOKEN_A_CALL:
+        if is_stateful or self.layers is None or self._is_odd:
             return 1
         return Backend.max_draft + 1 if self.config.model_type in _RECORDED_TOKENS_ONLY else None
 
@@ -128,7 +149,7 @@ class Traits:
             and "position_ids" in self.takes
             and (is_known or model._supports_attention_backend)
             and config._attn_implementation in ("sdpa", "eager")
-            and getattr(config, "is_causal", True)
+            and not any(getattr(config, name, False) for name in _BY_COLUMN)
             and config.model_type not in _NOT_PACKED
             # Compiled code would be traced anew for each shape, and through our cache.
             and not model._compiled_call_impl
