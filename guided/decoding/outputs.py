@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from guided.decoding.logprobs import Logprobs
-from guided.errors import GenerationError, IncompleteOutputError, brief
+from guided.errors import IncompleteOutputError, brief
 from guided.fsm.index import Index
 from guided.vocabulary import Vocabulary
 
@@ -111,19 +111,6 @@ def read_tokens(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int]) 
     # A repeat that the constraint demands comes to an end.
     is_demanded = loop and matcher.forced_bytes().startswith(loop.encode())
     return Reading(text, matcher.token_count, False, "" if is_demanded else loop)
-
-
-def whole_text(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int], remedy: str) -> str:
-    """For an engine that stops only at an end token or at its limit, which `remedy` would raise."""
-    reading = read_tokens(index, vocabulary, token_ids)
-    if reading.has_ended:
-        return reading.text
-    if reading.length < len(token_ids):
-        raise GenerationError(
-            f"token {reading.length} of the output is one that the constraint forbids: "
-            "the scores were NaN, or something overruled the mask"
-        )
-    raise cut_off(reading, reading.length, remedy)
 
 
 def read_free_text(text: str, length: int, has_ended: bool) -> Reading:

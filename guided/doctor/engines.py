@@ -51,7 +51,9 @@ ENGINES = {
         "llama-cpp",
         "guided.llama_cpp",
         {
-            "llama_cpp:Llama.generate": "tokens temp logits_processor",
+            "llama_cpp:Llama._init_sampler": "temp",
+            "llama_cpp:llama_memory_seq_cp": "",
+            "llama_cpp:llama_model_ftype": "",
             "llama_cpp:llama_token_to_piece": "",
             "llama_cpp:llama_vocab_get_attr": "",
             "llama_cpp:llama_vocab_is_eog": "",

@@ -51,6 +51,8 @@ def check_open(llm: Any) -> None:
 
 
 class LlamaBackend(Backend):
+    context: int
+
     def __init__(self, llm: Any, handle: Handle, length: int) -> None:
         """The handle has a context on the model of `llm`."""
         self._llm, self._handle = llm, handle
@@ -59,6 +61,7 @@ class LlamaBackend(Backend):
             self.max_sequences = llama_cpp.llama_n_seq_max(context)
             # A larger batch would abort the process.
             self._batch_tokens = llama_cpp.llama_n_batch(context)
+            self._step_tokens = llama_cpp.llama_n_ubatch(context)
         self._window = llama_cpp.llama_model_n_swa(llm.model)
         self._costs = costs_of(llm)
         if is_recurrent(llm):
@@ -70,22 +73,17 @@ class LlamaBackend(Backend):
                 raise GuidedError("the Llama has been closed")
             memory, entries = llama_cpp.llama_get_memory(context), []
             for sequence, tokens, scored in feeds:
+                if unknown := [token for token in tokens if not 0 <= token < self.width]:
+                    raise GuidedError(f"the model has no token {unknown[0]}")
                 start, places = _length(memory, sequence), set(scored)
                 entries += [
                     _Entry(token, start + place, sequence, place in places)
                     for place, token in enumerate(tokens)
                 ]
-            step = 1 if self._costs.is_split(len(entries)) else self._batch_tokens
-            # A copy, since llama.cpp's rows last only until its next call, or until it is closed.
-            logits = np.empty((sum(each.is_scored for each in entries), self.width), np.float32)
-            done = 0
-            for first in range(0, len(entries), step):
-                _decode(context, part := entries[first : first + step])
-                if count := sum(each.is_scored for each in part):
-                    rows = logits[done : (done := done + count)]
-                    ctypes.memmove(
-                        rows.ctypes.data, llama_cpp.llama_get_logits(context), rows.nbytes
-                    )
+            if not (padding := self._padding(entries)):
+                return self._run(context, entries)
+            logits = self._run(context, entries + padding)
+            llama_cpp.llama_memory_seq_rm(memory, padding[0].sequence, padding[0].position, -1)
             return logits
 
     def truncate(self, sequence: int, length: int) -> int:
@@ -105,6 +103,27 @@ class LlamaBackend(Backend):
 
     def cost(self, tokens: int) -> float:
         return self._costs.of(tokens)
+
+    def _padding(self, entries: list[_Entry]) -> list[_Entry]:
+        """Tokens that round a call up to a size that is quicker, if they can be taken back."""
+        count = self._costs.padding(len(entries))
+        if not (count and self.max_draft and len(entries) + count <= self._step_tokens):
+            return []
+        token, last, sequence, _ = entries[-1]
+        positions = range(last + 1, self.context)[:count]
+        return [_Entry(token, position, sequence, False) for position in positions]
+
+    def _run(self, context: Any, entries: list[_Entry]) -> Logits:
+        step = 1 if self._costs.is_split(len(entries)) else self._batch_tokens
+        # A copy, since llama.cpp's rows last only until its next call, or until it is closed.
+        logits = np.empty((sum(each.is_scored for each in entries), self.width), np.float32)
+        done = 0
+        for first in range(0, len(entries), step):
+            _decode(context, part := entries[first : first + step])
+            if count := sum(each.is_scored for each in part):
+                rows, done = logits[done : done + count], done + count
+                ctypes.memmove(rows.ctypes.data, llama_cpp.llama_get_logits(context), rows.nbytes)
+        return logits
 
     def _cut(self, memory: Any, sequence: int, length: int) -> int:
         if length and length >= (whole := _length(memory, sequence)):

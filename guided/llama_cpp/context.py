@@ -34,7 +34,9 @@ def open_context(llm: Any, length: int) -> Any:
     settings.kv_unified = True  # Sequences draw on one cache, and a shared prefix is stored once.
     settings.embeddings = False
     # Without flash attention, each token pays for the cached tokens of all the other sequences.
-    if settings.flash_attn_type == llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED:
+    # But it would round a float32 cache to 16 bits.
+    is_off = settings.flash_attn_type == llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    if is_off and settings.type_k != llama_cpp.GGML_TYPE_F32:
         settings.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO
     with logged_errors() as errors:
         context = llama_cpp.llama_init_from_model(llm.model, settings)

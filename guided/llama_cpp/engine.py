@@ -50,6 +50,8 @@ def usable_length(llm: Any) -> int:
     model = llm.model
     if llama_cpp.llama_model_is_diffusion(model) or llama_cpp.llama_model_has_encoder(model):
         raise GuidedError("guided runs only decoders on llama.cpp, and this model is not one")
+    if llama_cpp.llama_vocab_type(llm._model.vocab) == llama_cpp.LLAMA_VOCAB_TYPE_NONE:
+        raise GuidedError("the model has no tokenizer")
     is_pooled = llama_cpp.llama_pooling_type(llm.ctx) != llama_cpp.LLAMA_POOLING_TYPE_NONE
     if is_pooled or not (llm._ctx.memory and llama_cpp.llama_get_causal_attn(llm.ctx)):
         raise GuidedError("it is an embedding model, which cannot write text")
@@ -125,6 +127,10 @@ def _open(source: str, **settings: Any) -> Any:
             return llama_cpp.Llama(path, verbose=False, **settings)
         except Exception as error:  # It compiles the chat template too, which may raise anything.
             cause = errors[0] if errors else first_line(error)
-            if re.search("file bounds|failed to read|end of file", " ".join(errors)):
+            if type(error).__module__.startswith("jinja2"):
+                cause = f"its chat template is not valid Jinja ({cause})"
+            elif re.search("file bounds|failed to read|end of file", " ".join(errors)):
                 cause = f"the file is cut short or damaged, so download it again ({cause})"
+            elif "key not found" in cause:
+                cause = f"it is not a whole model, and may be a LoRA adapter ({cause})"
             raise cannot_load(source, cause) from error
