@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -40,9 +41,20 @@ class Handle:
             yield self._context
 
     def free(self) -> None:
-        with self._lock, logged_errors():
+        with self._lock:
             context, self._context = self._context, None
-            llama_cpp.llama_free(context)
+            if context is not None:  # A second call may come while Python takes its modules apart.
+                with logged_errors():
+                    llama_cpp.llama_free(context)
+
+
+def hold(holder: object, llm: Any) -> Any:
+    """A reference for `holder`, which lasts only until Python begins to exit.
+
+    A Llama that is deleted any later prints a traceback.
+    """
+    weakref.finalize(holder, id, llm)
+    return weakref.proxy(llm)
 
 
 def check_open(llm: Any) -> None:
@@ -55,7 +67,7 @@ class LlamaBackend(Backend):
 
     def __init__(self, llm: Any, handle: Handle, length: int) -> None:
         """The handle has a context on the model of `llm`."""
-        self._llm, self._handle = llm, handle
+        self._llm, self._handle = hold(self, llm), handle
         self.width, self.context = llm.n_vocab(), length
         with handle.use() as context:
             self.max_sequences = llama_cpp.llama_n_seq_max(context)

@@ -35,8 +35,9 @@ atexit.register(llama_cpp.llama_log_set, _their_callback, _their_data)
 @contextlib.contextmanager
 def logged_errors() -> Iterator[list[str]]:
     """Gives a list that takes this thread's errors. The first is the cause."""
+    outer = getattr(_thread, "errors", None)  # A finaliser may run within another call.
     _thread.errors = errors = list[str]()
     try:
         yield errors
     finally:
-        _thread.errors = None
+        _thread.errors = outer

@@ -11,7 +11,7 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from guided.chat.chats import Chat, Message, is_text, parts_of
 from guided.composition.text import find_names
-from guided.llama_cpp.backend import check_open
+from guided.llama_cpp.backend import check_open, hold
 from guided.vocabulary import Vocabulary
 
 _TEMPLATE = "tokenizer.chat_template"
@@ -23,7 +23,7 @@ _MARK = "guided0continued "
 
 class Tokenizer:
     def __init__(self, llm: Any, vocabulary: Vocabulary) -> None:
-        self._llm = llm
+        self._llm = hold(self, llm)
         metadata, vocab = llm.metadata, llm._model.vocab
         ids = {
             name: int(metadata.get(f"tokenizer.ggml.{key}_token_id", -1))

@@ -5,7 +5,3 @@ if(PROJECT_NAME STREQUAL "ggml") # All the arithmetic is here, and most of the s
 else()
     set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG")
 endif()
-if(PROJECT_NAME STREQUAL "llama.cpp") # Its 45 files would each read the standard library again.
-    cmake_language(DEFER CALL target_precompile_headers llama PRIVATE
-        <algorithm> <cmath> <functional> <map> <memory> <regex> <set> <sstream> <unordered_map>)
-endif()

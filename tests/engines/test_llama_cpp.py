@@ -355,6 +355,12 @@ def test_contexts_are_freed_and_generate_makes_none(tiny, monkeypatch):
         assert not live
 
 
+def test_a_model_may_live_until_python_exits(tiny):
+    program = f"import guided, os; os.model = guided.load({tiny!r}); os.model.generate('a', bool)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
 def test_a_closed_llama_is_an_error(tiny):
     model = guided.Model(llm := llama(tiny, n_ctx=4096))
     streams = [model.stream(each, guided.Regex("[a-z]{4000}"), max_tokens=4001) for each in "ab"]
