@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import runpy
 import subprocess
 import sys
 import threading
@@ -53,6 +54,12 @@ def tiny(tmp_path):
 def test_it_fits_without_torch():
     assert util.find_spec("torch") is None
     assert check_engine("llama_cpp").detail == f"{llama_cpp.__version__} fits"
+
+
+def test_an_older_version_is_told_to_upgrade(monkeypatch):
+    monkeypatch.delattr(llama_cpp, "llama_model_ftype")
+    with pytest.raises(guided.GuidedError, match="--upgrade llama-cpp-python"):
+        runpy.run_path(guided.llama_cpp.__file__)
 
 
 def test_the_vocabulary_is_the_tokenizers_own_with_every_end(engine):
