@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low, mode
@@ -16,8 +17,8 @@ from guided.decoding.contexts import context_of
 from guided.errors import GuidedError
 from guided.mlx.batches import Batch
 from guided.mlx.devices import give_back_memory, running_on, wire_memory
+from guided.mlx.lookahead import run_and_look_ahead
 from guided.mlx.runner import Runner
-from guided.mlx.weights import fingerprint
 
 # Of drafts, over all the rows of a batch. Each row is padded to the longest draft.
 _DRAFT_TOKENS = 32
@@ -42,7 +43,7 @@ class MlxBackend(Backend):
     """Short feeds run as one batch, which lasts from call to call. Each long one runs alone."""
 
     def __init__(self, model: Any, device: Any) -> None:
-        self._model, self._device = model, device
+        self._device, self._is_gpu = device, device == mx.gpu
         self._places: dict[int, _Place] = {}
         self._batch: Batch | None = None
         text = getattr(model, "language_model", model)
@@ -50,14 +51,14 @@ class MlxBackend(Backend):
         with running_on(device):
             mx.eval(model.state)  # Later, another thread could not.
             self._runner = runner = Runner(model)
-            self._weights, self._is_checked = fingerprint(model), False
+        self.has_checked_weights = False
         self.width = runner.width
         self.max_draft = _DRAFT_TOKENS if runner.can_go_back else 0
         wire_memory(self)
 
     def cost(self, tokens: int) -> float:
         # A GPU waits for the weights, whatever the tokens. A CPU's time is mostly arithmetic.
-        return 1 + tokens / (10 if self._device == mx.gpu else 1)
+        return 1 + tokens / (10 if self._is_gpu else 1)
 
     def score(self, feeds: Sequence[Feed]) -> Logits:
         if (token := max(max(feed.tokens) for feed in feeds)) >= self.width:  # MLX never checks.
@@ -68,7 +69,7 @@ class MlxBackend(Backend):
         with running_on(self._device):
             if any(feed.sequence not in self._places for feed in feeds):
                 self._check_weights()
-            self._is_checked = False
+            self.has_checked_weights = False
             try:
                 return self._score(feeds)
             except BaseException:  # Their buffers may be half written.
@@ -84,18 +85,19 @@ class MlxBackend(Backend):
             if feed not in together:
                 self._make_room(feed)
                 groups.append([feed])
-        passes = []
-        for group in groups:
-            batch = self._places[group[0].sequence].batch
-            logits = self._runner.run(
-                batch, {self._places[feed.sequence].row: feed for feed in group}
-            )
-            passes.append((logits, batch.state))
+        passes = [self._run(group, is_only=len(groups) == 1) for group in groups]
         mx.eval(passes)
         give_back_memory()
         if self._runner.can_go_back:
             self.max_draft = max(1, _DRAFT_TOKENS // len(feeds))
         return self._in_order(feeds, groups, [logits for logits, _ in passes])
+
+    def _run(self, group: list[Feed], is_only: bool) -> tuple[Any, Any]:
+        runner, batch = self._runner, self._places[group[0].sequence].batch
+        feeds = {self._places[feed.sequence].row: feed for feed in group}
+        if is_only and self._is_gpu and runner.can_look_ahead:
+            return run_and_look_ahead(runner, batch, feeds, self.context or math.inf)
+        return runner.run(batch, feeds)
 
     def _in_order(
         self, feeds: Sequence[Feed], groups: list[list[Feed]], found: list[Any]
@@ -127,8 +129,9 @@ class MlxBackend(Backend):
             last = (self.context or longest + widths[-1]) - widths[count - 1]
             able = [feed for feed in able[:count] if lengths[feed.sequence] <= last]
         else:  # Padding would enter a recurrent state.
-            usual = mode(widths)
-            able = [feed for feed in able if len(feed.tokens) == usual]
+            kinds = [(len(tokens), self._places[n].batch.shapes) for n, tokens, _ in able]
+            usual = mode(kinds)
+            able = [feed for feed, kind in zip(able, kinds, strict=True) if kind == usual]
         return able if len(able) > 1 else []
 
     def _regroup(self, feeds: list[Feed]) -> None:
@@ -143,7 +146,8 @@ class MlxBackend(Backend):
         places = [self._places[feed.sequence] for feed in feeds]
         size = max(each.length for each in places), max(len(feed.tokens) for feed in feeds)
         rows = len(places)
-        if not (batch and rows <= len(batch.lengths) <= rows + rows // 4 and batch.suits(*size)):
+        fits = batch and any(batch.lengths) and rows <= len(batch.lengths) <= rows + rows // 4
+        if not (batch and fits and batch.suits(*size)):
             batch = self._batch = self._runner.new_batch(rows, *size)
         for place in places:
             if place.batch is not batch:
@@ -174,11 +178,25 @@ class MlxBackend(Backend):
             return 0
         length = min(length, place.length)
         with running_on(self._device):
-            if not length or place.is_stale or not place.batch.reaches(place.row, length):
+            if length and not place.is_stale and place.batch.reaches(place.row, length):
+                place.batch.cut(place.row, length)
+            else:
                 self._drop(sequence)
-                return 0
-            place.batch.cut(place.row, length)
+                length = 0
+        with contextlib.suppress(MemoryError), running_on(self._device):
+            self._shrink(place.batch)
+            del place
+            give_back_memory()
         return length
+
+    def _shrink(self, batch: Batch) -> None:
+        """The sequences in a batch that is mostly empty may be kept, and never be fed again."""
+        rows = len(batch.lengths)
+        if 2 * batch.lengths.count(0) > rows or not batch.suits(max(batch.lengths), 0):
+            for place in self._places.values():
+                if place.batch is batch:
+                    self._move_out(place)
+            self._batch = None if self._batch is batch else self._batch
 
     def _drop(self, sequence: int) -> None:
         if place := self._places.pop(sequence, None):
@@ -200,12 +218,8 @@ class MlxBackend(Backend):
         return 0
 
     def _check_weights(self) -> None:
-        """At most once between two calls of the model."""
-        if self._is_checked:
-            return
-        mx.eval(self._model.state)
-        if (weights := fingerprint(self._model)) != self._weights:
-            self._weights = weights
+        """It takes milliseconds, so once is enough until the next pass or the next job."""
+        if not self.has_checked_weights and self._runner.weights.have_changed():
             for place in self._places.values():
                 place.is_stale = True
-        self._is_checked = True
+        self.has_checked_weights = True

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlx_lm.models import cache as caches
 
 from guided.mlx.keys import Keys, Layout, with_row
+
+
+class Guess(NamedTuple):
+    """At the next token of some rows."""
+
+    rows: list[int]
+    tokens: Any
+    logits: Any  # after those tokens, if that pass has been started
+    streak: int  # of right guesses before it
 
 
 class Batch:
@@ -19,6 +28,7 @@ class Batch:
         If it `adopts` them, the attention caches among mlx-lm's `empty` ones become `Keys`.
         """
         self.lengths = [0] * rows
+        self.guess: Guess | None = None  # Any change to the rows ends it.
         self._size, self._adopts = (rows, longest, room), adopts
         self._layouts: dict[int | None, Layout] = {}
         self._attention: list[Keys] = []
@@ -44,6 +54,12 @@ class Batch:
         return [each.state for each in (*self._attention, *self._others)]
 
     @property
+    def shapes(self) -> tuple[object, ...]:
+        """Of a row's recurrent states, some of which grow over the first tokens."""
+        states = (state for each in self._others for state in each.cache)
+        return tuple(None if state is None else state.shape[1:] for state in states)
+
+    @property
     def can_have_rows(self) -> bool:
         return all(type(each) is caches.ArraysCache for each in self._others)
 
@@ -63,12 +79,12 @@ class Batch:
     def cut(self, row: int, length: int) -> None:
         """To a length that it reaches."""
         if dropped := self.lengths[row] - length:
-            self.lengths[row] = length
+            self.lengths[row], self.guess = length, None
             for each in self._others:
                 each.trim(dropped)
 
     def free(self, row: int) -> None:
-        self.lengths[row] = 0
+        self.lengths[row], self.guess = 0, None
         for layout in self._layouts.values():
             layout.starts[row] = 0
 
@@ -82,7 +98,7 @@ class Batch:
 
     def put(self, row: int, source: Batch, source_row: int, length: int) -> None:
         """Copy the first tokens of another batch's row, up to a length that it reaches."""
-        self.lengths[row] = source.lengths[source_row]
+        self.lengths[row], self.guess = source.lengths[source_row], None
         for window, layout in self._layouts.items():
             before = source._layouts[window].starts[source_row]
             layout.starts[row] = max(before, layout.start_for(length))
@@ -100,6 +116,7 @@ class Batch:
 
     def plan(self, width: int) -> None:
         """Prepare the caches for a pass of the model."""
+        self.guess = None
         for layout in self._layouts.values():
             layout.plan(self.lengths, width)
         for each in self._attention:

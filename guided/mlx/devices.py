@@ -7,7 +7,6 @@ import re
 import threading
 import weakref
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import mlx.core as mx
@@ -22,6 +21,7 @@ _MOST_FREED_BYTES = 2**29
 
 # An ordinary stream belongs to one thread. Ours serves all, and so they must take turns.
 _turn = threading.RLock()
+_streams: dict[Any, Any] = {}  # by device
 _wired_for: list[int | None] = []  # for each owner, the limit that was set when it came
 
 
@@ -35,16 +35,14 @@ def find_device(name: object) -> Any:
     return _DEVICES[name]
 
 
-@cache
-def _stream(device: Any) -> Any:
-    return mx.new_thread_unsafe_stream(device)
-
-
 @contextlib.contextmanager
 def running_on(device: Any) -> Iterator[None]:
-    with _turn, mx.stream(_stream(device)):
+    with _turn:
+        if device not in _streams:
+            _streams[device] = mx.new_thread_unsafe_stream(device)
         try:
-            yield
+            with mx.stream(_streams[device]):
+                yield
         except RuntimeError as error:
             if _OUT_OF_MEMORY.search(str(error)):
                 mx.clear_cache()
@@ -65,12 +63,20 @@ def give_back_memory() -> None:
 def wire_memory(owner: object) -> None:
     """While `owner` lives, macOS may not page the weights out, which slows a large model."""
     with _turn:
+        _finish_passes()
         _wired_for.append(maybe_set_recommended_wired_limit())
-    weakref.finalize(owner, _unwire).atexit = False
+    weakref.finalize(owner, _unwire)
+
+
+def _finish_passes() -> None:
+    """The limit may not change while a pass runs, and nor may the program end."""
+    for stream in _streams.values():
+        mx.synchronize(stream)
 
 
 def _unwire() -> None:
     with _turn:
+        _finish_passes()
         if (limit := _wired_for.pop()) is not None and not _wired_for:
             mx.set_wired_limit(limit)
         mx.clear_cache()

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 import mlx_lm
-from mlx.utils import tree_map_with_path
+from mlx.utils import tree_flatten, tree_map_with_path
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from guided.chat.prompts import Target
+from guided.chat.requests import Request
 from guided.decoding.indexes import vocabulary_for
+from guided.decoding.loop import Loop
 from guided.errors import GuidedError, brief, first_line
-from guided.jobs.engine import Engine
+from guided.jobs.engine import Call, Engine, Writer
 from guided.mlx.backend import MlxBackend
 from guided.mlx.devices import find_device, running_on
 
@@ -28,9 +31,17 @@ class MlxEngine(Engine):
     def __init__(self, model: Any, tokenizer: Any, device: Any = None) -> None:
         if not isinstance(model, nn.Module):
             raise GuidedError(f"the model must be one of mlx-lm, not {type(model).__name__}")
-        backend = MlxBackend(model, find_device(None) if device is None else device)
+        self._backend = backend = MlxBackend(model, find_device(None) if device is None else device)
         vocabulary, context = vocabulary_for(tokenizer, backend.width), backend.context
         super().__init__(backend, Target(_plain(tokenizer), vocabulary, context and context - 1))
+
+    def writer(self, requests: Sequence[Request], call: Call) -> Writer:
+        self._backend.has_checked_weights = False
+        return super().writer(requests, call)
+
+    def scoring(self, request: Request) -> tuple[Loop, list[int]]:
+        self._backend.has_checked_weights = False
+        return super().scoring(request)
 
 
 def _plain(tokenizer: Any) -> Any:
@@ -55,6 +66,8 @@ def load(source: str, device: str | None = None, dtype: object = None) -> Engine
         with running_on(place):
             # Left unsaid, transformers would ask whether to run the tokenizer's code.
             model, tokenizer = mlx_lm.load(source, {"trust_remote_code": False}, lazy=True)
+            if kind is None and place == mx.cpu and _is_slow_on_a_cpu(model):
+                kind = mx.float32
             if kind is not None:
                 _cast(model, kind)
             mx.eval(model.state)
@@ -68,6 +81,12 @@ def _find_dtype(given: object) -> Any:
     if given is not None and name not in _DTYPES:
         raise GuidedError(f"dtype must be one of {', '.join(_DTYPES)}, not {brief(given)}")
     return _DTYPES.get(name)
+
+
+def _is_slow_on_a_cpu(model: Any) -> bool:
+    """MLX multiplies plain bfloat16 well, but not float16, nor either by quantised weights."""
+    kinds = {weight.dtype for _, weight in tree_flatten(model.parameters())}
+    return mx.float16 in kinds or any(hasattr(each, "bits") for each in model.modules())
 
 
 def _cast(model: Any, dtype: Any) -> None:

@@ -12,6 +12,7 @@ from guided.decoding.backend import Feed
 from guided.errors import GuidedError, first_line
 from guided.mlx.batches import Batch
 from guided.mlx.heads import picking, trunk_path
+from guided.mlx.weights import Weights
 
 # These take a token's position from the number of keys, which in a batch is the longest row's.
 _COUNT_KEYS = {f"mlx_lm.models.{name}" for name in ("afm7", "minimax_m3_vl", "phi3small")}
@@ -40,6 +41,8 @@ class Runner:
         may_batch = batch.can_have_rows and is_known and sources.isdisjoint(_COUNT_KEYS)
         self.can_batch = may_batch and self._allows(_TRIAL_ROWS)
         self.can_go_back = batch.can_go_back
+        self.can_look_ahead = batch.can_go_back and batch.can_have_rows
+        self.weights = Weights(model, lambda: self._try(1, 1))
 
     def _allows(self, rows: int) -> bool:
         try:
@@ -49,22 +52,28 @@ class Runner:
 
     def _try(self, rows: int, width: int) -> Any:
         feeds = {row: Feed(row, [0] * width, [width - 1]) for row in range(rows)}
-        return self.run(self.new_batch(rows, room=width), feeds)
+        return self.run(self.new_batch(rows, room=width), feeds)[0]
 
     def new_batch(self, rows: int = 1, longest: int = 0, room: int = 0) -> Batch:
         return Batch(make_prompt_cache(self._model), rows, longest, room, self._adopts)
 
-    def run(self, batch: Batch, feeds: dict[int, Feed]) -> Any:
-        """`feeds` are by row. Gives the logits that they ask for, not yet evaluated, or None."""
+    def run(self, batch: Batch, feeds: dict[int, Feed]) -> tuple[Any, Any]:
+        """`feeds` are by row. Gives their logits, if any, and the caches, both to be evaluated."""
         width = max(len(feed.tokens) for feed in feeds.values())
         tokens = np.zeros((len(batch.lengths), width), np.int32)
-        batch.plan(width)
         for row, feed in feeds.items():
             tokens[row, : len(feed.tokens)] = feed.tokens
-            batch.lengths[row] += len(feed.tokens)
         places = [row * width + place for row, feed in feeds.items() for place in feed.scored]
+        logits = self.score(batch, mx.array(tokens), places)
+        for row, feed in feeds.items():
+            batch.lengths[row] += len(feed.tokens)
+        return logits, batch.state
+
+    def score(self, batch: Batch, tokens: Any, places: list[int]) -> Any:
+        """Write `tokens` after the rows' ends. `places` count through them, row by row."""
+        batch.plan(tokens.shape[1])
         model = self._model
         if places and places != list(range(tokens.size)):
             model = picking(model, self._trunk, lambda x: x.flatten(0, 1)[mx.array(places)][None])
-        logits = model(mx.array(tokens), cache=batch.caches)
+        logits = model(tokens, cache=batch.caches)
         return logits.flatten(0, 1).astype(mx.float32) if places else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -13,9 +13,29 @@ _SAMPLES = 16
 _SETTINGS = (bool, int, float, str)
 
 
-def fingerprint(model: Any) -> list[object]:
-    """Its arrays by identity, and its modules' settings, such as the scale of an adapter."""
-    return list(_marks(model))
+class Weights:
+    """It watches the arrays, and the modules' settings, such as the scale of an adapter."""
+
+    def __init__(self, model: Any, run: Callable[[], object]) -> None:
+        """`run` builds a pass, in which some models, such as Gemma 3n, replace a few weights."""
+        self._model, self._ignored = model, set[int]()
+        before = self._read()
+        run()
+        self._ignored = {
+            place
+            for place, (old, new) in enumerate(zip(before, self._read(), strict=False))
+            if old != new
+        }
+        self._marks = self._read()
+
+    def have_changed(self) -> bool:
+        """Since it was last asked."""
+        before, self._marks = self._marks, self._read()
+        return before != self._marks
+
+    def _read(self) -> list[object]:
+        mx.eval(self._model.state)
+        return [mark for n, mark in enumerate(_marks(self._model)) if n not in self._ignored]
 
 
 def _marks(node: Any) -> Iterator[object]:
@@ -29,11 +49,12 @@ def _marks(node: Any) -> Iterator[object]:
             yield from _marks(child)
 
 
-class _Identity(weakref.ref[Any]):
-    """Weak, so that weights that were replaced are freed."""
+class _Identity:
+    def __init__(self, array: Any) -> None:
+        self._array = weakref.ref(array)  # so that weights that were replaced are freed
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and self() is other()
+        return isinstance(other, _Identity) and self._array() is other._array()
 
 
 def _sample(array: Any) -> bytes:
