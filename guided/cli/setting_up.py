@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib
 import sys
 
 from guided import pretrained
@@ -33,6 +34,9 @@ def load(arguments: argparse.Namespace) -> Engine:
     with contextlib.redirect_stdout(sys.stderr):
         if name == "transformers":
             pretrained.import_transformers(arguments.quiet)
+        elif name == "mlx":  # Its tokenizers are those of transformers, which needs no torch.
+            importlib.import_module("guided.mlx")
+            pretrained.quieten(arguments.quiet)
         engine = load_engine(arguments.model, name, options)
     if arguments.system is not None and not has_chat_format(engine.target.tokenizer):
         raise GuidedError(f"--system needs a chat template, and {arguments.model} has none")

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import median_low, mode
 from typing import Any
 
@@ -17,6 +18,7 @@ from guided.decoding.contexts import context_of
 from guided.errors import GuidedError
 from guided.mlx.batches import Batch
 from guided.mlx.devices import give_back_memory, running_on, wire_memory
+from guided.mlx.heads import trunk_path
 from guided.mlx.lookahead import run_and_look_ahead
 from guided.mlx.runner import Runner
 
@@ -39,6 +41,14 @@ class _Place:
         return self.batch.lengths[self.row]
 
 
+def _context(model: Any) -> int | None:
+    """Past the end of a table of positions, MLX would read whatever memory is there."""
+    parts = accumulate(trunk_path(model), getattr, initial=model)
+    configs = (getattr(part, name, None) for part in parts for name in ("args", "config"))
+    contexts = (context_of(each) or getattr(each, "n_positions", None) for each in configs)
+    return next(filter(None, contexts), None)
+
+
 class MlxBackend(Backend):
     """Short feeds run as one batch, which lasts from call to call. Each long one runs alone."""
 
@@ -46,8 +56,7 @@ class MlxBackend(Backend):
         self._device, self._is_gpu = device, device == mx.gpu
         self._places: dict[int, _Place] = {}
         self._batch: Batch | None = None
-        text = getattr(model, "language_model", model)
-        self.context = context_of(getattr(text, "args", None))
+        self.context = _context(model)
         with running_on(device):
             mx.eval(model.state)  # Later, another thread could not.
             self._runner = runner = Runner(model)
@@ -57,8 +66,10 @@ class MlxBackend(Backend):
         wire_memory(self)
 
     def cost(self, tokens: int) -> float:
-        # A GPU waits for the weights, whatever the tokens. A CPU's time is mostly arithmetic.
-        return 1 + tokens / (10 if self._is_gpu else 1)
+        """A GPU mostly waits for the weights. On a CPU, only bfloat16 has much of a fixed cost."""
+        if self._is_gpu:
+            return 1 + tokens / 10
+        return 1 + tokens * (0.7 if self._runner.dtype == mx.bfloat16 else 3)
 
     def score(self, feeds: Sequence[Feed]) -> Logits:
         if (token := max(max(feed.tokens) for feed in feeds)) >= self.width:  # MLX never checks.

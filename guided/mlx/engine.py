@@ -10,8 +10,11 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 import mlx_lm
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils.tqdm import tqdm
 from mlx.utils import tree_flatten, tree_map_with_path
 from mlx_lm.tokenizer_utils import TokenizerWrapper
+from mlx_lm.utils import DEFAULT_ALLOW_PATTERNS
 
 from guided.chat.prompts import Target
 from guided.chat.requests import Request
@@ -22,6 +25,7 @@ from guided.jobs.engine import Call, Engine, Writer
 from guided.mlx.backend import MlxBackend
 from guided.mlx.devices import find_device, running_on
 
+_SECONDS_BEFORE_A_BAR = 2
 _DTYPES = {"float32": mx.float32, "bfloat16": mx.bfloat16, "float16": mx.float16}
 
 
@@ -63,9 +67,10 @@ def load(source: str, device: str | None = None, dtype: object = None) -> Engine
     if os.path.isdir(source) and not Path(source, "config.json").exists():
         raise GuidedError(f"cannot load the model {source!r}: the folder has no config.json")
     try:
+        folder = source if os.path.isdir(source) else _download(source)
         with running_on(place):
             # Left unsaid, transformers would ask whether to run the tokenizer's code.
-            model, tokenizer = mlx_lm.load(source, {"trust_remote_code": False}, lazy=True)
+            model, tokenizer = mlx_lm.load(folder, {"trust_remote_code": False}, lazy=True)
             if kind is None and place == mx.cpu and _is_slow_on_a_cpu(model):
                 kind = mx.float32
             if kind is not None:
@@ -74,6 +79,19 @@ def load(source: str, device: str | None = None, dtype: object = None) -> Engine
     except Exception as error:  # The hub client and each file format have errors of their own.
         raise GuidedError(f"cannot load the model {source!r}: {first_line(error)}") from error
     return MlxEngine(model, tokenizer, place)
+
+
+class _LateBar(tqdm):
+    """So that a model that is on the disk already loads in silence."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["delay"] = _SECONDS_BEFORE_A_BAR
+        super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
+
+
+def _download(name: str) -> str:
+    wanted = [pattern for pattern in DEFAULT_ALLOW_PATTERNS if pattern != "*.py"]
+    return str(snapshot_download(name, allow_patterns=wanted, tqdm_class=_LateBar))
 
 
 def _find_dtype(given: object) -> Any:

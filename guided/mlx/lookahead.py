@@ -18,7 +18,9 @@ from guided.mlx.runner import Runner
 _RIGHT_IN_A_ROW = 8
 
 
-def run_and_look_ahead(runner: Runner, batch: Batch, feeds: dict[int, Feed], context: float) -> Any:
+def run_and_look_ahead(
+    runner: Runner, batch: Batch, feeds: dict[int, Feed], context: float
+) -> tuple[Any, Any]:
     """As `Runner.run`, for the only pass of a call."""
     if any(len(feed.tokens) != 1 or not feed.scored for feed in feeds.values()):
         return runner.run(batch, feeds)

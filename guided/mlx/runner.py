@@ -76,4 +76,5 @@ class Runner:
         if places and places != list(range(tokens.size)):
             model = picking(model, self._trunk, lambda x: x.flatten(0, 1)[mx.array(places)][None])
         logits = model(tokens, cache=batch.caches)
+        self.dtype = logits.dtype
         return logits.flatten(0, 1).astype(mx.float32) if places else None

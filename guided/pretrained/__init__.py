@@ -16,12 +16,18 @@ def import_transformers(quiet: bool) -> None:
     """Import transformers, and keep its chatter out of the way."""
     require("this command", "transformers", "torch", "transformers")
     try:
-        transformers = importlib.import_module("transformers")
+        importlib.import_module("transformers")
     except ImportError as error:
         raise GuidedError(
             f"this command needs transformers, which cannot be imported ({first_line(error)}): "
             "try 'pip install --force-reinstall transformers'"
         ) from error
+    quieten(quiet)
+
+
+def quieten(quiet: bool) -> None:
+    """This also holds for the bars of the hub's downloads."""
+    transformers = importlib.import_module("transformers")
     if quiet:
         transformers.logging.set_verbosity_error()
     if quiet or sys.stderr is None or not sys.stderr.isatty():

@@ -64,7 +64,7 @@ FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags",
 # The only parts that may import each library. Any may import NumPy.
 IMPORTERS = {
     "filelock": {"cli"},
-    "huggingface_hub": {"llama_cpp"},
+    "huggingface_hub": {"llama_cpp", "mlx"},
     "interegular": {"regex"},
     "lark": {"grammar"},
     "llama_cpp": {"llama_cpp"},
