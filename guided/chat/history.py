@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from guided.chat.chats import Chat, Message, is_media, is_text, texts_of
+from guided.chat.chats import Chat, Message, is_media, is_text, texts_of, with_paragraph
 from guided.chat.control_tokens import CUT
 from guided.errors import GuidedError, brief
 
@@ -31,6 +31,14 @@ class Round:
     @property
     def results(self) -> list[Message]:
         return [*(each.result for each in self.calls if each.result), *self.strays]
+
+    def add_paragraph(self, words: str) -> None:
+        """After the last result."""
+        answered = [each for each in self.calls if each.result]
+        if self.strays:
+            self.strays[-1] = with_paragraph(self.strays[-1], after=words)
+        elif answered and (result := answered[-1].result):
+            answered[-1].result = with_paragraph(result, after=words)
 
 
 def rounds_in(chat: Chat, place: str) -> list[Round | Message]:

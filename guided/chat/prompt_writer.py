@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -54,6 +55,10 @@ class Pending(NamedTuple):
 
     def with_options(self, defaults: Mapping[str, Any]) -> Pending:
         return self._replace(options={**defaults, **self.options}) if self.chat else self
+
+
+def _if_no_tool(letter: re.Match[str]) -> str:
+    return f"If no tool is needed, {letter[0].lower()}"
 
 
 def _fitted(target: Target, options: Mapping[str, Any], memo: Memo) -> tuple[Encoder, ToolUse]:
@@ -245,6 +250,10 @@ class PromptWriter:
         most = _MOST_GRAMMAR_CHARACTERS if isinstance(constraint, Grammar) else _MOST_CHARACTERS
         return words if is_wanted or len(words) <= most else ""
 
+    def _told_answer(self, pending: Pending, tools: Tools, format_: str) -> str:
+        is_told = self.describes(pending) and tools.answering(format_)
+        return self.once(self._answer_words, tools, format_) if is_told else ""
+
     def _answer_words(self, tools: Tools, format_: str) -> str:
         answering, answer = tools.answering(format_), tools.answer_reader.described
         assert answering is not None and answer is not None
@@ -287,10 +296,15 @@ class PromptWriter:
                 f"{pending.place} is a rendered chat that has none of the tools: "
                 "pass a list of messages"
             )
-        if self.describes(pending) and tools.answering(format_):
-            words = self.once(self._answer_words, tools, format_)
+        definitions = is_whole and pending.chat and self.once(self._definitions, tools)
+        # Told both here and after a result, a model that was not trained on tools calls again.
+        is_told_later = is_whole and any(each["role"] == "tool" for each in pending.chat)
+        words = self._told_answer(pending, tools, format_)
+        if words and (definitions or not is_told_later):
+            # A schema's own words come before the instruction.
+            words = re.sub(r"(?m)^(?=Answer |Begin ).", _if_no_tool, words, count=1)
             pending = self.with_words(pending, words)
-        if is_whole and pending.chat and (definitions := self.once(self._definitions, tools)):
+        if definitions:
             return pending._replace(options={**pending.options, "tools": definitions})
         if tools.choice == "none":
             return pending
@@ -312,7 +326,7 @@ class PromptWriter:
         template, (place, _, options, *_), chat = self.template, pending, pending.chat
         prefill = chats.prefill_of(chat, options)
         if tools is not None or "tools" not in options:
-            chat = self.tool_use.with_calls_written(chat, self.tool_use.format_of(tools), place)
+            chat = self._with_history(pending, tools)
         block = template.block if self.encoder.can_append(chat) else None
         is_thought = bool(block and prefill and block.leaves_open(prefill))
         chat = chat[:-1] if prefill == "" or is_thought else chat
@@ -329,6 +343,17 @@ class PromptWriter:
                 text = text.rstrip().removesuffix(block.opening)
             return pending._replace(prompt=text + prefill, options={})
         return pending._replace(prompt=chat, options=options)
+
+    def _with_history(self, pending: Pending, tools: Tools | None) -> Chat:
+        """A typed answer is asked for again after results.
+
+        Otherwise a small model would begin a sentence, of which the mask makes the same call again.
+        """
+        format_, place = self.tool_use.format_of(tools), pending.place
+        if tools is None or tools.answer is None:
+            return self.tool_use.with_calls_written(pending.chat, format_, place)
+        words = self.control.cut(self._told_answer(pending, tools, format_))
+        return self.tool_use.with_calls_written(pending.chat, format_, place, "", words)
 
     def state(self, pending: Pending) -> State:
         template = self.template

@@ -126,17 +126,19 @@ class ToolUse:
         return text.rpartition(_QUESTION)[2].removeprefix(lead)
 
     def with_calls_written(
-        self, chat: Chat, format_: str, place: str, request: str = _ANSWER_ME
+        self, chat: Chat, format_: str, place: str, request: str = _ANSWER_ME, reminder: str = ""
     ) -> Chat:
         """Results come in the order of their calls. What the template would drop becomes text.
 
-        `request` follows results that are written in words.
+        `request` follows results that are written in words, and `reminder` any results.
         """
         if not any(each.get("tool_calls") or each.get("role") == "tool" for each in chat):
             return chat
         messages: list[Message] = []
         numbers = count()
         for each in rounds_in(chat, place):
+            if reminder and isinstance(each, Round):
+                each.add_paragraph(reminder)
             if not isinstance(each, Round):
                 messages.append(each)
             elif format_ in self._history.formats:

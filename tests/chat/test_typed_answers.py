@@ -98,7 +98,7 @@ def test_an_answer_that_could_pass_for_a_call_is_wrapped(name, answer):
     reply = tools.parse(f'{{"answer": {call}}}')
     assert dict(reply.answer) == json.loads(call) and not reply.calls
     assert not accepts(tools, call.replace("city", "town"))
-    assert "- answer (" in shown("Q", tools) + shown(after_a_call(tools), tools)
+    assert "- answer (" in shown("Q", tools)
 
 
 def test_free_text_does_not_let_a_wrong_call_through():
@@ -157,10 +157,24 @@ def test_each_prompt_of_an_agent_extends_the_last_and_its_reply(source, name, an
     options = {"system": "S", "examples": [("q", Stop(town="Bø") if answer else "Hello.")]}
     for turn in [write_calls(CALL, FORMATS[name]), '{ "town":"Oslo"}'] * 2:
         seen = run(source, chat, tools, turn, **options)
+        if answer and name == "plain" and len(chat) == 3:  # The description moves, once.
+            last = last.partition("If no tool is needed")[0]
         assert seen.is_allowed and seen.prompt.startswith(last)
         last, reply = seen.prompt + turn, seen.result
         chat += [reply, *([each.result("rain") for each in reply.calls] or ASKED)]
     assert ('{"town": "Bø"}' in last) == bool(answer)
+
+
+@pytest.mark.parametrize(
+    "source", [BARE, *map(template, ["qwen2_5", "llama3_1", "gptoss", "gemma4"])]
+)
+def test_the_answer_is_described_at_the_start_and_after_results(source):
+    tools = guided.Tools([weather], answer=Stop)
+    start, _, end = run(source, after_a_call(tools), tools).prompt.rpartition("rain")
+    opening = "If no tool is needed, answer in JSON with these keys:\n- town"
+    assert opening in run(source, ASKED, tools).prompt and (opening in start) == (source != BARE)
+    assert "Answer in JSON with these keys:" in end and "in a sentence" not in end
+    assert "- town" not in run(source, after_a_call(tools), tools, describe=False).prompt
 
 
 def test_the_answer_makes_up_no_time_zone():
