@@ -70,7 +70,9 @@ class GivenExamples:
             for number, each in enumerate(self.given):
                 try:
                     examples.append(_written(each, reader, is_reasoned, format_))
-                except (GuidedError, RecursionError, TypeError, ValueError) as cause:
+                except (
+                    Exception
+                ) as cause:  # A validator is the caller's code, and may raise anything.
                     faults[number] = (
                         f"the result of {each.place} does not satisfy the constraint: {cause}"
                     )
@@ -193,7 +195,7 @@ def _json(result: object, reader: Reader, schema: JsonSchema) -> str:
             return text
         except (GuidedError, ValueError) as fault:
             faults.append(fault)
-    raise faults[0]
+    raise faults[0].__cause__ or faults[0]  # Pydantic's own words, which speak of no output
 
 
 def _spellings(result: Any, reader: Reader, schema: JsonSchema) -> Iterator[str]:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from guided.chat import chats
-from guided.chat.chats import Chat, Message
+from guided.chat.chats import Chat
 from guided.chat.descriptions import describe, describe_wrapped
-from guided.chat.example_turns import answering, asking, between, transcript
-from guided.chat.examples import Examples
+from guided.chat.example_turns import between
 from guided.chat.formats import FORMATS
 from guided.chat.memo import Memo, Once
-from guided.chat.parts import markers_in, tools_within
+from guided.chat.parts import tools_within
+from guided.chat.pending import Pending
+from guided.chat.preamble import Preamble
 from guided.chat.prompts import Encoded, Encoder, Prompt, Target
 from guided.chat.readers import Reader, may_be_document
 from guided.chat.short_values import ShortValue
@@ -33,28 +34,6 @@ _MOST_CHARACTERS = 8_000
 _MOST_GRAMMAR_CHARACTERS = 1_000
 _MOST_KEY_BYTES = 1 << 18
 _THINKING_OPTIONS = ("enable_thinking", "thinking", "reasoning_effort")
-
-
-class Pending(NamedTuple):
-    """A prompt on its way to the model."""
-
-    place: str
-    prompt: Prompt
-    options: Mapping[str, Any]  # the template's
-    is_final: bool = False  # a string that gets no words added
-    is_described: bool = False
-    examples: Examples = ()
-
-    @property
-    def chat(self) -> Chat:
-        return () if isinstance(self.prompt, str) else self.prompt
-
-    @property
-    def begins_turn(self) -> bool:
-        return bool(self.chat and self.options["add_generation_prompt"])
-
-    def with_options(self, defaults: Mapping[str, Any]) -> Pending:
-        return self._replace(options={**defaults, **self.options}) if self.chat else self
 
 
 def _if_no_tool(letter: re.Match[str]) -> str:
@@ -97,9 +76,8 @@ class PromptWriter:
             name: value if name == "chat_template" else self.control.cut(value)
             for name, value in options.items()
         }
-        self.encoder.check(system, "system")
-        self.system = self.control.cut(system)
         self.once = Once(memo, (self.encoder, describe))
+        self.preamble = Preamble(self.encoder, system, self.once)
 
     def begin(self, prompt: Prompt, place: str) -> Pending:
         """From a prompt that `encoder` has checked."""
@@ -114,59 +92,7 @@ class PromptWriter:
                     )
                 return Pending(place, prompt, {}, is_final)
             prompt = [{"role": "user", "content": prompt}]
-        return Pending(place, self._cut(prompt), self.options)
-
-    def _cut(self, chat: Chat) -> Chat:
-        block = self.template.block
-        # Harmony's markers for thinking also make turns.
-        spared = self.control.find("".join(block[:2])) if block and not block.sign else ()
-        return self.control.cut_chat(list(map(chats.with_parts, chat)), spared)
-
-    def with_examples(self, pending: Pending, constraint: Constraint | None = None) -> Pending:
-        """They come after any system message, so that all that prompts share comes first."""
-        if not (examples := pending.examples):
-            return pending
-        if chat := pending.chat:
-            turns, at = self.once(self._turns, examples, constraint), chats.instructions_in(chat)
-            return pending._replace(prompt=[*chat[:at], *turns, *chat[at:]])
-        self._check_room(pending, "examples")
-        format_ = constraint.format if isinstance(constraint, Tools) else None
-        texts = self.once(self._transcript, examples, constraint, format_)
-        return pending._replace(prompt=texts + asking(str(pending.prompt), examples[0].text))
-
-    def _turns(self, examples: Examples, constraint: Constraint | None) -> Chat:
-        spared, turns = self.control.find(markers_in(constraint)), list[Message]()
-        for each in examples:
-            turns += [*self._cut(each.chat), self.control.cut(answering(each), spared)]
-        return turns
-
-    def _transcript(
-        self, examples: Examples, constraint: Constraint | None, format_: str | None
-    ) -> str:
-        spared = self.control.find(markers_in(constraint))
-        return transcript(examples, format_ or "plain", self.control.cut, spared)
-
-    def _with_system(self, pending: Pending) -> Pending:
-        """Before the chat's own, or where there is no such role, before the user's first words."""
-        if not self.system:
-            return pending
-        if not (chat := pending.chat):
-            self._check_room(pending, "a system message")
-            return pending._replace(prompt=f"{self.system}\n\n{pending.prompt}")
-        if chats.instructions_in(chat):
-            chat = [chats.with_paragraph(chat[0], self.system), *chat[1:]]
-        elif self.template.has_system_role:
-            chat = [{"role": "system", "content": self.system}, *chat]
-        else:
-            chat = chats.with_words(chat, pending.place, self.system, turn=0)
-        return pending._replace(prompt=chat)
-
-    def _check_room(self, pending: Pending, what: str, remedy: str = "") -> None:
-        if pending.is_final and self.template.has_rendered(str(pending.prompt)):
-            raise GuidedError(
-                f"{pending.place} is a rendered chat, which has no room for {what}: "
-                f"pass the messages{remedy}"
-            )
+        return Pending(place, self.encoder.cut(prompt), self.options)
 
     def describes(self, pending: Pending) -> bool:
         return bool(pending.chat) if self._describe is None else self._describe
@@ -189,7 +115,7 @@ class PromptWriter:
 
     def with_labels(self, pending: Pending, words: str, are_needed: bool) -> Pending:
         """Words that `are_needed` are left out only if the caller says so."""
-        turns, pending = self._described_turns(pending, None), self.with_examples(pending)
+        turns, pending = self._described_turns(pending, None), self.preamble.with_examples(pending)
         is_asked = self._describe or (are_needed and self._describe is None and not self._is_raw)
         if is_asked or self.describes(pending):
             return self._with_description(pending, words, turns)
@@ -200,9 +126,9 @@ class PromptWriter:
     ) -> Pending:
         """With the tools and the description in it, and ready for the template."""
         if (constraint := reader.described) is None:
-            return self.ended(self.with_examples(pending), None)
+            return self.ended(self.preamble.with_examples(pending), None)
         if isinstance(constraint, Tools):
-            pending = self.with_examples(pending, constraint)
+            pending = self.preamble.with_examples(pending, constraint)
             return self.ended(self._with_tools(pending, constraint, is_whole=True), constraint)
         if pending.chat and "tools" not in pending.options:
             # First, since a result that becomes a user's message is where the description belongs.
@@ -213,7 +139,7 @@ class PromptWriter:
         if value is not None and pending.examples:
             framed = self.once(between, pending.examples, value.lead, value.closing)
             pending = pending._replace(examples=framed)
-        pending = self.with_examples(pending, constraint)
+        pending = self.preamble.with_examples(pending, constraint)
         if self.describes(pending):
             words = self.once(self._words, constraint, value and value.words)
             pending = self._with_description(pending, words, turns)
@@ -261,7 +187,7 @@ class PromptWriter:
         return describe_wrapped(answer, words) if answering.is_wrapped else words
 
     def _with_description(self, pending: Pending, words: str, turns: list[int]) -> Pending:
-        self._check_room(pending, "a description", ", or describe=False")
+        self.preamble.check_room(pending, "a description", ", or describe=False")
         described = pending._replace(is_final=False)
         for turn in turns:
             described = self.with_words(described, words, turn=turn)
@@ -321,7 +247,7 @@ class PromptWriter:
 
     def ended(self, pending: Pending, tools: Tools | None) -> Pending:
         """The template's arguments then say whether it begins a turn, or goes on with one."""
-        if not (pending := self._with_system(pending)).chat:
+        if not (pending := self.preamble.with_system(pending)).chat:
             return pending
         template, (place, _, options, *_), chat = self.template, pending, pending.chat
         prefill = chats.prefill_of(chat, options)

@@ -90,6 +90,13 @@ class Encoder:
             tokenizer, *((special, template.source) if template.is_text else ({}, ""))
         )
 
+    def cut(self, chat: Chat) -> Chat:
+        """The assistant's messages keep their markers of thinking."""
+        block = self.template.block
+        # Harmony's markers for thinking also make turns.
+        spared = self.control.find("".join(block[:2])) if block and not block.sign else ()
+        return self.control.cut_chat(list(map(chats.with_parts, chat)), spared)
+
     def can_append(self, chat: Chat) -> bool:
         """Whether text after this chat's rendering begins the model's turn."""
         return self.template.is_text and not (has_media(chat) or self._target.has_encoder)

@@ -18,7 +18,8 @@ from guided.chat.examples import Examples, GivenExamples, Written
 from guided.chat.media import has_media
 from guided.chat.memo import Memo, Once
 from guided.chat.parts import mentions
-from guided.chat.prompt_writer import Pending, PromptWriter
+from guided.chat.pending import Pending
+from guided.chat.prompt_writer import PromptWriter
 from guided.chat.prompts import Encoded, Prompt, Target
 from guided.chat.readers import Continuing, Framed, Reader, framed, may_be_document, reader_of
 from guided.chat.reasoning import (
@@ -153,7 +154,7 @@ class Requests:
         results = [each for each in pending.chat if each["role"] == "tool"]
         texts.append(str([results, pending.options.get("documents")]))
         is_unknown = has_media(pending.chat) or self._once(_teach_a_zone, pending.examples)
-        return max(zone_in([self._writer.system, *texts]), Zone(is_unknown))
+        return max(zone_in([self._writer.preamble.system, *texts]), Zone(is_unknown))
 
     def label_ids(self, request: Request, label: str) -> list[int]:
         control = self._writer.control
@@ -253,7 +254,7 @@ class Requests:
             pending = pending._replace(prompt=chat)
         first, second = self._once(in_two_passes, pending.examples, bool(pending.chat), bool(tools))
         sequel = partial(self._answer_after, number, pending._replace(examples=second), answer)
-        pending = writer.with_examples(pending._replace(examples=first))
+        pending = writer.preamble.with_examples(pending._replace(examples=first))
         if tools is not None:  # without a way to call them yet
             pending = writer.with_words(pending, tools.listing())
         reader = self._with_endings(self._once(_only_reasoning, wanted))

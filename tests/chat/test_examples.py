@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import gc
+import json
 import re
 import weakref
 from decimal import Decimal
@@ -117,7 +118,8 @@ class Order(BaseModel):
     by_day: dict[datetime.date, int]
     key: pydantic.SecretStr = Field(exclude=True)
     town: str = Field(validation_alias=AliasPath("address", "town"))
-    note: str | None = None
+    packed: pydantic.Base64Str | None = None
+    nested: pydantic.Json[list[int]] | None = None
     tags: list[str] = Field(default_factory=list)
 
     @pydantic.field_serializer("due")
@@ -151,6 +153,12 @@ def test_a_result_is_written_as_its_type_reads_it():
     assert answers(Order, Order(**data), data, ORDER) == [ORDER] * 3
     (changed := Order(**data)).tags.append("new")
     assert answers(Order, changed) == [ORDER[:-1] + ', "tags": ["new"]}']
+
+
+def test_what_an_instance_has_decoded_is_encoded_again():
+    text = ORDER[:-1] + ', "packed": "YWJjZA==", "nested": "[1]"}'
+    order = Order(**json.loads(text, parse_float=Decimal))
+    assert (order.packed, order.nested) == ("abcd", [1]) and answers(Order, order) == [text]
 
 
 def test_a_schema_gives_the_order_and_the_spacing():

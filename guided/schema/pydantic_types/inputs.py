@@ -12,10 +12,11 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from pydantic import BaseModel, RootModel
+from pydantic_core import to_json
 
 from guided.schema.pydantic_types.descriptions import Core
 from guided.schema.pydantic_types.fields import Path, named_fields, paths_of
-from guided.schema.pydantic_types.limits import MAPPINGS
+from guided.schema.pydantic_types.limits import MAPPINGS, function_of, own_function
 from guided.schema.pydantic_types.places import RECORDS, Place, places_below, resolved
 
 
@@ -65,8 +66,9 @@ def _is_open(place: Place) -> bool:
     return place.core["type"] in (*MAPPINGS, "any")
 
 
-def _name_of(record: Core) -> object:
-    return record.get("model_name") or record.get("dataclass_name")
+def _name_of(record: Core) -> str:
+    """Without a generic's arguments."""
+    return str(record.get("model_name") or record.get("dataclass_name")).partition("[")[0]
 
 
 def _class_names(value: object) -> list[str]:
@@ -85,8 +87,21 @@ def _fields(
             data[key] = _data(member, places_below([record], key, 0), definitions)
         elif not (is_instance and _is_unset(value, key, fields[key]["schema"])):
             below = [record.within(fields[key]["schema"])]
-            _put(data, paths[key], _data(member, below, definitions))
+            member = _data(member, below, definitions)
+            _put(data, paths[key], _encoded(member, below[0].core) if is_instance else member)
     return data
+
+
+def _encoded(value: Any, core: Core | None) -> Any:
+    """An instance holds what `Json` or `Base64Str` decoded."""
+    while core and value is not None:
+        if core["type"] == "json":
+            return to_json(value).decode()
+        if own_function(core).startswith("Encoded"):
+            encoder = function_of(core).__self__.encoder
+            return encoder.encode(value.encode() if isinstance(value, str) else value).decode()
+        core = core.get("schema")
+    return value
 
 
 def _is_unset(instance: Any, name: str, core: Core) -> bool:
