@@ -18,7 +18,7 @@ def costs_of(
     if device.type != "cpu":
         tokens_to_double = 32 if device.type == "mps" else 256
     elif isinstance(model.get_output_embeddings(), PrepackedLinear):
-        tokens_to_double = 20
+        tokens_to_double = 16
     elif (autocast or model.dtype).itemsize == 2:
         tokens_to_double = 30
     else:  # The step from a vector to a matrix is steep.

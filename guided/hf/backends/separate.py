@@ -97,7 +97,7 @@ class Separate(Runner):
         self._keep(state, stop, output)
         if step != 1 and _is_plain(state.cache):
             state.floor = 0
-        elif _is_recording(state.cache) and state.cache.is_croppable:
+        elif step != 1 and getattr(state.cache, "is_croppable", False):
             state.floor -= undoable
         return logits  # type: ignore[no-any-return]
 

@@ -76,6 +76,9 @@ class Traits:
         inner = next((m for m in model.modules() if isinstance(m, PreTrainedModel)), model)
         self.takes = inspect.signature(type(inner).forward).parameters
         self.cache_name = next((name for name in CACHE_NAMES if name in self.takes), None)
+        if self.cache_name == "mems":  # Older releases prepare XLNet's under the usual name.
+            names = inspect.signature(model.prepare_inputs_for_generation).parameters
+            self.cache_name = "mems" if "cache" in names else "past_key_values"
 
     @property
     def device(self) -> torch.device:
