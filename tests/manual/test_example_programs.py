@@ -8,6 +8,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
+    "agent": r"Forecast\(degrees=4, sky='rain'\)\n",
     "classify": r"positive \d+%\nnegative \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
     "extract": r"Person\(name='Maria Okoye', age=34\)\n",
