@@ -1,14 +1,10 @@
 """Get the probability of each label."""
 
-from transformers import AutoModelForCausalLM, AutoTokenizer
+import guided
 
-from guided.hf import classify
-
-name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
-tokenizer = AutoTokenizer.from_pretrained(name)
+llm = guided.load("HuggingFaceTB/SmolLM2-360M-Instruct")
 
 reviews = ["I loved it.", "Dreadful, and far too long."]
-for chances in classify(model, tokenizer, reviews, ["positive", "negative"]):
+for chances in llm.classify(reviews, ["positive", "negative"]):
     label = max(chances, key=chances.get)
     print(label, f"{chances[label]:.0%}")

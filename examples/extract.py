@@ -1,13 +1,10 @@
 """Fill a Pydantic model from a text."""
 
 from pydantic import BaseModel, Field
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from guided.hf import generate
+import guided
 
-name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
-tokenizer = AutoTokenizer.from_pretrained(name)
+llm = guided.load("HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 class Person(BaseModel):
@@ -15,4 +12,4 @@ class Person(BaseModel):
     age: int = Field(description="In years.")
 
 
-print(repr(generate(model, tokenizer, "Maria Okoye turned 34 in May.", Person)))
+print(repr(llm.generate("Maria Okoye turned 34 in May.", Person)))

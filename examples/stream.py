@@ -1,13 +1,10 @@
 """Show an object while it is being written."""
 
 from pydantic import BaseModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from guided.hf import stream
+import guided
 
-name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
-tokenizer = AutoTokenizer.from_pretrained(name)
+llm = guided.load("HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 class City(BaseModel):
@@ -16,5 +13,5 @@ class City(BaseModel):
 
 
 chat = [{"role": "user", "content": "Tell me about Oslo in JSON."}]
-for city in stream(model, tokenizer, chat, City):
+for city in llm.stream(chat, City):
     print(repr(city))

@@ -25,7 +25,9 @@ def uses_mistral_common(tokenizer: Any) -> bool:
 
 
 def has_chat_format(tokenizer: Any) -> bool:
-    return uses_mistral_common(tokenizer) or bool(getattr(tokenizer, "chat_template", None))
+    # mlx-lm has some formats as code, with no template.
+    names = "chat_template", "has_chat_template"
+    return uses_mistral_common(tokenizer) or any(getattr(tokenizer, name, None) for name in names)
 
 
 def parts_of(message: Message) -> list[Mapping[str, Any]]:

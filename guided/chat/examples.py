@@ -8,6 +8,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from guided.chat import chats
@@ -70,9 +71,7 @@ class GivenExamples:
             for number, each in enumerate(self.given):
                 try:
                     examples.append(_written(each, reader, is_reasoned, format_))
-                except (
-                    Exception
-                ) as cause:  # A validator is the caller's code, and may raise anything.
+                except Exception as cause:  # A validator may raise anything.
                     faults[number] = (
                         f"the result of {each.place} does not satisfy the constraint: {cause}"
                     )
@@ -118,7 +117,7 @@ def _read(given: Any) -> list[Example]:
 def _with_label(example: Example, texts: Mapping[Any, str]) -> Example:
     given = example.result
     for label, text in texts.items():
-        if isinstance(given, (str, int, enum.Enum)) and given in (label, text):
+        if isinstance(given, (str, Integral, enum.Enum)) and given in (label, text):
             return example._replace(text=text)
     raise GuidedError(
         f"{example.place} has the label {brief(given)}, which is not one of "
@@ -178,7 +177,8 @@ def _text(result: object, reader: Reader, chat: Chat) -> str:
         return _json(result, reader, constraint)
     text = result.value if isinstance(result, enum.Enum) else result
     if isinstance(text, bool) or not isinstance(text, (str, int, float, Decimal)):
-        raise GuidedError(f"it must be text, not {brief(result)}")
+        hint = ": for data, pass its type as the constraint, and for a call, use guided.Call"
+        raise GuidedError(f"it must be text, not {brief(result)}{hint * (constraint is None)}")
     # An example quotes its own input, which is not the text that the constraint was made from.
     if not (isinstance(constraint, Substring) and str(text) in "\n".join(chats.texts_of(chat))):
         _check(str(text), constraint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Iterable
 from functools import cached_property
@@ -72,6 +73,22 @@ class JsonReader(Reader):
 
     def follow(self) -> Follower:
         return PartialJson().add
+
+
+class Narrowed(Reader):
+    """Reads as `reader` does, under a constraint that allows less."""
+
+    def __init__(
+        self, reader: Reader, constraint: Constraint, described: Constraint | None
+    ) -> None:
+        super().__init__(constraint)
+        self._reader, self.described = reader, described
+
+    def read(self, text: str) -> Any:
+        return self._reader.read(text)
+
+    def follow(self) -> Follower:
+        return self._reader.follow()
 
 
 class Framed(Reader):
@@ -153,9 +170,10 @@ def reader_of(wanted: object) -> Reader:
         return JsonReader(wanted)
     if wanted is None or isinstance(wanted, Constraint):
         return Reader(wanted)
+    hint = ": to let the model call it, pass guided.Tools([...])" * inspect.isroutine(wanted)
     raise ConstraintError(
         "expected a constraint, such as guided.Regex(...), a type or a schema as a dict, "
-        f"not {brief(wanted)}"
+        f"not {brief(wanted)}{hint}"
     )
 
 

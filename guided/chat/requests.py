@@ -21,7 +21,15 @@ from guided.chat.parts import mentions
 from guided.chat.pending import Pending
 from guided.chat.prompt_writer import PromptWriter
 from guided.chat.prompts import Encoded, Prompt, Target
-from guided.chat.readers import Continuing, Framed, Reader, framed, may_be_document, reader_of
+from guided.chat.readers import (
+    Continuing,
+    Framed,
+    Narrowed,
+    Reader,
+    framed,
+    may_be_document,
+    reader_of,
+)
 from guided.chat.reasoning import (
     AfterReasoning,
     AfterThinking,
@@ -38,9 +46,10 @@ from guided.composition import FreeText
 from guided.constraint import Choice
 from guided.errors import ConstraintError, GuidedError, NoteWarning, brief
 from guided.regex.constraint import Regex
-from guided.schema.constraint import JsonSchema
+from guided.schema.constraint import JsonSchema, OneLine
 from guided.schema.load.source import is_type
 
+_LINE, _PARAGRAPH = r"[^\n]+", r"[^\n]+(\n[^\n]+)*"
 # From the punctuation before the last member. The model writes that again, in its own tokens.
 _LAST_MEMBER = re.compile(r"\W*[,{\[][^,{\[]*$")
 
@@ -131,6 +140,9 @@ class Requests:
         pending = writer.begin(prompt, place)._replace(examples=examples)
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
+        is_data = is_type(wanted) or isinstance(wanted, dict)
+        if is_data and writer.describes(pending) and writer.is_unanswered(pending):
+            reader = self._once(_on_one_line, reader)
         if isinstance(wanted, Reasoning):
             return self._spaced(self._reasoned(number, pending, wanted, reader), pending)
         if not isinstance(prompt, str) and isinstance(reader.constraint, JsonSchema):
@@ -185,6 +197,10 @@ class Requests:
         writer, template, constraint = self._writer, self._template, reader.constraint
         if isinstance(constraint, Tools):
             return self._calling(writer.instructed(pending, reader), constraint)
+        if constraint is None and pending.examples and not pending.chat:
+            has_lines = any("\n" in each.text for each in pending.examples)
+            reader = Narrowed(reader, Regex(_PARAGRAPH if has_lines else _LINE), None)
+            return self._at_once(writer.instructed(pending, reader), reader, None)
         if constraint is None or self._once(mentions, constraint, template.block):
             # It covers the model's whole turn, thinking and all.
             return writer.encode(writer.instructed(pending, reader)), reader
@@ -296,6 +312,14 @@ class Requests:
                 f"{place} has a prefilled turn that no valid output begins with: {brief(prefill)}"
             ) from None
         return [*chat[:-1], {"role": "assistant", "content": given}], reader
+
+
+def _on_one_line(reader: Reader) -> Reader:
+    """The caller never sees the text, and an indent costs a token a line and makes it no better."""
+    assert isinstance(reader.constraint, JsonSchema)
+    if not may_be_document(reader.constraint):
+        return reader
+    return Narrowed(reader, OneLine(reader.constraint), reader.described)
 
 
 def _in_sentence(answer: Reader, lead: str) -> Reader:

@@ -93,6 +93,8 @@ def _match(pattern: Regex) -> ShortValue | None:
     def may_hold(part: str) -> bool:
         return is_live(terms.both(pattern.term, pattern_term(f"(?s).*{part}.*")))
 
+    if not may_hold(r"\D"):  # Within quotes, small models get a number wrong far more often.
+        return ShortValue(describe(pattern), _SENTENCE, (".",))
     is_short = not may_hold(r"\w \w") or not fits(pattern.term, _SHORT_STRING + 1, terms.UNBOUNDED)
     # A model puts its full stop within the quotes. Only in prose is that a part of the value.
     endings = ('".', '."', '"') if is_short else ('".', '"', '."')

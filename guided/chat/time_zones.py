@@ -14,8 +14,7 @@ from enum import IntEnum
 from typing import Any
 
 from guided.chat.definitions import Tool
-from guided.chat.followers import Follower
-from guided.chat.readers import Reader
+from guided.chat.readers import Narrowed, Reader
 from guided.chat.tools import Tools
 from guided.schema.constraint import JsonSchema
 from guided.schema.load.source import is_type, load_document
@@ -77,19 +76,7 @@ def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
         return reader
     settled = JsonSchema(document, **{name: getattr(wanted, name) for name in _OPTIONS})
     # A zone is asked for but not demanded, since it may belong to only one of the moments.
-    return _Settled(reader, wanted if zone else settled, settled)
-
-
-class _Settled(Reader):
-    def __init__(self, reader: Reader, constraint: JsonSchema, described: JsonSchema) -> None:
-        super().__init__(constraint)
-        self._reader, self.described = reader, described
-
-    def read(self, text: str) -> Any:
-        return self._reader.read(text)
-
-    def follow(self) -> Follower:
-        return self._reader.follow()
+    return Narrowed(reader, wanted if zone else settled, settled)
 
 
 def _may_take_time(tool: Tool) -> bool:

@@ -16,7 +16,9 @@ def remedy(context_is_full: bool, is_repeating: bool = False) -> str:
             "or try --repetition-penalty or --temperature"
         )
     if context_is_full:
-        return "the model's context is full, so shorten the prompt"
+        return (
+            "the model's context is full, so shorten the prompt, or for a GGUF file raise --context"
+        )
     return "raise --max-tokens"
 
 

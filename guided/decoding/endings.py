@@ -42,6 +42,7 @@ class Search:
         self._trie, self._prompt, self._tolerance = trie, prompt, tolerance
         self._frontier: dict[Tokens, float] = {(): 0.0}  # the log-probability of reaching each
         self._weights: dict[Tokens, float] = {}
+        self.is_over = False  # Its caller sets it, so that the prompt's sequence is let go.
 
     def rounds(self) -> Iterator[list[Scoring]]:
         paths: list[tuple[Tokens, Tokens]] = [((), ())]
@@ -70,7 +71,9 @@ class Search:
         """A call costs more than a token, so it goes from the node all the way to an ending."""
         trie, lengths = self._trie, range(len(node), len(end) + 1)
         candidates = [trie.next_tokens[end[:length]] + trie.ends for length in lengths]
-        return Scoring([*self._prompt, *end], candidates, kept=len(self._prompt))
+        task = Scoring([*self._prompt, *end], candidates, kept=len(self._prompt))
+        task.is_prefix_needed = lambda: not self.is_over
+        return task
 
     def _enter(self, node: Tokens, logprobs: dict[int, float]) -> None:
         trie, reached = self._trie, self._frontier.pop(node)

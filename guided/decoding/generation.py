@@ -94,7 +94,8 @@ class Generation(Task):
             return None
         if records is not None:
             masked = self._masked(logits.copy())
-            token = self._sampler.pick(masked.copy(), self.tokens) if token is None else token
+            if token is None or token in self._ends:
+                token = self._sampler.pick(masked.copy(), self.tokens)
             records.append(logprobs_of(token, logits, masked))
             return token
         if self._sampler.sampling.takes_the_best:  # Mostly the mask allows it, and is not needed.
@@ -113,7 +114,8 @@ class Generation(Task):
             32 * place + bit for place, word in words for bit in range(32) if word >> bit & 1
         ]
         is_over = matcher.can_end and all(token in self._ends for token in allowed)
-        return allowed[0] if len(allowed) == 1 or is_over else None
+        is_banned = self._sampler.sampling.logit_bias.get(allowed[0]) == -math.inf
+        return allowed[0] if (len(allowed) == 1 or is_over) and not is_banned else None
 
     def _masked(self, logits: Logits) -> Logits:
         if self._matcher is not None:

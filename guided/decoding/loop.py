@@ -1,8 +1,7 @@
-"""The decoding loop. It has no thread of its own: whoever waits for a task takes the next step."""
+"""The decoding loop: admit tasks, feed their tokens and drafts, hand out the logits, retire."""
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from guided.decoding.backend import Backend, Feed
 from guided.decoding.drafts import trim
 from guided.decoding.prefixes import DEFAULT_CACHE_TOKENS, WORTH_SHARING, Prefixes, common_length
 from guided.decoding.tasks import Task
+from guided.decoding.turns import Turns
 from guided.errors import GenerationError
 
 # Of prompts, in one call. So a long prompt holds up the running sequences only so long.
@@ -26,52 +26,40 @@ class _Row:
     draft: list[int] = field(default_factory=list)
 
 
-class Loop:
+class Loop(Turns):
     """Runs the tasks of any number of threads together, on one backend."""
 
     def __init__(self, backend: Backend, cache_tokens: int = DEFAULT_CACHE_TOKENS) -> None:
+        super().__init__()
         self.backend = backend
         self.prefixes = Prefixes(backend, cache_tokens)
-        self.steps = 0
         self._waiting: deque[Task] = deque()
         self._rows: list[_Row] = []
         self._is_full = False  # A call has failed, so no task joins until another leaves.
-        self._turn = threading.Condition()
-        self._is_stepping = False
+        self._is_within_step = False
 
     def add(self, tasks: Iterable[Task]) -> None:
         self._waiting.extend([task for task in tasks if not task.is_done])
 
-    def advance(self, seen: int) -> int:
-        """Return `steps` once it is past `seen`, taking the step if no other thread is at it."""
-        is_mine = False
-        try:
-            with self._turn:
-                self._turn.wait_for(lambda: self.steps > seen or not self._is_stepping)
-                if self.steps > seen:
-                    return self.steps
-                is_mine = self._is_stepping = True
-            self._step()
-        finally:
-            if is_mine:
-                with self._turn:
-                    self.steps, self._is_stepping = seen + 1, False
-                    self._turn.notify_all()
-        return seen + 1
-
     def _step(self) -> None:
+        if self._is_within_step:
+            self._begin_again()
+        self._is_within_step = True
+        self._run_batch()
+        self._is_within_step = False
+
+    def _run_batch(self) -> None:
         self._retire()
         self._admit()
         rows, held = self._schedule(), self.prefixes.held
         feeds = [self._feed(row) for row in rows]
         try:
             logits = iter(self.backend.score(feeds) if feeds else ())
-            for feed in feeds:
-                held[feed.sequence] += feed.tokens
-        except BaseException as error:
+        except Exception as error:
             return self._recover(rows, error)
         for row, feed in zip(rows, feeds, strict=True):
-            start = len(held[row.sequence]) - len(feed.tokens)
+            start = len(held[row.sequence])
+            held[row.sequence] += feed.tokens
             if own := {start + place: next(logits) for place in feed.scored}:
                 row.task.take(row.draft, own)
             if len(held[row.sequence]) == row.checkpoint:
@@ -83,11 +71,14 @@ class Loop:
             task = self._waiting[0]
             if not task.is_done:
                 tokens, most = task.tokens, task.first_scored
-                known = self.prefixes.longest(tokens, most)
-                coming = (common_length(row.task.tokens, tokens, most) for row in self._rows)
-                if max(coming, default=0) >= known + WORTH_SHARING:
+                matches = self.prefixes.matches(tokens, most)
+                known = max(matches.values(), default=0)
+                more = tokens[: known + WORTH_SHARING]
+                if len(more) <= most and any(
+                    r.task.tokens[: len(more)] == more for r in self._rows
+                ):
                     return  # A running task is about to compute more of this prompt.
-                sequence = self.prefixes.open(tokens, most)
+                sequence = self.prefixes.open(matches)
                 is_missed = known >= len(self.prefixes.held[sequence]) + WORTH_SHARING
                 self._rows.append(_Row(task, sequence, known if is_missed else -1))
             self._waiting.popleft()
@@ -129,22 +120,30 @@ class Loop:
     def _retire(self) -> None:
         for row in [row for row in self._rows if row.task.is_done]:
             self._rows.remove(row)
-            self.prefixes.keep(row.sequence, row.task.kept)
+            self.prefixes.keep(row.sequence, row.task.kept, row.task.is_prefix_needed)
             self._is_full = False
+        self.prefixes.trim()
 
-    def _recover(self, rows: list[_Row], error: BaseException) -> None:
+    def _recover(self, rows: list[_Row], error: Exception) -> None:
         """Make the next call smaller. A task that fails alone has the error as its own."""
         for row in rows:
             self.prefixes.cut(row.sequence, len(self.prefixes.held[row.sequence]))
-        if not isinstance(error, Exception):
-            raise error
         if isinstance(error, MemoryError) and self.prefixes.evict():
             return
         if len(self._rows) > 1:
-            newest, self._is_full = self._rows.pop(), True
-            self.prefixes.keep(newest.sequence, 0)
-            self._waiting.appendleft(newest.task)
+            self._waiting.appendleft(self._rows[-1].task)
+            self.prefixes.drop(self._rows.pop().sequence)
+            self._is_full = True
         elif isinstance(error, MemoryError):
             rows[0].task.end(GenerationError(f"the model ran out of memory: {error}"))
         else:
             rows[0].task.end(error)
+
+    def _begin_again(self) -> None:
+        """Ctrl-C can end a step anywhere, so nothing is trusted after it but the tasks."""
+        for row in reversed(self._rows):
+            if row.task not in list(self._waiting):
+                self._waiting.appendleft(row.task)
+        self._rows, self._is_full = [], False
+        for sequence in list(self.prefixes.held):
+            self.prefixes.drop(sequence)

@@ -113,10 +113,6 @@ def read_tokens(index: Index, vocabulary: Vocabulary, token_ids: Sequence[int]) 
     return Reading(text, matcher.token_count, False, "" if is_demanded else loop)
 
 
-def read_free_text(text: str, length: int, has_ended: bool) -> Reading:
-    return Reading(text, length, has_ended, "" if has_ended else find_loop(text))
-
-
 def cut_off(reading: Reading, limit: int, remedy: str) -> IncompleteOutputError:
     text, loop = reading.text, reading.loop
     advice = f", and is repeating {brief(loop)}: {LOOP_REMEDY}" if loop else f": {remedy}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from collections.abc import Callable
 
 from guided.decoding.backend import Backend
 
@@ -14,61 +14,63 @@ WORTH_SHARING = 16
 
 def common_length(one: list[int], other: list[int], most: int) -> int:
     """By halving, since Python compares slices far faster than it loops."""
-    lengths = range(1, min(len(one), len(other), most) + 1)
-    return bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])
+    low, high = 0, min(len(one), len(other), most)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+    return low
 
 
 class Prefixes:
-    """A sequence is free, in use, or kept for later. Those kept have at most `most_tokens`."""
+    """A sequence is free, in use, or kept for later.
+
+    Those kept have at most `most_tokens`, besides any that a job under way still needs.
+    """
 
     def __init__(self, backend: Backend, most_tokens: int) -> None:
         self.held: dict[int, list[int]] = {}
         self.most_tokens = most_tokens
         self._backend = backend
-        self._kept: list[int] = []  # the least recently used first
+        # The least recently used first, each with whether it is needed.
+        self._kept: dict[int, Callable[[], bool]] = {}
 
     @property
     def has_room(self) -> bool:
         return len(self.held) - len(self._kept) < self._backend.max_sequences
 
-    def longest(self, tokens: list[int], most: int) -> int:
-        """How many of the first tokens some sequence has."""
-        return max((common_length(each, tokens, most) for each in self.held.values()), default=0)
+    def matches(self, tokens: list[int], most: int) -> dict[int, int]:
+        """How many of the first `most` tokens each sequence has."""
+        return {each: common_length(held, tokens, most) for each, held in self.held.items()}
 
-    def open(self, tokens: list[int], most: int) -> int:
-        """A sequence that has as many of the first `most` tokens as could be shared."""
-        lengths = {each: common_length(held, tokens, most) for each, held in self.held.items()}
-        sources = sorted(
-            filter(lengths.get, lengths), key=lambda n: (-lengths[n], len(self.held[n]))
-        )
+    def open(self, matches: dict[int, int]) -> int:
+        """A sequence that begins with the longest of the matches that could be shared."""
+        sources = [each for each, length in matches.items() if length]
+        sources.sort(key=lambda each: (-matches[each], len(self.held[each])))
         if len(self.held) == self._backend.max_sequences:
-            if self._kept == sources[:1]:  # There is no other to share it with.
-                self.cut(sources[0], lengths[sources[0]])
-                return self._kept.pop()
-            self._drop(next(each for each in self._kept if each not in sources[:1]))
+            if [*self._kept] == sources[:1]:  # There is no other to share it with.
+                self.cut(sources[0], matches[sources[0]])
+                return self._kept.popitem()[0]
+            self.drop(next(each for each in self._spare() if each not in sources[:1]))
             sources = [each for each in sources if each in self.held]
         sequence = self._new()
         for source in sources:
-            if self._share(source, sequence, lengths[source]):
-                self._touch(source)
+            if self._share(source, sequence, matches[source]):
+                if source in self._kept:
+                    self._kept[source] = self._kept.pop(source)
                 break
         return sequence
 
     def cut(self, sequence: int, length: int) -> None:
         del self.held[sequence][self._backend.truncate(sequence, length) :]
 
-    def keep(self, sequence: int, length: int) -> None:
+    def keep(self, sequence: int, length: int, is_needed: Callable[[], bool] | None = None) -> None:
         """Its task is done, and a later one may begin with up to `length` of its tokens."""
-        held = self.held[sequence]
-        if len(held) > (length := min(length, self.most_tokens)):
+        if len(held := self.held[sequence]) > length:
             self.cut(sequence, length)
-        if twin := [each for each in self._kept if self.held[each] == held]:
-            self._drop(twin[0])
-        self._kept.append(sequence)
-        if not held:
-            self._drop(sequence)
-        while len(self._kept) > MOST_KEPT or self._kept_tokens > self.most_tokens:
-            self.evict()
+        for twin in [each for each in self._kept if self.held[each] == held]:
+            is_needed = is_needed or self._kept[twin]
+            self.drop(twin)
+        self._kept[sequence] = is_needed or (lambda: False)
 
     def keep_copy(self, source: int) -> None:
         """For a backend that can share a sequence only whole, as with a recurrent state."""
@@ -76,15 +78,31 @@ class Prefixes:
             sequence = self._new()
             self.keep(sequence, self._share(source, sequence, len(self.held[source])))
 
-    def evict(self) -> bool:
-        """Free the least recently used of the kept sequences. False if there is none."""
-        if has_any := bool(self._kept):
-            self._drop(self._kept[0])
-        return has_any
+    def trim(self) -> None:
+        """Bring what is kept within its bounds."""
+        count, room = 0, self.most_tokens
+        for sequence in [each for each, is_needed in self._kept.items() if not is_needed()][::-1]:
+            if not count and len(self.held[sequence]) > room:  # The start of a prompt recurs most.
+                self.cut(sequence, room)
+            if count < MOST_KEPT and 0 < len(self.held[sequence]) <= room:
+                count, room = count + 1, room - len(self.held[sequence])
+            else:
+                self.drop(sequence)
 
-    @property
-    def _kept_tokens(self) -> int:
-        return sum(len(self.held[each]) for each in self._kept)
+    def evict(self) -> bool:
+        """Free one of the kept sequences. False if there is none."""
+        if spare := self._spare():
+            self.drop(spare[0])
+        return bool(spare)
+
+    def drop(self, sequence: int) -> None:
+        self.cut(sequence, 0)
+        self._kept.pop(sequence, None)
+        del self.held[sequence]
+
+    def _spare(self) -> list[int]:
+        """Those kept, in the order in which they are given up."""
+        return sorted(self._kept, key=lambda each: self._kept[each]())
 
     def _new(self) -> int:
         sequence = next(n for n in range(len(self.held) + 1) if n not in self.held)
@@ -98,11 +116,3 @@ class Prefixes:
             length = self._backend.truncate(target, 0)
         self.held[target] = self.held[source][:length]
         return length
-
-    def _touch(self, sequence: int) -> None:
-        self._kept.sort(key=lambda each: each == sequence)
-
-    def _drop(self, sequence: int) -> None:
-        self.cut(sequence, 0)
-        self._kept.remove(sequence)
-        del self.held[sequence]

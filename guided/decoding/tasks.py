@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from guided.decoding.backend import Logits
 from guided.fsm.draft.drafter import Draft
@@ -15,6 +15,8 @@ class Task(ABC):
     tokens: list[int]
     is_done = False
     error: Exception | None = None
+    # Whether its job is yet to add tasks that begin with the `kept` tokens.
+    is_prefix_needed: Callable[[], bool] | None = None
 
     @property
     def first_scored(self) -> int:

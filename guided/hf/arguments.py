@@ -17,7 +17,7 @@ from guided.errors import GuidedError, brief
 from guided.hf.batches import OwnLoop
 from guided.hf.engine import TransformersEngine
 from guided.hf.paged import REFUSAL
-from guided.hf.settings import find_setting, find_token_limit
+from guided.hf.settings import find_setting, find_token_limit, list_token_ids
 from guided.jobs.engine import Call, Writer
 from guided.jobs.settings import PromptOptions, Settings, read_settings
 
@@ -27,8 +27,8 @@ _FOR_THE_TEMPLATE = ("enable_thinking", "documents")
 _BY_ROW = ("prefix_allowed_tokens_fn", "streamer", "past_key_values", "cache", "encoder_outputs")
 # These may, so by default they keep the prompts together too.
 _CALLERS_CODE = ("logits_processor", "stopping_criteria")
-# With what `generate()` takes where nothing sets them.
-_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0}
+# Each with what `generate()` takes where nothing sets it, and with what switches it off.
+_SAMPLING = {"temperature": (1.0, 1.0), "top_k": (50, 0), "top_p": (1.0, 1.0), "min_p": (0.0, 0.0)}
 _SERVED = {
     *(*_SAMPLING, "do_sample", "repetition_penalty", "suppress_tokens", "num_return_sequences"),
     *("max_new_tokens", "max_length", "eos_token_id", "pad_token_id", "bos_token_id"),
@@ -41,13 +41,14 @@ _HARMLESS = {
     *("num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_confidence_threshold"),
     *("assistant_lookbehind", "target_lookbehind"),
 }
-_OFF_AT_ONE = (
-    "num_beams",
-    "num_beam_groups",
-    "typical_p",
-    "encoder_repetition_penalty",
-    "use_cache",
-)
+# The values with which these change nothing.
+_OFF = dict.fromkeys(["num_beams", "num_beam_groups", "typical_p", "use_cache"], 1)
+_OFF |= dict.fromkeys(["encoder_repetition_penalty", "guidance_scale"], 1)
+_OFF |= dict.fromkeys(["min_length", "min_new_tokens", "epsilon_cutoff", "eta_cutoff"], 0)
+_OFF |= dict.fromkeys(["no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "is_assistant"], 0)
+_OFF |= dict.fromkeys(["output_attentions", "output_hidden_states", "output_scores"], 0)
+_OFF |= dict.fromkeys(["return_dict_in_generate", "renormalize_logits", "token_healing"], 0)
+_OFF |= dict.fromkeys(["remove_invalid_values", "diversity_penalty", "disable_compile"], 0)
 
 _MEMORIES: WeakKeyDictionary[Any, DraftMemory] = WeakKeyDictionary()
 
@@ -88,33 +89,29 @@ class CallersEngine(TransformersEngine):
         return super().writer(requests, call)
 
     def _setting(self, name: str) -> Any:
-        return find_setting(name, self.model, self.generate_kwargs)
+        """As in `generate()`, an argument of None switches off what the config has."""
+        given = self.generate_kwargs
+        return given[name] if name in given else find_setting(name, self.model, given)
 
     def _sampling(self) -> dict[str, Any]:
-        names = _SAMPLING if self._setting("do_sample") else {}
-        given = {
-            n: usual if (own := self._setting(n)) is None else own for n, usual in names.items()
-        }
-        width = self.loop.backend.width
-        banned = {int(t): -math.inf for t in self._setting("suppress_tokens") or () if t < width}
-        return given | {
-            "repetition_penalty": self._setting("repetition_penalty"),
-            "logit_bias": banned,
-        }
+        settings = {"repetition_penalty": self._setting("repetition_penalty")}
+        for name, (usual, off) in _SAMPLING.items() if self._setting("do_sample") else ():
+            default = off if name in self.generate_kwargs else usual
+            settings[name] = default if (own := self._setting(name)) is None else own
+        banned, width = list_token_ids(self._setting("suppress_tokens")), self.loop.backend.width
+        return settings | {"logit_bias": {each: -math.inf for each in banned if 0 <= each < width}}
 
     def _is_served(self) -> bool:
         """Whether guided's loop does all that the arguments and the generation config ask."""
-        given = {
-            name for name, value in self.generate_kwargs.items() if value is not None
-        } - _SERVED
-        if any(not (name in _OFF_AT_ONE and self.generate_kwargs[name] == 1) for name in given):
-            return False
         if self.copies > 1 and not self._setting("do_sample"):  # transformers has a message for it.
             return False
-        others = vars(type(self.model.generation_config)()).keys() - _SERVED - _HARMLESS
-        return not any(
-            (value := self._setting(name)) and not (name in _OFF_AT_ONE and value == 1)
-            for name in others
+        fields = vars(type(self.model.generation_config)()).keys() - _HARMLESS
+        values = {
+            name: self._setting(name) for name in (fields | {*self.generate_kwargs}) - _SERVED
+        }
+        return all(
+            value is None or (isinstance(value, int | float) and value == _OFF.get(name))
+            for name, value in values.items()
         )
 
     def _is_tied(self, requests: Sequence[Request]) -> bool:

@@ -20,6 +20,11 @@ from guided.hf.prompts import make_inputs, target_of
 from guided.jobs.engine import Call, Engine, Writer
 from guided.pretrained.devices import find_device, find_dtype
 
+# Of a generation config, in a `Model`. The others would change an output.
+_KEPT_SETTINGS = {
+    *("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id", "use_cache"),
+    *("cache_implementation", "cache_config", "_from_model_config", "transformers_version"),
+}
 _LABEL_TOKENS = 256  # more than a label has
 
 
@@ -68,13 +73,10 @@ class TransformersEngine(Engine):
 
     def _own_loop(self, call: Call) -> OwnLoop:
         """guided's sampler still picks the tokens, so that the arguments mean the same."""
-        settings = {
-            "do_sample": False,
-            "num_beams": 1,
-            "num_return_sequences": 1,
-            "repetition_penalty": 1.0,
-            "stop_strings": [],
-        }
+        config = self.model.generation_config
+        names = (name for name in vars(type(config)()) if getattr(config, name) is not None)
+        settings: dict[str, Any] = {name: None for name in names if name not in _KEPT_SETTINGS}
+        settings |= {"do_sample": False, "num_beams": 1, "stop_strings": []}
         return OwnLoop(self, self.model, self.tokenizer, settings, call, has_samplers=True)
 
 

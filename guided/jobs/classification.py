@@ -11,13 +11,14 @@ from guided.chat.requests import Request
 from guided.decoding.endings import Endings, Search
 from guided.decoding.logprobs import Scoring
 from guided.decoding.loop import Loop
-from guided.decoding.prefixes import MOST_KEPT
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
 from guided.jobs.job import Job
 from guided.jobs.labels import meanings_of, texts_of
 from guided.jobs.outcomes import Outcome
 from guided.jobs.settings import Settings
+
+_TOKENS_AT_A_TIME = 8192
 
 
 class _Running:
@@ -32,6 +33,11 @@ class _Running:
             self.tasks = next(self._rounds, [])
             self.loop.add(self.tasks)
         return bool(self.tasks)
+
+    def end(self) -> None:
+        self.search.is_over = True
+        for task in self.tasks:
+            task.end()
 
 
 class Classify(Job):
@@ -67,16 +73,16 @@ class Classify(Job):
                     seen = running[0].loop.advance(min(seen, running[0].loop.steps))
                 yield
         finally:
-            for task in (task for each in running for task in each.tasks):
-                task.end()
+            for each in running:
+                each.end()
 
     def _has_room(self, running: list[_Running], request: Request) -> bool:
         """Between its rounds a prompt is only a kept prefix, and must not be crowded out."""
         if not running:
             return True
         loop, length = running[0].loop, sum(each.length for each in running) + request.prompt.length
-        is_few = len(running) < min(self.settings.batch_size, MOST_KEPT // 2)
-        return is_few and loop is self.engine.loop and 2 * length <= loop.prefixes.most_tokens
+        is_few = len(running) < min(self.settings.batch_size, loop.backend.max_sequences // 4)
+        return is_few and loop is self.engine.loop and length <= _TOKENS_AT_A_TIME
 
     def _start(self, request: Request) -> list[_Running]:
         endings = self._endings[request.label_lead]
@@ -97,5 +103,6 @@ class Classify(Job):
             outcome = Outcome(dict(zip(self._texts, running.search.probabilities(), strict=True)))
         except GuidedError as error:
             outcome = Outcome(error=error)
+        running.end()
         self.outcomes[running.number] = outcome
         return False

@@ -24,6 +24,8 @@ from guided.fsm.draft.memory import DraftMemory
 from guided.fsm.index import Index
 from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings
 
+_INDEXES_KEPT = 64
+
 News: TypeAlias = list[tuple[Request, Output]]
 Steps: TypeAlias = Generator[News, None, None]
 # Takes requests from the left, where more may be put meanwhile. After each step it yields the
@@ -118,6 +120,8 @@ class Engine:
         output.logprobs = [] if call.has_logprobs else None
         if (constraint := request.reader.constraint) is not None:
             if id(constraint) not in indexes:
+                if len(indexes) > _INDEXES_KEPT:
+                    indexes.clear()
                 indexes[id(constraint)] = constraint, compile(constraint, vocabulary)
             output.index = indexes[id(constraint)][1]
             budget = limit.tokens if settings.budget else None

@@ -27,6 +27,17 @@ _MODULES = {
     "llama.cpp": "guided.llama_cpp.engine",
     "mlx": "guided.mlx.engine",
 }
+# What other libraries call the options.
+_FIXES = {
+    "use device": "device_map n_gpu_layers",
+    "use dtype": "torch_dtype",
+    "use context": "n_ctx num_ctx max_model_len",
+    "use threads": "n_threads",
+}
+_FOR_THE_ENGINE = (
+    "trust_remote_code revision token quantization_config attn_implementation "
+    "adapter_path lora_path"
+)
 # By the package of a model's class, or of one of its bases.
 _BY_PACKAGE = {"torch": "transformers", "llama_cpp": "llama.cpp", "mlx": "mlx"}
 
@@ -60,12 +71,20 @@ def load_engine(source: object, name: str | None, options: Mapping[str, Any]) ->
             "for a model that is loaded already, use guided.Model"
         )
     source = os.path.expanduser(source)
+    if source.startswith(("http://", "https://")):
+        raise GuidedError(
+            f"load takes no URL: for a model on the Hub, pass owner/name, not {source}"
+        )
+    name = "llama.cpp" if name in ("llama-cpp", "llama_cpp") else name
     if name not in (None, *_MODULES):
         raise GuidedError(f"engine must be one of {', '.join(_MODULES)}, not {brief(name)}")
     name = name or pick_engine(source)
     load = importlib.import_module(_MODULES[name]).load
-    check_names(f"load, with {name},", options, list(inspect.signature(load).parameters)[1:])
-    engine: Engine = load(source, **options)
+    names = list(inspect.signature(load).parameters)[1:]
+    fixes = {fix: others for fix, others in _FIXES.items() if fix.removeprefix("use ") in names}
+    fixes["load the model yourself, and pass it to guided.Model"] = _FOR_THE_ENGINE
+    check_names(f"load, with {name},", options, names, fixes)
+    engine: Engine = load(source, **{k: v for k, v in options.items() if v != "auto"})
     return engine
 
 

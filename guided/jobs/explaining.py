@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from guided.chat.prompts import is_one_prompt
+from guided.chat.readers import Reader
 from guided.chat.requests import Request
+from guided.composition.rest import may_begin
 from guided.decoding.outputs import Output, name_of
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
@@ -44,24 +46,30 @@ class Explain(Generate):
         is_repeating = bool(reading.loop) and not reading.has_ended
         if output.pressed_at is not None:
             is_repeating = bool(output.read(output.pressed_at).loop)
-        text, steps = request.reader.own_text(reading.text), _steps(output, self.settings.budget)
+        text, steps = (
+            request.reader.own_text(reading.text),
+            _steps(output, request.reader, self.settings.budget),
+        )
         self.outcomes[0] = Outcome(
             Explanation(text, tuple(steps), output.limit.tokens, reading.has_ended, is_repeating)
         )
 
 
-def _steps(output: Output, has_budget: bool) -> Iterator[Step]:
+def _steps(output: Output, reader: Reader, has_budget: bool) -> Iterator[Step]:
     vocabulary, index = output.vocabulary, output.index
     assert index is not None and output.logprobs is not None
     matcher, unbudgeted = (
         index.matcher(output.limit.tokens if has_budget else None),
         index.matcher(),
     )
-    for token, logprobs in zip(output.token_ids, output.logprobs, strict=False):
-        overruled_by: Literal["constraint", "budget"] | None = None
+    for length, logprobs in enumerate(output.logprobs):
+        token = output.token_ids[length]
+        overruled_by: Literal["constraint", "budget", "layout"] | None = None
         if not matcher.count_allowed([logprobs.favourite]):
             is_budget = matcher.is_pressed and unbudgeted.count_allowed([logprobs.favourite])
             overruled_by = "budget" if is_budget else "constraint"
+            if not is_budget and _is_layout(output, reader, length, logprobs.favourite):
+                overruled_by = "layout"
         yield Step(
             taken=_describe(token, logprobs.before, vocabulary),
             favourite=_describe(logprobs.favourite, logprobs.of_favourite, vocabulary),
@@ -71,6 +79,17 @@ def _steps(output: Output, has_budget: bool) -> Iterator[Step]:
         )
         matcher.advance(token)
         unbudgeted.advance(token)
+
+
+def _is_layout(output: Output, reader: Reader, length: int, favourite: int) -> bool:
+    """Whether the favourite was banned only by how guided frames or spaces the answer."""
+    vocabulary = output.vocabulary
+    if favourite >= vocabulary.size or reader.described is None:
+        return False
+    text, wanted = vocabulary.decode(output.token_ids[:length]), vocabulary.decode([favourite])
+    if output.token_ids[length] in vocabulary.eos_token_ids:
+        return reader.is_over(text) or wanted.startswith(('"', '."'))
+    return "\n" in wanted and may_begin(reader.described, reader.own_text(text) + wanted)
 
 
 def _describe(token: int, logprob: float, vocabulary: Vocabulary) -> TokenChoice:

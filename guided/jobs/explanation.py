@@ -33,8 +33,11 @@ class Step:
     kept: float
     """The share of the model's probability that the mask allowed."""
 
-    overruled_by: Literal["constraint", "budget"] | None
-    """What banned the favourite. None if it was allowed, whether or not it was taken."""
+    overruled_by: Literal["constraint", "budget", "layout"] | None
+    """What banned the favourite. None if it was allowed, whether or not it was taken.
+
+    The layout is guided's own: JSON on one line, or the end after a short value.
+    """
 
     is_pressed: bool
     """Whether the budget took any token out of this mask."""
@@ -83,8 +86,9 @@ class Explanation:
                 f"{len(self.steps)} steps, and kept at least {_percent(least)} of its probability "
                 "there: the answer is mostly the model's own."
             )
-        if all(step.taken == step.favourite for step in self.steps):
-            return "The model wrote this by itself: the mask never banned its favourite."
+        if all(step.taken == step.favourite or step.overruled_by for step in self.steps):
+            but = ", but for layout" * bool(self._overruled("layout"))
+            return f"The model wrote this by itself: the mask never banned its favourite{but}."
         return (
             "The mask never banned the model's favourite: where another token was taken, "
             "sampling or another decoding setting chose it."

@@ -43,6 +43,8 @@ class Job(ABC):
             try:
                 self.requests.append(make(number, place, prompt))
             except GuidedError as error:
+                if error.is_too_long and self.engine.context_remedy != Engine.context_remedy:
+                    error.args = (f"{error}: {self.engine.context_remedy}",)
                 if not (error.is_too_long or self.settings.return_exceptions):
                     raise
                 self.outcomes[number] = Outcome(error=error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import typing
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 from guided.errors import GuidedError, brief
@@ -16,15 +17,19 @@ def texts_of(labels: Any) -> dict[Any, str]:
     if isinstance(labels, (str, bytes)) or not isinstance(labels, Iterable):
         raise GuidedError(f"labels must be a list, an Enum or a Literal, not {brief(labels)}")
     texts: dict[Any, str] = {}
+    seen = set()
     for label in labels:
         text = label
         if isinstance(label, enum.Enum):
             text = label.value if isinstance(label.value, str) else label.name
-        if not isinstance(text, (str, int)) or text == "":
-            raise GuidedError(f"a label is a string or a whole number, not {brief(label)}")
-        if str(text) in texts.values() or label in texts:
+        if not isinstance(text, (str, Integral)) or text == "":
+            raise GuidedError(
+                f"a label is a string with text, or a whole number, not {brief(label)}"
+            )
+        if str(text) in seen or label in texts:
             raise GuidedError(f"the label {str(text)!r} comes twice")
         texts[label] = str(text)
+        seen.add(str(text))
     if not texts:
         raise GuidedError("there are no labels")
     return texts

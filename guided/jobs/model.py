@@ -228,7 +228,7 @@ class Model:
 
         `labels` are strings, an `Enum`, a `Literal`, or a mapping from each to its description.
         Each one's weight is the chance that the model writes just that text and then ends. The
-        weights are scaled to add up to 1, and each is then within `tolerance` of its exact value.
+        weights are scaled to add up to 1. Labels too unlikely to matter are only estimated.
         """
         settings = read_settings("classify", options, _CLASSIFY)
         return Classify(self._engine, prompts, labels, settings).run()
@@ -263,6 +263,8 @@ class Model:
 
     async def _run(self, kind: type[Job], *arguments: object) -> Any:
         job = await self._worker.call(kind, self._engine, *arguments)
+        if isinstance(job, Generate):  # So that an engine's own loop stops between tokens too.
+            job.call.is_streamed = True
         try:
             async with aclosing(self._worker.iterate(job.work())) as steps:
                 async for _ in steps:

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from guided.chat.readers import Reader
 from guided.composition.rest import accepts
 from guided.decoding.outputs import LOOP_REMEDY, Output, Reading, TokenLimit, cut_off
-from guided.errors import BudgetWarning, GuidedError, IncompleteOutputError, InvalidOutputError
+from guided.errors import (
+    BudgetWarning,
+    GuidedError,
+    IncompleteOutputError,
+    InvalidOutputError,
+    brief,
+)
 from guided.jobs.settings import Settings
 
 
@@ -55,9 +61,8 @@ def read_outcome(output: Output, reader: Reader, settings: Settings) -> Outcome:
         raise output.error
     reading = read_text(output, reader, settings)
     if not reading.has_ended:
-        return Outcome(
-            error=_incomplete(output, reading._replace(text=reader.own_text(reading.text)))
-        )
+        reading = reading._replace(text=reader.own_text(reading.text))
+        return Outcome(error=_incomplete(output, reading, settings.stop))
     try:
         value = reader.read(reading.text)
     except InvalidOutputError as error:
@@ -74,10 +79,12 @@ def _is_cut_off(output: Output, reading: Reading) -> bool:
     return output.is_at_limit and reading.length == len(output.token_ids) and not output.is_stopped
 
 
-def _incomplete(output: Output, reading: Reading) -> IncompleteOutputError:
+def _incomplete(output: Output, reading: Reading, stops: tuple[str, ...]) -> IncompleteOutputError:
     if _is_cut_off(output, reading):
         return cut_off(reading, output.limit.tokens, output.limit.remedy)
     cause = "a stop string or a stopping criterion ended it"
+    if stops:
+        cause = f"a stop string came before it was whole, so take it out of {brief(list(stops))}"
     if not output.is_stopped:
         cause = "a stopping criterion ended it, or beam search found too few valid outputs"
     error = IncompleteOutputError(

@@ -106,22 +106,21 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "tolerance": _SHARE,
     "batch_size": _COUNT,
-    "progress": _SWITCH,
-    "return_exceptions": _SWITCH,
 }
 # What other libraries call them.
 _FIXES = {
+    "use system": "system_prompt instructions",
+    "put it in chat_template_kwargs": "enable_thinking documents reasoning_effort",
+}
+_WRITING_FIXES = {
     "use max_tokens": "max_new_tokens max_length max_completion_tokens num_predict n_predict",
     "set temperature: 0 is greedy, and more samples": "do_sample temp sampler",
     "use stop": "stop_strings stop_sequences stop_at",
-    "use system": "system_prompt instructions",
     "use repetition_penalty": "repeat_penalty frequency_penalty presence_penalty",
     "repeat the prompt in a list": "n num_return_sequences",
-    "pass it as the first argument": "messages prompt prompts input",
     "pass it as the second argument": "schema response_format response_model output_type grammar",
     "pass guided.Tools(tools) as the constraint": "tools tool_choice",
     "call stream": "stream streamer",
-    "put it in chat_template_kwargs": "enable_thinking documents reasoning_effort",
     "guided.hf.generate takes it": "num_beams logits_processor generation_config",
 }
 _DECIDED_HERE = ("tokenize", "return_dict", "return_tensors", "padding", "truncation", "max_length")
@@ -129,7 +128,8 @@ _DECIDED_HERE = ("tokenize", "return_dict", "return_tensors", "padding", "trunca
 
 def read_settings(job: str, given: Mapping[str, Any], names: Iterable[str]) -> Settings:
     """`names` are the arguments that the job takes. None stands for the default."""
-    check_names(job, given, names)
+    names = list(names)
+    check_names(job, given, names, _FIXES | _WRITING_FIXES if "max_tokens" in names else _FIXES)
     values = {name: value for name, value in given.items() if value is not None}
     if isinstance(stop := values.get("stop"), Iterable):
         values["stop"] = (stop,) if isinstance(stop, str) else tuple(stop)
@@ -145,16 +145,13 @@ def read_settings(job: str, given: Mapping[str, Any], names: Iterable[str]) -> S
     return Settings(sampling=Sampling(**sampling), **values)
 
 
-def check_names(subject: str, given: Iterable[str], names: Iterable[str]) -> None:
+def check_names(
+    subject: str, given: Iterable[str], names: Iterable[str], known: Mapping[str, str]
+) -> None:
+    """`known` has each fix, with the wrong names that it is for."""
     names = list(names)
     for name in [name for name in given if name not in names]:
-        fixes = [
-            fix
-            for fix, others in _FIXES.items()
-            if name in others.split() and ("max_tokens" in names or fix == "use system")
-        ]
-        fixes += [
-            f"did you mean {each}?" for each in difflib.get_close_matches(name, names, 1, 0.7)
-        ]
-        fixes.append(f"it takes {', '.join(names)}")
+        fixes = [fix for fix, others in known.items() if name in others.split()]
+        close = difflib.get_close_matches(name, names, 1, 0.7)
+        fixes += [*(f"did you mean {each}?" for each in close), f"it takes {', '.join(names)}"]
         raise GuidedError(f"{subject} takes no {name}: {fixes[0]}")

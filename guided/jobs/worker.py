@@ -13,7 +13,7 @@ _OVER = object()
 
 
 class Worker:
-    """One thread, so that tasks take turns in an order that is the same on every run."""
+    """One thread, in which tasks take turns. Closing a job then never meets a step of it."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="guided")

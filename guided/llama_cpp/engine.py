@@ -107,7 +107,9 @@ def load(
 def _placement(device: object) -> dict[str, Any]:
     """The arguments of `Llama` for a device."""
     has_gpu = llama_cpp.llama_supports_gpu_offload()
-    if (name := "gpu" if device is None else str(device)) == "cpu" or not (device or has_gpu):
+    if (name := "gpu" if device is None else str(device)) == "cpu" or (
+        device is None and not has_gpu
+    ):
         return {"n_gpu_layers": 0, "offload_kqv": False, "op_offload": False}
     if not (gpu := _GPU.fullmatch(name)):
         raise GuidedError(f"device must be cpu, or a GPU such as cuda:1, not {brief(device)}")

@@ -120,10 +120,6 @@ def _borrowed(llm: Any) -> Iterator[Engine]:
     llama_cpp.llama_set_embeddings(llm.ctx, False)
     try:
         yield engine
-    except GuidedError as error:
-        if error.is_too_long:
-            error.args = (f"{error}: {engine.context_remedy}",)
-        raise
     finally:
         llama_cpp.llama_set_embeddings(llm.ctx, llm.context_params.embeddings)
         # With `logits_all`, the Llama counts on having the scores of its prefix.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
@@ -24,6 +23,7 @@ from guided.errors import GuidedError, brief, first_line
 from guided.jobs.engine import Call, Engine, Writer
 from guided.mlx.backend import MlxBackend
 from guided.mlx.devices import find_device, running_on
+from guided.pretrained import fault_of
 
 _SECONDS_BEFORE_A_BAR = 2
 _DTYPES = {"float32": mx.float32, "bfloat16": mx.bfloat16, "float16": mx.float16}
@@ -62,10 +62,8 @@ def wrap(model: Any, tokenizer: Any) -> Engine:
 def load(source: str, device: str | None = None, dtype: object = None) -> Engine:
     # First all that is quick to check, since the weights may be a long download.
     place, kind = find_device(device), _find_dtype(dtype)
-    if os.path.isfile(source):
-        raise GuidedError(f"cannot load the model {source!r}: MLX takes a folder or a Hub name")
-    if os.path.isdir(source) and not Path(source, "config.json").exists():
-        raise GuidedError(f"cannot load the model {source!r}: the folder has no config.json")
+    if fault := fault_of(source):
+        raise GuidedError(f"cannot load the model {source!r}: {fault}")
     try:
         folder = source if os.path.isdir(source) else _download(source)
         with running_on(place):

@@ -89,7 +89,7 @@ def _reads_images(config: Any) -> bool:
 
 
 def _from_pretrained(loader: Any, name: str, **options: Any) -> Any:
-    if fault := _fault_of(name):
+    if fault := fault_of(name):
         raise GuidedError(f"cannot load the model {name!r}: {fault}")
     try:
         # Left unsaid, transformers would ask on standard output whether to run the model's code.
@@ -98,12 +98,12 @@ def _from_pretrained(loader: Any, name: str, **options: Any) -> Any:
         raise GuidedError(f"cannot load the model {name!r}: {first_line(error)}") from error
 
 
-def _fault_of(name: str) -> str | None:
+def fault_of(name: str) -> str | None:
     if os.path.isdir(name):
         return None if any(Path(name).glob("*config.json")) else "the folder has no config.json"
     if name.lower().endswith(".gguf"):
-        return "a GGUF file needs the engine llama.cpp, not transformers"
+        return "a GGUF file needs the engine llama.cpp"
     if os.path.exists(name):
-        return "transformers takes a folder or a Hub name, not a file"
+        return "this engine takes a folder or a Hub name, not a file"
     is_path = os.path.isabs(name) or name.startswith(".") or name.count("/") > 1
     return "there is no such folder" if is_path else None

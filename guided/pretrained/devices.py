@@ -17,6 +17,8 @@ def find_device(name: Any) -> Any:
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu" and torch.accelerator.is_available():
             name = torch.accelerator.current_accelerator()
+    elif name == "gpu":  # as the other engines call it
+        name = torch.accelerator.current_accelerator(check_available=True) or "cuda"
     try:
         torch.zeros(1, device=name).item()
     except Exception as error:  # Each back end has its own way to say that it is missing.

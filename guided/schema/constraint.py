@@ -10,7 +10,7 @@ from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
 from guided.schema.algebra.constants import ESSENTIAL_BYTES
 from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
-from guided.schema.json.punctuation import punctuation
+from guided.schema.json.punctuation import one_line, punctuation
 from guided.schema.json.values import Value
 from guided.schema.load.source import is_type, load_document
 from guided.schema.pointers import pointer
@@ -117,6 +117,13 @@ class JsonSchema(Constraint):
         if self.lenient or self._documents:
             options.update(lenient=self.lenient, documents=self._documents)
         return _rebuilt, (type(self), self.schema if is_kept else self._document, options)
+
+
+class OneLine(JsonSchema):
+    """The documents of a schema that have no line break."""
+
+    def __init__(self, whole: JsonSchema) -> None:
+        vars(self).update(vars(whole), _punctuation=one_line(), _digest=b"")
 
 
 def _rebuilt(kind: type[JsonSchema], schema: object, options: dict[str, Any]) -> JsonSchema:

@@ -1,5 +1,6 @@
 """Drafts, shared prefixes and batches change what the model is fed, and nothing else."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -136,6 +137,31 @@ def test_after_an_exception_the_model_serves_again(stop, calls):
     assert any(kept) == (calls == 30)
     backend.before = lambda feeds: None
     assert llm.generate(prompts, PERSON, raw=True) == expected
+
+
+@pytest.mark.parametrize("max_sequences", [1, 64])
+def test_ctrl_c_at_any_call_in_a_step_leaves_the_model_whole(max_sequences):
+    def interrupt(frame, *_):
+        code = frame.f_code  # Python ignores what a generator raises as it is freed.
+        is_ours = "guided/decoding/" in code.co_filename and code.co_name != "<genexpr>"
+        if is_ours and not next(countdown, 0):
+            raise KeyboardInterrupt
+
+    prompts, wanted = [f"{HEAD}1", f"{HEAD}2"], guided.Regex("[0-2]Ada is [0-2]")
+    expected = [plain_greedy(each, wanted) for each in prompts]
+    for calls in itertools.count():
+        llm, backend = toy_model(cache_tokens=110, max_sequences=max_sequences)
+        countdown = iter(range(calls, 0, -1))
+        sys.settrace(interrupt)
+        try:
+            llm.generate(prompts, wanted, raw=True)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert llm.generate(prompts, wanted, raw=True) == expected and backend.held <= 110
+    assert calls > 200
 
 
 def calls_of_a_program():

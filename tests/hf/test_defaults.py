@@ -90,9 +90,9 @@ def test_a_short_value_comes_without_the_text_around_it(smol):
     *starts, last = stream(*smol, question, year)
     assert last == explain(*smol, question, year).text == "1969"
     assert all("1969".startswith(each) for each in starts)
-    assert generate(*smol, question, year, max_new_tokens=5) == "1969"
+    assert generate(*smol, question, year, max_new_tokens=6) == "1969"
     with pytest.raises(IncompleteOutputError) as caught:
-        generate(*smol, question, year, max_new_tokens=2)
+        generate(*smol, question, year, max_new_tokens=3)
     assert caught.value.partial_text == "19"
 
 

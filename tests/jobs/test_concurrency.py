@@ -31,6 +31,22 @@ def test_threads_share_calls():
     assert max(map(len, backend.calls)) > 2
 
 
+def test_a_short_call_does_not_wait_for_a_long_one():
+    llm, backend = toy_model()
+    backend.before = lambda _: time.sleep(0.002)
+
+    def steps_for(wanted):
+        start = len(backend.calls)
+        llm.generate("Go", wanted, raw=True, draft=False)
+        return len(backend.calls) - start
+
+    with ThreadPoolExecutor(5) as pool:
+        long, *short = pool.map(
+            steps_for, [guided.Regex("[0-2]{400}"), *[guided.Regex("[0-2]")] * 40]
+        )
+    assert long >= 400 and max(short) < 200
+
+
 def test_threads_mix_every_job():
     llm, _ = toy_model(max_sequences=4)
     labels = ["Ada", "Ada is", "Oslo"]

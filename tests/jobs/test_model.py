@@ -54,7 +54,9 @@ def test_a_wrong_argument_names_its_fix(llm, options, message):
         (lambda: guided.load(toy_model()[1]), "use guided.Model"),
         (lambda: guided.load("gpt2", engine="ollama"), "one of transformers, llama.cpp, mlx"),
         (lambda: guided.load("gpt2", cache_tokens=-1), "cache_tokens must be"),
-        (lambda: guided.load("gpt2", torch_dtype="float32"), "takes no torch_dtype"),
+        (lambda: guided.load("gpt2", torch_dtype="float32"), "torch_dtype: use dtype"),
+        (lambda: guided.load("gpt2", revision="main"), "pass it to guided.Model"),
+        (lambda: guided.load("https://example.com/a/b"), "pass owner/name"),
     ],
 )
 def test_a_wrong_model_names_its_fix(attempt, message):
@@ -139,6 +141,35 @@ def test_labels_are_within_the_tolerance_of_exact(monkeypatch, kind):
             assert list(chances.values()) == pytest.approx(exact, abs=tolerance + 1e-5)
         fed[tolerance] = backend.fed
     assert fed[0.1] <= fed[0.001] < fed[0]
+
+
+@pytest.mark.parametrize("cache_tokens", [0, 50, 16_384])
+def test_classify_computes_its_prompt_once_whatever_is_kept(cache_tokens):
+    (llm, backend), prompt = toy_model(cache_tokens), "x y " * 100
+    chances = llm.classify(prompt, np.arange(10, 100), raw=True, tolerance=0)
+    assert len(chances) == 90 and backend.fed <= len(small_tokenizer().encode(prompt)) + 2 * 90
+    llm.generate("Hi", LETTERS, raw=True)
+    assert backend.held <= cache_tokens
+
+
+def test_a_token_that_is_forced_and_banned_is_an_error(llm):
+    bias = {small_tokenizer().convert_tokens_to_ids("~"): -math.inf}
+    with pytest.raises(guided.GenerationError, match="no token that the constraint allows"):
+        llm.generate("Hi", guided.Regex("~[0-9]"), raw=True, logit_bias=bias)
+
+
+def test_data_is_written_on_one_line_and_text_as_the_model_likes(llm):
+    schema = {"type": "array", "items": {"const": 1}, "minItems": 1, "maxItems": 1}
+    options = {"logit_bias": {small_tokenizer().encode("\n")[0]: 99}}
+    assert "\n" in llm.generate("Hi", guided.JsonSchema(schema), **options)
+    assert "\n" in llm.explain("Hi", schema, describe=False, **options).text
+    assert "\n" not in llm.explain("Hi", schema, **options).text
+
+
+def test_after_examples_with_no_template_a_line_break_ends_free_text(llm):
+    options = {"raw": True, "logit_bias": {small_tokenizer().encode("\n")[0]: 99}}
+    text = llm.generate("Italy", examples=[("France", "Paris")], **options)
+    assert text and "\n" not in text
 
 
 def test_an_explanation_has_the_probabilities_before_and_after_the_mask(llm):

@@ -15,7 +15,6 @@ from guided.cli.data_set.resuming import resume
 from guided.cli.data_set.running import Runner
 from guided.cli.data_set.task import Task
 from guided.cli.sampling import COUNT, sampling_flags
-from guided.cli.setting_up import load
 from guided.cli.terminal import write_status
 from guided.errors import GenerationError, GuidedError
 
@@ -39,14 +38,13 @@ def run_data_set(constraint: guided.Constraint, arguments: argparse.Namespace) -
     lines = read_lines(arguments.input, arguments.prompt_key, constraint)
     _warn_of_unused_fields(lines, arguments)
     with contextlib.closing(Results() if output is None else ResultFile(output)) as results:
-        engine = load(arguments)
-        task = Task(constraint, arguments, engine.target.tokenizer)
+        task = Task(constraint, arguments)
         if isinstance(results, ResultFile):
             resume(results, task, lines)
         pending = [line for line in lines if "output" not in results.records.get(line.number, ())]
         if len(pending) < len(lines) and not arguments.quiet:
             write_status(f"Resuming: {len(lines) - len(pending)} of {len(lines)} lines are done\n")
-        Runner(task, engine, results).run(pending)
+        Runner(task, results).run(pending)
     if failed := sum("error" in record for record in results.records.values()):
         raise GenerationError(f"{failed} of {len(lines)} lines have no output")
 

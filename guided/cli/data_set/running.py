@@ -30,8 +30,8 @@ _BATCHES_AT_A_TIME = 8
 
 
 class Runner:
-    def __init__(self, task: Task, engine: Engine, results: Results) -> None:
-        self._task, self._engine, self._results = task, engine, results
+    def __init__(self, task: Task, results: Results) -> None:
+        self._task, self._results = task, results
         self._arguments = task.arguments
         self._random_seed = secrets.randbits(64)
 
@@ -41,6 +41,7 @@ class Runner:
                 self._fail(line, line.fault)
         if not (lines := [line for line in lines if line.fault is None]):
             return
+        engine = self._task.engine
         size = (self._arguments.batch_size or DEFAULT_BATCH_SIZE) * _BATCHES_AT_A_TIME
         with progress_bar(len(lines), not self._arguments.quiet) as show:
             done = itertools.count(1)
@@ -51,7 +52,7 @@ class Runner:
                     alike[repr(replace(self._settings(line), seed=None))].append(line)
                 for group in alike.values():
                     with contextlib.redirect_stdout(sys.stderr), blaming_the_model():
-                        for line, outcome in self._run_alike(group):
+                        for line, outcome in self._run_alike(engine, group):
                             self._report(line, outcome)
                             show(next(done))
                 self._results.settle(window[-1].number)
@@ -67,9 +68,9 @@ class Runner:
             digest([self._task.flags_for(line).get("seed", self._random_seed), line.draw]), 16
         )
 
-    def _run_alike(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
+    def _run_alike(self, engine: Engine, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
         prompts = [line.prompt for line in lines]
-        job = Generate(self._engine, prompts, self._task.constraint, self._settings(lines[0]))
+        job = Generate(engine, prompts, self._task.constraint, self._settings(lines[0]))
         job.call.seeds = [self._seed(line) for line in lines]
         for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.
             for number in sorted(job.outcomes):

@@ -17,25 +17,33 @@ from guided.cli.constraints import read_grammar_text
 from guided.cli.data_set.lines import Line
 from guided.cli.data_set.records import VERSION, Record, digest
 from guided.cli.sampling import picking, sampling_flags
+from guided.cli.setting_up import load
 from guided.errors import GuidedError
+from guided.jobs.engine import Engine
 
 # What transformers loads from a model's folder, which may hold a trainer's state and results too.
 _MODEL_FILES = (
     *("config.json", "generation_config.json", "adapter_*", "*.safetensors", "pytorch_model*"),
     *("tokenizer*", "*.model", "vocab.*", "merges.txt", "tekken.json", "chat_template.*"),
-    *("special_tokens_map.json", "added_tokens.json", "*.gguf"),
+    *("special_tokens_map.json", "added_tokens.json"),
 )
 
 
 class Task:
     """What the command asks of every line."""
 
-    def __init__(
-        self, constraint: guided.Constraint, arguments: argparse.Namespace, tokenizer: Any
-    ) -> None:
+    def __init__(self, constraint: guided.Constraint, arguments: argparse.Namespace) -> None:
         self.constraint, self.arguments = constraint, arguments
         self._flags = sampling_flags(arguments)
-        self.has_template = has_chat_format(tokenizer)
+
+    @cached_property
+    def engine(self) -> Engine:
+        """A run that has nothing left to do, or may not resume, seldom needs it."""
+        return load(self.arguments)
+
+    @property
+    def has_template(self) -> bool:
+        return has_chat_format(self.engine.target.tokenizer)
 
     @cached_property
     def digests(self) -> list[str]:
@@ -43,7 +51,9 @@ class Task:
         arguments = self.arguments
         # A flag that only spells out the default makes no other task.
         is_raw = arguments.raw and self.has_template
-        is_default = not is_raw and arguments.describe == self.has_template
+        is_default = arguments.describe is None or (
+            not is_raw and arguments.describe == self.has_template
+        )
         prompting = [arguments.system, is_raw, None if is_default else arguments.describe]
         return [
             digest(part, 8) for part in (_model(arguments.model), self._constraint(), prompting)
@@ -79,7 +89,8 @@ def _model(name: str) -> object:
     folder = Path(name)
     if folder.is_file():
         return _hashed(folder)
-    files = {file for each in _MODEL_FILES for file in folder.glob(each)} if folder.is_dir() else ()
+    patterns = _MODEL_FILES if any(folder.glob("*config.json")) else ["*.gguf"]
+    files = {file for each in patterns for file in folder.glob(each)} if folder.is_dir() else ()
     return {file.name: _hashed(file) for file in sorted(files) if file.is_file()} or name
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import sys
+from functools import cache, lru_cache
 
 from guided.errors import ConstraintError
 from guided.fsm.language import DOUBT, LexerState
@@ -49,6 +50,13 @@ def punctuation(whitespace: str | None) -> Punctuation:
     if not isinstance(whitespace, str):
         raise ConstraintError(f"whitespace must be None or a pattern, not {whitespace!r}")
     return _from_pattern(whitespace)
+
+
+@cache
+def one_line() -> Punctuation:
+    """The default, less its line breaks."""
+    space = terms.optional(terms.literal(" "))
+    return Punctuation(space, space, EMPTY, sys.maxsize)
 
 
 @lru_cache(maxsize=32)

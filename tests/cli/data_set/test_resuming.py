@@ -220,6 +220,8 @@ def test_a_file_of_version_1_resumes_with_every_output(run, old, name, describe)
     (lines, flags), before = old, run.files()
     flags = (*flags, "--output", name, *describe)
     assert "6 of 7 lines are done" in run(lines, *flags)[2]
+    # The line that is not JSON has been tried again, and so has today's message.
+    before[name] = before[name].replace(b"the '{' on line 1 is closed", b"the document does")
     assert run.files() == before and not run.batches
 
     stored = run.outputs(name)
