@@ -8,7 +8,7 @@ import sys
 
 # Each module has `main(argv)`. Only the chosen one is imported, since some load torch or a model.
 COMMANDS = {
-    "drafts": ("drafts.command", "generation with drafts, beside free generation"),
+    "jobs": ("jobs.command", "whole jobs on each engine, beside the fastest other way to do them"),
     "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
     "grammars": ("grammars", "speed on grammars, cold and warm"),
     "dialects": ("dialects", "other engines' grammars and tags, many tools, and long quotations"),
@@ -18,6 +18,7 @@ COMMANDS = {
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
     "tools": ("answers.tools", "a model's right calls among several tools"),
+    "examples": ("answers.examples", "a model's right fields, with examples and without"),
     "values": ("answers.values", "a model's right dates, amounts and short answers"),
     "kernels": ("kernels.command", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),

@@ -1,1 +1,0 @@
-"""Generation with drafts, beside free generation and other engines."""

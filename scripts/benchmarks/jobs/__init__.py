@@ -1,0 +1,1 @@
+"""Whole jobs on each engine, beside the fastest other way to do them."""
