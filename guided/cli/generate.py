@@ -95,9 +95,10 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
     if failure is not None:
         raise _worded(failure, settings) from failure
     assert output is not None and settings.max_tokens is not None
-    limit, is_repeating = output.limit.tokens, bool(output.read(output.pressed_at).loop)
+    limit = output.limit.tokens
     # Even with --quiet: nothing else shows that a valid document was cut down to size.
     if output.pressed_at is not None:
+        is_repeating = bool(output.read(output.pressed_at).loop)
         write_status(
             f"guided: warning: the limit of {limit} tokens narrowed the model's choices from token "
             f"{output.pressed_at + 1}. The output is valid, but may not be what the model "
@@ -107,7 +108,8 @@ def _generate(constraint: guided.Constraint, arguments: argparse.Namespace) -> s
         return str(value)
     write_status(f"{value}\n")
     if not value.is_complete:
-        raise GenerationError(f"the output was {cut_off(limit, settings.max_tokens, is_repeating)}")
+        cause = cut_off(limit, settings.max_tokens, value.is_repeating)
+        raise GenerationError(f"the output was {cause}")
     return str(value.text)
 
 

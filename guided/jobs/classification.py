@@ -89,7 +89,7 @@ class Classify(Job):
         loop, prompt = self.engine.scoring(request)
         context = loop.backend.context
         if context is not None and len(prompt) + max(map(len, endings.endings)) > context:
-            full = f"the model's {context} positions are full, so {self.engine.context_remedy}"
+            full = self.engine.when_full(context)
             error = GuidedError(f"{request.prompt.place} leaves no room for a label: {full}")
             self.outcomes[request.number] = Outcome(error=error)
             return []

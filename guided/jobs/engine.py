@@ -36,9 +36,9 @@ Writer: TypeAlias = Callable[[deque[Request]], Steps]
 class Call:
     """What one call asks of a writer."""
 
-    def __init__(self, settings: Settings, *, is_streamed: bool = False) -> None:
-        self.settings, self.is_streamed = settings, is_streamed
-        self.has_logprobs = False
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.is_streamed = self.has_logprobs = False
         self.seeds: Sequence[int] | None = None  # by output, in place of the one in `settings`
 
     def sampler(self, request: Request) -> Sampler:
@@ -79,10 +79,14 @@ class Engine:
         context, limit = self.loop.backend.context, settings.max_tokens
         tokens = limit or DEFAULT_MAX_TOKENS + extra
         if context is not None and (room := context - length) <= tokens:
-            full = f"the model's {context} positions are full, so {self.context_remedy}"
-            return TokenLimit(room, f"{full}: {self.limit_name} cannot help", True)
+            return TokenLimit(
+                room, f"{self.when_full(context)}: {self.limit_name} cannot help", True
+            )
         default = "that is the default, so pass a higher"
         return TokenLimit(tokens, f"{'raise' if limit else default} {self.limit_name}")
+
+    def when_full(self, context: int) -> str:
+        return f"the model's {context} positions are full, so {self.context_remedy}"
 
     def _write(self, call: Call, pending: deque[Request]) -> Steps:
         running: list[tuple[Request, Generation]] = []
