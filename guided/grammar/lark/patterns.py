@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from lark import GrammarError, Token, load_grammar
-from lark.lexer import Pattern, PatternRE
+from lark import Token, load_grammar
+from lark.lexer import Pattern
 
-from guided.errors import ConstraintError
 from guided.grammar.lark.definitions import Definition, Scope
+from guided.grammar.lark.literals import literal_pattern
 from guided.grammar.lark.source import Node, Source
 from guided.grammar.rules import SHORT_COUNTS
-from guided.regex.parser import parse
 from guided.regex.terms import UNBOUNDED
 from guided.util.work import check_work, tick
 
 # A terminal holds a copy of each one that it uses, so a few lines can double it many times.
 MAX_PATTERN_LENGTH = 500_000
 
-_LITERALS: Any = load_grammar.PrepareLiterals()
 _JOINER: Any = load_grammar.TerminalTreeToPattern()
 
 
@@ -36,29 +34,6 @@ def counts(repeat: Node, source: Source) -> tuple[int, int]:
         raise source.error(operator, f"the count ~{least}..{most} runs backwards")
     source.location(operator).check_count(most)
     return least, most
-
-
-def literal_pattern(literal: Node, source: Source) -> Pattern:
-    """The pattern of a `literal` or a `range` node."""
-    word = literal.children[0]
-    try:
-        if literal.data == "literal":
-            pattern: Pattern = _LITERALS.literal(word).children[0]
-        elif all(len(_unescaped(end)) == 1 for end in literal.children):
-            pattern = _LITERALS.range(*literal.children).children[0]
-        else:
-            raise GrammarError("a range goes from one character to another")
-        if isinstance(pattern, PatternRE):
-            parse(pattern.to_regexp())  # so that a fault is shown here, not in a joined pattern
-    except (GrammarError, ConstraintError, ValueError) as error:
-        # Lark gives a bad escape as the text together with Python's complaint about it.
-        problem = str(error) if len(error.args) == 1 else "this literal has a malformed escape"
-        raise source.error(word, problem[0].lower() + problem[1:]) from None
-    return pattern
-
-
-def _unescaped(string: Token) -> str:
-    return str(load_grammar.eval_escaping(string[1:-1]))  # type: ignore[no-untyped-call]
 
 
 class Patterns:

@@ -14,9 +14,10 @@ from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError
 from guided.grammar.lark.definitions import Definition, Scope, read_definitions
 from guided.grammar.lark.gaps import Gaps, gaps_of
+from guided.grammar.lark.literals import literal_pattern
 from guided.grammar.lark.matching import first_and_every_match, ignored_tree, tokens_of
 from guided.grammar.lark.neighbours import without_lookarounds
-from guided.grammar.lark.patterns import Patterns, counts, literal_pattern
+from guided.grammar.lark.patterns import Patterns, counts
 from guided.grammar.lark.source import Node, Source
 from guided.grammar.rules import (
     Concatenation,
