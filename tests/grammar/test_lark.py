@@ -159,6 +159,8 @@ FAULTS = [
     ('%llguidance {}\nstart: "a"', 1, 1, "no directive %llguidance"),
     ('start: ""', 1, 8, "empty terminals are not allowed"),
     (r'start: "\xZZ"', 1, 8, "malformed escape"),
+    ('start: "a\0"', 1, 8, "cannot hold U+0000"),
+    ('start: "b" | /a\udce9/', 1, 14, "cannot hold U+DCE9"),
     ('start: "ab".."c"', 1, 8, "from one character to another"),
     ('start: "z".."a"', 1, 8, "range"),
     ('start: A\nA: "a" | /(b/', 2, 10, "never closed"),

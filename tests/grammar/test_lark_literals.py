@@ -17,7 +17,7 @@ from guided.grammar.lark.source import Source
 from guided.regex.parser import parse
 
 PIECES = [
-    *"an4F' é😀\r\t",
+    *"an4F' é😀\r\t\0\udce9",
     *("\\" + each for each in "\\\"'/ntrfdb0aN.é\r"),
     *(r"\x41", r"\x5c", r"\x22", r"\x4", r"\x", r"\u00e9", r"\u00g9", r"\U0001F600", r"\U00110000"),
 ]

@@ -17,6 +17,8 @@ from guided.regex.parser import parse
 
 _ESCAPE = re.compile(r'\\(?:(?P<coded>[xuU][0-9A-Fa-f]*|[nftr])|\\"|.)', re.DOTALL)
 _RETURN = re.compile(r"\r\n?")
+# What text that was decoded in the wrong way holds.
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 def literal_pattern(literal: Node, source: Source) -> Pattern:
@@ -49,6 +51,8 @@ def _range(*ends: Token) -> Pattern:
 
 
 def _unescaped(text: str) -> str:
+    if stray := _NOT_TEXT.search(text):
+        raise ConstraintError(f"a literal cannot hold U+{ord(stray[0]):04X}: check the encoding")
     return _ESCAPE.sub(_read_escape, _RETURN.sub("\n", text))
 
 
