@@ -116,6 +116,10 @@ class NoteWarning(UserWarning):
     """A constraint has a note that says a part of it is not enforced."""
 
 
+def cannot_load(source: str, cause: str) -> GuidedError:
+    return GuidedError(f"cannot load the model {source!r}: {cause}")
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's error to the line that gives the cause."""
     line = str(error).strip().partition("\n")[0].strip()

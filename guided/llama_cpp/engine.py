@@ -9,11 +9,11 @@ from typing import Any
 import llama_cpp
 
 from guided.chat.prompts import Target
-from guided.errors import GuidedError, brief, first_line
+from guided.errors import GuidedError, brief, cannot_load, first_line
 from guided.jobs.engine import Engine
 from guided.llama_cpp.backend import Handle, LlamaBackend, check_open
 from guided.llama_cpp.context import open_context
-from guided.llama_cpp.files import cannot_load, find_file
+from guided.llama_cpp.files import find_file
 from guided.llama_cpp.log import logged_errors
 from guided.llama_cpp.threads import default_threads
 from guided.llama_cpp.tokenizer import Tokenizer

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from guided.errors import GuidedError, first_line
+from guided.errors import GuidedError, cannot_load, first_line
 from guided.packages import require
 
 _PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
@@ -18,10 +18,6 @@ _NO_MODEL = re.compile(r"(^|[-_./])(mmproj|imatrix)[^/]*$", re.IGNORECASE)
 # Of a repository's files. The first is llama.cpp's own default.
 _PREFERRED = ("q4_k_m", "q8_0")
 _CONVERT = 'convert it with llama.cpp\'s convert_hf_to_gguf.py, or pass engine="transformers"'
-
-
-def cannot_load(source: str, cause: str) -> GuidedError:
-    return GuidedError(f"cannot load the model {source!r}: {cause}")
 
 
 def find_file(source: str) -> str:

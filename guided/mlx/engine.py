@@ -19,7 +19,7 @@ from guided.chat.prompts import Target
 from guided.chat.requests import Request
 from guided.decoding.indexes import vocabulary_for
 from guided.decoding.loop import Loop
-from guided.errors import GuidedError, brief, first_line
+from guided.errors import GuidedError, brief, cannot_load, first_line
 from guided.jobs.engine import Call, Engine, Writer
 from guided.mlx.backend import MlxBackend
 from guided.mlx.devices import find_device, running_on
@@ -63,7 +63,7 @@ def load(source: str, device: str | None = None, dtype: object = None) -> Engine
     # First all that is quick to check, since the weights may be a long download.
     place, kind = find_device(device), _find_dtype(dtype)
     if fault := fault_of(source):
-        raise GuidedError(f"cannot load the model {source!r}: {fault}")
+        raise cannot_load(source, fault)
     try:
         folder = source if os.path.isdir(source) else _download(source)
         with running_on(place):
@@ -75,7 +75,7 @@ def load(source: str, device: str | None = None, dtype: object = None) -> Engine
                 _cast(model, kind)
             mx.eval(model.state)
     except Exception as error:  # The hub client and each file format have errors of their own.
-        raise GuidedError(f"cannot load the model {source!r}: {first_line(error)}") from error
+        raise cannot_load(source, first_line(error)) from error
     return MlxEngine(model, tokenizer, place)
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from guided.errors import GuidedError, first_line
+from guided.errors import GuidedError, cannot_load, first_line
 from guided.packages import require
 
 
@@ -90,12 +90,12 @@ def _reads_images(config: Any) -> bool:
 
 def _from_pretrained(loader: Any, name: str, **options: Any) -> Any:
     if fault := fault_of(name):
-        raise GuidedError(f"cannot load the model {name!r}: {fault}")
+        raise cannot_load(name, fault)
     try:
         # Left unsaid, transformers would ask on standard output whether to run the model's code.
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # The hub client and each file format have errors of their own.
-        raise GuidedError(f"cannot load the model {name!r}: {first_line(error)}") from error
+        raise cannot_load(name, first_line(error)) from error
 
 
 def fault_of(name: str) -> str | None:
