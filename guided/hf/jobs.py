@@ -140,6 +140,7 @@ def classify(
     *,
     describe: bool | None = None,
     raw: bool = False,
+    calibrate: bool = True,
     tolerance: float | None = None,
     batch_size: int | None = None,
     progress: bool = True,
@@ -147,7 +148,8 @@ def classify(
 ) -> Any:
     """As `guided.Model.classify`."""
     own = {"describe": describe, "raw": raw, "batch_size": batch_size, "progress": progress}
-    engine = CallersEngine(model, tokenizer, template_kwargs, {**own, "tolerance": tolerance})
+    scoring = {"calibrate": calibrate, "tolerance": tolerance}
+    engine = CallersEngine(model, tokenizer, template_kwargs, own | scoring)
     if others := list(engine.generate_kwargs):
         raise GuidedError(f"classify samples nothing, and takes no {others[0]}")
     return Classify(engine, prompt, labels, engine.settings).run()

@@ -41,10 +41,13 @@ class StreamOptions(PromptOptions, total=False):
 
 
 class GenerateOptions(StreamOptions, total=False):
+    retries: int
+    check: Callable[[Any], object] | None
     progress: bool
 
 
 class ClassifyOptions(PromptOptions, total=False):
+    calibrate: bool
     tolerance: float
     batch_size: int | None
     progress: bool
@@ -63,6 +66,9 @@ class Settings:
     sampling: Sampling = field(default_factory=Sampling)
     seed: int | None = None
     draft: bool | DraftMemory = True
+    retries: int = 0
+    check: Callable[[Any], object] | None = None
+    calibrate: bool = True
     tolerance: float = 0.001
     batch_size: int = DEFAULT_BATCH_SIZE
     progress: bool = True
@@ -104,6 +110,9 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: isinstance(value, bool | DraftMemory),
         "True, False or a guided.DraftMemory",
     ),
+    "retries": _WHOLE,
+    "check": (callable, "a function that takes a result"),
+    "calibrate": _SWITCH,
     "tolerance": _SHARE,
     "batch_size": _COUNT,
 }

@@ -32,6 +32,7 @@ LAYERS = {
         {"schema"},
         {"grammar"},
         {"tags", "chat"},
+        {"extraction"},
         {"jobs"},
         {"__init__"},
         {"hf", "vllm", "sglang", "llama_cpp", "mlx"},
