@@ -88,10 +88,16 @@ class IncompleteOutputError(GenerationError):
 
 
 class InvalidOutputError(GenerationError):
-    """An output fits its type's JSON Schema, but one of the type's validators refused it."""
+    """An output fits its constraint, but a Pydantic validator or `check` refused it."""
 
     text: str
-    """The first output that was refused."""
+    """The output that was refused. After retries, it is that of the last attempt."""
+
+    reason: str = ""
+    """Why, in the words that a retry shows to the model."""
+
+    attempts: int = 1
+    """How many outputs were refused for its prompt."""
 
 
 class BudgetWarning(UserWarning):

@@ -123,6 +123,8 @@ class CallersEngine(TransformersEngine):
         ]
         if tied and self._has_batch_size and self.settings.batch_size * self.copies < len(requests):
             raise GuidedError(f"{tied[0]} belongs to one batch, so it cannot go with batch_size")
+        if tied and self.settings.retries:
+            raise GuidedError(f"{tied[0]} belongs to one batch, so it cannot go with retries")
         if "streamer" in given and any(request.sequel for request in requests):
             raise GuidedError(
                 "this model reasons in two passes, which would end a streamer: use stream"

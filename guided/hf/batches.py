@@ -39,10 +39,12 @@ class OwnLoop:
     def write(self, pending: deque[Request]) -> Steps:
         batches: list[list[Row]] = []
         while pending or batches:
-            requests = sorted(pending, key=lambda request: request.number)
-            pending.clear()
-            rows: list[Row] = [[*row] for _, row in groupby(requests, lambda each: id(each.prompt))]
-            batches[:0] = [rows] if self._is_tied and rows else self._split(rows)
+            # Retries wait for the first attempts, and then share their batches.
+            if not (batches and self._call.settings.retries):
+                requests = sorted(pending, key=lambda request: request.number)
+                pending.clear()
+                rows: list[Row] = [[*row] for _, row in groupby(requests, lambda r: id(r.prompt))]
+                batches[:0] = [rows] if self._is_tied and rows else self._split(rows)
             batches[:0] = yield from self._attempt(batches.pop(0))
 
     def _split(self, rows: Sequence[Row]) -> list[list[Row]]:

@@ -7,7 +7,7 @@ import functools
 import inspect
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -152,6 +152,8 @@ def generate_batch(
     *,
     describe: bool | None = None,
     raw: bool = False,
+    retries: int = 0,
+    check: Callable[[Any], object] | None = None,
     return_exceptions: bool = False,
     continuous_batching_config: Any = None,
     **generate_kwargs: Any,
@@ -160,8 +162,9 @@ def generate_batch(
 
     `generate_kwargs` are fields of a `GenerationConfig`.
     """
-    own = {"describe": describe, "raw": raw, "return_exceptions": return_exceptions}
-    engine = _ContinuousEngine(model, tokenizer, generate_kwargs, {**own, "progress": False})
+    own: dict[str, Any] = {"describe": describe, "raw": raw, "retries": retries, "check": check}
+    own |= {"return_exceptions": return_exceptions, "progress": False}
+    engine = _ContinuousEngine(model, tokenizer, generate_kwargs, own)
     engine.batching = continuous_batching_config
     return Generate(engine, prompts, required(constraint), engine.settings).run()
 

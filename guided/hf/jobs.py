@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, Literal, TypeVar, overload
 
 from guided import Constraint, DraftMemory, JsonSchema
@@ -61,6 +61,8 @@ def generate(
     raw: bool = False,
     batch_size: int | None = None,
     progress: bool = True,
+    retries: int = 0,
+    check: Callable[[Any], object] | None = None,
     return_exceptions: bool = False,
     **generate_kwargs: Any,
 ) -> Any:
@@ -71,6 +73,7 @@ def generate(
     """
     own: dict[str, Any] = {"budget": budget, "draft": draft, "describe": describe, "raw": raw}
     own |= {"batch_size": batch_size, "progress": progress, "return_exceptions": return_exceptions}
+    own |= {"retries": retries, "check": check}
     engine = CallersEngine(model, tokenizer, generate_kwargs, own)
     return Generate(engine, prompts, required(constraint), engine.settings, engine.copies).run()
 
@@ -108,7 +111,7 @@ def stream(
     **generate_kwargs: Any,
 ) -> Generator[Any, None, None]:
     """As `guided.Model.stream`, with the arguments of `generate`."""
-    for name in ("streamer", "progress", "return_exceptions"):
+    for name in ("streamer", "progress", "return_exceptions", "retries", "check"):
         if generate_kwargs.pop(name, None):
             raise GuidedError(f"stream takes no {name}")
     if (find_setting("num_beams", model, generate_kwargs) or 1) > 1:

@@ -10,9 +10,10 @@ from typing import Any
 from guided.chat.requests import Request
 from guided.decoding.outputs import Output
 from guided.errors import ConstraintError, GuidedError
-from guided.jobs.engine import Call, Engine, Steps
+from guided.jobs.engine import Engine, Steps
 from guided.jobs.job import Job
 from guided.jobs.outcomes import Outcome, Press, read_outcome
+from guided.jobs.retries import Retries, RetryingCall
 from guided.jobs.settings import Settings
 
 
@@ -39,7 +40,8 @@ class Generate(Job):
         maker.warn_of_notes([constraints[number] for number in used], stacklevel=3)
         if copies > 1:
             self._multiply(copies)
-        self.call = Call(settings)
+        self.call = RetryingCall(settings)
+        self._retries = Retries(engine, self.call)
         self._pending = deque[Request]()
         self._presses: dict[int, Press | None] = {}  # of the first of two passes
 
@@ -53,7 +55,7 @@ class Generate(Job):
 
     def steps(self) -> Steps:
         self._pending.extend(self.requests)
-        write = self.engine.writer(self.requests, self.call)
+        write = self.engine.writer(self._retries.at_worst(self.requests), self.call)
         with contextlib.closing(write(self._pending)) as steps:
             for news in steps:
                 for request, output in news:
@@ -62,16 +64,34 @@ class Generate(Job):
                 yield news
 
     def _finish(self, request: Request, output: Output) -> None:
-        number, outcome = request.number, read_outcome(output, request.reader, self.settings)
-        if request.sequel is None or outcome.error is not None:
-            press = self._presses.pop(number, None) or outcome.press
-            self.outcomes[number] = outcome._replace(press=press)
+        number = request.number
+        self._retries.begin(request)
+        if request.sequel is not None:
+            following = self._second_pass(request, output)
+        elif self._retries.avoids(request, output):
+            following = request
+        else:
+            following = self._retries.judge(request, output, self._read(request, output))
+        if isinstance(following, Request):
+            self._pending.appendleft(following)  # while the loop still holds its prefix
             return
-        try:
-            self._pending.appendleft(replace(request.sequel(outcome.value), number=number))
-            self._presses[number] = outcome.press
-        except GuidedError as error:
-            self.outcomes[number] = Outcome(error=error)
+        press = self._presses.pop(number, None) or following.press
+        self.outcomes[number] = following._replace(press=press)
+
+    def _read(self, request: Request, output: Output) -> Outcome:
+        """What `check` is given, and what is tried again if it is an `InvalidOutputError`."""
+        return read_outcome(output, request.reader, self.settings)
+
+    def _second_pass(self, request: Request, output: Output) -> Outcome | Request:
+        assert request.sequel is not None
+        outcome = read_outcome(output, request.reader, self.settings)
+        self._presses[request.number] = outcome.press
+        if outcome.error is None:
+            try:
+                return replace(request.sequel(outcome.value), number=request.number)
+            except GuidedError as error:
+                outcome = Outcome(error=error)
+        return self._retries.end(request.number, outcome)
 
 
 def required(constraint: object) -> object:

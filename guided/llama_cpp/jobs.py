@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import random
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 import llama_cpp
@@ -13,13 +14,12 @@ import llama_cpp
 from guided import Constraint, DraftMemory, JsonSchema, Vocabulary
 from guided.chat.prompts import Prompt
 from guided.chat.readers import Gives
-from guided.chat.requests import Request
 from guided.decoding.budgets import check_budget
-from guided.decoding.sampling import Sampler, Sampling
+from guided.decoding.sampling import Sampling
 from guided.errors import GuidedError, brief
-from guided.jobs.engine import Call, Engine
+from guided.jobs.engine import Engine
 from guided.jobs.generation import Generate, required
-from guided.jobs.settings import Settings
+from guided.jobs.settings import read_settings
 from guided.llama_cpp.backend import Handle
 from guided.llama_cpp.engine import LlamaEngine, usable_length
 from guided.llama_cpp.sampling import ChainSampler
@@ -59,6 +59,8 @@ def generate(
     temperature: float = 0.0,
     seed: int | None = None,
     logit_bias: Mapping[int, float] | None = None,
+    retries: int = 0,
+    check: Callable[[Any], object] | None = None,
     **sampling: Any,
 ) -> Any:
     """As `guided.Model.generate`, with the sampling of `create_completion`.
@@ -79,7 +81,9 @@ def generate(
             "a chat needs the template in the GGUF file, and no chat_handler: pass a string, "
             "or give create_chat_completion a guided.LogitsHook"
         )
-    settings = Settings(
+    checking = {"retries": retries, "check": check}
+    settings = replace(
+        read_settings("generate", checking, checking),
         describe=describe,
         raw=raw,
         sampling=Sampling(_bias(logit_bias, Vocabulary.from_tokenizer(llm).size)),
@@ -90,17 +94,10 @@ def generate(
     with _borrowed(llm) as engine:
         job = Generate(engine, prompt, required(constraint), settings)
         if temperature or any(sampling.get(name, off) != off for name, off in _PENALTIES.items()):
-            job.call = _ChainCall(settings, llm, {"temp": temperature, **sampling})
+            job.call.usual_sampler = lambda request: ChainSampler(
+                llm, settings.sampling, {"temp": temperature, **sampling}, request.prompt.length
+            )
         return job.run()
-
-
-class _ChainCall(Call):
-    def __init__(self, settings: Settings, llm: Any, chain: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._llm, self._chain = llm, chain
-
-    def sampler(self, request: Request) -> Sampler:
-        return ChainSampler(self._llm, self.settings.sampling, self._chain, request.prompt.length)
 
 
 @contextlib.contextmanager

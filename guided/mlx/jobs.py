@@ -6,7 +6,8 @@ import contextlib
 import inspect
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from mlx_lm.generate import generate_step, speculative_generate_step, stream_generate
@@ -19,7 +20,7 @@ from guided.decoding.outputs import Output
 from guided.errors import GenerationError, GuidedError
 from guided.jobs.engine import Call, Steps, Writer
 from guided.jobs.generation import Generate, required
-from guided.jobs.settings import Settings
+from guided.jobs.settings import Settings, read_settings
 from guided.mlx.engine import MlxEngine
 from guided.mlx.processor import LogitsProcessor
 
@@ -33,6 +34,8 @@ def generate(
     describe: bool | None = None,
     raw: bool = False,
     max_tokens: int = 512,
+    retries: int = 0,
+    check: Callable[[Any], object] | None = None,
     **options: Any,
 ) -> Any:
     """As `guided.Model.generate`, but it keeps nothing from call to call.
@@ -54,8 +57,12 @@ def generate(
             "or use guided.Model(model, tokenizer).generate"
         )
     options = {name: value for name, value in options.items() if value is not None}
+    if retries and "prompt_cache" in options:
+        raise GuidedError("retries cannot go with prompt_cache, which would get the prompt twice")
     engine = _OwnLoop(model, tokenizer, options) if options else MlxEngine(model, tokenizer)
-    settings = Settings(describe=describe, raw=raw, max_tokens=limit)
+    checking = {"retries": retries, "check": check}
+    settings = read_settings("generate", checking, checking)
+    settings = replace(settings, describe=describe, raw=raw, max_tokens=limit)
     return Generate(engine, prompt, required(constraint), settings).run()
 
 

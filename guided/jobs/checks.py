@@ -1,0 +1,108 @@
+"""Runs a caller's `check` on a result, and puts a refusal into words for the model."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Sized
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from guided.errors import GuidedError, InvalidOutputError, brief
+
+Check = Callable[[Any], object]
+
+# These tell of a fault in the check or in its surroundings, which no other output would cure.
+_FAULTS = (
+    *(AttributeError, ImportError, MemoryError, NameError, NotImplementedError, OSError),
+    *(TypeError, GuidedError),
+)
+_MOST_CHARACTERS = 500
+_NO_REASON = "it is wrong"
+_CONTRACT = "return None or True to accept a result, and False or a message to refuse it"
+
+
+def require_plain(check: Check) -> None:
+    """The body of such a function would never run, so every result would pass."""
+    kinds = inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction
+    if any(is_kind(check) for is_kind in kinds):
+        raise _not_plain()
+
+
+def _not_plain() -> GuidedError:
+    return GuidedError(
+        "check must be a plain function, not an async one or a generator. agenerate runs it in a "
+        "worker thread, so it may block"
+    )
+
+
+def refusal_of(check: Check, result: object, text: str) -> InvalidOutputError | None:
+    try:
+        verdict = check(result)
+    except Exception as raised:
+        if isinstance(raised, _FAULTS) and not isinstance(raised, InvalidOutputError):
+            raise
+        verdict = raised
+    if (reason := _reason_in(verdict)) is None:
+        return None
+    error = InvalidOutputError(f"the output was refused by check: {reason}")
+    error.text, error.reason = text, reason
+    error.__cause__ = verdict if isinstance(verdict, Exception) else None
+    return error
+
+
+def _reason_in(verdict: object) -> str | None:
+    if isinstance(verdict, Exception):
+        return _words_of(verdict)
+    if isinstance(verdict, str):
+        return _short(verdict) if verdict else None
+    if isinstance(verdict, bool | np.bool_):
+        return None if verdict else _NO_REASON
+    if inspect.isawaitable(verdict) or inspect.isgenerator(verdict) or inspect.isasyncgen(verdict):
+        if inspect.iscoroutine(verdict):
+            verdict.close()
+        raise _not_plain()
+    if _is_unclear(verdict):
+        raise GuidedError(f"check returned {brief(verdict)}: {_CONTRACT}")
+    return None
+
+
+def _is_unclear(verdict: object) -> bool:
+    """A failed match would be None and pass. `[]` may be "no faults", or a test that failed."""
+    if isinstance(verdict, list | tuple | set):
+        return all(isinstance(each, str) for each in verdict)
+    if isinstance(verdict, Sized):
+        return len(verdict) == 0
+    return isinstance(verdict, re.Match) or (isinstance(verdict, Number) and not verdict)
+
+
+def reason_of(error: InvalidOutputError) -> str:
+    """For the refusal of a check or of a reader."""
+    cause = error.__cause__
+    return error.reason or _words_of(cause if isinstance(cause, Exception) else error)
+
+
+def _words_of(error: Exception) -> str:
+    if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
+        return _short("; ".join(map(_fault_in, error.errors())))
+    words = str(error).strip()
+    # A `KeyError` has only the key.
+    is_bare = not words or isinstance(error, KeyError)
+    return _short(f"{type(error).__name__}: {words}".removesuffix(": ") if is_bare else words)
+
+
+def _fault_in(details: dict[str, Any]) -> str:
+    """One of Pydantic's, without its link and its codes."""
+    place = ".".join(map(str, details["loc"]))
+    words = re.sub(r"^(Value error|Assertion failed), ", "", details["msg"]) or _NO_REASON
+    return f"{place}: {words}" if place else words
+
+
+def _short(words: str) -> str:
+    words = words.strip()
+    if len(words) > _MOST_CHARACTERS:  # A traceback has its cause last.
+        half = _MOST_CHARACTERS // 2
+        words = f"{words[:half]} ... {words[-half:]}"
+    return words.encode(errors="replace").decode() or _NO_REASON
