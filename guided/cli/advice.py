@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from guided.errors import GenerationError, first_line
+from guided.errors import (
+    BudgetError,
+    GenerationError,
+    GuidedError,
+    IncompleteOutputError,
+    first_line,
+)
+from guided.jobs.settings import Settings
 
 
 def remedy(context_is_full: bool, is_repeating: bool = False) -> str:
@@ -25,6 +32,20 @@ def remedy(context_is_full: bool, is_repeating: bool = False) -> str:
 def cut_off(tokens: int, max_tokens: int, is_repeating: bool) -> str:
     other_way = "" if is_repeating else ", or tighten the constraint"
     return f"cut off after {tokens} tokens: {remedy(tokens < max_tokens, is_repeating)}{other_way}"
+
+
+def worded(error: GuidedError, settings: Settings) -> GuidedError:
+    most = settings.max_tokens or 0
+    if isinstance(error, IncompleteOutputError) and error.token_limit is not None:
+        return GenerationError(
+            f"the output was {cut_off(error.token_limit, most, error.is_repeating)}"
+        )
+    if not isinstance(error, BudgetError):
+        return error
+    if error.needed is None:
+        return GuidedError(f"{error}: leave out --budget")
+    needed = f"the shortest output needs {error.needed:,} tokens, with end-of-sequence"
+    return GuidedError(f"{needed}: {remedy(context_is_full=error.needed <= most)}")
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from guided.cli.constraints import (
     GRAMMAR_SUFFIXES,
     add_constraint_arguments,
     build_constraint,
-    read_file,
 )
+from guided.cli.files import read_file
 from guided.cli.stops import Stop, find_stop
 from guided.cli.terminal import escape_controls, write_result
 from guided.errors import GuidedError

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 import guided
+from guided.cli.files import read_file
+from guided.cli.terminal import write_status
 from guided.errors import ConstraintError, GuidedError, LimitError
 from guided.grammar.constraint import Syntax
 from guided.schema.load.source import load_text, parse_text
@@ -16,18 +18,29 @@ from guided.schema.read.keywords import PropertyOrder
 from guided.util.text import LINE_BREAK, TextError, decode
 
 GRAMMAR_SUFFIXES = (".lark", ".gbnf")
+_SCHEMA_HELP = "a JSON Schema, in JSON or YAML"
 
 
 def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("constraint")
     kind = group.add_mutually_exclusive_group(required=required)
-    kind.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
+    kind.add_argument("--schema", metavar="FILE", help=_SCHEMA_HELP)
     kind.add_argument("--grammar", metavar="FILE", help="a grammar, in Lark's syntax or GBNF")
     kind.add_argument("--regex", metavar="PATTERN", help="a regex for the whole output")
     kind.add_argument(
         "--choice", metavar="TEXT", action="append", help="one allowed output; repeat for each"
     )
     group.add_argument("--syntax", choices=get_args(Syntax), help="the grammar's (default: detect)")
+    _add_schema_options(group)
+
+
+def add_schema_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("schema")
+    group.add_argument("--schema", metavar="FILE", required=True, help=_SCHEMA_HELP)
+    _add_schema_options(group)
+
+
+def _add_schema_options(group: argparse._ArgumentGroup) -> None:
     layout = group.add_mutually_exclusive_group()
     layout.add_argument(
         "--whitespace", metavar="PATTERN", help="a regex for the gaps between JSON tokens"
@@ -62,7 +75,7 @@ def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
     if arguments.syntax and arguments.grammar is None:
         raise GuidedError("--syntax goes only with --grammar")
     if arguments.schema is not None:
-        return _read_schema(arguments)
+        return read_schema(arguments)
     if arguments.whitespace is not None:
         raise GuidedError("--whitespace and --compact go only with --schema")
     for name in ("property_order", "undeclared_keys", "lenient", "document"):
@@ -75,11 +88,10 @@ def build_constraint(arguments: argparse.Namespace) -> guided.Constraint:
     return guided.Choice(arguments.choice)
 
 
-def read_file(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise GuidedError(f"cannot read {path!r}: {error.strerror}") from error
+def show_notes(constraint: guided.Constraint, is_quiet: bool) -> None:
+    for note in constraint.notes:
+        if note.is_ignored or not is_quiet:
+            write_status(f"guided: note: {note}\n")
 
 
 def read_grammar_text(path: str) -> str:
@@ -97,7 +109,7 @@ def _read_grammar(path: str, syntax: Syntax | None) -> guided.Grammar:
         return guided.Grammar(text, syntax, import_paths=[Path(path).parent])
 
 
-def _read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:
+def read_schema(arguments: argparse.Namespace) -> guided.JsonSchema:
     options: dict[str, Any] = {"whitespace": arguments.whitespace}
     if arguments.whitespace:
         # Tried alone first, so that a fault in it is not blamed on the file.

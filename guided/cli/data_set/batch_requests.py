@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import guided
-from guided.cli.data_set.records import dumped
+from guided.cli.exact_json import dumped
 from guided.cli.sampling import NUMBERS
 from guided.errors import GuidedError, brief
 

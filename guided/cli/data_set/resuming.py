@@ -6,20 +6,15 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from guided.cli.data_set.lines import Line
-from guided.cli.data_set.records import ID_NAMES, Record
+from guided.cli.data_set.records import ADDED, ID_NAMES, Record
 from guided.cli.data_set.results import ResultFile
 from guided.cli.data_set.task import Task
 from guided.cli.data_set.version_1 import Version1
+from guided.cli.tables.cells import cell_of
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 from guided.jobs.settings import DEFAULT_MAX_TOKENS
 
-# For each digest in a record's task, but the last, which is of the sampling flags.
-_CHANGES = (
-    "from another model",
-    "from another constraint",
-    "made with another --system, --describe or --raw",
-)
 _PLACE = ("line", *ID_NAMES)
 
 
@@ -27,17 +22,26 @@ def resume(file: ResultFile, task: Task, lines: Sequence[Line]) -> None:
     """Give each line its stored record. A file from another task is refused, and left alone."""
     outputs = [record for record in file.stored if "output" in record]
     _check_task(file, task, outputs)
+    faulty = [line for line in lines if line.fault is not None]
     lines = [line for line in lines if line.fault is None]
     stamps = {line.number: task.stamp(line) for line in lines}
     keys = {number: [stamp["key"]] for number, stamp in stamps.items()}
     tasks = {each["task"] for each in (*stamps.values(), *outputs) if "task" in each}
-    spare = [record for record in file.unused if record.get("task") in tasks]
+    spare = [each for each in file.unused if "output" in each and each.get("task") in tasks]
     if any(map(_is_version_1, file.stored + file.unused)):
+        if not task.takes_requests:
+            raise _refusal(file, "outputs of `generate`")
         old = Version1(task)
         for line in lines:
             keys[line.number] += old.keys(line)
-        _check_version_1(file, old, outputs, {key for each in keys.values() for key in each})
+        if any(old.is_stale(record["output"]) for record in filter(_is_version_1, outputs)):
+            raise _refusal(file, "outputs from another constraint")
         spare += [r for r in file.unused if _is_version_1(r) and not old.is_stale(r.get("output"))]
+
+    wanted = {key for each in keys.values() for key in each}
+    # A lone output may be that of a line which was mended.
+    if len(outputs) > 1 and not any(each.get("key") in wanted for each in file.stored + spare):
+        raise _refusal(file, f"{len(outputs)} outputs for another input, or from another command")
 
     # Lines with one prompt keep their own outputs, so the closest likeness is tried first.
     pairs = _Pairs(task, lines, keys)
@@ -49,7 +53,10 @@ def resume(file: ResultFile, task: Task, lines: Sequence[Line]) -> None:
     kept = list(pairs.records())
     _check_sampling(file, kept, stamps)
 
-    set_aside = pairs.leftovers(outputs)
+    # What the user has added to a failed row is worth as much as an output.
+    left = pairs.leftovers(file.stored)
+    noted, lost = _match_notes(faulty, [r for r in left if "error" in r and r.get(ADDED)])
+    kept, set_aside = kept + noted, [record for record in left if "output" in record] + lost
     file.begin(kept, set_aside, pairs.leftovers(file.unused))
     if set_aside:
         write_status(
@@ -64,7 +71,7 @@ def _is_version_1(record: Record) -> bool:
 
 def _check_task(file: ResultFile, task: Task, outputs: Sequence[Record]) -> None:
     made = [record["task"].split(".") for record in outputs if "task" in record]
-    for place, change in enumerate(_CHANGES):
+    for place, change in enumerate(task.changes):
         if count := sum(each[place : place + 1] != [task.digests[place]] for each in made):
             raise _refusal(file, f"{count} outputs {change}")
 
@@ -81,17 +88,23 @@ def _check_sampling(file: ResultFile, kept: Sequence[Record], stamps: dict[int, 
         write_status(f"guided: warning: keeping {contents}\n")
 
 
-def _check_version_1(
-    file: ResultFile, old: Version1, outputs: Sequence[Record], keys: set[str]
-) -> None:
-    """All of a file's outputs are from one task, so one that is recognised vouches for the rest."""
-    olds = list(filter(_is_version_1, outputs))
-    is_known = any(record["key"] in keys for record in filter(_is_version_1, file.stored))
-    # A lone output may be that of a line which was mended.
-    if len(olds) > 1 and len(olds) == len(outputs) and not is_known:
-        raise _refusal(file, f"{len(olds)} outputs for other prompts, or from another command")
-    if any(old.is_stale(record["output"]) for record in olds):
-        raise _refusal(file, "outputs from another constraint")
+def _match_notes(
+    faulty: Sequence[Line], records: Sequence[Record]
+) -> tuple[list[Record], list[Record]]:
+    """Those whose rows still cannot be read, and the others."""
+    waiting = defaultdict(list)
+    for record in reversed(records):
+        waiting[_filled(record["input"])].append(record)
+    kept = [
+        line.fields | {"error": line.fault, ADDED: alike.pop()[ADDED]}
+        for line in faulty
+        if (alike := waiting.get(_filled(line.columns)))
+    ]
+    return kept, [record for alike in waiting.values() for record in alike]
+
+
+def _filled(columns: Record) -> frozenset[tuple[str, str]]:
+    return frozenset((name, cell) for name, each in columns.items() if (cell := cell_of(each)))
 
 
 def _refusal(file: ResultFile, contents: str) -> GuidedError:
@@ -116,7 +129,7 @@ class _Pairs:
                 waiting[record["key"], record.get("draw") or _values(record, names)].append(record)
             for line in self._lines if waiting else ():
                 if line.number not in self._found:
-                    marks = line.draw, _values(line.fields, names)
+                    marks = line.draw, _values(line.place, names)
                     self._take(
                         line, (waiting[k, m] for k in self._keys[line.number] for m in marks)
                     )
@@ -140,11 +153,13 @@ class _Pairs:
         return [record for record in records if id(record) not in taken]
 
     def records(self) -> Iterable[Record]:
-        """With the numbers and ids that their lines have now."""
+        """With the numbers, ids and columns that their lines have now."""
         for line in self._lines:
             if record := self._found.get(line.number):
-                yield line.fields | {k: v for k, v in record.items() if k not in _PLACE}
+                fields = line.place if _is_version_1(record) else line.fields
+                yield fields | {k: v for k, v in record.items() if k not in (*_PLACE, "input")}
 
 
 def _values(record: Record, names: Sequence[str]) -> str:
-    return repr([record.get(name) for name in names])
+    """As a table holds them, which does not tell 7 from "7"."""
+    return repr([cell_of(record.get(name)) for name in names])

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 import secrets
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import guided
 from guided.cli.advice import blaming_the_model, cut_off
 from guided.cli.data_set.lines import Line
-from guided.cli.data_set.records import digest, loaded
+from guided.cli.data_set.records import digest
 from guided.cli.data_set.results import Results
 from guided.cli.data_set.task import Task
-from guided.cli.sampling import job_settings
+from guided.cli.files import place_in
 from guided.cli.terminal import write_status
 from guided.errors import IncompleteOutputError
-from guided.jobs.engine import Engine
 from guided.jobs.generation import Generate
 from guided.jobs.job import progress_bar
 from guided.jobs.outcomes import Outcome
@@ -41,7 +40,7 @@ class Runner:
                 self._fail(line, line.fault)
         if not (lines := [line for line in lines if line.fault is None]):
             return
-        engine = self._task.engine
+        self._task.engine  # noqa: B018 - It is loaded before the bar begins.
         size = (self._arguments.batch_size or DEFAULT_BATCH_SIZE) * _BATCHES_AT_A_TIME
         with progress_bar(len(lines), not self._arguments.quiet) as show:
             done = itertools.count(1)
@@ -52,13 +51,13 @@ class Runner:
                     alike[repr(replace(self._settings(line), seed=None))].append(line)
                 for group in alike.values():
                     with contextlib.redirect_stdout(sys.stderr), blaming_the_model():
-                        for line, outcome in self._run_alike(engine, group):
+                        for line, outcome in self._run_alike(group):
                             self._report(line, outcome)
                             show(next(done))
                 self._results.settle(window[-1].number)
 
     def _settings(self, line: Line) -> Settings:
-        settings = job_settings(self._arguments, self._task.flags_for(line))
+        settings = self._task.settings(self._task.flags_for(line))
         if not isinstance(line.prompt, str) and line.prompt[0]["role"] == "system":
             settings = replace(settings, system=None)  # The line's own stands.
         return replace(settings, return_exceptions=True)
@@ -68,15 +67,15 @@ class Runner:
             digest([self._task.flags_for(line).get("seed", self._random_seed), line.draw]), 16
         )
 
-    def _run_alike(self, engine: Engine, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
-        prompts = [line.prompt for line in lines]
-        job = Generate(engine, prompts, self._task.constraint, self._settings(lines[0]))
-        job.call.seeds = [self._seed(line) for line in lines]
+    def _run_alike(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Outcome]]:
+        job = self._task.job([line.prompt for line in lines], self._settings(lines[0]))
+        if isinstance(job, Generate):
+            job.call.seeds = [self._seed(line) for line in lines]
         for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.
             for number in sorted(job.outcomes):
                 outcome = job.outcomes.pop(number)
                 if (error := outcome.error) is not None:
-                    error.args = (str(error).replace(f"prompts[{number}]", "it"),)
+                    error.args = (re.sub(rf"(prompts|texts)\[{number}\]", "it", str(error)),)
                 yield lines[number], outcome
 
     def _report(self, line: Line, outcome: Outcome) -> None:
@@ -90,15 +89,12 @@ class Runner:
         record = line.fields | self._task.stamp(line)
         if outcome.press:
             record |= {"pressed_at": outcome.press.length, "max_tokens": limit}
-        is_json = isinstance(self._task.constraint, guided.JsonSchema)
         try:
-            self._results.add(
-                record | {"output": loaded(outcome.value) if is_json else outcome.value}
-            )
+            self._results.add(record | {"output": self._task.output(outcome.value)})
         except (RecursionError, ArithmeticError):
             self._fail(line, "its output is nested too deeply, or has a number that is too large")
 
     def _fail(self, line: Line, cause: str) -> None:
-        write_status(f"guided: {self._arguments.input}, line {line.number}: {cause}\n")
+        write_status(f"guided: {place_in(self._arguments.input, line.number)}: {cause}\n")
         stamp = self._task.stamp(line) if line.fault is None else {}
         self._results.add(line.fields | stamp | {"error": cause})

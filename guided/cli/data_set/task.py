@@ -6,6 +6,9 @@ The digests are in users' files, so a change to any of them needs a new version 
 from __future__ import annotations
 
 import argparse
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -16,10 +19,12 @@ from guided.chat.chats import has_chat_format
 from guided.cli.constraints import read_grammar_text
 from guided.cli.data_set.lines import Line
 from guided.cli.data_set.records import VERSION, Record, digest
-from guided.cli.sampling import picking, sampling_flags
+from guided.cli.sampling import job_settings, picking, sampling_flags
 from guided.cli.setting_up import load
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
+from guided.jobs.job import Job
+from guided.jobs.settings import Settings
 
 # What transformers loads from a model's folder, which may hold a trainer's state and results too.
 _MODEL_FILES = (
@@ -29,12 +34,41 @@ _MODEL_FILES = (
 )
 
 
-class Task:
-    """What the command asks of every line."""
+class Task(ABC):
+    """What a command asks of every line. Each command has a subclass."""
 
-    def __init__(self, constraint: guided.Constraint, arguments: argparse.Namespace) -> None:
+    text_keys: tuple[str, ...] = ("text", "prompt", "messages")  # where a line has its text
+    takes_requests = False  # those of a batch file
+    takes_chats = True
+    # How outputs differ if one of `digests` does.
+    changes: tuple[str, str, str]
+    columns: list[str]  # of a table of results
+
+    def __init__(
+        self,
+        arguments: argparse.Namespace,
+        constraint: guided.Constraint | None,
+        examples: Sequence[tuple[Any, Any]],
+    ) -> None:
         self.constraint, self.arguments = constraint, arguments
+        self.examples = examples
         self._flags = sampling_flags(arguments)
+
+    @abstractmethod
+    def job(self, prompts: object, settings: Settings) -> Job: ...
+
+    @abstractmethod
+    def output(self, result: Any) -> Any:
+        """One of the job's results, as JSON data."""
+
+    @abstractmethod
+    def cells(self, output: Any) -> list[object]:
+        """One for each of `columns`."""
+
+    def settings(self, flags: Mapping[str, Any] | None = None) -> Settings:
+        """`flags` are a line's, in place of the command's."""
+        settings = job_settings(self.arguments, self._flags if flags is None else flags)
+        return replace(settings, examples=self.examples)
 
     @cached_property
     def engine(self) -> Engine:
@@ -47,7 +81,7 @@ class Task:
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of the model, the constraint and the way of prompting."""
+        """Of the model, what is wanted, and the way of prompting."""
         arguments = self.arguments
         # A flag that only spells out the default makes no other task.
         is_raw = arguments.raw and self.has_template
@@ -55,9 +89,8 @@ class Task:
             not is_raw and arguments.describe == self.has_template
         )
         prompting = [arguments.system, is_raw, None if is_default else arguments.describe]
-        return [
-            digest(part, 8) for part in (_model(arguments.model), self._constraint(), prompting)
-        ]
+        prompting += [self.examples] if self.examples else []
+        return [digest(part, 8) for part in (_model(arguments.model), self.wanted(), prompting)]
 
     def flags_for(self, line: Line) -> dict[str, Any]:
         return {**line.settings, **self._flags}
@@ -74,7 +107,8 @@ class Task:
         stamp = {"version": VERSION, "key": self.key(line), "task": task}
         return stamp | ({"draw": line.draw} if "seed" in picked else {})
 
-    def _constraint(self) -> object:
+    def wanted(self) -> object:
+        """What is asked for, as data for a digest."""
         each = self.constraint
         if isinstance(each, guided.JsonSchema):
             options = [each.whitespace, each.undeclared_keys, each.property_order, each.lenient]

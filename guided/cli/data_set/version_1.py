@@ -8,16 +8,17 @@ from hashlib import sha256
 from pathlib import Path
 
 import guided
-from guided.cli.constraints import read_file
 from guided.cli.data_set.lines import Line
-from guided.cli.data_set.records import dumped
 from guided.cli.data_set.task import Task
+from guided.cli.exact_json import dumped
+from guided.cli.files import read_file
 from guided.cli.stops import find_stop
 
 
 class Version1:
     def __init__(self, task: Task) -> None:
         constraint, arguments = task.constraint, task.arguments
+        assert constraint is not None
         source = getattr(constraint, "schema", None) or getattr(constraint, "text", None)
         first = [arguments.model, source, arguments.regex, arguments.choice, arguments.system]
         last = [documents] if (documents := getattr(constraint, "documents", None)) else []
@@ -28,7 +29,9 @@ class Version1:
         describes = [bool(arguments.describe)]
         describes += [True] if arguments.describe is None and task.has_template else []
         is_raw = arguments.raw and task.has_template
-        self._tasks = [] if is_raw else [[*first, each, *last] for each in describes]
+        self._tasks = (
+            [] if is_raw or task.examples else [[*first, each, *last] for each in describes]
+        )
         self._constraint = constraint
 
     def keys(self, line: Line) -> list[str]:

@@ -1,0 +1,1 @@
+"""Tables in CSV and TSV, as spreadsheets save and open them."""
