@@ -144,6 +144,24 @@ Name: Cy
 Age: 41
 City: ⟦2/city|Rome⟧""",
     ),
+    "headings": (
+        dict.fromkeys(["invoice_date", "due_date", "delivery_date"], "2025-01-10"),
+        """Due date     Invoice date   Delivery date
+⟦due_date|10/01/2025⟧   ⟦invoice_date|10/01/2025⟧     ⟦delivery_date|10/01/2025⟧""",
+    ),
+    "one stem": (
+        {"employee": 150, "employer": 150},
+        "Pension (employer): ⟦employer|150.00⟧\nPension (employee): ⟦employee|150.00⟧",
+    ),
+    "a draw": (
+        rows("home away scored conceded", ("Leeds", "York", 2, 2)),
+        "Leeds ⟦0/scored|2⟧-⟦0/conceded|2⟧ York",
+    ),
+    "a label that suits two": (
+        {"name": "Jean", "birth_year": 1901, "spouse": {"name": "Anne", "birth_year": 1901}},
+        "Jean was born in Lyon in ⟦birth_year|1901⟧. "
+        "He married Anne (born ⟦spouse/birth_year|1901⟧).",
+    ),
     "flights": (
         rows(
             "origin destination date",

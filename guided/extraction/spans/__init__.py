@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from guided.extraction.result import Span
+from guided.extraction.fields import Span
 from guided.extraction.spans.choice import Sought, choose
 from guided.extraction.spans.dates import Calendar, by_value
 from guided.extraction.spans.labels import key_words

@@ -77,6 +77,7 @@ class _Chooser:
             self._chosen[number] = place
             self._taken[place.start : place.end] = b"\1" * (place.end - place.start)
             insort(self._placed, number)
+        self._trade()
         self._uncross()
         return [self._chosen.get(number) for number in range(len(self._sought))]
 
@@ -88,34 +89,37 @@ class _Chooser:
         return max(self._text.fit(labels, place) for place in self._candidates(number, []))
 
     def _cheapest(self, number: int) -> Occurrence:
-        text, labels, neighbours = self._text, self._labels[number], self._neighbours(number)
+        neighbours = self._neighbours(number)
         path, _, places = self._sought[number]
         # "Ann and Bob live in Paris": where some must share, nearness says which.
-        may_share = self._pools[id(places)].is_short and _is_member(path)
+        sharing = 1 if self._pools[id(places)].is_short and _is_member(path) else _TAKEN
+        return min(
+            self._candidates(number, neighbours),
+            key=lambda place: (
+                self._cost(number, place, neighbours) + sharing * self._is_taken(place),
+                place.start,
+            ),
+        )
 
-        def cost(place: Occurrence) -> tuple[float, int]:
-            total = place.cost - (_LABEL * text.fit(labels, place) if labels else 0)
-            if self._is_taken(place):
-                total += 1 if may_share else _TAKEN
-            for other, is_before, pull, disorder in neighbours:
-                left, right = sorted((place, other))
-                total += pull * log2(
-                    2 + max(text.position(right.start) - text.position(left.end), 0)
-                )
-                total += disorder * (is_before != (other.start <= place.start))
-            return total, place.start
-
-        return min(self._candidates(number, neighbours), key=cost)
+    def _cost(self, number: int, place: Occurrence, neighbours: list[_Neighbour]) -> float:
+        text, labels = self._text, self._labels[number]
+        total = place.cost - (_LABEL * text.fit(labels, place) if labels else 0)
+        for other, is_before, pull, disorder in neighbours:
+            left, right = sorted((place, other))
+            total += pull * log2(2 + max(text.position(right.start) - text.position(left.end), 0))
+            total += disorder * (is_before != (other.start <= place.start))
+        return total
 
     def _is_taken(self, place: Occurrence) -> bool:
         return self._taken.find(1, place.start, place.end) >= 0
 
-    def _neighbours(self, number: int) -> list[_Neighbour]:
+    def _neighbours(self, number: int, but: int = -1) -> list[_Neighbour]:
         """The placed values written just before and after. They are its closest relatives."""
         path, at = self._sought[number].path, bisect_left(self._placed, number)
+        before = [each for each in self._placed[max(at - 2, 0) : at] if each != but]
+        after = [each for each in self._placed[at : at + 3] if each not in (number, but)]
         depths = {
-            other: _shared(path, self._sought[other].path)
-            for other in self._placed[max(at - 1, 0) : at + 1]
+            other: _shared(path, self._sought[other].path) for other in before[-1:] + after[:1]
         }
         deepest = max(depths.values(), default=0)
         share = 1 / max(list(depths.values()).count(deepest), 1)
@@ -161,6 +165,24 @@ class _Chooser:
             if len(free) == len(places[near]):
                 return free
             places[near] = free
+
+    def _trade(self) -> None:
+        """Let two keys with one value swap occurrences, since the first chose for itself alone."""
+        latest: dict[int, int] = {}
+        for second in self._placed:
+            path, _, places = self._sought[second]
+            first, latest[id(places)] = latest.get(id(places)), second
+            if first is None or len(places) == 1:
+                continue
+            other = self._sought[first].path
+            if other[-1:] == path[-1:] and _is_member(path):
+                continue  # `_uncross` sees to these
+            ours, theirs = self._neighbours(first, second), self._neighbours(second, first)
+            early, late = sorted((self._chosen[first], self._chosen[second]))
+            in_order = self._cost(first, early, ours) + self._cost(second, late, theirs)
+            crossed = self._cost(first, late, ours) + self._cost(second, early, theirs)
+            pair = (early, late) if in_order <= crossed + 0.4 else (late, early)
+            self._chosen[first], self._chosen[second] = pair
 
     def _uncross(self) -> None:
         """Deal out the occurrences of equal items in order, and those of equal members in the

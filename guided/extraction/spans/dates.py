@@ -66,15 +66,16 @@ _PAST = {"half past": 30, "quarter past": 15, "quarter to": -15}
 _TIME = re.compile(
     r"(?P<named>\b(?:12 )?(?:noon|midday|midnight)\b)"
     rf"|(?:(?P<half>上午|下午|晚上|午前|午後)|\b(?P<past>{'|'.join(_PAST)}) )?"
-    rf"(?<![\d])(?<!\d[:.,/])(?P<hour>\d\d?|\b(?:{_HOUR})\b)"
+    rf"(?<!\d)(?<!\d[:.])(?P<hour>\d\d?|\b(?:{_HOUR})\b)"
     r"(?:(?P<by>[:.h時时点])(?P<minute>\d\d)分?(?::(?P<second>\d\d)(?:\.\d+)?)?"
-    r"|[ -](?P<spelled>fifteen|thirty|forty[ -]five))?(?![\d/]|[.,]\d)"
+    r"|[ -](?P<spelled>fifteen|thirty|forty[ -]five))?(?!\.?\d)"
     r"(?P<mark> ?(?:[ap]\.m\.|[ap]\.?m\b|o'clock|uhr\b|h\b|[時时点]半?))?"
     r"(?P<part> in the (?:morning|afternoon|evening)| at night| tonight)?"
     r"(?: ?\((?:utc|gmt)[-+:\d]{0,6}\)| ?(?:utc|gmt)(?:[-+][:\d]{1,5})?|z\b"
     r"|(?: ?\+| -|(?<=:\d\d:\d\d)-)[01]\d:?[034][05](?![:\d]))?"
 )
 _LEADS_TIME = re.compile(r"\b(?:at|by|from|until|till|around|um|las) \Z")
+_RUNS_ON = re.compile(r"[,/]\d|%")
 _OPENS_RANGE = re.compile(rf"{_TO}\d\d?(?:[:.]\d\d)? ?[ap]\.?m\b")
 _BETWEEN = re.compile(r"[ ,(@t-]{0,3}(?:[^\W\d]{1,9}[ ,]{1,2}){0,2}")
 
@@ -93,7 +94,8 @@ _UNITS = {
     for name in names.split()
 }
 _UNIT = re.compile(
-    rf"(?: an?)?[ -]?({'|'.join(sorted(_UNITS, key=len, reverse=True))})(?:(?<=[a-z]{{2}})s)?"
+    r"(?: \(\d+\))?(?: an?| business| working| calendar)?[ -]?"
+    rf"({'|'.join(sorted(_UNITS, key=len, reverse=True))})(?:(?<=[a-z]{{2}})s)?"
     r"(?![a-z])(?:( and a half)|(?<=h)(\d\d)\b)?"
 )
 _ONE = re.compile(r"(?<!half )\ban?(?= (?:minute|hour|day|week|month|year)\b)")
@@ -240,21 +242,20 @@ def _dates_by_name(tokens: Tokens) -> Iterator[tuple[Date, Occurrence]]:
             continue
         before = _DAY_BEFORE.search(plain, max(start - 40, 0), start)
         after = _DAY_AFTER.match(plain, end)
+        if after and (year := _YEAR_AFTER.match(plain, after.end())):
+            yield from _days(after, month, year[1] or year[2], start, year.end())
+            continue
         year = _YEAR_AFTER.match(plain, end)
         if before:
-            short = None if year else _SHORT_YEAR.match(plain, end)
-            if short and not _YEAR_AFTER.match(plain, short.end()):
+            if short := _SHORT_YEAR.match(plain, end):
                 yield from _days(before, month, short[1], before.start(), short.end())
             digits, stop = (year[1] or year[2], year.end()) if year else (None, end)
             yield from _days(before, month, digits, before.start(), stop)
-        elif year:
+            continue
+        if year:
             for each in _years(year[1] or year[2]):
                 yield (each, month, 0), Occurrence(start, year.end())
-        if not after:
-            continue
-        if year := _YEAR_AFTER.match(plain, after.end()):
-            yield from _days(after, month, year[1] or year[2], start, year.end())
-        elif not before:
+        if after:
             if year := _YEAR_BEFORE.search(plain, max(start - 6, 0), start):
                 yield from _days(after, month, year[1], year.start(), after.end())
             yield from _days(after, month, None, start, after.end(), cost=0.5)
@@ -289,7 +290,10 @@ def _read_times(plain: str) -> Iterator[tuple[Time, Occurrence]]:
         if not (
             is_clear
             or found["minute"]
-            or _LEADS_TIME.search(plain, max(start - 8, 0), start)
+            or (
+                _LEADS_TIME.search(plain, max(start - 8, 0), start)
+                and not _RUNS_ON.match(plain, end)
+            )
             or _OPENS_RANGE.match(plain, end)
         ):
             continue
@@ -324,7 +328,7 @@ def _read_durations(tokens: Tokens) -> Iterator[Reading]:
     counts = [(Decimal(1), Occurrence(*found.span())) for found in _ONE.finditer(plain)]
     runs: dict[int, tuple[Decimal, int, int]] = {}  # by their ends: seconds, start, last unit
     for count, place in sorted([*counts, *read_numbers(tokens)], key=lambda each: each[1][:2]):
-        if count.adjusted() > 12 or not (unit := _UNIT.match(plain, place.end)):
+        if not 0 <= count < 10**12 or not (unit := _UNIT.match(plain, place.end)):
             continue
         seconds = _seconds(count + Decimal("0.5") * bool(unit[2]), unit[1]) + 60 * int(unit[3] or 0)
         start = place.start

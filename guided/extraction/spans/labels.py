@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import lru_cache
 
 from guided.extraction.spans.numbers import CARDINALS
 from guided.extraction.spans.tokens import Occurrence, Tokens, fold
+from guided.util.text import LINE_BREAK
 
 Path = tuple[str | int, ...]
 
@@ -24,6 +25,7 @@ _SAME = {
         "number no nr num",
         "phone tel telephone",
         "birth born dob",
+        "death died",
         "tax vat gst",
         "from sender origin",
         "to recipient destination",
@@ -37,6 +39,7 @@ _BREAK = re.compile(
     r"|(;)|(,(?!\d)|、)"
 )
 _BREAK_WORDS = [0, 24, 12, 12, 6, 2]
+_CELL_END = re.compile(r"(?<=\S)(?: *[\t|][ \t]*| {2,}|[,;](?=\S))(?=\S)")
 _PLURAL = re.compile(r"(?:\w*[^\Ws]s|children|people)\b(?! ?[:=])")
 
 
@@ -64,11 +67,13 @@ class Labels:
     def __init__(self, tokens: Tokens) -> None:
         self._words: list[int] = []  # where each word or numeral begins
         self._by_stem: dict[str, list[int]] = defaultdict(list)
+        self._by_word: dict[str, list[int]] = defaultdict(list)
         self._units: set[int] = set()  # the "adults" of "2 adults and 3" labels only the 2
         last, last_end = "", 0
         for word, start, end in zip(tokens.words, tokens.starts, tokens.ends, strict=True):
             if word[:1].isalnum():
                 self._words.append(start)
+                self._by_word[word].append(start)
                 self._by_stem[_stem(last + word if last == "sub" else word[:24])].append(start)
                 is_counted = last.isdecimal() or last in CARDINALS
                 if (
@@ -78,6 +83,12 @@ class Labels:
                 ):
                     self._units.add(start)
                 last, last_end = word, end
+        self._lines = [0, *(found.end() for found in LINE_BREAK.finditer(tokens.text))]
+        self._cells = [
+            found.start()
+            for found in _CELL_END.finditer(tokens.text)
+            if tokens.kinds[found.start()] != "."  # the comma of 12,500
+        ]
         self._breaks: list[int] = []
         self._sums = [0]
         for found in _BREAK.finditer(tokens.text):
@@ -91,7 +102,12 @@ class Labels:
     def of(self, words: dict[str, float]) -> list[tuple[list[int], float]]:
         """Where the text has each of a key's words, the rarest first, with the word's weight."""
         stems = {_stem(word[:24]): weight for word, weight in words.items()}
-        found = [(self._by_stem[stem], stems[stem]) for stem in stems if stem in self._by_stem]
+        found = [(self._by_stem[stem], stems[stem]) for stem in stems if self._by_stem[stem]]
+        found += [  # "employer" and "employee" have one stem
+            (offsets, weight / 2)
+            for word, weight in words.items()
+            if 0 < len(offsets := self._by_word[word]) < len(self._by_stem[_stem(word[:24])])
+        ]
         return sorted(found, key=lambda each: len(each[0]))[:8]
 
     def fit(self, labels: list[tuple[list[int], float]], place: Occurrence) -> float:
@@ -102,8 +118,28 @@ class Labels:
             best = 0.0
             if before and offsets[before - 1] not in self._units:
                 best = 3 / (2 + start - self.position(offsets[before - 1]))
+                # In a row of headings, the nearest word may be over another column.
+                nearest = offsets[max(before - 3, 0) : before]
+                if any(self._is_heading(offset, place.start) for offset in nearest):
+                    best = 1.0
             if after < len(offsets):
                 most = 1.0 if offsets[after] in self._units else 0.7
                 best = max(best, most / (1 + self.position(offsets[after]) - end))
             total += weight * best
         return total
+
+    def _is_heading(self, word: int, offset: int) -> bool:
+        line, column, columns = self._cell(word)
+        below = self._cell(offset)
+        return columns > 2 and line < below[0] and (column, columns) == below[1:]
+
+    def _cell(self, offset: int) -> tuple[int, int, int]:
+        """An offset's line and column, and how many columns the line has."""
+        line = bisect_right(self._lines, offset)
+        first = bisect_left(self._cells, self._lines[line - 1])
+        stop = (
+            bisect_left(self._cells, self._lines[line])
+            if line < len(self._lines)
+            else len(self._cells)
+        )
+        return line, bisect_left(self._cells, offset) - first, stop - first + 1

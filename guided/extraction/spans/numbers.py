@@ -25,6 +25,7 @@ CARDINALS, ORDINALS = (
     for names in (_CARDINALS, _ORDINALS)
 )
 _SMALL = CARDINALS | ORDINALS
+_IDIOMS = frozenset(["no one", "a second", "per second"])
 _ALONE = {"twice": Decimal(2), "half": Decimal("0.5")}
 _SCALE_WORDS = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
 _SCALE_WORDS |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
@@ -65,10 +66,14 @@ def read_numbers(tokens: Tokens) -> Iterator[Reading]:
         for start, end in zip(tokens.starts, tokens.ends, strict=True)
         if kinds[start] == "0"
     }
-    bound: set[int] = set()  # a no-break space makes one number of its groups
+    bound: set[int] = (
+        set()
+    )  # groups that cannot be cells: $12 500, 12 000, or with a no-break space
     for found in _LOOSE.finditer(plain):
         numerals.setdefault(found.span(), 0.3)
-        if " " in found[0] and " " not in tokens.text[found.start() : found.end()]:
+        start, end = found.span()
+        is_money = _MONEY.search(plain, max(start - 4, 0), start)
+        if " " in found[0] and (is_money or " 0" in found[0] or " " not in tokens.text[start:end]):
             bound.update(range(*found.span()))
     parts = {at for found in _DATE_OR_TIME.finditer(plain) for at in range(*found.span())}
 
@@ -174,7 +179,7 @@ def _spelled(tokens: Tokens) -> Iterator[Reading]:
         elif first >= stop and (word in _SMALL or word in _SCALE_WORDS):
             before = ["", "", *words[max(first - 2, 0) : first]]
             is_suffix = before[-1][:1].isdecimal() or before[-2:] == ["half", "a"]
-            if word in _SMALL or not is_suffix:
+            if (word in _SMALL or not is_suffix) and f"{before[-1]} {word}" not in _IDIOMS:
                 number, length = _read_words(words[first : first + 32])
                 stop = first + length
                 yield number, Occurrence(tokens.starts[first], tokens.ends[stop - 1], 1.0)

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from guided.extraction.spans.tokens import Occurrence, Tokens, fold
 
-_SEPARATORS = "-.,/()_:;'\"®™|*·•…"
+_SEPARATORS = "-.,/()_:;'\"®™#|*·•…"
 _DROP_SEPARATORS = str.maketrans("", "", _SEPARATORS)
 _GAP = re.compile(rf"([\s{re.escape(_SEPARATORS)}]+)")
 _GAP_IN_IDENTIFIER = re.compile(r"[,.]| ?[-/():]{0,2} ?")
@@ -20,6 +20,7 @@ _URL = re.compile(r"(?:(?:https?|ftp)://(?:www\.)?|www\.|mailto:|tel:)(\S+?)/?",
 _PHONE = re.compile(r"\+[\d ()./-]{8,24}")
 _EMAIL = re.compile(r"[^\s@]+@[^\s@]+")
 _NOUN = re.compile("[A-Za-z][a-z]{3}")  # with fewer letters, "new" would be found in "news"
+_PARTICLES = {"[\u05d0-\u05ea].{2}": "בהוכלמש", "[\u0621-\u064a].{2}": "بفكلو"}
 _ADDRESS_BEFORE, _ADDRESS_AFTER = re.compile(r"\w[.+_@-]"), re.compile(r"[.@-]\w")
 # In capitals these are codes and grades, which the everyday word does not support.
 _EVERYDAY = frozenset("A AM AN AND ARE AS AT BE BY CAN IN IS IT ME MY OR TO US WHO".split())  # noqa: SIM905
@@ -37,7 +38,12 @@ class Strings:
             return [each for each in self.quoted(url[1]) if self._is_whole_address(each)]
         if _EMAIL.fullmatch(value):  # with other separators it is someone else's
             return []
-        return self.respaced(value) or self._plural(value) or list(self._run_on(value))
+        return (
+            self.respaced(value)
+            or self._plural(value)
+            or self._after_particle(value)
+            or list(self._run_on(value))
+        )
 
     def quoted(self, value: str) -> list[Occurrence]:
         """Where the text has the value's own words and signs."""
@@ -78,7 +84,8 @@ class Strings:
     def _is_look_alike(self, value: str, start: int, end: int) -> bool:
         """The "us" of "write to us" is no country, and the "m" of "I'm" no size."""
         tokens = self._tokens
-        if value in _EVERYDAY and tokens.text[start:end] == value.lower() and self._has_capitals:
+        code = value[:8].replace(".", "")
+        if code in _EVERYDAY and tokens.text[start:end] == code.lower() and self._has_capitals:
             return True
         return tokens.kinds.endswith("a'", 0, start) and tokens.plain[start:end] in _CONTRACTIONS
 
@@ -95,6 +102,15 @@ class Strings:
         stem = re.sub("(?<![aeou])y$", "ie", value)
         takes_e = value.endswith(("s", "x", "ch", "sh", "to"))
         return self.quoted(stem + ("es" if takes_e else "s"))
+
+    def _after_particle(self, value: str) -> list[Occurrence]:
+        """Hebrew and Arabic join "in", "to" and "and" to the next word."""
+        particles = (each for start, each in _PARTICLES.items() if re.match(start, value))
+        return sorted(
+            place._replace(start=place.start + 1)
+            for particle in next(particles, "")
+            for place in self.quoted(particle + value)
+        )
 
     def _run_on(self, value: str) -> Iterator[Occurrence]:
         """A name of several words whose space before was lost, as in "inNew York City"."""
