@@ -17,7 +17,7 @@ from guided.cli.data_set.records import ADDED, Format, Layout, Record, check_rec
 from guided.cli.data_set.task import Task
 from guided.cli.files import read_file
 from guided.cli.tables.cells import cell_of, row_of, without_apostrophe
-from guided.cli.tables.reading import SEPARATORS, misquoted, split_rows
+from guided.cli.tables.reading import SEPARATORS, misquoted, name_columns, split_rows
 from guided.errors import GuidedError
 from guided.util.text import BYTE_ORDER_MARK
 
@@ -70,14 +70,15 @@ class TableFormat(Format):
         if self.lay_out([]).head[0].startswith(text):
             return
         header, *rows = self._split(path, text)
-        places = _find(self._own, header)
+        header += [""] * (max(map(len, rows), default=0) - len(header))
+        places, names = _find(self._own, header), name_columns(header, rows)
         is_open = not text.endswith(("\r", "\n"))
         for number, row in enumerate(rows, 2):
             is_torn = is_open and number == len(rows) + 1
             if is_torn and not re.search(_LAST_FIELD, _cell(row, places[-1])):
                 break
             if any(map(str.strip, row)):
-                yield self._record(f"{path}, row {number}", header, row, places)
+                yield self._record(f"{path}, row {number}", names, row, places)
 
     def _split(self, path: str, text: str) -> list[list[str]]:
         """A spreadsheet may have saved it with another separator."""
@@ -97,7 +98,7 @@ class TableFormat(Format):
         return rows
 
     def _record(
-        self, place: str, header: list[str], row: list[str], places: list[int | None]
+        self, place: str, names: dict[int, str], row: list[str], places: list[int | None]
     ) -> Record:
         *results, error, stamp = (_cell(row, at) for at in places)
         record: Record = {}
@@ -114,12 +115,8 @@ class TableFormat(Format):
                 raise GuidedError(
                     f"{place} has no column {name!r}: put it back, or choose another --output"
                 )
-        others = {
-            _cell(header, at) or f"column {at + 1}": cell
-            for at, cell in enumerate(row)
-            if at not in places
-        }
-        given = {name: others.pop(cell_of(name), "") for name in self._inputs}
+        others = {name: _cell(row, at) for at, name in names.items() if at not in places}
+        given = {name: others.pop(cell_of(name).strip(), "") for name in self._inputs}
         added = {name: cell for name, cell in others.items() if cell}
         return record | ids_in(given) | {"input": given, ADDED: added}
 

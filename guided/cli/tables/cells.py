@@ -12,8 +12,7 @@ from guided.cli.exact_json import dumped
 _FORMULA = re.compile(r"[\t\r]|[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]")
 # After a plus, eight digits or more are a telephone number, which would lose its sign.
 _NUMBER = re.compile(r" *(?:-|\+(?![0-9]{8}))\.?[0-9]+(?:[.,][0-9]+)*(?:[eE][-+]?[0-9]+)?%? *")
-# A spreadsheet may split a row at any of these, whichever the file is written with.
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A ')
+_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
 
 
 def cell_of(value: object) -> str:
@@ -32,7 +31,12 @@ def rounded(share: float) -> Decimal:
 
 
 def row_of(values: Iterable[object], separator: str) -> str:
-    return separator.join(_quoted(cell_of(each)) for each in values)
+    """A CSV has every cell in quotes, or a spreadsheet may guess that another sign parts them."""
+    cells = (cell_of(each) for each in values)
+    row = separator.join(
+        _quoted(cell) if separator == "," or _NEEDS_QUOTES.search(cell) else cell for cell in cells
+    )
+    return row.encode(errors="backslashreplace").decode()  # A lone surrogate has no UTF-8.
 
 
 def _is_formula(text: str) -> bool:
@@ -40,5 +44,4 @@ def _is_formula(text: str) -> bool:
 
 
 def _quoted(cell: str) -> str:
-    cell = cell.encode(errors="backslashreplace").decode()  # A lone surrogate has no UTF-8.
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    return '"' + cell.replace('"', '""') + '"'

@@ -66,7 +66,7 @@ def read_table(path: str, find: Finder, lack: str) -> Table:
         for number, cells in enumerate(rows[header.number :], header.number + 1)
         if _width(cells) and _names(cells) != joint
     }
-    names = _name_columns(header.cells, list(body.values()))
+    names = name_columns(header.cells, list(body.values()))
     column = find(_names(header.cells))
     assert column is not None
     if _names(header.cells).count(column) > 1:
@@ -178,7 +178,7 @@ def misquoted(place: str, error: csv.Error) -> GuidedError:
     )
 
 
-def _name_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict[int, str]:
+def name_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict[int, str]:
     """By their places. One with neither a name nor a value is left out."""
     given, names, taken = _names(header), dict[int, str](), set[str]()
     for at, name in enumerate(given):

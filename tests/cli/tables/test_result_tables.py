@@ -34,7 +34,7 @@ def test_the_formats_mix_and_the_inputs_columns_are_kept(run, source, output):
         assert [(each["input"], each["output"]) for each in found] == [(r, {"n": 1}) for r in rows]
     else:
         assert [list(row.items())[:4] for row in found] == [[*r.items(), ("n", "1")] for r in rows]
-        assert Path(output).read_bytes().startswith(b"\xef\xbb\xbfid")
+        assert Path(output).read_bytes().startswith(b"\xef\xbb\xbf")
     before = run.files()
     generate(run, closed(n={"const": 1}), given, output, source)
     assert not run.texts and run.files() == before
@@ -121,5 +121,5 @@ def test_a_spreadsheet_computes_nothing(run, risky):
     risky()
     subprocess.run(["ssconvert", "out.csv", "shown.csv"], check=True, capture_output=True)
     shown = run.read("shown.csv")
-    assert [row["text"].lstrip("'") for row in shown[:4]] == FORMULAS[:4]
-    assert {row["formula"].lstrip("'") for row in shown} == {"=2+2"} and shown[-1]["text"] == "Zoé"
+    assert [row["text"] for row in shown[:4]] == FORMULAS[:4] and shown[-1]["text"] == "Zoé"
+    assert {(row["formula"], row["number"]) for row in shown} == {("=2+2", "-5")}

@@ -103,8 +103,11 @@ def test_a_file_of_another_task_or_input_is_left_alone(run, arguments, message):
     [
         (lambda data: data.replace(b"output", b"word"), "no column 'output'"),
         (lambda data: data + b"Total,3\r\n", "row 5 is not a result"),
-        (lambda data: data.replace(b"\n3,", b'\n"3,'), "row 4 has a cell that begins with a quote"),
-        (lambda data: data.replace(b'"Three,\n"', b'"Three'), "row 4 has a cell that begins"),
+        (lambda data: data.replace(b'\n"2"', b'\n"2'), "row 3 has a cell that begins with a quote"),
+        (
+            lambda data: data.replace(b'"', b"").replace(b"\n1,", b'\n"1,'),
+            "row 2 has a cell that begins",
+        ),
         (lambda data: data.replace(b"version=2", b"version=3"), "later version"),
         (lambda data: data.decode("utf-8-sig").encode("cp1252"), "is not UTF-8"),
     ],
