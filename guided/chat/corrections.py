@@ -7,6 +7,7 @@ turns, and a text has several tokenisations, so a fresh rendering may lose its p
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -54,7 +55,7 @@ class Corrections:
         if prompt.token_ids is None or second.token_ids is None:
             at = max(n for n, each in enumerate(second.chat) if each["role"] == "assistant")
             said = "".join(chats.texts_of([second.chat[at]])).replace(MARK, self._cut(reasoning))
-            turns = [{"role": "assistant", "content": said}, *second.chat[at + 1 :]]
+            turns = [_message("assistant", said), *second.chat[at + 1 :]]
             return second._replace(chat=[*_without_prefill(prompt)[0], *turns])
         rest = self._after_mark(second.token_ids)
         return self._extended(prompt, self._plain(reasoning.rstrip()) + rest)
@@ -72,12 +73,11 @@ class Corrections:
     def _with_messages(self, prompt: Encoded, text: str, words: str, first: Encoded) -> Encoded:
         """A chat with media has no tokens yet."""
         (chat, begun), prefill = _without_prefill(prompt), _without_prefill(first)[1]
-        turns = [
-            {"role": "assistant", "content": begun + self._cut(text)},
-            {"role": "user", "content": self._cut(words)},
-            *(first.chat[-1:] if prefill else ()),
-        ]
-        return self._encoder.encode([*chat, *turns], prompt.place, first.options)
+        for ending in self._template.frame.endings:  # The template writes it again.
+            text = text.removesuffix(ending)
+        turns = self._encoder.cut([_message("assistant", begun + text), _message("user", words)])
+        chat = [*chat, *turns, *(first.chat[-1:] if prefill else ())]
+        return self._encoder.encode(chat, prompt.place, first.options)
 
     def _is_chat(self, prompt: list[int]) -> bool:
         """A raw prompt may be a chat that the caller has rendered."""
@@ -88,8 +88,12 @@ class Corrections:
     def _turn(self, words: str, first: list[int]) -> list[int]:
         """The end of the model's turn, the user's turn, and the start that `first` gives one."""
         chat = [_message("user", "?"), _message("assistant", MARK), _message("user", words)]
-        turn = self._after_mark(self._encode(self._cut(chat), is_thinking=False))
-        stop, start = _last(turn, self._opening), _last(first, self._opening)
+        start, off = _last(first, self._opening), self._asked[False]
+        # GLM's template switches thinking off with a word at the end of the user's turn.
+        switch = off[: _last(off, self._opening) or 0]
+        is_thinking = bool(switch) and first[:start][-len(switch) :] != switch
+        turn = self._after_mark(self._encode(self._cut(chat), is_thinking))
+        stop = _last(turn, self._opening)
         if stop is None or start is None:
             return turn
         # In some templates the model's turn goes on through its calls and their results.
@@ -102,11 +106,17 @@ class Corrections:
         return turn[:stop] + first[start:] if is_begun else turn
 
     @cached_property
+    def _asked(self) -> dict[bool, list[int]]:
+        """What comes between a user's words and the model's, with thinking and without."""
+        chat = [_message("user", MARK)]
+        return {each: self._after_mark(self._encode(chat, each)) for each in (True, False)}
+
+    @cached_property
     def _opening(self) -> list[int]:
-        """What comes between a user's words and the model's, whether or not it thinks."""
-        asked = [_message("user", MARK)]
-        on, off = (self._after_mark(self._encode(asked, each)) for each in (True, False))
-        shared = [a for a, _ in takewhile(lambda x: x[0] == x[1], zip(on, off, strict=False))]
+        """The part of that which is always there."""
+        on, off = self._asked.values()
+        start, _, size = SequenceMatcher(None, on, off, autojunk=False).find_longest_match()
+        shared = on[start : start + size]
         # White space may be in one token with the text beside it.
         solid = [n for n, token in enumerate(shared) if self._text([token]).strip()]
         return shared[solid[0] : solid[-1] + 1] if solid else []

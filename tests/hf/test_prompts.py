@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 
 import pytest
 import torch
@@ -206,3 +207,13 @@ def test_a_bare_tokenizer_refuses_media(part):
 def test_what_a_processor_would_drop_is_refused(prompts, message):
     with pytest.raises(GuidedError, match=message):
         generate(*vision(), prompts, YES)
+
+
+@pytest.mark.parametrize("wanted", [YES, guided.Reasoning(YES, max_tokens=2)])
+def test_a_retry_keeps_the_image(wanted):
+    (model, processor), verdicts = vision(), iter(["too dull", None])
+    model, asked = Recorded(model), chat([{"type": "image", "image": RED}, QUESTION])
+    generate(model, processor, asked, wanted, retries=1, check=lambda _: next(verdicts))
+    text = processor.decode(model.prompts[0])
+    assert text.count("<image>") == 1 and "guided0" not in text
+    assert re.search(r"yes\.?<end_of_utterance>\nUser: That was refused: too dull", text)
