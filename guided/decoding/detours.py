@@ -19,6 +19,7 @@ Path = tuple[int, ...]
 
 
 class _Choice(NamedTuple):
+    position: int  # in the prompt and the output together
     token: int
     margin: float  # of its logit, over the best of the other tokens
 
@@ -38,10 +39,15 @@ class Detours:
         greedy = Sampler(replace(usual.sampling, temperature=0), None)
         return _Steered(greedy if self.count else usual, self)
 
-    def avoid_latest(self) -> bool:
-        """False if there is no other output, or if the engine did not use the sampler."""
+    def avoid_latest(self, fault: range) -> bool:
+        """The next output will leave it at one of the positions in `fault`.
+
+        False if it had no choice there, or if the engine did not use the sampler.
+        """
         tokens, cost = tuple(each.token for each in self.choices), math.inf
-        for place, (token, margin) in reversed([*enumerate(self.choices)]):
+        for place, (position, token, margin) in reversed([*enumerate(self.choices)]):
+            if position not in fault:
+                continue
             penalties = self.penalties[tokens[:place]]
             penalties[token] = penalties.get(token, 0.0) + cost
             # A hair more, so that a tie goes to the other token.
@@ -62,5 +68,5 @@ class _Steered(Sampler):
             logits[token] -= penalty
         token = self._sampler.pick(logits, tokens)
         taken, logits[token] = float(logits[token]), -math.inf
-        choices.append(_Choice(token, taken - float(logits.max())))
+        choices.append(_Choice(len(tokens), token, taken - float(logits.max())))
         return token

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Sized
 from numbers import Number
@@ -84,9 +85,27 @@ def reason_of(error: InvalidOutputError) -> str:
     return error.reason or _words_of(cause if isinstance(cause, Exception) else error)
 
 
+def refused_value(error: InvalidOutputError, text: str) -> tuple[int, int] | None:
+    """Where a text has the first string or number that Pydantic refused, if that can be told."""
+    for details in _details_of(error.__cause__):
+        if details["loc"] and isinstance(value := details["input"], str | int | float):
+            spellings = {re.escape(json.dumps(value, ensure_ascii=each)) for each in (True, False)}
+            key = details["loc"][-1]
+            lead = re.escape(json.dumps(key)) + r"\s*:" if isinstance(key, str) else r"[\[,]"
+            found = [*re.finditer(rf"{lead}\s*({'|'.join(spellings)})(?![\d.])", text)]
+            if len(found) == 1:
+                return found[0].span(1)
+    return None
+
+
+def _details_of(error: Any) -> list[dict[str, Any]]:
+    is_pydantics = type(error).__module__.startswith("pydantic") and hasattr(error, "errors")
+    return list(error.errors()) if is_pydantics else []
+
+
 def _words_of(error: Exception) -> str:
-    if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
-        return _short("; ".join(map(_fault_in, error.errors())))
+    if details := _details_of(error):
+        return _short("; ".join(map(_fault_in, details)))
     words = str(error).strip()
     # A `KeyError` has only the key.
     is_bare = not words or isinstance(error, KeyError)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 from guided.chat.corrections import MARK, Corrections
 from guided.chat.example_turns import THINK_FIRST
@@ -16,7 +18,7 @@ from guided.decoding.detours import Detours
 from guided.decoding.outputs import Output
 from guided.decoding.sampling import Sampler
 from guided.errors import GuidedError, InvalidOutputError
-from guided.jobs.checks import reason_of, refusal_of, require_plain
+from guided.jobs.checks import reason_of, refusal_of, refused_value, require_plain
 from guided.jobs.engine import Call, Engine
 from guided.jobs.outcomes import Outcome, read_text
 from guided.jobs.settings import Settings
@@ -46,15 +48,16 @@ class _History:
 
     first: Request
     refusals: list[InvalidOutputError] = field(default_factory=list)
-    texts: set[str] = field(default_factory=set)
-    documents: set[str] = field(default_factory=set)  # Their white space makes no other result.
+    texts: dict[str, InvalidOutputError] = field(default_factory=dict)
+    # Their white space makes no other result.
+    documents: dict[str, InvalidOutputError] = field(default_factory=dict)
 
     def add(self, refusal: InvalidOutputError, text: str, is_text: bool) -> None:
         self.refusals.append(refusal)
         refusal.reason, refusal.attempts = reason_of(refusal), len(self.refusals)
-        self.texts.add(text)
+        self.texts[text] = refusal
         if not is_text:
-            self.documents.add(_without_layout(text))
+            self.documents[_without_layout(text)] = refusal
 
 
 class Retries:
@@ -90,10 +93,15 @@ class Retries:
         history = self._histories[request.number]
         if not history.refusals or output.error is not None:
             return False
-        text = request.reader.own_text(read_text(output, request.reader, self._settings).text)
-        is_repeat = text in history.texts or _without_layout(text) in history.documents
-        detours = self._detours[request.number]
-        return is_repeat and detours.count < _MOST_DETOURS and detours.avoid_latest()
+        whole = read_text(output, request.reader, self._settings).text
+        text, detours = request.reader.own_text(whole), self._detours[request.number]
+        refusal = history.texts.get(text) or history.documents.get(_without_layout(text))
+        if refusal is None or detours.count >= _MOST_DETOURS:
+            return False
+        # A change to any other value would spoil that one, and cure nothing.
+        first, stop = _tokens_in(output, whole, refused_value(refusal, whole))
+        start = request.prompt.length
+        return detours.avoid_latest(range(start + first, start + stop))
 
     def judge(self, request: Request, output: Output, outcome: Outcome) -> Outcome | Request:
         """The outcome that stands, or the request to run next."""
@@ -148,6 +156,16 @@ class Retries:
     def _corrections(self) -> Corrections:
         settings = self._settings
         return Corrections(self._engine.target, settings.chat_template_kwargs, settings.raw)
+
+
+def _tokens_in(output: Output, text: str, span: tuple[int, int] | None) -> tuple[int, int]:
+    """The first token that has a part of the span, and the one after the last."""
+    if span is None:
+        return 0, len(output.token_ids)
+    start, stop = (len(text[:each].encode()) for each in span)
+    pieces = (output.vocabulary.bytes_of([t], not n) for n, t in enumerate(output.token_ids))
+    ends = [*accumulate(map(len, pieces))]
+    return bisect_right(ends, start), bisect_left(ends, stop) + 1
 
 
 def _without_layout(text: str) -> str:

@@ -50,6 +50,11 @@ def test_a_type_gives_instances_in_order(llm):
     assert llm.generate(OSLO, City.model_json_schema(), draft=False) == CITIES[0].model_dump()
 
 
+def test_a_refused_output_is_replaced(llm):
+    wanted, options = guided.Choice(["Oslo", "Lima"]), {"retries": 1, "check": "Lima".__eq__}
+    assert llm.generate([OSLO, LIMA], wanted, **options) == ["Lima", "Lima"]
+
+
 def test_a_batch_of_a_pattern_and_free_text(llm):
     prompts = [LANDING, "The capital of France is"]
     assert llm.generate(prompts, [YEAR, None], raw=True, stop=".") == ["1969", " Paris"]

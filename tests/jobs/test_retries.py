@@ -154,6 +154,18 @@ def test_a_model_that_repeats_itself_is_turned_where_it_was_least_sure(options):
     assert check.seen == ["cat", "cot"]
 
 
+def test_only_the_value_that_a_validator_refused_is_changed():
+    def is_no_cat(value):
+        assert value != "cat"
+        return value
+
+    word = Annotated[str, pydantic.Field(pattern="^c[ao]t$")]
+    tame = Annotated[word, pydantic.AfterValidator(is_no_cat)]
+    pets = pydantic.create_model("Pets", x=(word, ...), y=(tame, ...), z=(word, ...))
+    result = guided.Model(Stubborn(), small_tokenizer()).generate("Go.", pets, retries=1)
+    assert result == pets(x="cat", y="cot", z="cat")
+
+
 def test_each_option_is_tried_before_any_comes_again():
     llm, check = guided.Model(Stubborn(), small_tokenizer()), Refuser()
     with pytest.raises(guided.InvalidOutputError, match="in 5 attempts"):
