@@ -8,12 +8,20 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
-    "agent": r"Forecast\(degrees=4, sky='rain'\)\n",
+    "agent": (
+        r"find_city\(.*\n(get_(weather|time)\(.*\n){2}"
+        r"Report\(city='Oslo', degrees=4, sky='rain', time='18:30'\)\n"
+    ),
     "classify": r"positive \d+%\nnegative \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
     "extract": r"Person\(name='Maria Okoye', age=34\)\n",
     "image": r"Blue\.?\nBlue\.\n",
     "reasoning": r"(?s:.{20,})\n7\n",
+    "sql": (
+        r"How many.*\n.*\n  \(2,\)\n"
+        r"Which item.*\n.*\n  \('desk',.*\)\n"
+        r"What is the total.*\n.* JOIN .*\n  \(290\.0,\)\n"
+    ),
     "stream": r"(\{.*\}\n){3,}City\(name='Oslo', country='Norway'\)\n",
     "tools": r"\[Call\(name='get_weather', arguments=\{'city': 'Oslo'\}\)\]\n.*rain.*\n",
 }
@@ -25,7 +33,8 @@ def test_each_program_has_an_expected_output():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OUTPUTS)
-def test_a_program_gives_the_right_answer(name, capsys):
-    runpy.run_path(str(EXAMPLES / f"{name}.py"))
+def test_a_program_gives_the_right_answer(name, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name])
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert re.fullmatch(OUTPUTS[name], printed), printed
