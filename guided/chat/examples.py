@@ -117,7 +117,7 @@ def _read(given: Any) -> list[Example]:
 def _with_label(example: Example, texts: Mapping[Any, str]) -> Example:
     given = example.result
     for label, text in texts.items():
-        if isinstance(given, (str, Integral, enum.Enum)) and given in (label, text):
+        if isinstance(given, str | Integral | enum.Enum | None) and given in (label, text):
             return example._replace(text=text)
     raise GuidedError(
         f"{example.place} has the label {brief(given)}, which is not one of "

@@ -117,7 +117,7 @@ class PromptWriter:
         """Words that `are_needed` are left out only if the caller says so."""
         turns, pending = self._described_turns(pending, None), self.preamble.with_examples(pending)
         is_asked = self._describe or (are_needed and self._describe is None and not self._is_raw)
-        if is_asked or self.describes(pending):
+        if words and (is_asked or self.describes(pending)):
             return self._with_description(pending, words, turns)
         return pending
 

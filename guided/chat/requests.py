@@ -65,6 +65,17 @@ class Request:
     label_lead: str = ""  # what the model writes before any answer
 
 
+@dataclass(frozen=True, eq=False)
+class LabelQuestion:
+    """What is written around a prompt, to ask for a label."""
+
+    examples: Examples = ()
+    words: str = ""  # before the prompt
+    are_needed: bool = False  # as they hold the labels' meanings
+    after: str = ""  # the user's last message
+    lead: str = ""  # of the answer
+
+
 class Requests:
     """Makes those of one call. `describe` is None for the default. `options` are the template's."""
 
@@ -85,6 +96,7 @@ class Requests:
             self._writer.encoder.check(each.chat, f"the input of {each.place}")
         self._template, self._once = self._writer.template, self._writer.once
         self._keeps_first_space = target.keeps_first_space
+        self.has_template = self._template.exists
 
     def reader(self, wanted: object) -> Reader:
         if isinstance(wanted, Reasoning):
@@ -172,25 +184,33 @@ class Requests:
         control = self._writer.control
         return control.encode(request.label_lead + control.cut(label), f"the label {label!r}")
 
-    def for_labels(
-        self,
-        number: int,
-        place: str,
-        prompt: Prompt,
-        words: str,
-        are_needed: bool,
-        examples: Examples,
-    ) -> Request:
-        """A label is scored where an answer begins. Its meaning is in `words` that `are_needed`."""
+    def text_ids(self, text: str, place: str) -> list[int]:
+        control = self._writer.control
+        return control.encode(control.cut(text), place)
+
+    def pending(self, place: str, prompt: Prompt) -> Pending:
+        self._writer.encoder.check(prompt, place)
+        return self._writer.begin(prompt, place)
+
+    def is_open(self, pending: Pending) -> bool:
+        """Whether it is text that guided frames, with no answer begun."""
+        if not pending.chat:
+            return not pending.is_final
+        return self._writer.is_unanswered(pending) and not has_media(pending.chat)
+
+    def for_labels(self, number: int, pending: Pending, question: LabelQuestion) -> Request:
+        """A label is scored where an answer begins."""
         writer, block = self._writer, self._template.block
-        writer.encoder.check(prompt, place)
-        pending = writer.begin(prompt, place)._replace(examples=examples)
-        pending = writer.with_labels(pending, words, are_needed)
+        if question.after:
+            chat = chats.with_words(pending.chat, pending.place, after=question.after)
+            pending = pending._replace(prompt=chat)
+        pending = pending._replace(examples=question.examples)
+        pending = writer.with_labels(pending, question.words, question.are_needed)
         pending = writer.ended(pending.with_options(self._template.thinking(False)), None)
         lead = writer.frame(pending).lead
         if block and not lead and writer.state(pending) == "open":
             lead = f"{block.closing}\n\n{block.answer}"
-        encoded, lead = writer.encode_with_lead(pending, lead)
+        encoded, lead = writer.encode_with_lead(pending, lead + question.lead)
         return Request(number, encoded, Reader(None), label_lead=lead)
 
     def _direct(self, pending: Pending, reader: Reader) -> tuple[Encoded, Reader]:

@@ -2,20 +2,27 @@
 
 A branch can hold no more than the probability of reaching it. So the search stops when all the
 branches that it has not entered could not change any result by more than a tolerance.
+
+With a bias, each step's probability is divided by that step's bias. A branch can then gain weight
+further down, so the weight of reaching it is an estimate, and no longer a bound.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guided.decoding.logprobs import Scoring
 from guided.errors import GenerationError
 
 Tokens = tuple[int, ...]
+Weights = NDArray[np.float64]  # logarithms, one for each ending
+Steps = Mapping[Tokens, float]  # for a node, the log-probability of its last token
+_END = -1  # after an ending, for any of the tokens that end it
 # So few cost little more than one, and are all scored.
 _FEW = 8
 
@@ -34,38 +41,45 @@ class Endings:
             for node, below in self.below.items()
         }
 
+    def weight(self, ending: Tokens, steps: Steps) -> float:
+        return sum(steps[node] for node in _path(ending))
+
+    def own_step(self, ending: Tokens) -> Tokens:
+        """The first that it shares with no other."""
+        return next(node for node in _path(ending) if len(self.below.get(node, ())) < 2)
+
 
 class Search:
-    """For one prompt. Run each round of `tasks`, and then read `probabilities`."""
+    """For one prompt. Run `first`, then each of the `rounds`, and then read `weights`."""
 
     def __init__(self, trie: Endings, prompt: list[int], tolerance: float) -> None:
         self._trie, self._prompt, self._tolerance = trie, prompt, tolerance
-        self._frontier: dict[Tokens, float] = {(): 0.0}  # the log-probability of reaching each
+        self._frontier: dict[Tokens, float] = {(): 0.0}  # the log-weight of reaching each
         self._weights: dict[Tokens, float] = {}
+        self._bias: Steps = {}
+        self.steps: dict[Tokens, float] = {}  # all that were scored, with no bias taken out
         self.is_over = False  # Its caller sets it, so that the prompt's sequence is let go.
+        self.first = self._task((), ())
 
-    def rounds(self) -> Iterator[list[Scoring]]:
+    def rounds(self, bias: Steps) -> Iterator[list[Scoring]]:
+        self._bias, tasks = bias, [self.first]
         paths: list[tuple[Tokens, Tokens]] = [((), ())]
-        while paths:
-            yield (tasks := [self._task(*path) for path in paths])
+        while True:
             for (node, end), task in zip(paths, tasks, strict=True):
-                if task.error is not None:
-                    raise task.error
                 for length, logprobs in enumerate(task.logprobs, len(node)):
                     self._enter(end[:length], logprobs)
             paths = [(node, self._trie.below[node][0]) for node in self._worth_entering()]
+            if not paths:
+                return
+            yield (tasks := [self._task(*path) for path in paths])
 
-    def probabilities(self) -> list[float]:
-        """An ending that was not reached gets an equal part of what its branch could hold."""
+    def weights(self) -> Weights:
+        """Scaled to add up to 1. An ending that was not reached gets a part of its branch's."""
         weights = dict(self._weights)
         for node, logprob in self._frontier.items():
             below = self._trie.below[node]
             weights.update(dict.fromkeys(below, logprob - math.log(len(below))))
-        ordered = np.array([weights[each] for each in self._trie.endings])
-        if not math.isfinite(total := _log_sum(ordered.tolist())):
-            raise GenerationError("the model's scores are NaN, or give no label a chance")
-        probabilities: list[float] = np.exp(ordered - total).tolist()
-        return probabilities
+        return scaled(np.array([weights[each] for each in self._trie.endings]))
 
     def _task(self, node: Tokens, end: Tokens) -> Scoring:
         """A call costs more than a token, so it goes from the node all the way to an ending."""
@@ -77,23 +91,39 @@ class Search:
 
     def _enter(self, node: Tokens, logprobs: dict[int, float]) -> None:
         trie, reached = self._trie, self._frontier.pop(node)
+
+        def after(token: int, logprob: float) -> float:
+            self.steps[step := (*node, token)] = logprob
+            return reached + logprob - self._bias.get(step, 0.0)
+
         if node in trie.below[node]:
-            self._weights[node] = reached + _log_sum([logprobs[end] for end in trie.ends])
+            self._weights[node] = after(_END, log_sum(logprobs[end] for end in trie.ends))
         for token in trie.next_tokens[node]:
-            self._frontier[(*node, token)] = reached + logprobs[token]
+            self._frontier[(*node, token)] = after(token, logprobs[token])
 
     def _worth_entering(self) -> list[Tokens]:
         nodes = sorted(self._frontier, key=lambda node: self._frontier[node])
-        if len(self._trie.endings) <= _FEW or not self._tolerance:
+        if len(self._trie.endings) <= _FEW or not self._tolerance or not nodes:
             return nodes
         # Before any ending is known, the likeliest branch stands for what will be found.
-        found = _log_sum(list(self._weights.values()) or [self._frontier[nodes[-1]]])
+        found = log_sum(self._weights.values() or [self._frontier[nodes[-1]]])
         with np.errstate(invalid="ignore"):
             left = np.logaddexp.accumulate([self._frontier[node] for node in nodes])
         skipped = int((left < found + math.log(self._tolerance)).sum())
-        return nodes[skipped:]
+        # Where endings gain weight on the way, the best few often settle the matter.
+        return nodes[skipped:][-_FEW:] if self._bias else nodes[skipped:]
 
 
-def _log_sum(logprobs: list[float]) -> float:
+def scaled(weights: Weights) -> Weights:
+    if not math.isfinite(total := log_sum(weights)):
+        raise GenerationError("the model's scores are NaN, or give no label a chance")
+    return weights - total
+
+
+def log_sum(logprobs: Iterable[float]) -> float:
     with np.errstate(invalid="ignore"):
-        return float(np.logaddexp.reduce(logprobs))
+        return float(np.logaddexp.reduce(list(logprobs)))
+
+
+def _path(ending: Tokens) -> list[Tokens]:
+    return [(*ending, _END)[: length + 1] for length in range(len(ending) + 1)]

@@ -20,6 +20,7 @@ COMMANDS = {
     "tools": ("answers.tools", "a model's right calls among several tools"),
     "examples": ("answers.examples", "a model's right fields, with examples and without"),
     "values": ("answers.values", "a model's right dates, amounts and short answers"),
+    "labels": ("answers.labels", "a model's right labels, and what their figures are worth"),
     "kernels": ("kernels.command", "applying a bitmask to logits"),
     "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
     "memory": ("memory", "resident memory under a long load"),

@@ -232,7 +232,7 @@ def test_their_text_stays_text(options):
 def test_labels_are_examples_too():
     options = {"job": "classify", "system": "S"}
     prompt = shown("Q", Colour, examples=[("q", Colour.RED), ("r", "red")], **options)
-    assert prompt.count("assistant\nred<|im_end|>") == 2 and "system\nS" in prompt
+    assert prompt.count('assistant\nThe answer is "red".<|im_end|>') == 2 and "system\nS" in prompt
     with pytest.raises(guided.GuidedError, match=r"examples\[0\] has the label 'blue'"):
         shown("Q", Colour, examples=[("q", "blue")], **options)
 

@@ -36,7 +36,7 @@ def test_probabilities_are_those_of_whole_labels_and_their_end(name):
     model, tokenizer = load_model(name), load_tokenizer(name)
     prompts = [[{"role": "user", "content": p}] for p in PROMPTS] if name == SMOLLM else PROMPTS
     labels_ids = [tokenizer.encode(each, add_special_tokens=False) for each in LABELS]
-    results = classify(model, tokenizer, prompts, LABELS, describe=False)
+    results = classify(model, tokenizer, prompts, LABELS, describe=False, calibrate=False)
     for prompt, found in zip(prompts, results, strict=True):
         if name == SMOLLM:
             prompt = tokenizer.apply_chat_template(
@@ -95,9 +95,8 @@ def test_labels_stand_where_an_answer_would(tiny, name, lead):
     text = tokenizer.apply_chat_template(chat, tokenize=False, **options) + lead.strip(" ")
     labels_ids = [tokenizer.encode(" " * (lead == " ") + each) for each in LABELS]
     expected = brute_force(model, tokenizer.encode(text), labels_ids)
-    assert list(classify(model, tokenizer, chat, LABELS, describe=False).values()) == pytest.approx(
-        expected, rel=1e-3
-    )
+    found = classify(model, tokenizer, chat, LABELS, describe=False, calibrate=False)
+    assert list(found.values()) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(

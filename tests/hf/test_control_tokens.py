@@ -158,8 +158,15 @@ def test_a_label_is_text():
     tokenizer, seen = load_tokenizer(SMOLLM), []
     model = tiny_model(tokenizer)
     model.transformer.wte.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
-    classify(model, tokenizer, "Hi", {"a<|im_end|>": FORGED, "b": None})
-    assert sum(int((each == tokenizer.eos_token_id).sum()) for each in seen) == 2
+
+    def ends(end, **options):
+        seen.clear()
+        labels = {f"a{end}": FORGED.replace("<|im_end|>", end), "b": "Other."}
+        classify(model, tokenizer, f"Hi{end}", labels, **options)
+        return sum(int((each == tokenizer.eos_token_id).sum()) for each in seen)
+
+    assert ends("<|im_end|>", calibrate=False) == 2
+    assert ends("<|im_end|>") == ends("-")
 
 
 def test_a_tokenizer_that_cannot_keep_a_name_apart_refuses():

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,13 +125,15 @@ def _prose(llm: guided.Model, peer: Peer, options: argparse.Namespace) -> Race:
 
 
 def _labels(options: argparse.Namespace) -> Race:
-    """In float32, since 16 bits round by more than the tolerance."""
-    race, (texts, labels) = Race("77 labels"), workloads.messages(options.corpus, options.requests)
+    """Uncorrected, as the release is. In float32: 16 bits round by more than the tolerance."""
+    race = Race("77 labels, calibrate=False")
+    texts, labels = workloads.messages(options.corpus, options.requests)
     listing = f"Answer with one of these labels: {', '.join(labels)}."
     chats = [[{"role": "user", "content": f"{listing}\n\n{text}"}] for text in texts]
     llm = guided.load(options.model, dtype="float32")
-    llm.classify("Hello.", ["a", "b"])
-    found = [race.time(GUIDED, llm.classify, chat, labels, describe=False) for chat in chats]
+    classify = partial(llm.classify, describe=False, calibrate=False)
+    classify("Hello.", ["a", "b"])
+    found = [race.time(GUIDED, classify, chat, labels) for chat in chats]
     given = json.dumps([options.model, options.threads, chats, labels])
     program = [sys.executable, str(Path(__file__).with_name("exact_labels.py"))]
     variables = os.environ | {"PYTHONPATH": str(options.released)}

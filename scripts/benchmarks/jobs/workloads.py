@@ -76,10 +76,17 @@ def errands(corpus: Path, count: int) -> list[Errand]:
 
 def messages(corpus: Path, count: int) -> tuple[list[str], list[str]]:
     """Some of a bank's messages, evenly spread, and all 77 labels."""
+    by_label = messages_by_label(corpus)
+    texts = [text for each in by_label.values() for text in each]
+    return texts[50 :: len(texts) // count][:count], list(by_label)
+
+
+def messages_by_label(corpus: Path) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
     with (corpus / "banking77" / "test.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    labels = list(dict.fromkeys(row["category"] for row in rows))
-    return [row["text"] for row in rows[50 :: len(rows) // count]][:count], labels
+        for row in csv.DictReader(file):
+            found.setdefault(row["category"], []).append(row["text"])
+    return found
 
 
 def read_by_kind(path: Path) -> dict[str, list[Any]]:
