@@ -12,7 +12,7 @@ OUTPUTS = {
         r"find_city\(.*\n(get_(weather|time)\(.*\n){2}"
         r"Report\(city='Oslo', degrees=4, sky='rain', time='18:30'\)\n"
     ),
-    "classify": r"positive \d+%\nnegative \d+%\n",
+    "classify": r"set_alarm \d+%\nweather_forecast \d+%\nNone \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
     "extract": r"Person\(name='Maria Okoye', age=34\)\n",
     "image": r"Blue\.?\nBlue\.\n",

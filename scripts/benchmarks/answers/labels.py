@@ -82,7 +82,7 @@ def main(argv: list[str]) -> None:
     engine: Any = guided.load(options.model, engine="transformers")._engine
 
     def classify(texts: list[str], labels: list[str], **more: Any) -> list[dict[str, float]]:
-        return guided.Model(engine.model, engine.tokenizer).classify(texts, labels, **more)
+        return list(guided.Model(engine.model, engine.tokenizer).classify(texts, labels, **more))
 
     runs: list[tuple[str, Method, dict[str, list[str]]]] = []
     if "corrected" in options.works:
