@@ -35,7 +35,8 @@ def cut_off(tokens: int, max_tokens: int, is_repeating: bool) -> str:
 
 
 def worded(error: GuidedError, settings: Settings) -> GuidedError:
-    most = settings.max_tokens or 0
+    if (most := settings.max_tokens) is None:  # The job has set the limit.
+        return GenerationError(str(error).replace("max_tokens", "--max-tokens"))
     if isinstance(error, IncompleteOutputError) and error.token_limit is not None:
         return GenerationError(
             f"the output was {cut_off(error.token_limit, most, error.is_repeating)}"

@@ -9,7 +9,7 @@ from guided.cli.data_set.task import Task
 from guided.cli.exact_json import dumped
 from guided.cli.examples import read_labelled
 from guided.cli.labels import read_labels
-from guided.cli.model_command import add_command, result_for
+from guided.cli.model_command import add_command, add_prompt_arguments, result_for
 from guided.cli.tables.cells import rounded
 from guided.jobs.classification import Classify
 from guided.jobs.settings import Settings
@@ -22,6 +22,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
         description="Score every label for a text, or for each row of a file.",
     )
     add_command(parser, "TEXT", Classification, _classify)
+    add_prompt_arguments(parser, "list the labels in the prompt")
     group = parser.add_argument_group("labels", 'A label may have a description: "name: words".')
     source = group.add_mutually_exclusive_group(required=True)
     source.add_argument("--labels", metavar="FILE", help="one on each line, or a table of them")

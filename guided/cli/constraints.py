@@ -31,16 +31,6 @@ def add_constraint_arguments(parser: argparse.ArgumentParser, required: bool = T
         "--choice", metavar="TEXT", action="append", help="one allowed output; repeat for each"
     )
     group.add_argument("--syntax", choices=get_args(Syntax), help="the grammar's (default: detect)")
-    _add_schema_options(group)
-
-
-def add_schema_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("schema")
-    group.add_argument("--schema", metavar="FILE", required=True, help=_SCHEMA_HELP)
-    _add_schema_options(group)
-
-
-def _add_schema_options(group: argparse._ArgumentGroup) -> None:
     layout = group.add_mutually_exclusive_group()
     layout.add_argument(
         "--whitespace", metavar="PATTERN", help="a regex for the gaps between JSON tokens"
@@ -48,6 +38,18 @@ def _add_schema_options(group: argparse._ArgumentGroup) -> None:
     layout.add_argument(
         "--compact", dest="whitespace", action="store_const", const="", help="JSON with no gaps"
     )
+    _add_schema_options(group)
+
+
+def add_schema_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that never shows the JSON text, so that white space has no flag."""
+    parser.set_defaults(whitespace=None)
+    group = parser.add_argument_group("schema")
+    group.add_argument("--schema", metavar="FILE", required=True, help=_SCHEMA_HELP)
+    _add_schema_options(group)
+
+
+def _add_schema_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--property-order",
         choices=get_args(PropertyOrder),

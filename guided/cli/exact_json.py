@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from decimal import Decimal
 from typing import Any
 
@@ -22,5 +23,7 @@ def dumped(value: object) -> str:
         return "[" + ", ".join(map(dumped, value)) + "]"
     if isinstance(value, Decimal):
         return str(value)
+    if isinstance(value, float) and math.isinf(value):  # A number that was too large for a float
+        return "1e999" if value > 0 else "-1e999"
     # A lone surrogate has no UTF-8, and keeps its escape.
     return _encode(value).encode(errors="backslashreplace").decode()

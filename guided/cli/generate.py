@@ -11,7 +11,7 @@ from guided.cli.constraints import add_constraint_arguments, build_constraint, s
 from guided.cli.data_set.task import Task
 from guided.cli.exact_json import loaded
 from guided.cli.examples import read_examples
-from guided.cli.model_command import add_command
+from guided.cli.model_command import add_command, add_prompt_arguments
 from guided.cli.progress import TextProgress
 from guided.cli.sampling import add_sampling_arguments
 from guided.cli.tables.columns import columns_of
@@ -19,7 +19,7 @@ from guided.cli.terminal import write_status
 from guided.errors import BudgetError, GenerationError
 from guided.jobs.explaining import Explain
 from guided.jobs.generation import Generate
-from guided.jobs.settings import Settings
+from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings
 
 
 def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
@@ -29,6 +29,9 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
         description="Run a model under a constraint. Only valid output reaches standard output.",
     )
     add_command(parser, "PROMPT", Generation, _generate)
+    add_prompt_arguments(
+        parser, "tell the model of the constraint (the default, if it has a chat template)"
+    )
     parser.add_argument(
         "--explain", action="store_true", help="show where the constraint overruled the model"
     )
@@ -39,6 +42,7 @@ def add_parser(commands: argparse._SubParsersAction[Any]) -> None:
 class Generation(Task):
     text_keys = ("prompt", "messages")
     takes_requests = True
+    max_tokens = DEFAULT_MAX_TOKENS
     changes = (
         "from another model",
         "from another constraint or command",

@@ -34,14 +34,6 @@ def add_command(
     parser.add_argument("text", metavar=noun, nargs="?", help="for the model, or - for stdin")
     parser.add_argument("--system", metavar="TEXT", help="a system message, for a chat model")
     parser.add_argument("--quiet", action="store_true", help="show no progress, and fewer notes")
-    parser.add_argument(
-        "--describe",
-        action=argparse.BooleanOptionalAction,
-        help="tell the model what it may answer",
-    )
-    parser.add_argument(
-        "--raw", action="store_true", help="send a string as it is, not as a user's message"
-    )
     add_model_arguments(parser)
     add_data_set_arguments(parser)
     add_example_arguments(parser)
@@ -60,7 +52,14 @@ def add_command(
                 printed = answer(task, text)
         write_result(printed)
 
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, describe=None, raw=False)
+
+
+def add_prompt_arguments(parser: argparse.ArgumentParser, describe_help: str) -> None:
+    parser.add_argument("--describe", action=argparse.BooleanOptionalAction, help=describe_help)
+    parser.add_argument(
+        "--raw", action="store_true", help="send a string as it is, not as a user's message"
+    )
 
 
 def result_for(task: Task, text: str) -> Any:

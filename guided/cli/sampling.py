@@ -10,14 +10,28 @@ from typing import Any
 from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings, read_settings
 
 # The flags that are a job's options as they stand. No command has them all.
-_OPTIONS = ("batch_size", "budget", "calibrate", "describe", "draft", "min_confidence", "raw")
+_OPTIONS = (
+    "batch_size",
+    "budget",
+    "calibrate",
+    "describe",
+    "draft",
+    "raw",
+    "min_confidence",
+    "piece_tokens",
+)
 
 
 def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "sampling", "Decoding is greedy unless --temperature, --top-p or --top-k is given."
     )
-    add_limit_argument(group)
+    group.add_argument(
+        "--max-tokens",
+        metavar="N",
+        type=COUNT,
+        help=f"fail if the output needs more tokens than this (default: {DEFAULT_MAX_TOKENS})",
+    )
     group.add_argument(
         "--budget",
         action=argparse.BooleanOptionalAction,
@@ -41,15 +55,6 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", metavar="N", type=SEED, help="makes sampling repeatable")
 
 
-def add_limit_argument(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        "--max-tokens",
-        metavar="N",
-        type=COUNT,
-        help=f"fail if the output needs more tokens than this (default: {DEFAULT_MAX_TOKENS})",
-    )
-
-
 def sampling_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of `NUMBERS` that were given."""
     return {name: value for name in NUMBERS if (value := vars(arguments).get(name)) is not None}
@@ -58,7 +63,6 @@ def sampling_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 def job_settings(arguments: argparse.Namespace, flags: Mapping[str, Any]) -> Settings:
     """`flags` are those of `NUMBERS`, and a request's own."""
     options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
-    options["max_tokens"] = DEFAULT_MAX_TOKENS
     options |= {name: value for name, value in flags.items() if name in (*NUMBERS, "raw")}
     if arguments.system is not None:  # It makes a chat even of a request for a completion.
         options |= {"system": arguments.system, "raw": False}
@@ -100,6 +104,7 @@ _NOT_NEGATIVE = _number(float, lambda value: 0 <= value < math.inf, "a number, 0
 _POSITIVE = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 _SHARE = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")
 CONFIDENCE = _number(float, lambda value: 0 <= value <= 1, "a number from 0 to 1")
+PIECE = _number(int, lambda value: value >= 32, "a whole number from 32")
 NUMBERS = {
     "max_tokens": COUNT,
     "temperature": _NOT_NEGATIVE,

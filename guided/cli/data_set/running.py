@@ -11,14 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from guided.cli.advice import blaming_the_model, cut_off
+from guided.cli.advice import blaming_the_model, worded
 from guided.cli.data_set.lines import Line
 from guided.cli.data_set.records import digest
 from guided.cli.data_set.results import Results
 from guided.cli.data_set.task import Task
 from guided.cli.files import place_in
 from guided.cli.terminal import write_status
-from guided.errors import IncompleteOutputError
 from guided.jobs.generation import Generate
 from guided.jobs.job import progress_bar
 from guided.jobs.outcomes import Outcome
@@ -71,23 +70,22 @@ class Runner:
         job = self._task.job([line.prompt for line in lines], self._settings(lines[0]))
         if isinstance(job, Generate):
             job.call.seeds = [self._seed(line) for line in lines]
+        reported = set[int]()
         for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.
-            for number in sorted(job.outcomes):
-                outcome = job.outcomes.pop(number)
+            for number in sorted(job.outcomes.keys() - reported):
+                outcome = job.outcomes[number]
+                reported.add(number)
                 if (error := outcome.error) is not None:
                     error.args = (re.sub(rf"(prompts|texts)\[{number}\]", "it", str(error)),)
                 yield lines[number], outcome
 
     def _report(self, line: Line, outcome: Outcome) -> None:
-        error, limit = outcome.error, self._settings(line).max_tokens or 0
-        if isinstance(error, IncompleteOutputError) and error.token_limit is not None:
-            return self._fail(
-                line, f"it was {cut_off(error.token_limit, limit, error.is_repeating)}"
-            )
-        if error is not None:
-            return self._fail(line, str(error))
+        if outcome.error is not None:
+            cause = str(worded(outcome.error, self._settings(line)))
+            return self._fail(line, re.sub("^the output was", "it was", cause))
         record = line.fields | self._task.stamp(line)
         if outcome.press:
+            limit = self._settings(line).max_tokens
             record |= {"pressed_at": outcome.press.length, "max_tokens": limit}
         try:
             self._results.add(record | {"output": self._task.output(outcome.value)})

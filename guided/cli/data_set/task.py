@@ -40,6 +40,7 @@ class Task(ABC):
     text_keys: tuple[str, ...] = ("text", "prompt", "messages")  # where a line has its text
     takes_requests = False  # those of a batch file
     takes_chats = True
+    max_tokens: int | None = None  # by default
     # How outputs differ if one of `digests` does.
     changes: tuple[str, str, str]
     columns: list[str]  # of a table of results
@@ -67,8 +68,8 @@ class Task(ABC):
 
     def settings(self, flags: Mapping[str, Any] | None = None) -> Settings:
         """`flags` are a line's, in place of the command's."""
-        settings = job_settings(self.arguments, self._flags if flags is None else flags)
-        return replace(settings, examples=self.examples)
+        flags = {"max_tokens": self.max_tokens, **(self._flags if flags is None else flags)}
+        return replace(job_settings(self.arguments, flags), examples=self.examples)
 
     @cached_property
     def engine(self) -> Engine:

@@ -37,6 +37,21 @@ def test_a_text_may_come_from_standard_input(run, monkeypatch):
     assert_scores(json.loads(run.printed), guided.Model(run.engine).classify("Who?", LABELS))
 
 
+def test_the_scores_may_be_left_uncorrected(run):
+    assert run("classify", *FLAGS, "--no-calibrate", "Who?") == 0
+    llm = guided.Model(run.engine)
+    assert_scores(json.loads(run.printed), scores := llm.classify("Who?", LABELS, calibrate=False))
+    assert scores != pytest.approx(llm.classify("Who?", LABELS))
+
+
+def test_none_of_these_is_an_answer(run):
+    run.write("e.csv", "text,label\nLunch?,\n")
+    assert run("classify", *FLAGS, "--none", "--examples", "e.csv", "Who?") == 0
+    labels, examples = LABELS | {None: ""}, [("Lunch?", None)]
+    scores = guided.Model(run.engine).classify("Who?", labels, examples=examples)
+    assert_scores(json.loads(run.printed), scores)
+
+
 def test_a_table_has_the_best_label_and_json_lines_have_all(run):
     run.write("in.csv", "text,label\nWho?,gold\nWhere?,gold\n")
     for name in "out.csv", "out.jsonl":
