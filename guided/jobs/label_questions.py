@@ -20,7 +20,7 @@ from guided.chat.short_values import ANSWER_IS
 from guided.decoding.endings import Endings
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
-from guided.jobs.labels import in_words, is_telling, meanings_of, texts_of
+from guided.jobs.labels import in_words, is_answer, is_telling, meanings_of, texts_of
 from guided.jobs.settings import Settings
 
 # From a longer list, a small model picks by a label's place more than by the text.
@@ -29,6 +29,7 @@ _MOST_LISTED = 200
 _ABOUT, _IT_IS_ABOUT = "What is this about, in a few words?", 'It is about "'
 _CLOSINGS = ('".', '"', '."')
 _WRITE, _ANY_TOPIC = "Write a short text about: ", "anything"
+_EXAMPLE_CHARACTERS = 200  # that stand for the meaning of a label that is only a code
 _BLANKS = ("N/A", "", "[MASK]")
 _JUMBLES, _JUMBLE_WORDS = 4, 10
 _PROBE = "the prompt that measures the model's bias"
@@ -93,7 +94,7 @@ class Questions:
 
         if not (self._settings.calibrate and maker.is_open(pending)):
             return Plan(ask(self._as_given, is_corrected=False))
-        text = "\n".join(chats.texts_of(turns)).strip()
+        text = _text_of(turns)
         is_own_question = self._names_labels(text)
         if len(turns) > 1 or describe is False or is_own_question or not self._topics:
             text = ""
@@ -148,7 +149,7 @@ class Questions:
         examples = [
             Example(each.place, [{"role": "user", "content": self._asking_for(number)}], None, text)
             for each, number in self._examples
-            if (text := "\n".join(chats.texts_of(each.chat)).strip())
+            if (text := _text_of(each.chat))
         ]
         return LabelQuestion(examples)
 
@@ -167,9 +168,13 @@ class Questions:
     def _topics(self) -> list[str]:
         """What each label's texts are about. Empty if the labels do not tell."""
         topics, are_known = [], []
-        for label, words, meaning in zip(self.labels, self._words, self._meanings, strict=True):
-            words, meaning = _ANY_TOPIC if label is None else words, " ".join(meaning.split())
-            is_word = is_telling(words)
+        for number, label in enumerate(self.labels):
+            words, meaning = self._words[number], self._meanings[number]
+            is_word = is_telling(words := _ANY_TOPIC if label is None else words)
+            if not (is_word or meaning or is_answer(words)):
+                own = (_text_of(each.chat) for each, n in self._examples if n == number)
+                meaning = " ".join(own)[:_EXAMPLE_CHARACTERS]
+            meaning = " ".join(meaning.split())
             topics.append(f"{words} ({meaning})" if is_word and meaning else meaning or words)
             are_known += [is_word or bool(meaning)] * (label is not None)
         return topics if _most(are_known) else []
@@ -219,6 +224,10 @@ class Questions:
             closings = (maker.text_ids(f"a{each}", _PROBE)[len(word) :] for each in _CLOSINGS)
             ends += {each[0]: None for each in closings if len(each) == 1}
         return self._endings.setdefault(key, Endings(spellings, ends))
+
+
+def _text_of(chat: Chat) -> str:
+    return "\n".join(chats.texts_of(chat)).strip()
 
 
 def _most(answers: Sequence[bool]) -> bool:

@@ -15,8 +15,7 @@ from guided.errors import GuidedError, brief
 NONE = "none of these"
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _WORD = re.compile(r"[A-Za-z]{3}|[^\W\d_A-Za-z]")
-# They answer a question, and say nothing of what a text is about.
-_ANSWERS = ("yes", "true", "false", "maybe")
+_ANSWER = re.compile(r"(yes|no|true|false|maybe|[a-z])\.?", re.IGNORECASE)
 
 
 def texts_of(labels: Any) -> dict[Any, str]:
@@ -77,5 +76,9 @@ def in_words(texts: Sequence[str]) -> list[str]:
 
 def is_telling(words: str) -> bool:
     """Whether a label says by itself what it stands for, as `B`, `yes` and `class 7` do not."""
-    is_code = any(map(str.isdigit, words)) or words.lower().strip(".") in _ANSWERS
-    return bool(_WORD.search(words)) and not is_code
+    return bool(_WORD.search(words)) and not (any(map(str.isdigit, words)) or is_answer(words))
+
+
+def is_answer(words: str) -> bool:
+    """Whether it answers a question, so that the texts that have it may have nothing in common."""
+    return bool(_ANSWER.fullmatch(words))

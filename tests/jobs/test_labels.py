@@ -191,6 +191,13 @@ def test_descriptions_and_examples_go_into_the_request_for_a_text():
     assert asked in prompts_of(backend.calls)
 
 
+@pytest.mark.parametrize(("labels", "is_asked"), [(["t1", "t2"], True), (["yes", "no"], False)])
+def test_its_examples_say_what_a_code_is_about(labels, is_asked):
+    llm, backend = toy_model(cache_tokens=0, max_sequences=1)
+    llm.classify(TEXTS, labels, examples=zip(["Oslo", "Ada"], labels, strict=True))
+    assert ("about: Oslo<|im_end|>" in prompts_of(backend.calls)) == is_asked
+
+
 Town = enum.Enum("Town", {"OSLO": "Oslo", "ROME": "Rome"})
 
 
