@@ -26,6 +26,8 @@ from guided.jobs.label_questions import Asking, Plan, Questions
 # taken for the right answer to such a prompt, as "neutral" is, and not for a bias.
 _MOST_LEAD = 1.0
 _FINALISTS, _FINALIST_RATIO = 8, 1000
+# A model that can pick from a short list is right more often than the texts' likelihoods are.
+_SHARE_BESIDE_A_LIST = 1 / 3
 _TEXT_TOKENS = 48  # A text's start shows its subject, and each finalist pays for each token.
 _TEXT_CHARACTERS = 20 * _TEXT_TOKENS
 
@@ -58,7 +60,8 @@ class Weigher:
         if plan.second and finalists[1:]:
             opinions.append((yield from self._search(plan.second, 0, finalists)).weights())
         if plan.text and finalists[1:]:
-            opinions.append((yield from self._likelihoods(plan.text, finalists)))
+            likelihoods = yield from self._likelihoods(plan.text, finalists)
+            opinions.append(self._fits(likelihoods, finalists, plan.first.way.is_listed))
         if opinions[1:] and math.isfinite(log_sum(mean := np.mean(opinions, axis=0))):
             weights[finalists] = scaled(mean) + log_sum(opinions[0])
         probabilities: list[float] = np.exp(weights).tolist()
@@ -154,11 +157,15 @@ class Weigher:
             rounds.setdefault(loop, []).append(task)
         for loop, own in rounds.items():
             yield from _run(loop, own)
-        found = np.array([sum(sum(each.values()) for each in task.logprobs) for task in tasks])
-        if (none := self._questions.none) in labels:
-            # The more labels there are, the better one of them fits any text by chance.
-            found[labels.index(none)] += math.log((len(self._questions.labels) - 1) / 2)
-        return found
+        return np.array([sum(sum(each.values()) for each in task.logprobs) for task in tasks])
+
+    def _fits(self, likelihoods: Weights, labels: Sequence[int], is_listed: bool) -> Weights:
+        """Whether any label fits is always left to the likelihoods in full."""
+        is_none = np.array([each == self._questions.none for each in labels])
+        best, share = likelihoods[~is_none].max(), _SHARE_BESIDE_A_LIST if is_listed else 1
+        # The more labels there are, the better one of them fits any text by chance.
+        by_chance = math.log((len(self._questions.labels) - 1) / 2)
+        return np.where(is_none, likelihoods + by_chance, share * likelihoods + (1 - share) * best)
 
 
 def _run(loop: Loop, tasks: list[Scoring]) -> Rounds[None]:

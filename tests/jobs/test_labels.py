@@ -72,7 +72,9 @@ def test_likely_labels_are_also_weighed_by_the_text_that_they_give(kind):
         expected = softmax(weights := corrected(text, WORDS))
         fits = [logprob(rendered(f"Write a short text about: {each}"), text) for each in WORDS]
         likely = expected > expected.max() / 1000
-        expected[likely] = expected[likely].sum() * softmax((weights + fits)[likely] / 2)
+        expected[likely] = expected[likely].sum() * softmax(
+            (weights + np.divide(fits, 3))[likely] / 2
+        )
         assert list(chances.values()) == pytest.approx(expected, rel=1e-4)
 
 
