@@ -100,7 +100,7 @@ class Cells:
     def _move(self, sources: Numbers, targets: Numbers) -> None:
         old, new = Places(sources), Places(targets)
         for pool in self._pools.values():
-            new.write(pool, old.read(pool))
+            new.write(pool, old.read(pool).clone())  # A run is read as a view of the pool.
         moved = np.arange(len(self))
         moved[sources] = targets
         self.of.update({sequence: moved[cells] for sequence, cells in self.of.items()})
