@@ -21,6 +21,8 @@ from guided.limits import Limits, get_limits, set_limits
 _HOMES = {
     "load": "guided.jobs.model",
     "Model": "guided.jobs.model",
+    "Extraction": "guided.extraction.result",
+    "Inferred": "guided.extraction.places",
     "Backend": "guided.decoding.backend",
     "Feed": "guided.decoding.backend",
     "Tools": "guided.chat.tools",
@@ -66,6 +68,8 @@ if TYPE_CHECKING:
     from guided.constraint import Choice, Constraint, Either, Sequence
     from guided.decoding.backend import Backend, Feed
     from guided.decoding.hook import LogitsHook
+    from guided.extraction.places import Inferred
+    from guided.extraction.result import Extraction
     from guided.fsm.draft.drafter import Draft, Drafter
     from guided.fsm.draft.memory import DraftMemory
     from guided.fsm.draft.sizing import CallCosts
@@ -104,6 +108,7 @@ __all__ = [
     "DraftMemory",
     "Drafter",
     "Either",
+    "Extraction",
     "Feed",
     "FreeText",
     "GenerationError",
@@ -111,6 +116,7 @@ __all__ = [
     "GuidedError",
     "IncompleteOutputError",
     "Index",
+    "Inferred",
     "InvalidOutputError",
     "JsonSchema",
     "LimitError",

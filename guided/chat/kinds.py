@@ -10,6 +10,7 @@ from guided.chat.schema_views import View
 from guided.chat.spellings import INTEGER, NUMBER, spelling_of
 from guided.regex.substring import KEYWORD
 
+INFERRED = "x-inferred"  # marks a value that `extract` does not look for in the text
 MOST_CONSTANTS = 200
 # References can make a phrase exponentially long.
 _MOST_PARTS = 300

@@ -24,6 +24,8 @@ from guided.kernels import allocate_bitmask, apply_bitmask
 class Generation(Task):
     """It fills in `output`, which is free without a matcher. Drafts need a memory."""
 
+    ends_when_whole = False  # as soon as the constraint may end, with no logprobs for that end
+
     def __init__(
         self,
         prompt: list[int],
@@ -86,6 +88,8 @@ class Generation(Task):
 
     def _next_token(self, logits: Logits | None) -> int | None:
         """None if it takes logits that have not come."""
+        if self.ends_when_whole and self._matcher is not None and self._matcher.can_end:
+            return self._ends[0]
         token = None if self._matcher is None else self._fill(self._matcher)
         records = self.output.logprobs
         if records is None and token is not None:

@@ -11,6 +11,8 @@ import numpy as np
 from guided.decoding.backend import Logits
 from guided.decoding.tasks import Task
 
+_LEAST_LIKELY = math.log(0.002)
+
 
 class Logprobs(NamedTuple):
     """Neither has any penalty or temperature in it."""
@@ -19,6 +21,8 @@ class Logprobs(NamedTuple):
     after: float  # among the tokens that the mask allowed
     favourite: int  # the model's likeliest token, allowed or not
     of_favourite: float
+    is_overruled: bool  # The mask banned the favourite.
+    likely: dict[int, float]  # all the tokens that had a real chance before the mask
 
 
 def log_total(logits: Logits) -> float:
@@ -31,8 +35,14 @@ def log_total(logits: Logits) -> float:
 
 def logprobs_of(token: int, logits: Logits, masked: Logits) -> Logprobs:
     total, favourite, own = log_total(logits), int(logits.argmax()), float(logits[token])
+    likely = np.flatnonzero(logits > total + _LEAST_LIKELY)
     return Logprobs(
-        own - total, own - log_total(masked), favourite, float(logits[favourite]) - total
+        before=own - total,
+        after=own - log_total(masked),
+        favourite=favourite,
+        of_favourite=float(logits[favourite]) - total,
+        is_overruled=bool(masked[favourite] == -math.inf),
+        likely=dict(zip(likely.tolist(), (logits[likely] - total).tolist(), strict=True)),
     )
 
 

@@ -67,21 +67,28 @@ class Loop(Turns):
         self._retire()
 
     def _admit(self) -> None:
-        while self._waiting and self.prefixes.has_room and not self._is_full:
-            task = self._waiting[0]
-            if not task.is_done:
-                tokens, most = task.tokens, task.first_scored
-                matches = self.prefixes.matches(tokens, most)
-                known = max(matches.values(), default=0)
-                more = tokens[: known + WORTH_SHARING]
-                if len(more) <= most and any(
-                    r.task.tokens[: len(more)] == more for r in self._rows
-                ):
-                    return  # A running task is about to compute more of this prompt.
-                sequence = self.prefixes.open(matches)
-                is_missed = known >= len(self.prefixes.held[sequence]) + WORTH_SHARING
-                self._rows.append(_Row(task, sequence, known if is_missed else -1))
-            self._waiting.popleft()
+        """A task that waits for its prefix keeps its turn and its room, and holds up no other."""
+        later: list[Task] = []
+        while len(later) < min(len(self._waiting), self.prefixes.room) and not self._is_full:
+            task = self._waiting[len(later)]
+            if task.is_done or (not (later and _are_twins(later[-1], task)) and self._start(task)):
+                del self._waiting[len(later)]
+            else:
+                later.append(task)
+
+    def _start(self, task: Task) -> bool:
+        """False if a running task is about to compute more of its prompt."""
+        tokens, most = task.tokens, task.first_scored
+        matches = self.prefixes.matches(tokens, most)
+        known = max(matches.values(), default=0)
+        worth = known + WORTH_SHARING
+        more = tokens[: min(worth, task.shared) if known < task.shared else worth]
+        if len(more) <= most and any(row.task.tokens[: len(more)] == more for row in self._rows):
+            return False
+        sequence = self.prefixes.open(matches)
+        is_missed = known >= len(self.prefixes.held[sequence]) + WORTH_SHARING
+        self._rows.append(_Row(task, sequence, known if is_missed else -1))
+        return True
 
     def _schedule(self) -> list[_Row]:
         """The rows that this step feeds, each with how far, and with its draft."""
@@ -147,3 +154,9 @@ class Loop(Turns):
         self._rows, self._is_full = [], False
         for sequence in list(self.prefixes.held):
             self.prefixes.drop(sequence)
+
+
+def _are_twins(one: Task, other: Task) -> bool:
+    """What one waits for, the other does."""
+    size = one.shared
+    return 0 < size == other.shared and one.tokens[:size] == other.tokens[:size]

@@ -35,8 +35,9 @@ class Prefixes:
         self._kept: dict[int, Callable[[], bool]] = {}
 
     @property
-    def has_room(self) -> bool:
-        return len(self.held) - len(self._kept) < self._backend.max_sequences
+    def room(self) -> int:
+        """For how many more sequences in use."""
+        return self._backend.max_sequences - len(self.held) + len(self._kept)
 
     def matches(self, tokens: list[int], most: int) -> dict[int, int]:
         """How many of the first `most` tokens each sequence has."""

@@ -17,6 +17,8 @@ class Task(ABC):
     error: Exception | None = None
     # Whether its job is yet to add tasks that begin with the `kept` tokens.
     is_prefix_needed: Callable[[], bool] | None = None
+    # How many of its first tokens so many tasks have that they are worth waiting for, however few.
+    shared = 0
 
     @property
     def first_scored(self) -> int:

@@ -11,6 +11,7 @@ import guided
 from guided.chat.requests import Request
 from guided.decoding.logprobs import logprobs_of
 from guided.decoding.outputs import Output, TokenLimit
+from guided.decoding.sampling import Sampler
 from guided.errors import GenerationError, GuidedError
 from guided.hf import calls
 from guided.hf.processor import LogitsProcessor
@@ -82,11 +83,13 @@ class Run:
         """Pick each row's tokens with a sampler of its own. `generate()` then takes the best."""
         # Nothing else would notice that the scores of a free row are NaN.
         is_any_free = any(request.reader.constraint is None for request in self._requests)
-        if self._call.settings.sampling.takes_the_best and not is_any_free:
+        own = [self._call.sampler(request) for request in self._requests]
+        is_plain = all(type(each) is Sampler and each.sampling.takes_the_best for each in own)
+        if is_plain and not is_any_free:
             return
         processor, stops = self._processor, self._stops  # A cycle would keep the inputs alive.
         samplers = Samplers(
-            [self._call.sampler(request) for request in self._requests],
+            own,
             [prompt for prompt in self._unpadded_prompts() for _ in range(self._copies)],
             processor.vocabulary,
             lambda: processor.batch,
@@ -148,7 +151,7 @@ class Run:
             # A replay, since the processor also saw beams and drafts that were dropped.
             is_replayed = processor.was_pressed or self._call.has_logprobs
             if is_replayed and (matcher := processor.new_matcher(number // self._copies)):
-                _replay(output, matcher, result if self._call.has_logprobs else None)
+                _replay(output, matcher, result if self._call.has_logprobs else None, number)
         return news
 
 
@@ -191,8 +194,8 @@ def _describe(
     )
 
 
-def _replay(output: Output, matcher: guided.Matcher, result: Any) -> None:
-    """Find where the budget first changed a mask, and with `result` the first row's logprobs."""
+def _replay(output: Output, matcher: guided.Matcher, result: Any, own_row: int) -> None:
+    """Find where the budget first changed a mask, and with `result` the logprobs."""
     output.logprobs = records = []
     beams = getattr(result, "beam_indices", None)
     for number, token in enumerate(output.token_ids):
@@ -201,7 +204,7 @@ def _replay(output: Output, matcher: guided.Matcher, result: Any) -> None:
         if output.pressed_at is None and matcher.is_pressed:
             output.pressed_at = number
         if result is not None:
-            row = 0 if beams is None else int(beams[0, number])
+            row = own_row if beams is None else int(beams[own_row, number])
             logits = result.logits[number][row].float().cpu().numpy()
             bitmask = guided.allocate_bitmask(1, max(len(logits), output.vocabulary.size))
             matcher.fill_bitmask(bitmask)

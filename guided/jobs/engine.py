@@ -39,6 +39,7 @@ class Call:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.is_streamed = self.has_logprobs = False
+        self.most_running = settings.batch_size  # in guided's loop
         self.seeds: Sequence[int] | None = None  # by output, in place of the one in `settings`
 
     def sampler(self, request: Request) -> Sampler:
@@ -47,6 +48,9 @@ class Call:
         own = [seed, request.number] if self.seeds is None else [self.seeds[request.number]]
         entropy = [each for each in own if each is not None] + [request.prompt.length]
         return Sampler(self.settings.sampling, None if None in own else entropy)
+
+    def prepare(self, request: Request, task: Generation) -> None:
+        """A job may tell guided's loop more of a task here."""
 
 
 class Engine:
@@ -96,7 +100,7 @@ class Engine:
         try:
             while pending or running:
                 first = len(running)
-                while pending and len(running) < call.settings.batch_size:
+                while pending and len(running) < call.most_running:
                     request = pending.popleft()
                     try:
                         running.append((request, self._start(request, call, indexes)))
@@ -139,7 +143,7 @@ class Engine:
         backend, prompt = self.loop.backend, request.prompt.token_ids
         memory = self.memory if settings.draft is True else settings.draft or None
         assert prompt is not None
-        return Generation(
+        task = Generation(
             prompt,
             output,
             matcher,
@@ -148,3 +152,5 @@ class Engine:
             memory if backend.max_draft else None,
             stops,
         )
+        call.prepare(request, task)
+        return task

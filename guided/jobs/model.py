@@ -14,13 +14,21 @@ from guided.chat.readers import Gives
 from guided.constraint import Constraint
 from guided.decoding.prefixes import DEFAULT_CACHE_TOKENS
 from guided.errors import GuidedError, brief
+from guided.extraction.result import Extraction
 from guided.jobs.classification import Classify
 from guided.jobs.engines import engine_of, load_engine
 from guided.jobs.explaining import Explain
 from guided.jobs.explanation import Explanation
+from guided.jobs.extraction import Extract
 from guided.jobs.generation import Generate
 from guided.jobs.job import Job
-from guided.jobs.settings import ClassifyOptions, GenerateOptions, StreamOptions, read_settings
+from guided.jobs.settings import (
+    ClassifyOptions,
+    ExtractOptions,
+    GenerateOptions,
+    StreamOptions,
+    read_settings,
+)
 from guided.jobs.streaming import UNCHANGED, changes, results_so_far
 from guided.jobs.worker import Worker
 from guided.schema.constraint import JsonSchema
@@ -36,6 +44,7 @@ Prompts = Iterable[Prompt]
 
 _GENERATE = (*GenerateOptions.__annotations__, "return_exceptions")
 _CLASSIFY = (*ClassifyOptions.__annotations__, "return_exceptions")
+_EXTRACT = (*ExtractOptions.__annotations__, "return_exceptions")
 _STREAM = tuple(StreamOptions.__annotations__)
 
 
@@ -253,6 +262,57 @@ class Model:
         settings = read_settings("aclassify", options, _CLASSIFY)
         return await self._run(Classify, prompts, labels, settings)
 
+    # fmt: off
+    @overload
+    def extract(self, texts: str, schema: type[Result],
+                **options: Unpack[ExtractOptions]) -> Extraction[Result]: ...
+    @overload
+    def extract(self, texts: Iterable[str], schema: type[Result],
+                **options: Unpack[ExtractOptions]) -> list[Extraction[Result]]: ...
+    @overload
+    def extract(self, texts: str, schema: object,
+                **options: Unpack[ExtractOptions]) -> Extraction[Any]: ...
+    @overload
+    def extract(self, texts: Iterable[str], schema: object,
+                **options: Unpack[ExtractOptions]) -> list[Extraction[Any]]: ...
+    @overload
+    def extract(self, texts: str | Iterable[str], schema: object,
+                *, return_exceptions: bool, **options: Unpack[ExtractOptions]) -> Any: ...
+    # fmt: on
+
+    def extract(self, texts: str | Iterable[str], schema: object, **options: Any) -> Any:
+        """Read a record from each text, with a confidence and a span for each of its values.
+
+        `schema` is a type, a dict or a `JsonSchema`. An optional value or an item that the text
+        does not support is left out of `.value`, and listed in `.dropped`. A long text is read in
+        overlapping pieces.
+        """
+        settings = read_settings("extract", options, _EXTRACT)
+        return Extract(self._engine, texts, schema, settings).run()
+
+    # fmt: off
+    @overload
+    async def aextract(self, texts: str, schema: type[Result],
+                       **options: Unpack[ExtractOptions]) -> Extraction[Result]: ...
+    @overload
+    async def aextract(self, texts: Iterable[str], schema: type[Result],
+                       **options: Unpack[ExtractOptions]) -> list[Extraction[Result]]: ...
+    @overload
+    async def aextract(self, texts: str, schema: object,
+                       **options: Unpack[ExtractOptions]) -> Extraction[Any]: ...
+    @overload
+    async def aextract(self, texts: Iterable[str], schema: object,
+                       **options: Unpack[ExtractOptions]) -> list[Extraction[Any]]: ...
+    @overload
+    async def aextract(self, texts: str | Iterable[str], schema: object,
+                       *, return_exceptions: bool, **options: Unpack[ExtractOptions]) -> Any: ...
+    # fmt: on
+
+    async def aextract(self, texts: str | Iterable[str], schema: object, **options: Any) -> Any:
+        """As `extract`."""
+        settings = read_settings("aextract", options, _EXTRACT)
+        return await self._run(Extract, texts, schema, settings)
+
     def explain(
         self, prompt: Prompt, constraint: object, **options: Unpack[StreamOptions]
     ) -> Explanation:
@@ -263,7 +323,9 @@ class Model:
 
     async def _run(self, kind: type[Job], *arguments: object) -> Any:
         job = await self._worker.call(kind, self._engine, *arguments)
-        if isinstance(job, Generate):  # So that an engine's own loop stops between tokens too.
+        if isinstance(
+            job, Generate | Extract
+        ):  # So that an engine's own loop stops between tokens too.
             job.call.is_streamed = True
         try:
             async with aclosing(self._worker.iterate(job.work())) as steps:

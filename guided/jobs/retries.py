@@ -23,7 +23,7 @@ from guided.jobs.engine import Call, Engine
 from guided.jobs.outcomes import Outcome, read_text
 from guided.jobs.settings import Settings
 
-_WORDS = "That was refused: {}\nCorrect it."
+REFUSAL = "That was refused: {}\nCorrect it."
 _TOKENS_OF_WORDS = 256  # about the most, with their turn
 # How often one attempt is written again for being an output that was refused before.
 _MOST_DETOURS = 4
@@ -139,7 +139,7 @@ class Retries:
     def _retry(
         self, history: _History, prompt: Encoded, text: str, token_ids: list[int] | None
     ) -> Request:
-        first, words = history.first, _WORDS.format(history.refusals[-1].reason)
+        first, words = history.first, REFUSAL.format(history.refusals[-1].reason)
         words += f" {THINK_FIRST}" * bool(first.sequel)
         prompt = self._corrections.corrected(prompt, text, token_ids, words, first.prompt)
         self._detours[first.number] = Detours()

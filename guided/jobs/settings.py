@@ -53,6 +53,19 @@ class ClassifyOptions(PromptOptions, total=False):
     progress: bool
 
 
+class ExtractOptions(TypedDict, total=False):
+    system: str | None
+    examples: Iterable[tuple[str, Any]]
+    chat_template_kwargs: Mapping[str, Any] | None
+    min_confidence: float | None
+    piece_tokens: int | None
+    max_tokens: int | None
+    retries: int
+    check: Callable[[Any], object] | None
+    batch_size: int | None
+    progress: bool
+
+
 @dataclass(frozen=True)
 class Settings:
     system: str | None = None
@@ -68,6 +81,8 @@ class Settings:
     draft: bool | DraftMemory = True
     retries: int = 0
     check: Callable[[Any], object] | None = None
+    min_confidence: float | None = None
+    piece_tokens: int | None = None
     calibrate: bool = True
     tolerance: float = 0.001
     batch_size: int = DEFAULT_BATCH_SIZE
@@ -112,6 +127,8 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "retries": _WHOLE,
     "check": (callable, "a function that takes a result"),
+    "min_confidence": _SHARE,
+    "piece_tokens": (_number(Integral, lambda n: n >= 32), "a whole number from 32"),
     "calibrate": _SWITCH,
     "tolerance": _SHARE,
     "batch_size": _COUNT,

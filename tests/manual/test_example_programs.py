@@ -14,7 +14,10 @@ OUTPUTS = {
     ),
     "classify": r"set_alarm \d+%\nweather_forecast \d+%\nNone \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
-    "extract": r"Person\(name='Maria Okoye', age=34\)\n",
+    "extract": (
+        r"Invoice\(number='7731', vendor='Blue Fern Studio', total=12500\.0, .*2025, 4, 13\)\)\n"
+        r"(  /.*\n){2}  /total .* 12,500\n  /date .* 13/04/2025\nNone\n"
+    ),
     "image": r"Blue\.?\nBlue\.\n",
     "reasoning": r"(?s:.{20,})\n7\n",
     "sql": (

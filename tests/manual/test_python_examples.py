@@ -71,7 +71,7 @@ def test_the_examples_run(page, given):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", TUTORIAL])
+@pytest.mark.parametrize("page", ["README.md", TUTORIAL, "docs/extraction.md"])
 def test_the_model_that_a_page_names_prints_what_its_comments_say(page, capsys, monkeypatch):
     monkeypatch.setattr(guided, "load", functools.partial(guided.load, dtype="float32"))
     names = {}

@@ -146,15 +146,15 @@ class Calendar:
         return found
 
     def _at(self, time: re.Match[str]) -> list[Occurrence]:
-        return self._times.get((int(time[1]), int(time[2]), int(time[3] or 0)), [])
+        return self.times.get((int(time[1]), int(time[2]), int(time[3] or 0)), [])
 
     def _on(self, date: Date) -> list[Occurrence]:
         year, month, day = date
-        found = [*self._dates.get(date, [])]
+        found = [*self.dates.get(date, [])]
         if year in self._years:
-            found += self._dates.get((0, month, day), [])
+            found += self.dates.get((0, month, day), [])
         if day == 1 and not found:  # a date must have a day, and "April 2025" gives none
-            found += self._dates.get((year, month, 0), [])
+            found += self.dates.get((year, month, 0), [])
         return found
 
     def _together(self, days: list[Occurrence], times: list[Occurrence]) -> Iterator[Occurrence]:
@@ -180,25 +180,25 @@ class Calendar:
         ]
 
     @cached_property
-    def _dates(self) -> dict[Date, list[Occurrence]]:
+    def dates(self) -> dict[Date, list[Occurrence]]:
         readings = [*_dates_in_digits(self._tokens.plain), *_dates_by_name(self._tokens)]
         return by_value(each for each in readings if 1 <= each[0][1] <= 12 and each[0][2] <= 31)
 
     @cached_property
     def _all_dates(self) -> list[tuple[int, int]]:
-        return sorted({(day.start, day.end) for days in self._dates.values() for day in days})
+        return sorted({(day.start, day.end) for days in self.dates.values() for day in days})
 
     @cached_property
     def _all_times(self) -> list[tuple[int, int]]:
-        return sorted({(time.start, time.end) for times in self._times.values() for time in times})
+        return sorted({(time.start, time.end) for times in self.times.values() for time in times})
 
     @cached_property
     def _years(self) -> set[int]:
         written = re.findall(r"(?<!\d)\d{4}(?!\d)", self._tokens.plain)
-        return {*map(int, written), *(year for year, _, _ in self._dates)}
+        return {*map(int, written), *(year for year, _, _ in self.dates)}
 
     @cached_property
-    def _times(self) -> dict[Time, list[Occurrence]]:
+    def times(self) -> dict[Time, list[Occurrence]]:
         return by_value(_read_times(self._tokens.plain))
 
     @cached_property

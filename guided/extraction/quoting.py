@@ -1,0 +1,82 @@
+"""Leans an optional string towards the words of the text."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from guided.decoding.backend import Logits
+from guided.decoding.sampling import Sampler, Sampling
+from guided.extraction.nodes import parse
+from guided.extraction.places import Place
+from guided.vocabulary import Vocabulary
+
+# A quotation that is any less likely, against the favourite, would only hide an invention.
+_LEAST_ODDS = math.log(0.1)
+_MOST_CANDIDATES = 16
+
+
+class Quoting(Sampler):
+    """Greedy, but where the favourite would leave the text, it takes a likely token that does not.
+
+    Such a value would be dropped otherwise. A value that must stay is the model's own. The
+    confidence is that of the tokens taken, so a value that the model doubts is still dropped.
+    """
+
+    def __init__(
+        self, text: str, vocabulary: Vocabulary, place: Place, may_go: bool, prompt_length: int
+    ) -> None:
+        """The output is a value at `place`."""
+        super().__init__(Sampling(), None)
+        self._whole, self._tokens = text, vocabulary.tokens
+        self._place, self._may_go, self._start = place, may_go, prompt_length
+
+    def pick(self, logits: Logits, tokens: Sequence[int]) -> int:
+        best = super().pick(logits, tokens)
+        likely = np.flatnonzero(logits > logits[best] + _LEAST_ODDS)
+        if len(likely) < 2:
+            return best
+        ranked = likely[np.argsort(-logits[likely], kind="stable")][:_MOST_CANDIDATES].tolist()
+        data = b"".join(map(self._bytes, tokens[self._start :]))
+        if not data and self._may_go and self._place.is_quotable:  # Small models say null too soon.
+            return next((t for t in ranked if not self._bytes(t).lstrip().startswith(b"n")), best)
+        if (begun := self._open_string(data)) is None:
+            return best
+        return next((each for each in ranked if self._fits(begun + self._bytes(each))), best)
+
+    @cached_property
+    def _text(self) -> bytes:
+        return self._whole.encode().lower()
+
+    def _open_string(self, data: bytes) -> bytes | None:
+        """What there is so far of a string that is to be a quotation."""
+        node, may_go = parse(data, self._place), self._may_go
+        while node and node.children:
+            node = node.children[-1]
+            may_go = node.may_go
+        if node and node.is_open and not node.is_container and node.place.is_plain_text and may_go:
+            return data[node.start + 1 :]
+        return None
+
+    def _fits(self, content: bytes) -> bool:
+        """An empty string fits, as the model's way to say that there is none."""
+        if b"\\" in content:
+            return True
+        words, quote, _ = content.lower().partition(b'"')
+        at = self._text.find(words)
+        while at >= 0 and words:
+            end = at + len(words)
+            if not (self._is_within_word(at) or (quote and self._is_within_word(end))):
+                break
+            at = self._text.find(words, at + 1)
+        return at >= 0 and not words[:1].isspace()
+
+    def _is_within_word(self, at: int) -> bool:
+        return at > 0 and bool(re.fullmatch(rb"[a-z]{2}|[0-9]{2}", self._text[at - 1 : at + 1]))
+
+    def _bytes(self, token: int) -> bytes:
+        return (self._tokens[token] if token < len(self._tokens) else None) or b""

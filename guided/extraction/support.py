@@ -1,0 +1,128 @@
+"""Finds each value in the text, gives it a confidence, and says whether the text supports it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from statistics import fmean
+
+from guided.extraction.fields import Span
+from guided.extraction.nodes import Node
+from guided.extraction.spans import Wanted, locate
+
+MIN_CONFIDENCE = 0.15
+_LEAST_FOR_A_RECORD = 0.4
+_IF_NOT_FOUND, _IF_TAKEN, _IF_REPEATED = 0.01, 0.5, 0.05
+# A value that the model is this sure of may share its words: a total may well be the subtotal.
+_SURE = 0.95
+_WORDS_OF_A_PASSAGE = 6
+
+
+def judge(root: Node, text: str, offset: int, min_confidence: float | None) -> None:
+    """`text` is the piece that begins at `offset`."""
+    scalars = [(path, node) for path, node in root.walk() if _may_have_span(node)]
+    wanted = [Wanted(path, _exact(node), node.place.words) for path, node in scalars]
+    for (_, node), span in zip(scalars, locate(text, wanted), strict=True):
+        node.span = span and Span(span.start + offset, span.end + offset)
+    for _, node in root.walk():
+        node.is_supported = node.span is not None or not node.is_quoted
+        node.confidence = node.probability * (1 if node.is_supported else _IF_NOT_FOUND)
+    for items in [node for _, node in root.walk() if node.text == "["]:
+        for node in [each for item in _find_repeats(items) for each in item.leaves()]:
+            node.confidence, node.is_supported = node.confidence * _IF_REPEATED, False
+    for _, node in root.walk():
+        if node is root or node.text == "{":
+            _share_spans(list(_own_values(node)))
+    _decide(root, min_confidence)
+
+
+def _may_have_span(node: Node) -> bool:
+    return not (node.is_container or node.is_blank or isinstance(node.value, bool))
+
+
+def _exact(node: Node) -> str | Decimal:
+    return node.value if isinstance(node.value, str) else Decimal(node.text)
+
+
+def _own_values(node: Node) -> Iterator[Node]:
+    """The quoted values of an object and of its lists, and not those of other objects in it."""
+    for child in node.children:
+        if child.text == "[":
+            yield from _own_values(child)
+        elif child.is_quoted and child.is_supported and not _is_passage(child):
+            yield child
+
+
+def _is_passage(node: Node) -> bool:
+    """One that has to be there may well hold the other values."""
+    return not node.may_go and len(node.text.split()) >= _WORDS_OF_A_PASSAGE
+
+
+def _share_spans(values: list[Node]) -> None:
+    """One span is for one key. The likeliest value keeps it, and each rival costs confidence."""
+    values.sort(key=lambda each: each.span or ())
+    rivals: dict[Node, list[Node]] = {each: [] for each in values}
+    earlier: list[Node] = []
+    for node in values:
+        earlier = [
+            each for each in earlier if each.span and node.span and node.span[0] < each.span[1]
+        ]
+        for each in earlier:
+            rivals[node].append(each)
+            rivals[each].append(node)
+        earlier.append(node)
+    winners: set[Node] = set()
+    for node in sorted(values, key=lambda each: -each.probability):
+        total = node.probability + sum(each.probability for each in rivals[node])
+        node.confidence *= math.sqrt(node.probability / total) if total else 0
+        if node.probability >= _SURE or winners.isdisjoint(rivals[node]):
+            winners.add(node)
+        else:
+            node.confidence, node.is_supported = node.confidence * _IF_TAKEN, False
+
+
+def _decide(node: Node, min_confidence: float | None) -> None:
+    for child in node.children:
+        _decide(child, min_confidence)
+    if node.text == "[":
+        node.confidence = max((each.confidence for each in node.children), default=node.confidence)
+    elif node.text == "{":
+        _decide_record(node, min_confidence)
+    elif node.is_blank:
+        node.is_supported = node.value is None
+    elif node.is_quoted:
+        least = MIN_CONFIDENCE if min_confidence is None else min_confidence
+        node.is_supported = (node.is_supported and node.confidence >= least) or not least
+    else:
+        node.is_supported = node.confidence >= (min_confidence or 0)
+
+
+def _decide_record(node: Node, min_confidence: float | None) -> None:
+    """It stands on its required values. If none of those is quoted, any other one will do."""
+    values = [each for each in node.leaves() if not each.is_blank]
+    if required := list(_required_values(node)):
+        node.confidence = fmean(each.confidence * each.is_supported for each in required)
+        least = _LEAST_FOR_A_RECORD if min_confidence is None else min_confidence
+        node.is_supported = node.confidence >= least
+    elif values := [each for each in values if each.is_quoted] or values:
+        node.confidence = max(each.confidence for each in values)
+        node.is_supported = any(each.is_supported for each in values)
+    else:
+        node.confidence, node.is_supported = 0, False
+
+
+def _required_values(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        if not child.may_go:
+            yield from _required_values(child) if child.is_container else [child] * child.is_quoted
+
+
+def _find_repeats(items: Node) -> Iterator[Node]:
+    """An item that the model has written before needs a mention of its own."""
+    seen = set()
+    for item in items.children[items.place.fixed_items :]:
+        spans = tuple(each.span for each in item.leaves() if each.is_quoted)
+        if spans and (item.write(), spans) in seen:
+            yield item
+        seen.add((item.write(), spans))
