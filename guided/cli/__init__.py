@@ -11,11 +11,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
-from guided.cli import check, classify, doctor, generate, sample, serve
+from guided.cli import check, classify, doctor, extract, generate, sample, serve
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 
-_COMMANDS = (generate, classify, sample, serve, check, doctor)
+_COMMANDS = (generate, classify, extract, sample, serve, check, doctor)
 
 _EXIT_FAILED = 1
 _EXIT_USAGE = 2
