@@ -39,6 +39,9 @@ class Backend(ABC):
     max_draft: int = 32
     """How many of the tokens that it was last fed `truncate` can always take back."""
 
+    weights_version: int = 0
+    """A backend whose model may change raises it, by the first `score` with the new weights."""
+
     @abstractmethod
     def score(self, feeds: Sequence[Feed]) -> Logits:
         """Add the tokens, and give a row of logits for each scored place of each feed, in order.

@@ -113,9 +113,9 @@ class Weigher:
 
     def _kept_mean(self, asking: Asking, loop: Loop) -> Rounds[Steps]:
         """Later calls use it too, for as long as the model's weights are known to be the same."""
-        version = getattr(loop.backend, "weights_version", None)
-        if version is None or loop is not self._engine.loop:
+        if loop is not self._engine.loop:
             return (yield from self._mean(asking))
+        version = loop.backend.weights_version
         prompts = [each.prompt.token_ids for each in asking.probes]
         content = repr((prompts, asking.endings.endings, asking.endings.ends, version))
         key, new = hashlib.sha256(content.encode()).digest(), list[Steps]()

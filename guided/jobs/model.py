@@ -236,8 +236,9 @@ class Model:
         """Give `{label: probability}`, in the order of `labels`, or a list of them.
 
         `labels` are strings, an `Enum`, a `Literal`, or a mapping from each to its description.
-        Each one's weight is the chance that the model writes just that text and then ends. The
-        weights are scaled to add up to 1. Labels too unlikely to matter are only estimated.
+        `None` among them stands for "none of these". The figures add up to 1, and have the model's
+        bias between the labels taken out. With `calibrate=False`, each is in proportion to the
+        chance that the model writes just that label. Labels too unlikely to matter are estimated.
         """
         settings = read_settings("classify", options, _CLASSIFY)
         return Classify(self._engine, prompts, labels, settings).run()

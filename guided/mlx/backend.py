@@ -231,6 +231,7 @@ class MlxBackend(Backend):
     def _check_weights(self) -> None:
         """It takes milliseconds, so once is enough until the next pass or the next job."""
         if not self.has_checked_weights and self._runner.weights.have_changed():
+            self.weights_version += 1
             for place in self._places.values():
                 place.is_stale = True
         self.has_checked_weights = True

@@ -113,3 +113,15 @@ def test_labels_stand_where_an_answer_would(tiny, name, lead):
 def test_mistakes_are_named(tiny, prompt, labels, options, message):
     with pytest.raises(guided.GuidedError, match=message):
         classify(*tiny, prompt, labels, **options)
+
+
+def test_the_bias_is_kept_until_the_weights_change(tiny):
+    model, calls = copy.deepcopy(tiny[0]), []
+    model.register_forward_pre_hook(lambda *_: calls.append(None))
+    llm = guided.Model(model, tiny[1])
+    before, first = llm.classify("Hi", ["1", "2"]), len(calls)
+    assert llm.classify("Hi", ["1", "2"]) == pytest.approx(before) and len(calls) < 1.5 * first
+    with torch.no_grad():
+        model.transformer.ln_f.weight.neg_()
+    expected = classify(model, tiny[1], "Hi", ["1", "2"])
+    assert llm.classify("Hi", ["1", "2"]) == pytest.approx(expected, abs=1e-5) != before

@@ -99,6 +99,7 @@ class ModelBackend(Backend):
             stamp, self._is_checked = stamp_of(self.traits.model), True
             if stamp != self._stamp or autocast_of(self._runner.device) != self._autocast:
                 self.traits = Traits(self._model)
+                self.weights_version += 1
                 self._begin()
             self._stamp = stamp
 
