@@ -63,7 +63,7 @@ class Loop(Turns):
             if own := {start + place: next(logits) for place in feed.scored}:
                 row.task.take(row.draft, own)
             if len(held[row.sequence]) == row.checkpoint:
-                self.prefixes.keep_copy(row.sequence)
+                self._keep_copy(row)
         self._retire()
 
     def _admit(self) -> None:
@@ -87,8 +87,21 @@ class Loop(Turns):
             return False
         sequence = self.prefixes.open(matches)
         is_missed = known >= len(self.prefixes.held[sequence]) + WORTH_SHARING
-        self._rows.append(_Row(task, sequence, known if is_missed else -1))
+        checkpoint = known if is_missed else self._shared_checkpoint(task, sequence)
+        self._rows.append(_Row(task, sequence, checkpoint))
         return True
+
+    def _keep_copy(self, row: _Row) -> None:
+        task, is_needed = row.task, None
+        if row.checkpoint == task.shared:  # Later tasks need the copy, and not what follows it.
+            is_needed, task.is_prefix_needed = task.is_prefix_needed, None
+        self.prefixes.keep_copy(row.sequence, is_needed)
+        row.checkpoint = self._shared_checkpoint(task, row.sequence)
+
+    def _shared_checkpoint(self, task: Task, sequence: int) -> int:
+        """A state that cannot go back can be shared only as it passes the end of a prefix."""
+        is_ahead = len(self.prefixes.held[sequence]) < task.shared
+        return task.shared if is_ahead and not self.backend.max_draft else -1
 
     def _schedule(self) -> list[_Row]:
         """The rows that this step feeds, each with how far, and with its draft."""

@@ -73,11 +73,11 @@ class Prefixes:
             self.drop(twin)
         self._kept[sequence] = is_needed or (lambda: False)
 
-    def keep_copy(self, source: int) -> None:
+    def keep_copy(self, source: int, is_needed: Callable[[], bool] | None = None) -> None:
         """For a backend that can share a sequence only whole, as with a recurrent state."""
         if len(self.held) < self._backend.max_sequences:
             sequence = self._new()
-            self.keep(sequence, self._share(source, sequence, len(self.held[source])))
+            self.keep(sequence, self._share(source, sequence, len(self.held[source])), is_needed)
 
     def trim(self) -> None:
         """Bring what is kept within its bounds."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import TypeVar
 
 from guided.extraction.spans.dates import Calendar, by_value
@@ -12,8 +13,8 @@ from guided.extraction.spans.tokens import Occurrence, Tokens
 
 Value = TypeVar("Value")
 
-_DAY_FIRST = re.compile(r"(?<![\d/.-])(?:1[3-9]|2\d|3[01])[-/.]\d\d?[-/.]\d\d|\d\.\d\d?\.\d\d")
-_MONTH_FIRST = re.compile(r"(?<![\d/.-])(?:0?\d|1[012])[-/](?:1[3-9]|2\d|3[01])[-/]\d\d")
+# A day and a month in either order, then a year. A version or an address has more parts, or fewer.
+IN_FIGURES = re.compile(r"(?<![\w/.-])(\d\d?)([-/.])(\d\d?)\2(?:\d\d){1,2}(?!\w|[-/.]\d)")
 _TWO_DIGIT_YEARS = range(1969, 2069)  # as POSIX reads them
 
 
@@ -21,15 +22,21 @@ def conversions(said: str, text: str) -> Iterator[list[str]]:
     """For each kind of value that `said` may be, its readings. `text` is what it was said of."""
     tokens = Tokens(said[:LONGEST])
     calendar = Calendar(tokens)
-    days, times = _days(calendar, text), _only_place(calendar.times)
+    days, times = _days(calendar, said, text), _only_place(calendar.times)
     clocks = [f"{hour:02}:{minute:02}:{second:02}" for hour, minute, second in times]
     yield [f'"{day}T{clock}"' for day in days for clock in clocks]
     yield [f'"{day}"' for day in days]
     yield [f'"{clock}"' for clock in clocks]
     if not days:
-        numbers = [f"{each.normalize():f}" for each in _only_place(by_value(read_numbers(tokens)))]
+        numbers = [_spelt(each) for each in _only_place(by_value(read_numbers(tokens)))]
         yield numbers
         yield [f'"{each}"' for each in numbers]
+
+
+def _spelt(number: Decimal) -> str:
+    """`normalize` would round it to the precision of the caller's context."""
+    digits = f"{number:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def _only_place(found: Mapping[Value, list[Occurrence]]) -> list[Value]:
@@ -42,15 +49,26 @@ def _only_place(found: Mapping[Value, list[Occurrence]]) -> list[Value]:
     return [value for value, _ in sorted(whole, key=lambda pair: pair[1].cost)]
 
 
-def _days(calendar: Calendar, text: str) -> list[str]:
-    """A year that is not said is the text's only one. Its other dates say if the day is first."""
+def _days(calendar: Calendar, said: str, text: str) -> list[str]:
+    """The text's other dates give a year that is not said, and show if the day is first."""
     dates = [each for each in _only_place(calendar.dates) if each[2]]
     if len({year for year, _, _ in dates}) > 1:
         dates = [each for each in dates if each[0] in _TWO_DIGIT_YEARS]
     if dates and not dates[0][0]:
-        years = set(re.findall(r"(?<![\d.,])(?:19|20)\d\d(?!\d)", text))
-        dates = [(int(*years), month, day) for _, month, day in dates] if len(years) == 1 else []
-    is_day_first, is_month_first = _DAY_FIRST.search(text), _MONTH_FIRST.search(text)
-    if len(dates) == 2 and bool(is_day_first) != bool(is_month_first):
-        dates = dates[1:] if is_day_first else dates[:1]
-    return [f"{year:04}-{month:02}-{day:02}" for year, month, day in dates]
+        years = {year for year, _, _ in Calendar(Tokens(text)).dates if year in _TWO_DIGIT_YEARS}
+        dates = [(min(years), month, day) for _, month, day in dates] if len(years) == 1 else []
+    if (figures := IN_FIGURES.search(said)) and (place := _place_of_day(figures[2], text)):
+        dates = [each for each in dates if each[2] == int(figures[place])] or dates
+    return [f"{year:04}-{month:02}-{day:02}" for year, month, day in dict.fromkeys(dates)]
+
+
+def _place_of_day(separator: str, text: str) -> int | None:
+    """Its group in `IN_FIGURES`, if the dates with that separator agree. Dots follow the day."""
+    places = set()
+    for each in IN_FIGURES.finditer(text):
+        (month, _), (day, place) = sorted((int(each[n]), n) for n in (1, 3))
+        if each[2] == separator and 1 <= month <= 12 < day <= 31:
+            places.add(place)
+    if not places and separator == ".":
+        return 1
+    return places.pop() if len(places) == 1 else None

@@ -11,8 +11,18 @@ from guided.errors import InvalidOutputError
 from guided.extraction.nodes import Node
 
 
-def settle(root: Node, reader: Reader) -> Any:
+def settle(root: Node, reader: Reader, drops_refused: bool) -> Any:
     """Mark what is dropped, and give the value of the rest. A validator may refuse it."""
+    try:
+        return _without_unsupported(root, reader)
+    except InvalidOutputError as error:
+        if not drops_refused:
+            raise
+        refusal = error
+    return _without_refused(root, reader, refusal)
+
+
+def _without_unsupported(root: Node, reader: Reader) -> Any:
     doubted = sorted(_unsupported(root), key=lambda each: each.confidence)
     _mark(doubted, True)
     try:
@@ -31,11 +41,14 @@ def settle(root: Node, reader: Reader) -> Any:
         return True
 
     # A count, a dependency or a validator needs some of them, and those stay.
-    _drop_most(doubted, passes if passes() else fits)
+    is_valid = passes if passes() else fits
+    _drop_most(doubted, is_valid)
+    # What was needed only by a value that has gone since can go too.
+    _drop_most([each for each in doubted if not each.is_dropped], is_valid)
     return _read(root, reader)
 
 
-def without_refused(root: Node, reader: Reader, error: InvalidOutputError) -> Any:
+def _without_refused(root: Node, reader: Reader, error: InvalidOutputError) -> Any:
     """The value without the optional parts that Pydantic refuses, or else `error` is raised."""
     latest = error
     while refused := [each for path in _paths(latest) if (each := _last_to_go(root, path))]:

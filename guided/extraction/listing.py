@@ -25,10 +25,8 @@ def list_fields(root: Node) -> tuple[dict[str, Field], dict[str, Field]]:
             )
         if (is_gone or node.is_dropped) and _says_something(node):
             dropped.setdefault(name, []).append(_field(node))
-        for rival in node.rivals:
-            for below, each in rival.walk(path):
-                if _says_something(each):
-                    rivals.setdefault(_pointer(below), []).append(_field(each))
+        for below, each in _rivals(node, path):
+            rivals.setdefault(_pointer(below), []).append(_field(each))
     for name, others in rivals.items():
         if name in kept and name not in dropped:
             kept[name] = _with_others(kept[name], others)
@@ -44,6 +42,15 @@ def _walk(node: Node, path: Path, is_gone: bool) -> Iterator[tuple[Path, Node, b
     for number, child in enumerate(children):
         step = number if child.key is None else child.key
         yield from _walk(child, (*path, step), is_gone or node.is_dropped)
+
+
+def _rivals(node: Node, path: Path) -> Iterator[tuple[Path, Node]]:
+    """The values in its other readings, which may have others of their own."""
+    for rival in node.rivals:
+        for below, each in rival.walk(path):
+            if _says_something(each):
+                yield below, each
+            yield from _rivals(each, below)
 
 
 def _pointer(path: Path) -> str:

@@ -2,26 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from guided.extraction.fields import Span
 from guided.extraction.nodes import Node
+from guided.extraction.support import _decide
 
 
-def merge(nodes: Sequence[Node]) -> Node:
+def mark_cuts(tree: Node, text: str, piece: Span) -> None:
+    own = text[piece.start : piece.end]
+    first, last = piece.end - len(own.lstrip()), piece.start + len(own.rstrip(" \t\r\n.,;"))
+    for node in tree.leaves():
+        if node.span is not None:
+            is_first, is_last = node.span.start <= first, node.span.end >= last
+            node.is_at_cut = (is_first and piece.start > 0) or (is_last and piece.end < len(text))
+
+
+def merge_pieces(
+    trees: Sequence[Node], is_valid: Callable[[str], bool], min_confidence: float | None
+) -> Node:
+    """Where the schema forbids the values of several pieces together, the best piece is taken."""
+    if len(trees) == 1:
+        return trees[0]
+    # Merging marks the nodes, and the trees may be needed as they are.
+    if is_valid((root := _merge([_copy(each) for each in trees])).write()):
+        _decide(root, min_confidence)  # A record may have its values in different pieces.
+        return root
+    return _with_rivals(max(trees, key=_worth), trees)
+
+
+def _copy(node: Node) -> Node:
+    return replace(node, children=[_copy(each) for each in node.children])
+
+
+def _merge(nodes: Sequence[Node]) -> Node:
     """`nodes` are at one path, in the order of their pieces."""
-    best = max(nodes, key=_worth)
-    alike = [each for each in nodes if each.text == best.text and each.is_supported]
+    best = max(_uncut(nodes), key=_worth)
+    alike = [each for each in nodes if each.text == best.text]
     if not (best.is_container and best.place.is_mergeable and len(alike) > 1):
-        alike = [best]
-    elif best.text == "[":
-        best = replace(best, children=_merge_items(best, alike))
+        return _with_rivals(best, nodes)
+    if best.text == "[":
+        best.children = _merge_items(best, alike)
     else:
-        best = replace(best, children=_merge_members(best, alike))
+        best.children = _merge_members(best, alike)
         best.find_optional()
-    taken = set(alike)
-    best.rivals = best.rivals + [each for each in nodes if each not in taken]
+    return _with_rivals(best, [each for each in nodes if each.text != best.text])
+
+
+def _with_rivals(best: Node, nodes: Sequence[Node]) -> Node:
+    best.rivals = best.rivals + [each for each in nodes if each is not best]
     return best
+
+
+def _uncut(nodes: Sequence[Node]) -> list[Node]:
+    """Without those that a cut has shortened, and that another piece has whole."""
+    spans = [each.span for each in nodes if each.span and each.is_supported]
+    by_start = {span.start: span for span in sorted(spans, key=lambda each: each.end)}
+    by_end = {span.end: span for span in sorted(spans, reverse=True)}
+
+    def is_part(span: Span) -> bool:
+        whole = by_start.get(span.start, span), by_end.get(span.end, span)
+        return any(each.end - each.start > span.end - span.start for each in whole)
+
+    return [each for each in nodes if not (each.is_at_cut and each.span and is_part(each.span))]
 
 
 def _worth(node: Node) -> tuple[object, ...]:
@@ -37,7 +81,7 @@ def _merge_members(best: Node, objects: Sequence[Node]) -> list[Node]:
     for each in objects:
         for child in each.children:
             members.setdefault(child.key or "", []).append(child)
-    return [merge(members[key]) for key in sorted(members, key=best.place.rank)]
+    return [_merge(members[key]) for key in sorted(members, key=best.place.rank)]
 
 
 def _merge_items(best: Node, lists: Sequence[Node]) -> list[Node]:
@@ -67,16 +111,19 @@ def _marks(item: Node, is_unique: bool) -> Iterator[Hashable]:
     # A name is one item wherever it comes. Two equal amounts or records are not.
     if is_unique or not spans or isinstance(item.value, str):
         yield item.write().casefold()
-    yield from ((path, span.start) for path, span in spans if span)
+    for path, span in spans:  # A cut may have taken either end.
+        yield from [(path, "start", span.start), (path, "end", span.end)]
 
 
 def _earlier(
     item: Node, marks: list[Hashable], known: dict[Hashable, list[Node]]
 ) -> list[Node] | None:
     """Two records may share some values, as under one heading. Two readings of one share most."""
-    found = [known[mark] for mark in marks if mark in known]
-    if not found or (isinstance(marks[0], str) and marks[0] in known):
-        return found[0] if found else None
+    if isinstance(marks[0], str) and marks[0] in known:
+        return known[marks[0]]
+    by_path = {mark[0]: known[mark] for mark in marks if isinstance(mark, tuple) and mark in known}
+    if not (found := list(by_path.values())):
+        return None
     group = max(found, key=lambda each: sum(other is each for other in found))
     shared = sum(other is group for other in found)
     return group if 2 * shared > min(_found(item), _found(group[0])) else None
@@ -95,5 +142,4 @@ def _best_reading(group: list[Node]) -> Node:
         )
 
     best = max(group, key=lambda each: (each.is_supported, covered(each), each.confidence))
-    best.rivals = best.rivals + [each for each in group if each is not best]
-    return best
+    return _with_rivals(best, group)

@@ -33,6 +33,7 @@ class Node:
     was_forced: bool = False
     confidence: float = 1.0
     span: Span | None = None
+    is_at_cut: bool = False  # Its span is at an edge of its piece, so it may be only a part.
     is_supported: bool = True
     is_dropped: bool = False
     rivals: list[Node] = field(default_factory=list)  # from other pieces, and not taken
@@ -108,7 +109,7 @@ def parse(data: bytes, place: Place) -> Node | None:
         if text in ("}", "]"):
             stack.pop().is_open = False
         elif stack and stack[-1].text == "{" and key is None:
-            key = None if is_open else json.loads(text)
+            key = None if is_open else json.loads(text, strict=False)
         else:
             if stack:
                 outer = stack[-1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from guided.chat.kinds import INFERRED, own_words
@@ -39,15 +40,20 @@ class Place:
 
     def __init__(self, views: Iterable[View], is_inferred: bool = False) -> None:
         seen: set[object] = set()
-        self._views = [each for view in views for each in _with_options(view, seen)]
+        self._sure = [each for view in views for each in _with_options(view, seen)]
+        self._views = self._sure + [
+            each
+            for view in self._sure
+            for own in _conditional(view)
+            for each in _with_options(own, seen)
+        ]
         self.is_inferred = is_inferred or any(True in view.all(INFERRED) for view in self._views)
         self._below: dict[object, Place] = {}
 
     def member(self, key: str) -> Place:
         name = key if key in self._declared else None
         if name not in self._below:
-            others = (view.values for view in self._views)
-            views = filter(None, others) if name is None else self._declared[name]
+            views = self._undeclared if name is None else self._declared[name]
             self._below[name] = Place(views, self.is_inferred)
         return self._below[name]
 
@@ -137,16 +143,28 @@ class Place:
         return declared
 
     @cached_property
+    def _undeclared(self) -> list[View]:
+        """As with a union, any of the patterns may be the one that a key matches."""
+        patterns = (view.named("patternProperties").values() for view in self._views)
+        return [*filter(None, (view.values for view in self._views)), *chain(*patterns)]
+
+    @cached_property
     def _ranks(self) -> dict[str, int]:
         return {key: number for number, key in enumerate(self._declared)}
 
     @cached_property
     def _required(self) -> list[set[str]]:
-        return [view.required for view in self._views]
+        return [view.required for view in self._sure]
 
     @cached_property
     def _constants(self) -> list[object]:
         return [each for view in self._views for each in view.constants]
+
+
+def _conditional(view: View) -> list[View]:
+    """What these require, a dropped value may no longer call for."""
+    branches = filter(None, map(view.one, ("then", "else")))
+    return [*branches, *view.named("dependentSchemas", "dependencies").values()]
 
 
 def _with_options(view: View, seen: set[object]) -> Iterator[View]:

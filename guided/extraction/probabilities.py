@@ -54,8 +54,8 @@ class Written:
         record, token = self._records[number], self._token_ids[number]
         chances = {each: math.exp(logprob) for each, logprob in record.likely.items()}
         chances[token] = math.exp(record.before)
+        layout = sum(chances.pop(each) for each in [*chances] if each != token and is_layout(each))
         own = sum(chance for each, chance in chances.items() if gist(each) == gist(token))
-        layout = sum(chance for each, chance in chances.items() if is_layout(each))
         is_other = gist(record.favourite) != gist(token) and not is_layout(record.favourite)
         return own / max(1 - layout, own, 1e-30), record.is_overruled and is_other
 

@@ -47,11 +47,15 @@ class Questions(NamedTuple):
         """What the model's turn begins with, before the root."""
         return "" if self.wrapper is None else f"{{{quoted(self.wrapper)}:"
 
+    def wrapped(self, root: str) -> str:
+        """The model's whole turn."""
+        return root if self.wrapper is None else f"{self.opening} {root}}}"
+
 
 def questions_of(schema: JsonSchema) -> Questions:
     view = view_of(schema)
     place, wrapper, words = Place([view]), None, describe(schema)
-    if place.is_nullable or not all(map(_is_object, view.options or [view])):
+    if place.is_nullable or not (_is_object(view) or all(map(_is_object, view.options or [view]))):
         wrapper = _name_of(view)
         member = describe_member(wrapper, kind_of(view), words_of(view))
         words = "\n".join([member, *key_lines(view, "  ")])

@@ -4,44 +4,39 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import count
 from typing import Any
 
 from guided.chat.corrections import Corrections
-from guided.chat.prompts import Encoded
+from guided.chat.prompts import Encoded, listed
 from guided.chat.readers import JsonReader, Reader
 from guided.chat.requests import Request
 from guided.composition.rest import accepts
-from guided.decoding.generation import Generation
-from guided.decoding.outputs import Output
-from guided.decoding.prefixes import common_length
-from guided.decoding.sampling import Sampler
+from guided.decoding.detours import Detours
 from guided.errors import ConstraintError, GuidedError, InvalidOutputError, brief
-from guided.extraction.dropping import settle, without_refused
+from guided.extraction.dropping import settle
 from guided.extraction.fields import Span
 from guided.extraction.listing import list_fields
-from guided.extraction.merging import merge
+from guided.extraction.merging import mark_cuts, merge_pieces
 from guided.extraction.nodes import Node
 from guided.extraction.pieces import pieces_of
 from guided.extraction.prompts import Prompts, written_examples
 from guided.extraction.questions import questions_of
-from guided.extraction.quoting import Quoting
-from guided.extraction.reading import Answer, Asking, Question, Reading
+from guided.extraction.reading import Answer, Reading
 from guided.extraction.result import Extraction
 from guided.extraction.support import judge
-from guided.jobs.checks import reason_of, refusal_of, require_plain
-from guided.jobs.engine import Call, Engine
+from guided.jobs.asking import AskingCall, Piece
+from guided.jobs.checks import refusal_of, require_plain
+from guided.jobs.engine import Engine
 from guided.jobs.job import Job
-from guided.jobs.outcomes import Outcome, read_outcome
-from guided.jobs.retries import REFUSAL
+from guided.jobs.outcomes import Outcome
+from guided.jobs.retries import Refusals, avoid
 from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings
 from guided.schema.constraint import JsonSchema
 
 _TOKENS_AT_A_TIME = 8192  # of the pieces that are being read, beyond the first
-_QUESTIONS_A_TEXT = 4  # that run at once, on average
 _LEAST_PIECE = 32
 
 
@@ -50,60 +45,16 @@ class _Text:
     number: int
     place: str
     text: str
-    pieces: list[_Piece] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
     unread: int = 0
-    refusals: int = 0
-
-
-@dataclass(eq=False)
-class _Piece:
-    whole: _Text
-    span: Span
-    prompt: Encoded | None = None  # with the corrections so far, while it may be needed
-    written: str = ""  # by the model, last time
-    tree: Node | None = None
-    is_over: bool = False
-
-    @property
-    def text(self) -> str:
-        return self.whole.text[self.span.start : self.span.end]
-
-
-@dataclass(eq=False)
-class _Round:
-    """The questions about a piece that run together."""
-
-    piece: _Piece
-    reading: Asking
-    questions: dict[int, Question]  # by the number of each request
-    shared: int  # tokens of their prompts
-    answers: dict[int, Answer] = field(default_factory=dict)
-
-
-class _Call(Call):
-    def __init__(self, settings: Settings, engine: Engine) -> None:
-        super().__init__(settings)
-        self.has_logprobs, self.most_running = True, settings.batch_size * _QUESTIONS_A_TEXT
-        self.rounds: dict[int, _Round] = {}
-        self._target = engine.target
-
-    def sampler(self, request: Request) -> Sampler:
-        round_, target = self.rounds[request.number], self._target
-        _, _, place, may_go = round_.questions[request.number]
-        length = 0 if target.has_encoder else request.prompt.length
-        return Quoting(round_.piece.text, target.vocabulary, place, may_go, length)
-
-    def prepare(self, request: Request, task: Generation) -> None:
-        round_ = self.rounds[request.number]
-        piece = round_.piece
-        task.ends_when_whole, task.shared = True, round_.shared
-        if request.number == next(iter(round_.questions)):
-            task.is_prefix_needed = lambda: not piece.is_over
+    refusals: Refusals = field(default_factory=Refusals)
+    # What a validator refused. If no retry does better, it may pass without those parts.
+    spare: Callable[[], Outcome] | None = None
 
 
 class Extract(Job):
     def __init__(self, engine: Engine, texts: object, schema: object, settings: Settings) -> None:
-        super().__init__(engine, texts, settings)
+        super().__init__(engine, _listed(texts), settings)
         self._reader, constraint = _reader_of(self, schema)
         questions = engine.memo.get((questions_of, constraint), lambda: questions_of(constraint))
         examples = written_examples(self.maker.examples, self._reader)
@@ -119,9 +70,9 @@ class Extract(Job):
                 self.outcomes[number] = Outcome(error=error)
         self._bare = self._prompts.encode("", "the description of the schema and the examples")
         self._piece_tokens = self._find_piece_tokens()
-        self.call = _Call(settings, engine)
-        self._pending, self._numbers = deque[Request](), count()
-        self._waiting, self._running = deque[_Piece](), set[_Piece]()
+        self.call = AskingCall(settings, engine, self._prompts, self._bare.length)
+        self._waiting, self._running = deque[Piece](), set[Piece]()
+        self._begun: dict[int, _Text] = {}
 
     def _find_piece_tokens(self) -> int | None:
         """A piece leaves as much room for the answer as it takes itself."""
@@ -140,16 +91,16 @@ class Extract(Job):
         write = self.engine.writer([self._longest_request()], self.call)
         try:
             self._admit(texts)
-            with contextlib.closing(write(self._pending)) as steps:
+            with contextlib.closing(write(self.call.pending)) as steps:
                 for news in steps:
                     for request, output in news:
                         if output.is_done:
-                            self._take(request, output)
+                            self._go_on(*self.call.take(request, output))
                     self._admit(texts)
                     yield news
         finally:
-            for piece in self._running:
-                piece.is_over = True
+            for text in list(self._begun.values()):
+                self._release(text)
 
     def _texts(self) -> Iterator[_Text]:
         for number, (place, text) in enumerate(self.prompts.items()):
@@ -187,111 +138,114 @@ class Extract(Job):
         try:
             yield
         except GuidedError as error:
-            self.outcomes.setdefault(text.number, Outcome(error=error))
-            for piece in text.pieces:
-                self._retire(piece)
+            outcome = Outcome(error=text.refusals.last(error, self.settings))
+            with contextlib.suppress(GuidedError):
+                outcome = text.spare() if text.spare else outcome
+            self.outcomes[text.number] = outcome
+            self._release(text)
+
+    def _release(self, text: _Text) -> None:
+        self._begun.pop(text.number, None)
+        self._running.difference_update(text.pieces)
+        for piece in text.pieces:
+            piece.is_needed = False
 
     def _cut(self, text: _Text) -> None:
         spans, most = [Span(0, len(text.text))], self._piece_tokens
         if most is not None and 4 * len(text.text) > most:  # A token has at least one byte.
             spans = list(pieces_of(text.text, most, partial(self._prompts.count, place=text.place)))
-        text.pieces, text.unread = [_Piece(text, span) for span in spans], len(spans)
-        self._waiting.extend(text.pieces)
+        text.pieces = [Piece(text.number, span, text.text[slice(*span)]) for span in spans]
+        self._begun[text.number] = text
+        self._queue(text)
 
-    def _start(self, piece: _Piece) -> None:
-        text = piece.whole
-        if text.number in self.outcomes:
+    def _queue(self, text: _Text) -> None:
+        text.unread = len(text.pieces)
+        self._waiting.extendleft(reversed(text.pieces))
+
+    def _start(self, piece: Piece) -> None:
+        if (text := self._begun.get(piece.number)) is None:
             return
         self._running.add(piece)
+        piece.is_needed, piece.press, piece.first = True, None, None
         with self._failing(text):
             piece.prompt = piece.prompt or self._prompts.encode(piece.text, text.place)
             # An encoder's prompt cannot hold the start of an answer.
             can_begin = not self.engine.target.has_encoder
             reading = Reading(self._questions, piece.text, self._is_valid)
-            steps = reading.run(at_once=bool(text.refusals) or not can_begin, can_go_back=can_begin)
-            self._ask(piece, steps, next(steps))
+            piece.reading = reading.run(bool(text.refusals.errors) or not can_begin, can_begin)
+            self.call.ask(piece, next(piece.reading))
 
-    def _ask(self, piece: _Piece, steps: Asking, questions: list[Question]) -> None:
-        assert piece.prompt is not None
-        prompts = [self._prompts.begun(piece.prompt, each.begun) for each in questions]
-        first, *others = (each.token_ids or [] for each in prompts)
-        shared = min((common_length(first, each, len(first)) for each in others), default=0)
-        numbered = {next(self._numbers): each for each in questions}
-        self.call.rounds |= dict.fromkeys(numbered, _Round(piece, steps, numbered, shared))
-        extra = 2 * max(piece.prompt.length - self._bare.length, 0)  # A long text has more to list.
-        self._pending.extend(
-            Request(number, prompt, question.reader, extra)
-            for (number, question), prompt in zip(numbered.items(), prompts, strict=True)
-        )
-
-    def _take(self, request: Request, output: Output) -> None:
-        round_ = self.call.rounds.pop(request.number)
-        error = read_outcome(output, request.reader, self.settings).error
-        round_.answers[request.number] = Answer(output, error)
-        piece = round_.piece
-        if len(round_.answers) < len(round_.questions) or piece.is_over:
+    def _go_on(self, piece: Piece, answers: list[Answer]) -> None:
+        if not answers or (text := self._begun.get(piece.number)) is None:
             return
-        with self._failing(piece.whole):
+        assert piece.reading is not None
+        with self._failing(text):
             try:
-                questions = round_.reading.send([round_.answers[n] for n in round_.questions])
+                self.call.ask(piece, piece.reading.send(answers))
+                return
             except StopIteration as stop:
-                self._finish_piece(piece, stop.value)
-            else:
-                self._ask(piece, round_.reading, questions)
+                tree = stop.value
+            self._finish_piece(text, piece, tree)
 
-    def _retire(self, piece: _Piece) -> None:
-        piece.is_over = True
+    def _finish_piece(self, text: _Text, piece: Piece, tree: Node) -> None:
         self._running.discard(piece)
-
-    def _finish_piece(self, piece: _Piece, tree: Node) -> None:
-        self._retire(piece)
-        text, questions = piece.whole, self._questions
-        piece.tree, piece.written = tree, tree.write()
-        if questions.wrapper is not None:
-            piece.written = f"{questions.opening} {piece.written}}}"
-        if not self.settings.retries:
+        piece.tree, piece.is_needed = tree, len(text.pieces) == 1  # for a retry
+        if self.settings.retries:
+            piece.written = self._questions.wrapped(tree.write())
+        else:
             piece.prompt = None
         judge(tree, piece.text, piece.span.start, self.settings.min_confidence)
+        mark_cuts(tree, text.text, piece.span)
         text.unread -= 1
         if not text.unread:
             self._finish_text(text)
 
     def _finish_text(self, text: _Text) -> None:
-        root, check = merge([each.tree for each in text.pieces if each.tree]), self.settings.check
-        may_retry = text.refusals < self.settings.retries
-        try:
-            try:
-                value = settle(root, self._reader)
-            except InvalidOutputError as error:
-                if may_retry:
-                    raise
-                value = without_refused(root, self._reader, error)
+        settings, trees = self.settings, [each.tree for each in text.pieces if each.tree]
+        root = merge_pieces(trees, self._is_valid, settings.min_confidence)
+        press = next((each.press for each in text.pieces if each.press), None)
+        is_last = len(text.refusals.errors) >= settings.retries
+
+        def checked(value: object) -> Outcome:
             found = Extraction(value, *list_fields(root), text.text)
+            check = settings.check
             if check is not None and (refusal := refusal_of(check, found, root.write())):
                 raise refusal
-        except InvalidOutputError as error:
-            text.refusals = error.attempts = text.refusals + 1
-            error.reason = reason_of(error)
-            if not may_retry:
-                raise
-            self._retry(text, error)
-        else:
-            self.outcomes[text.number] = Outcome(found)
+            return Outcome(found, press=press)
 
-    def _retry(self, text: _Text, error: InvalidOutputError) -> None:
-        words, pieces = REFUSAL.format(error.reason), []
+        try:
+            value = settle(root, self._reader, drops_refused=is_last)
+            if not self._avoids(text, root):
+                self.outcomes[text.number] = checked(value)
+                self._release(text)
+        except InvalidOutputError as error:
+            if not (is_last or error.reason):  # A validator's, as a check's has its reason.
+                text.spare = lambda: checked(settle(root, self._reader, drops_refused=True))
+            if not self._avoids(text, root):
+                self._retry(text, root, error)
+
+    def _avoids(self, text: _Text, root: Node) -> bool:
+        """Whether it was refused before, and is now being read again for another result."""
+        piece, *others = text.pieces
+        if others or piece.first is None or piece.detours is None:
+            return False
+        refusal = text.refusals.of(root.write())
+        if refusal is None or not avoid(piece.detours, refusal, *piece.first, self.settings):
+            return False
+        self._queue(text)
+        return True
+
+    def _retry(self, text: _Text, root: Node, error: InvalidOutputError) -> None:
+        text.refusals.add(error, root.write(), is_text=False)
+        if error.attempts > self.settings.retries:
+            raise error
         for piece in text.pieces:
             assert piece.prompt is not None
-            try:
-                prompt = self._corrections.corrected(
-                    piece.prompt, piece.written, None, words, self._bare
-                )
-            except GuidedError as obstacle:
-                error.args = (f"{error}. The next attempt failed: {obstacle}",)
-                raise error from error.__cause__
-            pieces.append(_Piece(text, piece.span, prompt))
-        text.pieces, text.unread = pieces, len(pieces)
-        self._waiting.extendleft(reversed(pieces))
+            piece.detours = Detours()
+            piece.prompt = self._corrections.corrected(
+                piece.prompt, piece.written, None, text.refusals.words, self._bare
+            )
+        self._queue(text)
 
     @cached_property
     def _corrections(self) -> Corrections:
@@ -312,6 +266,14 @@ def _reader_of(job: Job, schema: Any) -> tuple[Reader, JsonSchema]:
         )
     job.maker.warn_of_notes([schema], stacklevel=4)
     return reader, reader.constraint
+
+
+def _listed(texts: object) -> str | Iterable[object]:
+    try:
+        return listed(texts)
+    except GuidedError as error:
+        kind = str(error).rpartition(", not ")[2]
+        raise GuidedError(f"texts must be a string or an iterable of strings, not {kind}") from None
 
 
 def _fault_in(text: object, place: str) -> GuidedError | None:

@@ -56,12 +56,15 @@ class Generate(Job):
     def steps(self) -> Steps:
         self._pending.extend(self.requests)
         write = self.engine.writer(self._retries.at_worst(self.requests), self.call)
-        with contextlib.closing(write(self._pending)) as steps:
-            for news in steps:
-                for request, output in news:
-                    if output.is_done:
-                        self._finish(request, output)
-                yield news
+        try:
+            with contextlib.closing(write(self._pending)) as steps:
+                for news in steps:
+                    for request, output in news:
+                        if output.is_done:
+                            self._finish(request, output)
+                    yield news
+        finally:
+            self.call.unsettled.clear()
 
     def _finish(self, request: Request, output: Output) -> None:
         number = request.number

@@ -15,6 +15,7 @@ from guided.chat.example_turns import THINK_FIRST
 from guided.chat.prompts import Encoded
 from guided.chat.requests import Request
 from guided.decoding.detours import Detours
+from guided.decoding.generation import Generation
 from guided.decoding.outputs import Output
 from guided.decoding.sampling import Sampler
 from guided.errors import GuidedError, InvalidOutputError
@@ -23,7 +24,7 @@ from guided.jobs.engine import Call, Engine
 from guided.jobs.outcomes import Outcome, read_text
 from guided.jobs.settings import Settings
 
-REFUSAL = "That was refused: {}\nCorrect it."
+_REFUSAL = "That was refused: {}\nCorrect it."
 _TOKENS_OF_WORDS = 256  # about the most, with their turn
 # How often one attempt is written again for being an output that was refused before.
 _MOST_DETOURS = 4
@@ -35,29 +36,74 @@ class RetryingCall(Call):
         super().__init__(settings)
         self.detours: dict[int, Detours] = {}  # of the outputs that are being tried again
         self.usual_sampler: Callable[[Request], Sampler] | None = None  # in place of guided's
+        self.unsettled: set[int] = set()  # the outputs that may yet be tried again
 
     def sampler(self, request: Request) -> Sampler:
         usual = (self.usual_sampler or super().sampler)(request)
         detours = self.detours.get(request.number)
         return usual if detours is None or request.sequel else detours.sampler(usual)
 
+    def prepare(self, request: Request, task: Generation) -> None:
+        if self.settings.retries:
+            number, unsettled = request.number, self.unsettled
+            unsettled.add(number)
+            task.is_prefix_needed = lambda: number in unsettled
+
 
 @dataclass
-class _History:
+class Refusals:
     """Of one output."""
 
-    first: Request
-    refusals: list[InvalidOutputError] = field(default_factory=list)
+    errors: list[InvalidOutputError] = field(default_factory=list)
     texts: dict[str, InvalidOutputError] = field(default_factory=dict)
     # Their white space makes no other result.
     documents: dict[str, InvalidOutputError] = field(default_factory=dict)
 
+    @property
+    def words(self) -> str:
+        """What the model is told."""
+        return _REFUSAL.format(self.errors[-1].reason)
+
     def add(self, refusal: InvalidOutputError, text: str, is_text: bool) -> None:
-        self.refusals.append(refusal)
-        refusal.reason, refusal.attempts = reason_of(refusal), len(self.refusals)
+        self.errors.append(refusal)
+        refusal.reason, refusal.attempts = reason_of(refusal), len(self.errors)
         self.texts[text] = refusal
         if not is_text:
             self.documents[_without_layout(text)] = refusal
+
+    def of(self, text: str) -> InvalidOutputError | None:
+        return self.texts.get(text) or self.documents.get(_without_layout(text))
+
+    def last(self, error: GuidedError, settings: Settings) -> GuidedError:
+        """A retry that fails in another way leaves the last refusal as the error."""
+        if not (self.errors and settings.retries):
+            return error
+        last, count = self.errors[-1], len(self.errors)
+        times = "once" if count == 1 else f"in {count} attempts, the last time"
+        ending = "" if error is last else f". The next attempt failed: {error}"
+        last.args = (f"the output was refused {times} with: {last.reason}{ending}",)
+        return last
+
+
+def avoid(
+    detours: Detours,
+    refusal: InvalidOutputError,
+    request: Request,
+    output: Output,
+    settings: Settings,
+) -> bool:
+    """For an output that was refused before: whether the same request will now give another."""
+    if detours.count >= _MOST_DETOURS:
+        return False
+    whole, start = read_text(output, request.reader, settings).text, request.prompt.length
+    # A change to any other value would spoil that one, and cure nothing.
+    first, stop = _tokens_in(output, whole, refused_value(refusal, whole))
+    return detours.avoid_latest(range(start + first, start + stop))
+
+
+@dataclass
+class _History(Refusals):
+    first: Request = field(kw_only=True)
 
 
 class Retries:
@@ -65,6 +111,7 @@ class Retries:
 
     def __init__(self, engine: Engine, call: RetryingCall) -> None:
         self._engine, self._settings, self._detours = engine, call.settings, call.detours
+        self._unsettled = call.unsettled
         self._histories: dict[int, _History] = {}
         if self._settings.check is not None:
             require_plain(self._settings.check)
@@ -86,22 +133,16 @@ class Retries:
     def begin(self, request: Request) -> None:
         """For each finished request. That of a second pass does not say how its output began."""
         if request.number not in self._histories:
-            self._histories[request.number] = _History(request)
+            self._histories[request.number] = _History(first=request)
 
     def avoids(self, request: Request, output: Output) -> bool:
         """Whether it was refused before, and the same request will now give another output."""
         history = self._histories[request.number]
-        if not history.refusals or output.error is not None:
+        if not history.errors or output.error is not None:
             return False
-        whole = read_text(output, request.reader, self._settings).text
-        text, detours = request.reader.own_text(whole), self._detours[request.number]
-        refusal = history.texts.get(text) or history.documents.get(_without_layout(text))
-        if refusal is None or detours.count >= _MOST_DETOURS:
-            return False
-        # A change to any other value would spoil that one, and cure nothing.
-        first, stop = _tokens_in(output, whole, refused_value(refusal, whole))
-        start = request.prompt.length
-        return detours.avoid_latest(range(start + first, start + stop))
+        text = request.reader.own_text(read_text(output, request.reader, self._settings).text)
+        refusal, detours = history.of(text), self._detours[request.number]
+        return refusal is not None and avoid(detours, refusal, request, output, self._settings)
 
     def judge(self, request: Request, output: Output, outcome: Outcome) -> Outcome | Request:
         """The outcome that stands, or the request to run next."""
@@ -125,21 +166,15 @@ class Retries:
             return self.end(request.number, Outcome(error=obstacle))
 
     def end(self, number: int, outcome: Outcome) -> Outcome:
-        """A retry that fails in another way leaves the last refusal as the error."""
-        refusals = self._histories.pop(number).refusals
+        history, error = self._histories.pop(number), outcome.error
         self._detours.pop(number, None)
-        if outcome.error is None or not (refusals and self._settings.retries):
-            return outcome
-        last, count = refusals[-1], len(refusals)
-        times = "once" if count == 1 else f"in {count} attempts, the last time"
-        ending = "" if outcome.error is last else f". The next attempt failed: {outcome.error}"
-        last.args = (f"the output was refused {times} with: {last.reason}{ending}",)
-        return Outcome(error=last)
+        self._unsettled.discard(number)
+        return outcome if error is None else Outcome(error=history.last(error, self._settings))
 
     def _retry(
         self, history: _History, prompt: Encoded, text: str, token_ids: list[int] | None
     ) -> Request:
-        first, words = history.first, REFUSAL.format(history.refusals[-1].reason)
+        first, words = history.first, history.words
         words += f" {THINK_FIRST}" * bool(first.sequel)
         prompt = self._corrections.corrected(prompt, text, token_ids, words, first.prompt)
         self._detours[first.number] = Detours()
