@@ -134,10 +134,22 @@ OF_NULL = (
     _shown(["- flight (object or null)", *_FLIGHT], _A_FLIGHT, {"flight": _ITS_DATA}),
     _shown(["- flight (object or null)", *_FLIGHT], _NO_FLIGHT, {"flight": None}),
 )
-OF_NO_ITEMS = (
-    _shown(["- books (array of object)", *_BOOK], _NO_BOOK, {"books": []}),
-    _shown(["- flights (array of object)", *_FLIGHT], _A_FLIGHT, {"flights": [_ITS_DATA]}),
+OF_LISTS = (
     _shown(["- flights (array of object)", *_FLIGHT], _NO_FLIGHT, {"flights": []}),
+    _shown(
+        ["- visits (array of object)", "  - town (string)", f"  - guests ({INTEGER})"],
+        "The tour began slowly, and the van broke down twice. In Ghent we played to 240 guests.\n\n"
+        "The drummer caught a cold. Most evenings were spent on new songs, and nobody slept much."
+        "\n\nUtrecht was the best night, with 1,150 guests. The food was poor. At last came "
+        "Bremen, where 85 turned up, and we drove home.",
+        {
+            "visits": [
+                {"town": "Ghent", "guests": 240},
+                {"town": "Utrecht", "guests": 1150},
+                {"town": "Bremen", "guests": 85},
+            ]
+        },
+    ),
 )
 
 
@@ -149,7 +161,7 @@ def demonstrations_for(place: Place) -> tuple[Example, ...]:
     )
     shown: tuple[Example, ...] = OF_STRINGS if is_all_text else OF_TYPES
     if any("array" in each.kinds for each in [place, *members]):
-        shown += OF_NO_ITEMS
+        shown += OF_LISTS
     if place.is_nullable or any({"null", "object"} <= each.kinds for each in members):
         shown += OF_NULL
     return shown

@@ -18,7 +18,7 @@ COMMANDS = {
     "budget-outputs": ("budget_outputs.command", "a model's valid outputs under a token limit"),
     "answers": ("answers.command", "a model's right answers to function-calling requests"),
     "tools": ("answers.tools", "a model's right calls among several tools"),
-    "examples": ("answers.examples", "a model's right fields, with examples and without"),
+    "extraction": ("answers.extraction", "a model's right fields, and what confidence is worth"),
     "values": ("answers.values", "a model's right dates, amounts and short answers"),
     "labels": ("answers.labels", "a model's right labels, and what their figures are worth"),
     "kernels": ("kernels.command", "applying a bitmask to logits"),
