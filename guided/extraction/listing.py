@@ -62,7 +62,7 @@ def _says_something(node: Node) -> bool:
 
 
 def _field(node: Node) -> Field:
-    return Field(node.value, node.confidence, node.span, node.was_forced)
+    return Field(node.value, node.confidence, node.span, node.was_forced or node.is_unwanted)
 
 
 def _with_others(first: Field, others: list[Field]) -> Field:

@@ -9,6 +9,10 @@ from guided.extraction.fields import Span
 from guided.extraction.nodes import Node
 from guided.extraction.support import _decide
 
+# Each piece without the record is one more chance to invent a value, so those need more confidence:
+# an optional value, and any value of a record that may be absent and that no one piece supports.
+_LEAST_ALONE, _LEAST_SCATTERED = 0.5, 0.9
+
 
 def mark_cuts(tree: Node, text: str, piece: Span) -> None:
     own = text[piece.start : piece.end]
@@ -45,6 +49,7 @@ def _merge(nodes: Sequence[Node]) -> Node:
     if best.text == "[":
         best.children = _merge_items(best, alike)
     else:
+        _doubt_strays(alike)
         best.children = _merge_members(best, alike)
         best.find_optional()
     return _with_rivals(best, [each for each in nodes if each.text != best.text])
@@ -74,6 +79,15 @@ def _worth(node: Node) -> tuple[object, ...]:
     is_prose = isinstance(node.value, str) and node.place.is_inferred
     confidence = 0 if is_prose else node.confidence
     return has_content and node.is_supported, node.value is True, has_content, confidence
+
+
+def _doubt_strays(records: Sequence[Node]) -> None:
+    lacking = [each for each in records if not each.is_supported]
+    is_scattered = len(lacking) == len(records) and records[0].may_go
+    least = _LEAST_SCATTERED if is_scattered else _LEAST_ALONE
+    for member in [child for each in lacking for child in each.children]:
+        if member.is_quoted and (member.may_go or is_scattered) and member.confidence < least:
+            member.is_supported = False
 
 
 def _merge_members(best: Node, objects: Sequence[Node]) -> list[Node]:

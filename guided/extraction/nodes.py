@@ -31,6 +31,7 @@ class Node:
 
     probability: float = 1.0
     was_forced: bool = False
+    is_unwanted: bool = False  # The model would have ended a list before it.
     confidence: float = 1.0
     span: Span | None = None
     is_at_cut: bool = False  # Its span is at an edge of its piece, so it may be only a part.

@@ -39,6 +39,24 @@ class Written:
             ]
             node.was_forced = any(was_forced for _, was_forced in steps)
             node.probability = _joined([chance for chance, _ in steps], node)
+            if node.text == "[":
+                self._mark_unwanted(node)
+
+    def _mark_unwanted(self, items: Node) -> None:
+        """Those that follow a place where the mask kept the list open, as `minItems` does."""
+        is_unwanted = False
+        for item in items.children:
+            before = len(self.data[: item.start].rstrip()) - 1  # at its comma or bracket
+            steps = range(
+                bisect_right(self._ends, before), bisect_right(self._ends, item.start) + 1
+            )
+            is_unwanted = is_unwanted or any(map(self._would_close, steps))
+            for _, node in item.walk() if is_unwanted else ():
+                node.is_unwanted = True
+
+    def _would_close(self, number: int) -> bool:
+        record, own = self._records[number], self._text(self._token_ids[number])
+        return record.is_overruled and self._text(record.favourite).count(b"]") > own.count(b"]")
 
     def _step(self, number: int, is_first: bool, is_last: bool) -> tuple[float, bool]:
         """Tokens that differ only in case or in the layout around a value are one choice."""

@@ -18,6 +18,7 @@ from guided.chat.keys import key_lines
 from guided.chat.kinds import kind_of, words_of
 from guided.chat.readers import Reader
 from guided.chat.schema_views import View
+from guided.composition.rest import may_begin
 from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError
 from guided.extraction.nodes import quoted
@@ -59,7 +60,9 @@ def questions_of(schema: JsonSchema) -> Questions:
         wrapper = _name_of(view)
         member = describe_member(wrapper, kind_of(view), words_of(view))
         words = "\n".join([member, *key_lines(view, "  ")])
-    whole = Reader(Sequence(_gap(), OneLine(schema), *[_ending()] * (wrapper is not None)))
+    # With `properties` and no type, it may be a number, and only an ending shows that one is whole.
+    has_ending = wrapper is not None or any(may_begin(schema, each) for each in "-0123456789tf")
+    whole = Reader(Sequence(_gap(), OneLine(schema), *[_ending()] * has_ending))
     with contextlib.suppress(ConstraintError):  # A key that can have no value, for one.
         if parts := _parts(schema, place):
             return Questions(place, words, wrapper, whole, *parts)

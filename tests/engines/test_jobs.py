@@ -4,6 +4,7 @@ The probabilities here are from whole forward passes of transformers, with no pa
 """
 
 import asyncio
+import datetime
 import importlib
 import itertools
 import os
@@ -148,3 +149,17 @@ def test_each_failure_has_its_own_error_and_spoils_no_other_output(llm):
 def test_a_source_that_is_missing_is_named(tmp_path):
     with pytest.raises(guided.GuidedError, match="nowhere"):
         guided.load(tmp_path / "nowhere", engine=ENGINE)
+
+
+def test_extract_has_the_same_values_and_spans(llm):
+    class Home(pydantic.BaseModel):
+        city: str
+        since: datetime.date | None = None
+        phone: str | None = None
+
+    examples = [("I live in Rome since 2 May 1999.", Home(city="Rome", since="1999-05-02"))]
+    texts = ["I live in Oslo since 13/04/2021.", "I live in Lima."]
+    oslo, lima = llm.extract(texts, Home, examples=examples)
+    assert [oslo.value, lima.value] == [Home(city="Oslo", since="2021-04-13"), Home(city="Lima")]
+    assert [each.span for each in oslo.fields.values()] == [(10, 14), (21, 31)]
+    assert 0.2 < lima.fields["/city"].confidence < 0.99 and not lima.fields["/city"].was_forced

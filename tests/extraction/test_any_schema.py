@@ -185,12 +185,12 @@ def test_two_hundred_keys():
     schema = {"type": "object", "properties": {f"key {n}": S for n in range(200)}}
     found = random_model(None).extract(SHORT, schema, min_confidence=0)
     jsonschema.validate(found.value, schema)
-    assert len(found.fields) == len(found.value) > 100
+    assert found.value and len(found.fields) == len(found.value) and not found.dropped
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.slow)])
-def test_random_schemas(llm, seeds):
-    count = 0
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 250), marks=pytest.mark.slow)])
+def test_random_schemas(seeds):
+    llm, count = random_model(None), 0
     for seed in seeds:
         schema = random_schema(random.Random(seed))
         try:

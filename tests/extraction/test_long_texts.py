@@ -97,6 +97,26 @@ def test_a_record_is_merged_key_by_key(schema):
     assert [each.value for each in found.fields["/buyer"].others] == ["Nobody"]
 
 
+def test_pieces_without_the_record_add_nothing_doubtful():
+    def unsure(text, chance):
+        return Said({text: chance, '"q"': (1 - chance) / 2, '"r"': (1 - chance) / 2})
+
+    def script(words):
+        order = {"buyer": "Nobody", "seller": "Noone", "total": 7, "note": unsure('"on"', 0.4)}
+        if "Ada" in words:
+            order |= {"buyer": unsure('"Ada"', 0.8), "note": None}
+        if "Bo" in words:
+            order |= {"seller": unsure('"Bo"', 0.8), "note": None}
+        return {"order": order} if "- order (" in words else order
+
+    text = f"Ada {FILLER * 2} Bo"
+    found = extracted(text, Order, script, piece_tokens=64)
+    assert found.value == Order(buyer="Ada", seller="Bo", total=7)
+    assert found.dropped["/note"].value == "on"
+    found = extracted(text, Order | None, script, piece_tokens=64)
+    assert found.value is None and found.dropped["/buyer"].value == "Ada"
+
+
 def test_the_surest_reading_is_taken():
     def script(words):
         chance = 0.9 if "Zoe" in words else 0.6

@@ -54,6 +54,13 @@ def test_pointers_reach_any_depth_and_any_key():
     }
 
 
+@pytest.mark.parametrize("value", [12, False])
+def test_a_schema_with_no_type_may_give_a_scalar(value):
+    schema = {"properties": {"a": S}, "enum": [1, 12, False]}
+    found = extracted(TEXT, schema, Said({f"{str(value).lower()}\n": 1}))
+    assert repr(found.value) == repr(value)
+
+
 def test_a_bare_value_has_the_empty_pointer():
     found = extracted(TEXT, int, {"answer": 12})
     assert (found.value, values(found.fields)) == (12, {"": 12})
@@ -88,6 +95,15 @@ def test_a_value_that_the_mask_chose_was_forced():
     forced, free = found.fields.values()
     assert (forced.value, forced.was_forced, free.was_forced) == ("Bo", True, False)
     assert forced.confidence == pytest.approx(0.1)
+
+
+def test_an_item_that_only_the_schema_wanted_was_forced():
+    items = Said({'["Ada"]': 0.9, '["Ada", "Bo"]': 0.1})
+    found = extracted(TEXT, array(minItems=2), {"items": items})
+    assert [(f.value, f.was_forced) for f in found.fields.values()] == [
+        ("Ada", False),
+        ("Bo", True),
+    ]
 
 
 @pytest.mark.parametrize("value", ["Kim", doubted("Oslo", 0.1)], ids=["not there", "doubted"])
