@@ -6,7 +6,6 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Sized
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -73,10 +72,13 @@ def _reason_in(verdict: object) -> str | None:
 def _is_unclear(verdict: object) -> bool:
     """A failed match would be None and pass. `[]` may be "no faults", or a test that failed."""
     if isinstance(verdict, list | tuple | set):
-        return all(isinstance(each, str) for each in verdict)
-    if isinstance(verdict, Sized):
+        has_verdict = any(isinstance(each, bool | np.bool_ | Exception) for each in verdict)
+        return has_verdict or all(isinstance(each, str) for each in verdict)
+    if "bool" in str(getattr(verdict, "dtype", "")):  # An array's or a tensor's comparison
+        return True
+    if isinstance(verdict, Sized) and getattr(verdict, "ndim", None) != 0:
         return len(verdict) == 0
-    return isinstance(verdict, re.Match) or (isinstance(verdict, Number) and not verdict)
+    return isinstance(verdict, re.Match) or not (verdict is None or verdict)
 
 
 def reason_of(error: InvalidOutputError) -> str:

@@ -211,7 +211,18 @@ def test_the_ways_to_accept(verdict):
     assert llm.generate("Go.", WORD, check=lambda text: verdict) == llm.generate("Go.", WORD)
 
 
-@pytest.mark.parametrize("verdict", [0, [], ["too long"], re.match("", "")])
+class _Failure:
+    def __bool__(self):
+        return False
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        *(0, [], ["too long"], re.match("", ""), (False, "too long"), [ValueError("too long")]),
+        *(np.array([False]), np.array(False), np.array(0.0), _Failure()),
+    ],
+)
 def test_a_verdict_that_could_mean_either_is_an_error(verdict):
     with pytest.raises(guided.GuidedError, match="check returned"):
         toy_model()[0].generate("Go.", WORD, check=lambda text: verdict, return_exceptions=True)
