@@ -1,4 +1,4 @@
-"""Gives each prompt the probability of each label, a few prompts at a time."""
+"""Gives each prompt a score for each label, a few prompts at a time."""
 
 from __future__ import annotations
 

@@ -233,12 +233,16 @@ class Model:
     # fmt: on
 
     def classify(self, prompts: Prompt | Prompts, labels: object, **options: Any) -> Any:
-        """Give `{label: probability}`, in the order of `labels`, or a list of them.
+        """Give `{label: score}`, in the order of `labels`, or a list of them.
 
-        `labels` are strings, an `Enum`, a `Literal`, or a mapping from each to its description.
-        `None` among them stands for "none of these". The figures add up to 1, and have the model's
-        bias between the labels taken out. With `calibrate=False`, each is in proportion to the
-        chance that the model writes just that label. Labels too unlikely to matter are estimated.
+        `labels` are strings, whole numbers, an `Enum`, a `Literal`, or a mapping from each to its
+        description. `None` among them stands for "none of these". The scores add up to 1 and rank
+        the labels, but are not probabilities of being right. The model's bias between the labels
+        is taken out, and the likeliest are also weighed by how well they explain the text.
+
+        With `calibrate=False`, and for a raw, rendered or prefilled prompt or one with media, a
+        score is in proportion to the chance that the model writes just that label. Among more than
+        eight labels, those too unlikely to matter are estimated.
         """
         settings = read_settings("classify", options, _CLASSIFY)
         return Classify(self._engine, prompts, labels, settings).run()
