@@ -98,6 +98,14 @@ class View:
     def options(self) -> list[View]:
         return self.several("anyOf", "oneOf")
 
+    def with_options(self, seen: set[object]) -> Iterator[View]:
+        """Itself, its options and theirs. `seen` ends a recursion."""
+        yield self
+        if (identity := self.identity("anyOf", "oneOf")) not in seen:
+            seen.add(identity)
+            for option in self.options:
+                yield from option.with_options(seen)
+
     @property
     def required(self) -> set[str]:
         keys = (key for each in self.all("required") for key in _listed(each))

@@ -107,7 +107,7 @@ def _pointer(keys: Sequence[str]) -> str:
 
 def _columns(views: list[View], column: Column, schema: guided.JsonSchema) -> Iterator[Column]:
     kinds = frozenset().union(*(_kinds(each, set()) for each in views))
-    options = [each for view in views for each in _with_options(view, set())]
+    options = [each for view in views for each in view.with_options(set())]
     members: dict[str, list[View]] = {}
     for option in options if len(column.keys) < _DEEPEST and "object" in kinds else ():
         for key, view in option.named("properties").items():
@@ -133,14 +133,6 @@ def _columns(views: list[View], column: Column, schema: guided.JsonSchema) -> It
 def _is_open(view: View) -> bool:
     is_bare = "object" in _kinds(view, set()) and not (view.all("properties") or view.options)
     return is_bare or any(each is not False for name in _OPENERS for each in view.all(name))
-
-
-def _with_options(view: View, seen: set[object]) -> Iterator[View]:
-    yield view
-    if (identity := view.identity("anyOf", "oneOf")) not in seen:
-        seen.add(identity)
-        for option in view.options:
-            yield from _with_options(option, seen)
 
 
 def _kinds(view: View, seen: set[object]) -> frozenset[str]:
