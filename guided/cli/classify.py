@@ -11,6 +11,7 @@ from guided.cli.examples import read_labelled
 from guided.cli.labels import read_labels
 from guided.cli.model_command import add_command, add_prompt_arguments, result_for
 from guided.cli.tables.cells import rounded
+from guided.errors import GuidedError, brief
 from guided.jobs.classification import Classify
 from guided.jobs.settings import Settings
 
@@ -48,6 +49,11 @@ class Classification(Task):
         self._labels.update(read_labels(arguments.labels, arguments.label).items())
         if arguments.none:
             self._labels[None] = ""
+        if len(self._labels) < 2:
+            raise GuidedError(
+                f"every text would get the only label, {brief(next(iter(self._labels)))}: "
+                "give each label a line or a --label of its own, or add --none"
+            )
         super().__init__(arguments, None, read_labelled(arguments, list(self._labels)))
         self.columns = ["label", "score"]
 

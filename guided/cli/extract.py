@@ -92,6 +92,9 @@ def _extract(task: Extracting, text: str) -> str:
     path = task.arguments.html
     if path is not None and (Path(path).is_dir() or not Path(path).parent.is_dir()):
         raise GuidedError(f"--html takes a file in a folder that exists, and {path} is not one")
+    sources = filter(None, [task.arguments.schema, task.arguments.examples])
+    if path is not None and Path(path).resolve() in (Path(each).resolve() for each in sources):
+        raise GuidedError(f"--html would replace {path}, which is read: choose another file")
     found = result_for(task, text)
     if path is not None:
         found.save_html(path)

@@ -45,6 +45,8 @@ def _entries(path: str) -> Iterator[tuple[str, object]]:
         for number, line in files.filled_lines(files.read_list(path)).items():
             if line.startswith(("{", "[")) and line.endswith(("{", "[", '"}', '"]')):
                 raise GuidedError(f"{path} holds JSON: give it a name that ends in .json or .jsonl")
+            if line.startswith("- "):
+                raise GuidedError(f"{files.place_in(path, number)}: remove the dash before a label")
             yield files.place_in(path, number), _split(line)
 
 

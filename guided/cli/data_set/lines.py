@@ -14,6 +14,7 @@ from guided.cli import files
 from guided.cli.data_set.batch_requests import is_request, read_request
 from guided.cli.data_set.records import ID_NAMES, Record, digest, ids_in
 from guided.cli.exact_json import dumped
+from guided.cli.tables.cells import without_apostrophe
 from guided.cli.tables.reading import Row, find_name, listing, read_table, tidied
 from guided.errors import GuidedError, brief
 
@@ -92,7 +93,7 @@ def _from_table(source: Source, is_for_table: bool) -> Iterator[tuple[int, _Fill
         line.ids, line.columns = ids_in(row.cells), row.cells
         if row.fault is not None:
             raise GuidedError(row.fault)
-        if not (prompt := tidied(row.cells[table.column])):
+        if not (prompt := tidied(unguarded(row.cells[table.column]))):
             raise GuidedError(f"its cell under {table.column!r} is empty")
         line.prompt, columns = prompt, row.cells | {table.column: prompt}
         if not is_for_table:  # There, spans count in the text as the model read it.
@@ -103,6 +104,8 @@ def _from_table(source: Source, is_for_table: bool) -> Iterator[tuple[int, _Fill
     wanted = " or ".join(map(repr, defaults if source.column is None else [source.column]))
     lack = f"none is named {wanted}: give the name of the text's column with --column"
     table = read_table(source.path, find, lack)
+    # One command's results may be another's input.
+    unguarded = without_apostrophe if "stamp" in table.names else str
     return ((row.number, partial(fill, row)) for row in table.rows)
 
 

@@ -16,7 +16,8 @@ Record = dict[str, Any]
 
 VERSION = 2
 ID_NAMES = ("id", "custom_id")
-# In the record of a table's row: the cells of columns that the user has added to the results.
+# In the record of a table's row: the cells that the user has filled in. They go by their columns'
+# names, and a failed row's results by their numbers.
 ADDED = "added"
 
 _OPTIONAL = {*ID_NAMES, "input", "draw", "pressed_at", "max_tokens"}

@@ -41,22 +41,25 @@ class TableFormat(Format):
     def __init__(self, task: Task, lines: Sequence[Line], separator: str) -> None:
         self._task, self._separator = task, separator
         self._inputs = [*dict.fromkeys(name for line in lines for name in line.columns)]
+        header = [*map(cell_of, self._inputs)]
+        stored = name_columns(header, [["-"] * len(header)]).values()
+        self._stored_names = dict(zip(self._inputs, stored, strict=True))
         self._own = [*task.columns, "error", "stamp"]
 
     def lay_out(self, records: Sequence[Record]) -> Layout:
-        added = [*dict.fromkeys(name for record in records for name in record.get(ADDED, ()))]
+        added = (name for each in records for name in each.get(ADDED, ()) if isinstance(name, str))
+        names = [*dict.fromkeys([*self._inputs, *added])]
 
         def write(record: Record) -> str:
-            cells = [*map(record.get("input", {}).get, self._inputs)]
-            cells += map(record.get(ADDED, {}).get, added)
+            given = record.get("input", {}) | record.get(ADDED, {})
+            cells = [*map(given.get, names)]
             if "output" not in record:
-                cells += [None] * len(self._task.columns)
+                cells += map(given.get, range(len(self._task.columns)))
             else:
                 output = record["output"]
                 cells += output if isinstance(output, _Cells) else self._task.cells(output)
             return row_of([*cells, record.get("error"), _stamp(record)], self._separator)
 
-        names = [*self._inputs, *added]
         return Layout((row_of([*names, *_apart(self._own, names)], self._separator),), write)
 
     def read(self, path: str) -> Iterator[Record]:
@@ -116,8 +119,9 @@ class TableFormat(Format):
                     f"{place} has no column {name!r}: put it back, or choose another --output"
                 )
         others = {name: _cell(row, at) for at, name in names.items() if at not in places}
-        given = {name: others.pop(cell_of(name).strip(), "") for name in self._inputs}
-        added = {name: cell for name, cell in others.items() if cell}
+        given = {name: others.pop(stored, "") for name, stored in self._stored_names.items()}
+        typed = [*others.items(), *(enumerate(results) if "error" in record else ())]
+        added = {name: cell for name, cell in typed if cell}
         return record | ids_in(given) | {"input": given, ADDED: added}
 
 

@@ -45,6 +45,7 @@ def resume(file: ResultFile, task: Task, lines: Sequence[Line]) -> None:
 
     # Lines with one prompt keep their own outputs, so the closest likeness is tried first.
     pairs = _Pairs(task, lines, keys)
+    pairs.add([record for record in outputs if ADDED in record], ("line", "input"), ("input",))
     pairs.add(outputs, _PLACE, ID_NAMES)
     pairs.add(spare, ID_NAMES)
     pairs.add(outputs, ())
@@ -55,7 +56,7 @@ def resume(file: ResultFile, task: Task, lines: Sequence[Line]) -> None:
 
     # What the user has added to a failed row is worth as much as an output.
     left = pairs.leftovers(file.stored)
-    noted, lost = _match_notes(faulty, [r for r in left if "error" in r and r.get(ADDED)])
+    noted, lost = _match_notes(faulty, [r for r in left if "error" in r and ADDED in r])
     kept, set_aside = kept + noted, [record for record in left if "output" in record] + lost
     file.begin(kept, set_aside, pairs.leftovers(file.unused))
     if set_aside:
@@ -92,9 +93,13 @@ def _match_notes(
     faulty: Sequence[Line], records: Sequence[Record]
 ) -> tuple[list[Record], list[Record]]:
     """Those whose rows still cannot be read, and the others."""
-    waiting = defaultdict(list)
+    waiting, by_number = defaultdict(list), {line.number: line for line in faulty}
     for record in reversed(records):
-        waiting[_filled(record["input"])].append(record)
+        line, cells = by_number.get(record["line"]), _filled(record["input"])
+        if line and (typed := _typed_in(record, line)):
+            record, cells = record | {ADDED: typed | record[ADDED]}, _filled(line.columns)
+        if record[ADDED]:
+            waiting[cells].append(record)
     kept = [
         line.fields | {"error": line.fault, ADDED: alike.pop()[ADDED]}
         for line in faulty
@@ -129,7 +134,7 @@ class _Pairs:
                 waiting[record["key"], record.get("draw") or _values(record, names)].append(record)
             for line in self._lines if waiting else ():
                 if line.number not in self._found:
-                    marks = line.draw, _values(line.place, names)
+                    marks = line.draw, _values(line.fields, names)
                     self._take(
                         line, (waiting[k, m] for k in self._keys[line.number] for m in marks)
                     )
@@ -157,9 +162,20 @@ class _Pairs:
         for line in self._lines:
             if record := self._found.get(line.number):
                 fields = line.place if _is_version_1(record) else line.fields
-                yield fields | {k: v for k, v in record.items() if k not in (*_PLACE, "input")}
+                own = {k: v for k, v in record.items() if k not in (*_PLACE, "input")}
+                typed = {ADDED: _typed_in(record, line) | own[ADDED]} if ADDED in own else {}
+                yield fields | own | typed
+
+
+def _typed_in(record: Record, line: Line) -> Record:
+    """The cells that are filled in a table of results, where the same input row has blanks."""
+    changed = dict(_filled(record["input"]) - _filled(line.columns))
+    typed = {name: cell for name, cell in changed.items() if not cell_of(line.columns.get(name))}
+    has_its_id = any(line.ids.values()) and _values(record, ID_NAMES) == _values(line.ids, ID_NAMES)
+    return typed if has_its_id or typed == changed else {}
 
 
 def _values(record: Record, names: Sequence[str]) -> str:
     """As a table holds them, which does not tell 7 from "7"."""
-    return repr([cell_of(record.get(name)) for name in names])
+    cells = sorted(_filled(record.get("input", {}))) if "input" in names else []
+    return repr((cells, [cell_of(record.get(name)) for name in names if name != "input"]))

@@ -117,7 +117,7 @@ def _width(cells: Sequence[str]) -> int:
 
 
 def _find_header(path: str, text: str, separators: str, find: Finder, lack: str) -> _Header:
-    found, others = list[_Header](), list[_Header]()
+    found, others, lone = list[_Header](), list[_Header](), list[_Header]()
     for separator in dict.fromkeys(separators):
         top: list[list[str]] = []
         with contextlib.suppress(csv.Error):  # It is reported once the separator is known.
@@ -125,9 +125,13 @@ def _find_header(path: str, text: str, separators: str, find: Finder, lack: str)
         rows = [_Header(_width(each), n, separator, each) for n, each in enumerate(top, 1)]
         rows = [row for row in rows if row.width and _are_titles(rows[: row.number - 1], row)]
         found += [row for row in rows if find(_names(row.cells)) is not None]
+        lone += [row for row in rows if not _heads_columns(row, top)]
         others += rows if len(rows) < 2 or _is_like_the_next(rows[-1], top) else rows[:1]
     if not others or not text.strip(f"{separators} \r\n"):
         raise GuidedError(f"{path} is empty")
+    # Under a header, a text such as "call, text, or write" is no second one.
+    first = min((row.number for row in found), default=0)
+    found = [row for row in found if row.number == first or row not in lone]
     header = max(found or others, key=lambda each: each.width)
     if not found:
         names = listing([name for name in _names(header.cells) if name])
@@ -140,6 +144,11 @@ def _find_header(path: str, text: str, separators: str, find: Finder, lack: str)
 
 def _is_like_the_next(row: _Header, top: Sequence[Sequence[str]]) -> bool:
     return all(len(each) == len(row.cells) for each in top[row.number :][:2] if each)
+
+
+def _heads_columns(row: _Header, top: Sequence[Sequence[str]]) -> bool:
+    below = [len(each) > 1 for each in top[row.number :] if _width(each)]
+    return 2 * sum(below) > len(below)
 
 
 def _are_titles(above: Sequence[_Header], header: _Header) -> bool:
@@ -157,16 +166,25 @@ def _split(path: str, text: str, header: _Header) -> list[list[str]]:
     rows: list[list[str]] = []
     plain = next(islice(split_rows(text, header.separator), header.number - 1, None), [])
     is_spaced = any(cell.startswith(" ") for cell in plain[1:])
+    lines = _unquoted(text, header, plain)
     try:
         rows.extend(split_rows(text, header.separator, strict=True, skipinitialspace=is_spaced))
     except csv.Error as error:
-        if header.separator == "\t":  # Many programs write tabs with no quoting at all.
-            lines = [line.split("\t") for line in LINE_BREAK.split(text)]
-            body = [each for each in lines[header.number - 1 :] if _width(each)]
-            if body[0] == plain and all(len(each) == len(plain) for each in body):
-                return lines
-        raise misquoted(place_in(path, len(rows) + 1), error) from None
-    return rows
+        if not lines:
+            raise misquoted(place_in(path, len(rows) + 1), error) from None
+        return lines
+    # Two stray quotes would make one cell of all the rows between them.
+    cells = (cell for row in rows[header.number :] for cell in row)
+    return lines if lines and plain[1:] and any(map(LINE_BREAK.search, cells)) else rows
+
+
+def _unquoted(text: str, header: _Header, names: list[str]) -> list[list[str]]:
+    """Many programs write tabs with no quoting at all. Empty unless each line is a whole row."""
+    if header.separator != "\t":
+        return []
+    lines = [line.split("\t") for line in LINE_BREAK.split(text)]
+    body = [each for each in lines[header.number - 1 :] if _width(each)]
+    return lines if body[:1] == [names] and all(len(each) == len(names) for each in body) else []
 
 
 def misquoted(place: str, error: csv.Error) -> GuidedError:

@@ -126,3 +126,12 @@ def test_examples_reach_the_model(run, name, content, flags):
 def test_bad_examples_are_refused(run, content, message):
     run.write("e.csv", content)
     assert message in run.refuses("classify", *FLAGS, "--examples", "e.csv", "Who?")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("Ada, Oslo\n", "the only label"), ("- Ada\n- Oslo\n", "line 1: remove")]
+)
+def test_a_list_in_another_notation_is_not_taken_for_labels(run, content, cause):
+    run.write("l.txt", content)
+    assert cause in run.refuses("classify", "--labels", "l.txt", "Hi")
+    assert run("classify", "--label", "Ada", "--none", "Hi") == 0

@@ -95,3 +95,9 @@ def test_a_line_that_fails_stops_no_other(run, extract):
     assert "is a string" in chat["error"] and "Unicode" in broken["error"] and good["name"] == "Ada"
     assert "--min-confidence" in run.refuses(*command, "--min-confidence", "0.9")
     assert "another constraint or command" in run.refuses("generate", *command[1:])
+
+
+def test_the_page_does_not_replace_the_schema(run):
+    run.write("own.json", json.dumps(SCHEMA))
+    flags = ("--schema", "own.json", "--html", "./own.json")
+    assert "would replace" in run.refuses("extract", *flags, "Ada")

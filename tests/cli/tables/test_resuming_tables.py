@@ -87,7 +87,7 @@ def test_corrections_and_added_columns_are_kept(run):
         ((*COMMAND, "--input", "other.csv"), "3 outputs for another input"),
         ((*COMMAND, "--column", "id"), "3 outputs for another input"),
         ((*COMMAND, "--output", "other.csv"), "other.csv is not a table of results"),
-        (("classify", "--label", "a", *FILES), "from another command"),
+        (("classify", "--label", "a", "--none", *FILES), "from another command"),
     ],
 )
 def test_a_file_of_another_task_or_input_is_left_alone(run, arguments, message):
@@ -117,3 +117,46 @@ def test_a_damaged_file_is_left_alone(run, damage, message):
     run(*COMMAND)
     run.write("out.csv", damage(Path("out.csv").read_bytes()))
     assert message in run.refuses(*COMMAND)
+
+
+def test_cells_that_were_filled_in_by_hand_are_kept(run):
+    rows = [["id", "text", "checked"], ["1", "One", ""], ["2", "", ""], ["3", "Three", "old"]]
+    run.write("in.csv", rows)
+    assert run(*COMMAND) == 1
+    typed = {"1": {"checked": "yes"}, "2": {"output": "mine", "checked": "no"}, "3": {}}
+    edit(run, lambda row: row | typed[row["id"]])
+    run.write("in.csv", [*rows[:3], ["3", "Three", "new"]])
+    for _ in range(2):
+        assert run(*COMMAND) == 1 and not run.texts
+        found = run.read("out.csv")
+        assert [row["checked"] for row in found] == ["yes", "no", "new"]
+        assert found[1]["output"] == "mine" and found[1]["error"]
+
+
+def test_rows_with_one_text_and_no_ids_keep_their_own_cells_when_they_move(run):
+    header, *rows = [["text", "name", "town"], ["Thanks", "Ann", "Oslo"], ["Thanks", "Bo", ""]]
+    run.write("in.csv", [header, *rows])
+    assert run(*COMMAND) == 0
+    edit(run, lambda row: row | {"note": f"for {row['name']}"})
+    run.write("in.csv", [header, *rows[::-1]])
+    assert run(*COMMAND) == 0 and not run.texts
+    found = [(row["name"], row["town"], row["note"]) for row in run.read("out.csv")]
+    assert found == [("Bo", "", "for Bo"), ("Ann", "Oslo", "for Ann")]
+    run.write("in.csv", [header, ["Thanks", "Cy", ""]])
+    assert run(*COMMAND) == 0 and run.read("out.csv")[0]["town"] == ""
+
+
+def test_a_resume_adds_no_column_for_keys_that_are_empty_or_alike(run):
+    run.write("in.jsonl", [{"prompt": "One", "": 1, " x": 2, "x": 3}])
+    command = (*COMMAND, "--input", "in.jsonl")
+    assert run(*command) == 0
+    first = run.files()
+    assert run(*command) == 0 and run.files() == first
+
+
+def test_results_are_an_input_with_the_same_texts(run):
+    run.write("in.csv", ROWS)
+    assert run(*COMMAND) == 0
+    texts = run.texts
+    assert run(*COMMAND, "--input", "out.csv", "--output", "next.csv") == 0
+    assert run.texts == texts and "=1+1" in texts

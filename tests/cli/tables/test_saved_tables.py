@@ -91,3 +91,22 @@ def test_a_bad_row_is_recorded_and_stops_no_other(run):
     assert "put quotes around a cell that holds ','" in rows[1]["error"]
     assert "in.csv, row 4: its cell under 'text' is empty" in run.errors
     assert run.errors.endswith("2 of 4 rows have no output\n")
+
+
+@pytest.mark.parametrize("sign", ",;|")
+@pytest.mark.parametrize("after", [[], ["Last"]])
+def test_a_text_that_holds_a_columns_name_is_no_header(run, sign, after):
+    texts = ["First", f"Call{sign} text{sign} or write", *after]
+    run.write("in.csv", "\n".join(["text", *texts]))
+    assert run(*GENERATE, "in.csv") == 0 and run.texts == texts
+
+
+def test_a_title_may_be_a_columns_name(run):
+    run.write("in.csv", "Text\nid,text\n1,One\n")
+    assert run(*GENERATE, "in.csv") == 0 and run.texts == ["One"]
+
+
+def test_stray_quotes_between_tabs_swallow_no_rows(run):
+    texts = ['"Hello, he said', "Fine", 'A screen of 12"']
+    run.write("in.tsv", "id\ttext\n" + "".join(f"{n}\t{each}\n" for n, each in enumerate(texts)))
+    assert run(*GENERATE, "in.tsv") == 0 and run.texts == texts
