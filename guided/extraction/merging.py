@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from guided.extraction.fields import Span
 from guided.extraction.nodes import Node
-from guided.extraction.support import _decide
+from guided.extraction.support import decide
 
 # Each piece without the record is one more chance to invent a value, so those need more confidence:
 # an optional value, and any value of a record that may be absent and that no one piece supports.
@@ -31,7 +31,7 @@ def merge_pieces(
         return trees[0]
     # Merging marks the nodes, and the trees may be needed as they are.
     if is_valid((root := _merge([_copy(each) for each in trees])).write()):
-        _decide(root, min_confidence)  # A record may have its values in different pieces.
+        decide(root, min_confidence)  # A record may have its values in different pieces.
         return root
     return _with_rivals(max(trees, key=_worth), trees)
 

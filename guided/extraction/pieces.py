@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from guided.extraction.fields import Span
+from guided.extraction.places import Place
 
 # From the best place for a cut to the worst.
 _BREAKS = ("\n\n", "\n\r\n", "\n", ". ", "。", "? ", "! ", "; ", ", ", " ")
 _OVERLAP = 8  # A piece shares about one in so many of its characters with the next.
 _MOST_CHARACTERS_A_TOKEN = 8
+_FOR_A_LIST = 400
+
+
+def default_size(place: Place, context: int | None) -> int | None:
+    """In tokens. A small model misses most of a list in a longer piece, and reads it no faster."""
+    places = [place, *place.members]
+    has_list = any("array" in each.kinds and not each.is_inferred for each in places)
+    has_prose = any("string" in each.kinds and each.is_inferred for each in places)
+    sizes = [_FOR_A_LIST] * (has_list and not has_prose) + ([context // 4] if context else [])
+    return min(sizes, default=None)
 
 
 def pieces_of(text: str, most_tokens: int, count: Callable[[str], int]) -> Iterator[Span]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -40,12 +40,12 @@ class Place:
 
     def __init__(self, views: Iterable[View], is_inferred: bool = False) -> None:
         seen: set[object] = set()
-        self._sure = [each for view in views for each in _with_options(view, seen)]
+        self._sure = [each for view in views for each in view.with_options(seen)]
         self._views = self._sure + [
             each
             for view in self._sure
             for own in _conditional(view)
-            for each in _with_options(own, seen)
+            for each in own.with_options(seen)
         ]
         self.is_inferred = is_inferred or any(True in view.all(INFERRED) for view in self._views)
         self._below: dict[object, Place] = {}
@@ -165,11 +165,3 @@ def _conditional(view: View) -> list[View]:
     """What these require, a dropped value may no longer call for."""
     branches = filter(None, map(view.one, ("then", "else")))
     return [*branches, *view.named("dependentSchemas", "dependencies").values()]
-
-
-def _with_options(view: View, seen: set[object]) -> Iterator[View]:
-    yield view
-    if (identity := view.identity("anyOf", "oneOf")) not in seen:
-        seen.add(identity)
-        for option in view.options:
-            yield from _with_options(option, seen)

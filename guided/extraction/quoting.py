@@ -1,4 +1,4 @@
-"""Leans an optional string towards the words of the text."""
+"""Leans a model towards the words of the text, and ends a list that has left them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from guided.decoding.backend import Logits
 from guided.decoding.sampling import Sampler, Sampling
 from guided.extraction.nodes import parse
 from guided.extraction.places import Place
+from guided.extraction.support import has_gone_astray
 from guided.vocabulary import Vocabulary
 
 # A quotation that is any less likely, against the favourite, would only hide an invention.
@@ -37,16 +38,39 @@ class Quoting(Sampler):
 
     def pick(self, logits: Logits, tokens: Sequence[int]) -> int:
         best = super().pick(logits, tokens)
+        if b"," in self._bytes(best) and self._is_astray(tokens, best):
+            return self._closing(logits, best)
         likely = np.flatnonzero(logits > logits[best] + _LEAST_ODDS)
         if len(likely) < 2:
             return best
         ranked = likely[np.argsort(-logits[likely], kind="stable")][:_MOST_CANDIDATES].tolist()
         data = b"".join(map(self._bytes, tokens[self._start :]))
-        if not data and self._may_go and self._place.is_quotable:  # Small models say null too soon.
+        if self._may_go and self._place.is_quotable and not data.strip():  # Null comes too easily.
             return next((t for t in ranked if not self._bytes(t).lstrip().startswith(b"n")), best)
         if (begun := self._open_string(data)) is None:
             return best
         return next((each for each in ranked if self._fits(begun + self._bytes(each))), best)
+
+    def _is_astray(self, tokens: Sequence[int], comma: int) -> bool:
+        """Whether the comma adds to a list in which the model only invents or repeats by now."""
+        data = b"".join(map(self._bytes, tokens[self._start :]))
+        data += self._bytes(comma).partition(b",")[0]
+        node = parse(data, self._place) if b"[" in data else None
+        while node and node.children and node.children[-1].is_open:
+            node = node.children[-1]
+        is_list = node is not None and node.text == "[" and node.is_open
+        return is_list and node is not None and has_gone_astray(node, self._whole)
+
+    def _closing(self, logits: Logits, comma: int) -> int:
+        """The likeliest token like it that has no comma, if the schema lets the list end."""
+        start = self._bytes(comma).partition(b",")[0]
+        allowed = np.flatnonzero(logits > -math.inf)
+        for token in allowed[np.argsort(-logits[allowed], kind="stable")].tolist():
+            if (text := self._bytes(token)).startswith(start) and b"," not in text.partition(b"]")[
+                0
+            ]:
+                return int(token)
+        return comma
 
     @cached_property
     def _text(self) -> bytes:

@@ -8,8 +8,9 @@ from decimal import Decimal
 from statistics import fmean
 
 from guided.extraction.fields import Span
-from guided.extraction.nodes import Node
+from guided.extraction.nodes import Node, quoted
 from guided.extraction.spans import Wanted, locate
+from guided.extraction.spans.tokens import fold
 
 MIN_CONFIDENCE = 0.15
 _LEAST_FOR_A_RECORD = 0.4
@@ -17,6 +18,7 @@ _IF_NOT_FOUND, _IF_TAKEN, _IF_REPEATED = 0.01, 0.5, 0.05
 # A value that the model is this sure of may share its words: a total may well be the subtotal.
 _SURE = 0.95
 _WORDS_OF_A_PASSAGE = 6
+_ASTRAY = 4  # items in a row
 
 
 def judge(root: Node, text: str, offset: int, min_confidence: float | None) -> None:
@@ -25,6 +27,7 @@ def judge(root: Node, text: str, offset: int, min_confidence: float | None) -> N
     wanted = [Wanted(path, _exact(node), node.place.words) for path, node in scalars]
     for (_, node), span in zip(scalars, locate(text, wanted), strict=True):
         node.span = span and Span(span.start + offset, span.end + offset)
+        _respell(node, text[slice(*span)] if span else "")
     for _, node in root.walk():
         node.is_supported = node.span is not None or not node.is_quoted
         node.confidence = node.probability * (1 if node.is_supported else _IF_NOT_FOUND)
@@ -34,7 +37,30 @@ def judge(root: Node, text: str, offset: int, min_confidence: float | None) -> N
     for _, node in root.walk():
         if node is root or node.text == "{":
             _share_spans(list(_own_values(node)))
-    _decide(root, min_confidence)
+    decide(root, min_confidence)
+
+
+def has_gone_astray(items: Node, text: str) -> bool:
+    """Whether the last items of a list are all inventions, or repeats that are partly so."""
+    if len(items.children) < _ASTRAY:
+        return False
+    judge(items, text, 0, None)
+    written = [each.write() for each in items.children]
+
+    def is_astray(number: int) -> bool:
+        found = [each.is_supported for each in items.children[number].leaves() if each.is_quoted]
+        return not all(found) and (not any(found) or written[number] in written[:number])
+
+    return all(map(is_astray, range(len(written) - _ASTRAY, len(written))))
+
+
+def _respell(node: Node, words: str) -> None:
+    """Small models drop accents, and a name without them is another name."""
+    value = node.value
+    if isinstance(value, str) and node.is_quoted and node.place.is_plain_text:
+        is_other = len(value) == len(words) and value.lower() != words.lower()
+        if is_other and not words.isascii() and fold(value) == fold(words):
+            node.text = quoted(words)
 
 
 def _may_have_span(node: Node) -> bool:
@@ -82,9 +108,10 @@ def _share_spans(values: list[Node]) -> None:
             node.confidence, node.is_supported = node.confidence * _IF_TAKEN, False
 
 
-def _decide(node: Node, min_confidence: float | None) -> None:
+def decide(node: Node, min_confidence: float | None) -> None:
+    """Apply the thresholds, from the values up to `node`."""
     for child in node.children:
-        _decide(child, min_confidence)
+        decide(child, min_confidence)
     if node.text == "[":
         node.confidence = max((each.confidence for each in node.children), default=node.confidence)
     elif node.text == "{":

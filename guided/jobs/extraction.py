@@ -21,7 +21,7 @@ from guided.extraction.fields import Span
 from guided.extraction.listing import list_fields
 from guided.extraction.merging import mark_cuts, merge_pieces
 from guided.extraction.nodes import Node
-from guided.extraction.pieces import pieces_of
+from guided.extraction.pieces import default_size, pieces_of
 from guided.extraction.prompts import Prompts, written_examples
 from guided.extraction.questions import questions_of
 from guided.extraction.reading import Answer, Reading
@@ -68,7 +68,7 @@ class Extract(Job):
                 if not settings.return_exceptions:
                     raise error
                 self.outcomes[number] = Outcome(error=error)
-        self._bare = self._prompts.encode("", "the description of the schema and the examples")
+        self._bare = self._prompts.encode("", "the schema's description, with the examples,")
         self._piece_tokens = self._find_piece_tokens()
         self.call = AskingCall(settings, engine, self._prompts, self._bare.length)
         self._waiting, self._running = deque[Piece](), set[Piece]()
@@ -77,14 +77,15 @@ class Extract(Job):
     def _find_piece_tokens(self) -> int | None:
         """A piece leaves as much room for the answer as it takes itself."""
         longest, asked = self.engine.target.longest_prompt, self.settings.piece_tokens
-        if longest is None:
-            return asked
+        size = asked or default_size(self._questions.place, longest)
+        if longest is None or size is None:
+            return size
         if (room := (longest - self._bare.length) // 2) < _LEAST_PIECE:
             raise GuidedError(
                 f"the description of the schema and the examples take {self._bare.length:,} of "
                 f"the model's {longest + 1:,} tokens, which leaves no room for a text"
             )
-        return min(asked or longest // 4, room)
+        return min(size, room)
 
     def steps(self) -> Generator[object, None, None]:
         texts = self._texts()

@@ -137,12 +137,13 @@ def score(llm: guided.Model, method: Method, kinds: list[Kind]) -> list[str]:
 
 def time_ratios(llm: guided.Model, kinds: list[Kind]) -> list[str]:
     """A kind's first text pays for its prefix. A few more run singly, and the rest as a list."""
-    seconds = {llm.extract: [0.0] * 3, llm.generate: [0.0] * 3}
+    seconds: dict[Any, list[float]] = {llm.extract: [0.0] * 3, llm.generate: [0.0] * 3}
     for kind in kinds:
         first, *rest = kind.texts
         options: dict[str, Any] = {"examples": kind.examples, "return_exceptions": True}
+        ways: list[Sequence[object]] = [[first], rest[:_SINGLY], [rest[_SINGLY:]]]
         for job, spent in seconds.items():
-            for number, calls in enumerate([[first], rest[:_SINGLY], [rest[_SINGLY:]]]):
+            for number, calls in enumerate(ways):
                 started = time.perf_counter()
                 for each in calls:
                     job(each, kind.schema, progress=False, **options)
