@@ -45,7 +45,8 @@ class Quoting(Sampler):
             return best
         ranked = likely[np.argsort(-logits[likely], kind="stable")][:_MOST_CANDIDATES].tolist()
         data = b"".join(map(self._bytes, tokens[self._start :]))
-        if self._may_go and self._place.is_quotable and not data.strip():  # Null comes too easily.
+        # A small model says null too easily.
+        if self._may_go and self._place.is_quotable and not data.strip():
             return next((t for t in ranked if not self._bytes(t).lstrip().startswith(b"n")), best)
         if (begun := self._open_string(data)) is None:
             return best
@@ -58,17 +59,17 @@ class Quoting(Sampler):
         node = parse(data, self._place) if b"[" in data else None
         while node and node.children and node.children[-1].is_open:
             node = node.children[-1]
-        is_list = node is not None and node.text == "[" and node.is_open
-        return is_list and node is not None and has_gone_astray(node, self._whole)
+        if node is None or node.text != "[" or not node.is_open:
+            return False
+        return has_gone_astray(node, self._whole)
 
     def _closing(self, logits: Logits, comma: int) -> int:
         """The likeliest token like it that has no comma, if the schema lets the list end."""
         start = self._bytes(comma).partition(b",")[0]
         allowed = np.flatnonzero(logits > -math.inf)
         for token in allowed[np.argsort(-logits[allowed], kind="stable")].tolist():
-            if (text := self._bytes(token)).startswith(start) and b"," not in text.partition(b"]")[
-                0
-            ]:
+            text = self._bytes(token)
+            if text.startswith(start) and b"," not in text.partition(b"]")[0]:
                 return int(token)
         return comma
 

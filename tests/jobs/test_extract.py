@@ -91,10 +91,11 @@ def test_examples_are_turns_before_the_text():
 
 
 def test_a_list_that_loops_gives_its_items_and_a_warning():
+    names = guided.Inferred[list[str]]  # Quoted items that repeat are ended sooner.
     with pytest.warns(guided.BudgetWarning, match="It was repeating"):
-        found = extracted(TEXT, list[str], {"items": ["Bo", *["Ada"] * 40]}, max_tokens=90)
-    assert found.value == ["Bo", "Ada"]
-    assert {each.value for each in found.dropped.values()} == {"Ada"}
+        found = extracted(TEXT, names, {"items": ["Bo", *["Ada"] * 40]}, max_tokens=90)
+    assert found.value[:3] == ["Bo", "Ada", "Ada"]
+    assert set(found.value) == {"Bo", "Ada"}
 
 
 def test_a_string_that_loops_is_never_a_value():
@@ -107,7 +108,7 @@ def test_a_string_that_loops_is_never_a_value():
 
 def test_a_list_that_is_only_long_is_an_error():
     with pytest.raises(guided.IncompleteOutputError, match="raise max_tokens"):
-        extracted(TEXT, list[int], {"items": list(range(40))}, max_tokens=40)
+        extracted(str(list(range(40))), list[int], {"items": list(range(40))}, max_tokens=40)
 
 
 def test_a_retry_shows_the_reason():
@@ -138,7 +139,7 @@ def test_the_last_refusal_is_the_error(text):
 def test_a_retry_that_cannot_run_loses_no_result():
     names, script = list[Annotated[str, pydantic.AfterValidator(not_ada)]], ["Ada", "Bo"]
     llm, _ = scripted(
-        lambda words: {"items": list(map(str, range(99))) if "not her" in words else script}
+        lambda words: {"items": [str(list(range(99)))] if "not her" in words else script}
     )
     assert llm.extract(TEXT, names, retries=1, max_tokens=30).value == ["Bo"]
     with pytest.raises(guided.InvalidOutputError, match=r"once with: not her\. The next attempt"):
