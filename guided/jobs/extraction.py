@@ -173,7 +173,8 @@ class Extract(Job):
             # An encoder's prompt cannot hold the start of an answer.
             can_begin = not self.engine.target.has_encoder
             reading = Reading(self._questions, piece.text, self._is_valid)
-            piece.reading = reading.run(bool(text.refusals.errors) or not can_begin, can_begin)
+            at_once = self.settings.together or bool(text.refusals.errors) or not can_begin
+            piece.reading = reading.run(at_once, can_begin)
             self.call.ask(piece, next(piece.reading))
 
     def _go_on(self, piece: Piece, answers: list[Answer]) -> None:

@@ -59,6 +59,7 @@ class ExtractOptions(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any] | None
     min_confidence: float | None
     piece_tokens: int | None
+    together: bool
     max_tokens: int | None
     retries: int
     check: Callable[[Any], object] | None
@@ -83,6 +84,7 @@ class Settings:
     check: Callable[[Any], object] | None = None
     min_confidence: float | None = None
     piece_tokens: int | None = None
+    together: bool = False
     calibrate: bool = True
     tolerance: float = 0.001
     batch_size: int = DEFAULT_BATCH_SIZE
@@ -129,6 +131,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "check": (callable, "a function that takes a result"),
     "min_confidence": _SHARE,
     "piece_tokens": (_number(Integral, lambda n: n >= 32), "a whole number from 32"),
+    "together": _SWITCH,
     "calibrate": _SWITCH,
     "tolerance": _SHARE,
     "batch_size": _COUNT,

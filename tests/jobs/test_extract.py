@@ -209,3 +209,10 @@ def test_cancelling_stops_the_work():
         return await llm.aextract(TEXT, Person)
 
     assert asyncio.run(main()).value == Person(**ADA) and len(backend.calls) < 100
+
+
+def test_together_the_model_picks_its_own_keys_in_one_answer():
+    llm, backend = scripted(ADA | {"job": "cook"})
+    found = llm.extract(TEXT, Person, together=True)
+    assert (found.value, [*found.dropped]) == (Person(**ADA), ["/job"])
+    assert {len(feeds) for feeds in backend.calls} == {1}

@@ -19,6 +19,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,8 +72,8 @@ def kinds_of(folder: Path, shown: int, most: int | None) -> Iterator[Kind]:
         )
 
 
-def by_extract(llm: guided.Model, kind: Kind) -> Iterator[list[Value]]:
-    options: dict[str, Any] = {"examples": kind.examples, "progress": False}
+def by_extract(llm: guided.Model, kind: Kind, together: bool = False) -> Iterator[list[Value]]:
+    options: dict[str, Any] = {"examples": kind.examples, "progress": False, "together": together}
     for found in llm.extract(kind.texts, kind.schema, return_exceptions=True, **options):
         fields = {} if isinstance(found, Exception) else found.fields | found.dropped
         yield [Value(k[1:], v.value, k in found.fields, v.confidence) for k, v in fields.items()]
@@ -115,7 +116,11 @@ class _PeerJob(Generate):
 
 
 Method = Callable[[guided.Model, Kind], Iterator[list[Value]]]
-_METHODS: dict[str, Method] = {"extract": by_extract, "XGrammar": by_xgrammar}
+_METHODS: dict[str, Method] = {
+    "extract": by_extract,
+    "together": partial(by_extract, together=True),
+    "XGrammar": by_xgrammar,
+}
 
 
 def score(llm: guided.Model, method: Method, kinds: list[Kind]) -> list[str]:
@@ -130,25 +135,34 @@ def score(llm: guided.Model, method: Method, kinds: list[Kind]) -> list[str]:
     row = [f"{100 * each:.1f}" for each in shares]
     for some in judged, kept:
         figures = [value.confidence for value, _ in some], [is_right for _, is_right in some]
-        is_known = method is by_extract
+        is_known = method is not by_xgrammar
         row += [f"{each(*figures):.3f}" if is_known else "" for each in (auroc, calibration_error)]
     return row
 
 
-def time_ratios(llm: guided.Model, kinds: list[Kind]) -> list[str]:
+def time_ratios(llm: guided.Model, kinds: list[Kind], methods: list[str]) -> list[list[str]]:
     """A kind's first text pays for its prefix. A few more run singly, and the rest as a list."""
-    seconds: dict[Any, list[float]] = {llm.extract: [0.0] * 3, llm.generate: [0.0] * 3}
+    jobs: dict[str, Any] = {"generate": llm.generate}
+    for name in [each for each in methods if each != "XGrammar"]:
+        jobs[name] = partial(llm.extract, together=name == "together")
+    seconds = {name: [0.0] * 3 for name in jobs}
     for kind in kinds:
         first, *rest = kind.texts
         options: dict[str, Any] = {"examples": kind.examples, "return_exceptions": True}
         ways: list[Sequence[object]] = [[first], rest[:_SINGLY], [rest[_SINGLY:]]]
-        for job, spent in seconds.items():
+        for name, job in jobs.items():
+            while llm._engine.loop.prefixes.evict():  # So that no job gains from the one before.
+                pass
             for number, calls in enumerate(ways):
                 started = time.perf_counter()
                 for each in calls:
                     job(each, kind.schema, progress=False, **options)
-                spent[number] += time.perf_counter() - started
-    return [f"{a / b:.2f} ({a:.0f} s)" for a, b in zip(*seconds.values(), strict=True)]
+                seconds[name][number] += time.perf_counter() - started
+    plain = seconds.pop("generate")
+    return [
+        [name, *(f"{a / b:.2f} ({a:.0f} s)" for a, b in zip(own, plain, strict=True))]
+        for name, own in seconds.items()
+    ]
 
 
 def main(argv: list[str]) -> None:
@@ -157,19 +171,23 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--texts", type=positive, help="of each kind (default: all)")
     parser.add_argument("--methods", nargs="+", choices=_METHODS, default=list(_METHODS))
+    parser.add_argument("--examples", nargs="+", type=int, default=_SHOWN, help="(default: 0 5)")
     parser.add_argument("--time", action="store_true", help="time it against generate")
     options = parser.parse_args(argv)
     llm = guided.load(options.model)
     scores = ["", "F1", "precision", "recall", "AUROC", "ECE", "AUROC, kept", "ECE, kept"]
-    rows = [["", "examples", "texts", *(["first", "singly", "list"] if options.time else scores)]]
+    rows = [
+        ["", "examples", "texts", *(["", "first", "singly", "list"] if options.time else scores)]
+    ]
     for name in _SETS:
-        for shown in _SHOWN:
+        for shown in options.examples:
             kinds = list(kinds_of(options.corpus / name, shown, options.texts))
             start = [name, str(shown), str(sum(len(each.texts) for each in kinds))]
-            for method in ["extract"] if options.time else options.methods:
-                if options.time:
-                    rows.append(start + time_ratios(llm, kinds))
-                else:
-                    rows.append([*start, method, *score(llm, _METHODS[method], kinds)])
+            if options.time:
+                found = time_ratios(llm, kinds, options.methods)
+            else:
+                found = [[each, *score(llm, _METHODS[each], kinds)] for each in options.methods]
+            for row in found:
+                rows.append(start + row)
                 print(*rows[-1], sep=" | ", file=sys.stderr)
     print(format_table(rows))
