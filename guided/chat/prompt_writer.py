@@ -300,6 +300,14 @@ class PromptWriter:
         frame = self.template.frame
         return frame if pending.begins_turn else frame._replace(lead="")
 
+    def encode_for_answer(self, pending: Pending, more: str = "") -> tuple[Encoded, str]:
+        """As `encode_with_lead`, with no thinking, up to where the answer goes on after `more`."""
+        pending = self.ended(pending.with_options(self.template.thinking(False)), None)
+        lead, block = self.frame(pending).lead, self.template.block
+        if block and not lead and self.state(pending) == "open":
+            lead = f"{block.closing}\n\n{block.answer}"
+        return self.encode_with_lead(pending, lead + more)
+
     def encode_with_lead(self, pending: Pending, lead: str) -> tuple[Encoded, str]:
         """And what is left of `lead` for the model to write. A last space belongs to its token."""
         can_append = bool(pending.chat) and self.encoder.can_append(pending.chat)

@@ -200,17 +200,13 @@ class Requests:
 
     def for_labels(self, number: int, pending: Pending, question: LabelQuestion) -> Request:
         """A label is scored where an answer begins."""
-        writer, block = self._writer, self._template.block
+        writer = self._writer
         if question.after:
             chat = chats.with_words(pending.chat, pending.place, after=question.after)
             pending = pending._replace(prompt=chat)
         pending = pending._replace(examples=question.examples)
         pending = writer.with_labels(pending, question.words, question.are_needed)
-        pending = writer.ended(pending.with_options(self._template.thinking(False)), None)
-        lead = writer.frame(pending).lead
-        if block and not lead and writer.state(pending) == "open":
-            lead = f"{block.closing}\n\n{block.answer}"
-        encoded, lead = writer.encode_with_lead(pending, lead + question.lead)
+        encoded, lead = writer.encode_for_answer(pending, question.lead)
         return Request(number, encoded, Reader(None), label_lead=lead)
 
     def _direct(self, pending: Pending, reader: Reader) -> tuple[Encoded, Reader]:

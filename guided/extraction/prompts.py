@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from guided.errors import GuidedError
 from guided.extraction.demonstrations import INSTRUCTION, demonstrations_for
 from guided.extraction.questions import Questions
 
-_LEAST_CONTEXT_FOR_DEMONSTRATIONS = 2000
+_SHARE_OF_CONTEXT = 0.5
 
 
 class Prompts:
@@ -41,10 +42,13 @@ class Prompts:
             chat = chats.with_words(shown[0].chat, shown[0].place, self._words, turn=0)
             self._examples, self._words = (shown[0]._replace(chat=chat), *shown[1:]), ""
         else:
-            longest = target.longest_prompt or _LEAST_CONTEXT_FOR_DEMONSTRATIONS
-            self._examples = demonstrations_for(questions.place) * (
-                longest >= _LEAST_CONTEXT_FOR_DEMONSTRATIONS
-            )
+            self._examples = self._with_room(demonstrations_for(questions.place))
+
+    def _with_room(self, shown: tuple[Example, ...]) -> tuple[Example, ...]:
+        """guided's own examples give way where they would crowd the text out."""
+        texts = [text for each in shown for text in (*chats.texts_of(each.chat), each.text)]
+        size = self.count("\n".join([*texts, self._words]), "the description of the schema")
+        return shown if size < _SHARE_OF_CONTEXT * (self._target.longest_prompt or math.inf) else ()
 
     def count(self, text: str, place: str) -> int:
         """Its tokens."""
@@ -56,18 +60,12 @@ class Prompts:
         writer.encoder.check(text, place)
         text = "\n\n".join(filter(None, [self._words, text]))
         # A text is never a prompt of its own, even if it looks like a rendered chat.
-        prompt = [{"role": "user", "content": text}] if writer.template.exists else text
-        pending = writer.begin(
-            prompt if writer.template.exists else writer.control.cut(text), place
-        )
+        chat = [{"role": "user", "content": text}]
+        pending = writer.begin(chat if writer.template.exists else writer.control.cut(text), place)
         pending = writer.preamble.with_examples(pending._replace(examples=self._examples))
         if not (pending.chat or self._examples):
             pending = pending._replace(prompt=f"{pending.prompt}\n")
-        pending = writer.ended(pending.with_options(writer.template.thinking(False)), None)
-        lead, block = writer.frame(pending).lead, writer.template.block
-        if block and not lead and writer.state(pending) == "open":
-            lead = f"{block.closing}\n\n{block.answer}"
-        encoded, rest = writer.encode_with_lead(pending, lead)
+        encoded, rest = writer.encode_for_answer(pending)
         return self._extended(encoded, rest.removesuffix(" "))
 
     def begun(self, prompt: Encoded, json_text: str) -> Encoded:

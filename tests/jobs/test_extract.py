@@ -216,3 +216,11 @@ def test_together_the_model_picks_its_own_keys_in_one_answer():
     found = llm.extract(TEXT, Person, together=True)
     assert (found.value, [*found.dropped]) == (Person(**ADA), ["/job"])
     assert {len(feeds) for feeds in backend.calls} == {1}
+
+
+@pytest.mark.parametrize(("context", "are_shown"), [(20_000, True), (700, False)])
+def test_guideds_own_examples_give_way_to_the_text(context, are_shown):
+    llm, backend = scripted(ADA, context=context)
+    assert llm.extract(TEXT, Person).value == Person(**ADA)
+    fed = [token for feeds in backend.calls for feed in feeds for token in feed.tokens]
+    assert (small_tokenizer().decode(fed).count("<|im_start|>user") > 1) == are_shown
