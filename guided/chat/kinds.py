@@ -79,7 +79,8 @@ class _Phrase:
         name = self._options(view, within) if is_told else ""
         name = name or " or ".join(self._types(view, within)) or "any"
         quotation = ["an exact quotation"] * bool(view.all(KEYWORD))
-        return ", ".join([name, *_bounds(view, _BOUNDS), *quotation])
+        own = ["in your own words"] * (True in view.all(INFERRED) and name.startswith("string"))
+        return ", ".join([name, *_bounds(view, _BOUNDS), *quotation, *own])
 
     def _options(self, view: View, within: tuple[object, ...]) -> str:
         kinds, is_choice = [], len(_real_options(view)) > 1

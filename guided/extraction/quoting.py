@@ -48,6 +48,8 @@ class Quoting(Sampler):
         # A small model says null too easily.
         if self._may_go and self._place.is_quotable and not data.strip():
             return next((t for t in ranked if not self._bytes(t).lstrip().startswith(b"n")), best)
+        if self._is_records and not data.strip(b" ["):  # And it leaves a list empty too easily.
+            return next((t for t in ranked if not {*b"]n"} & {*self._bytes(t)}), best)
         if (begun := self._open_string(data)) is None:
             return best
         return next((each for each in ranked if self._fits(begun + self._bytes(each))), best)
@@ -72,6 +74,13 @@ class Quoting(Sampler):
             if text.startswith(start) and b"," not in text.partition(b"]")[0]:
                 return int(token)
         return comma
+
+    @cached_property
+    def _is_records(self) -> bool:
+        """Whether an optional key holds a list of objects, which the text can confirm."""
+        place = self._place
+        is_list = self._may_go and "array" in place.kinds and not place.is_inferred
+        return is_list and any(each.is_quotable for each in place.item(0).members)
 
     @cached_property
     def _text(self) -> bytes:

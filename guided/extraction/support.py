@@ -122,7 +122,8 @@ def decide(node: Node, min_confidence: float | None) -> None:
         least = MIN_CONFIDENCE if min_confidence is None else min_confidence
         node.is_supported = (node.is_supported and node.confidence >= least) or not least
     else:
-        node.is_supported = node.confidence >= (min_confidence or 0)
+        usual = MIN_CONFIDENCE if node.was_forced else 0  # It was the mask's, and not the model's.
+        node.is_supported = node.confidence >= (usual if min_confidence is None else min_confidence)
 
 
 def _decide_record(node: Node, min_confidence: float | None) -> None:
@@ -131,7 +132,12 @@ def _decide_record(node: Node, min_confidence: float | None) -> None:
     if required := list(_required_values(node)):
         node.confidence = fmean(each.confidence * each.is_supported for each in required)
         least = _LEAST_FOR_A_RECORD if min_confidence is None else min_confidence
-        node.is_supported = node.confidence >= least
+        # A number that is not in the text may have been worked out. A name is only invented.
+        invented = sum(
+            not each.is_supported and each.text[0] == '"' and each.place.is_plain_text
+            for each in required
+        )
+        node.is_supported = (node.confidence >= least and 2 * invented < len(required)) or not least
     elif values := [each for each in values if each.is_quoted] or values:
         node.confidence = max(each.confidence for each in values)
         node.is_supported = any(each.is_supported for each in values)

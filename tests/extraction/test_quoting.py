@@ -1,5 +1,7 @@
 """How a model is leant towards the text, and where it is left alone."""
 
+from typing import Literal
+
 import pydantic
 import pytest
 
@@ -71,3 +73,33 @@ def test_only_a_list_makes_the_pieces_small():
         llm.extract(text, schema)
         counts.append(len(backend.prompts))
     assert counts[0] == 1 < counts[1]
+
+
+class Order(pydantic.BaseModel):
+    thing: str
+    who: str
+
+
+class Orders(pydantic.BaseModel):
+    orders: list[Order] = []
+
+
+@pytest.mark.parametrize(("who", "count"), [("Zoé Martin", 1), ("Kim", 0)])
+def test_a_likely_item_is_taken_for_an_empty_list_unless_half_of_it_is_invented(who, count):
+    item = f'[{{"thing": "pens", "who": "{who}"}}]'
+    found = extracted(TEXT, Orders, {"orders": Said({"[]": 0.6, item: 0.4})})
+    assert found.value.orders == [Order(thing="pens", who=who)] * count
+    assert len(found.dropped) == 2 - 2 * count
+
+
+def test_an_option_that_only_the_mask_chose_is_dropped():
+    schema = optional(Literal["few", "many"])
+    found = extracted(TEXT, schema, {"count": Said({'"8"': 0.95, '"few"': 0.05})})
+    assert found.value.count is None
+    assert found.dropped["/count"].was_forced
+
+
+def test_the_model_is_asked_for_an_inferred_string_in_its_own_words():
+    llm, backend = scripted({"count": "lots"})
+    llm.extract(TEXT, optional(guided.Inferred[str]))
+    assert "in your own words" in backend.prompts[0]
