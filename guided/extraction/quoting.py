@@ -1,4 +1,4 @@
-"""Leans a model towards the words of the text, and ends a list that has left them."""
+"""Leans a model towards the words of the text, and ends a list or a loop that has left them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from guided.decoding.backend import Logits
+from guided.decoding.outputs import find_loop
 from guided.decoding.sampling import Sampler, Sampling
 from guided.extraction.nodes import parse
 from guided.extraction.places import Place
@@ -18,7 +19,7 @@ from guided.vocabulary import Vocabulary
 
 # A quotation that is any less likely, against the favourite, would only hide an invention.
 _LEAST_ODDS = math.log(0.1)
-_MOST_CANDIDATES = 16
+_MOST_CANDIDATES, _TOKENS_BETWEEN_CHECKS = 16, 32
 
 
 class Quoting(Sampler):
@@ -39,7 +40,9 @@ class Quoting(Sampler):
     def pick(self, logits: Logits, tokens: Sequence[int]) -> int:
         best = super().pick(logits, tokens)
         if b"," in self._bytes(best) and self._is_astray(tokens, best):
-            return self._closing(logits, best)
+            return self._closing(logits, best, self._bytes(best).partition(b",")[0])
+        if self._is_looping(tokens):
+            return self._closing(logits, best, b'"')
         likely = np.flatnonzero(logits > logits[best] + _LEAST_ODDS)
         if len(likely) < 2:
             return best
@@ -65,15 +68,21 @@ class Quoting(Sampler):
             return False
         return has_gone_astray(node, self._whole)
 
-    def _closing(self, logits: Logits, comma: int) -> int:
-        """The likeliest token like it that has no comma, if the schema lets the list end."""
-        start = self._bytes(comma).partition(b",")[0]
+    def _is_looping(self, tokens: Sequence[int]) -> bool:
+        """Whether an optional string has left the text, and says one thing over and over."""
+        if (len(tokens) - self._start + 1) % _TOKENS_BETWEEN_CHECKS:
+            return False
+        begun = self._open_string(b"".join(map(self._bytes, tokens[self._start :])))
+        return bool(begun and find_loop(begun.decode(errors="replace")) and not self._fits(begun))
+
+    def _closing(self, logits: Logits, best: int, start: bytes) -> int:
+        """The likeliest token with that start that adds no item, if the schema allows one."""
         allowed = np.flatnonzero(logits > -math.inf)
         for token in allowed[np.argsort(-logits[allowed], kind="stable")].tolist():
             text = self._bytes(token)
             if text.startswith(start) and b"," not in text.partition(b"]")[0]:
                 return int(token)
-        return comma
+        return best
 
     @cached_property
     def _is_records(self) -> bool:

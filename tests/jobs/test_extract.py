@@ -100,8 +100,11 @@ def test_a_list_that_loops_gives_its_items_and_a_warning():
 
 def test_a_string_that_loops_is_never_a_value():
     with pytest.warns(guided.BudgetWarning):
-        found = extracted(TEXT, Person, ADA | {"job": "Bo " * 50}, max_tokens=60)
+        found = extracted(TEXT, Person, ADA | {"job": "Bo " * 50}, max_tokens=30)
     assert found.value == Person(**ADA)
+    found = extracted(TEXT, Person, ADA | {"job": "Bo " * 500})  # It is closed long before a limit.
+    assert found.value == Person(**ADA)
+    assert len(found.dropped["/job"].value) < 70
     with pytest.raises(guided.IncompleteOutputError, match="is repeating"):
         extracted(TEXT, Person, {"name": "Bo " * 50}, max_tokens=60)
 
