@@ -139,7 +139,7 @@ class Encoder:
         most = self._target.longest_prompt
         if most is not None and size > most and size > most * self._longest_token:
             raise _too_long(place, f"{size:,} characters", most)
-        _check_unicode("".join(texts), place)
+        check_unicode("".join(texts), place)
 
     @cached_property
     def _longest_token(self) -> int:
@@ -154,7 +154,7 @@ class Encoder:
                 f"{place} is a rendered chat, but this tokenizer would read its control tokens as "
                 "plain text: pass the list of messages"
             )
-        _check_unicode(text, place)
+        check_unicode(text, place)
         return self.control.encode(text, place)
 
     def _with_special_tokens(self, token_ids: list[int]) -> list[int]:
@@ -170,7 +170,7 @@ class Encoder:
         return whole[:start], whole[start + len(own) :]
 
 
-def _check_unicode(text: str, place: str) -> None:
+def check_unicode(text: str, place: str) -> None:
     try:
         text.encode()
     except UnicodeEncodeError as error:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guided.decoding.backend import Logits
 from guided.decoding.outputs import find_loop
@@ -46,8 +47,8 @@ class Quoting(Sampler):
         likely = np.flatnonzero(logits > logits[best] + _LEAST_ODDS)
         if len(likely) < 2:
             return best
-        ranked = likely[np.argsort(-logits[likely], kind="stable")][:_MOST_CANDIDATES].tolist()
-        data = b"".join(map(self._bytes, tokens[self._start :]))
+        ranked = _ranked(likely, logits)[:_MOST_CANDIDATES]
+        data = self._written(tokens)
         # A small model says null too easily.
         if self._may_go and self._place.is_quotable and not data.strip():
             return next((t for t in ranked if not self._bytes(t).lstrip().startswith(b"n")), best)
@@ -59,7 +60,7 @@ class Quoting(Sampler):
 
     def _is_astray(self, tokens: Sequence[int], comma: int) -> bool:
         """Whether the comma adds to a list in which the model only invents or repeats by now."""
-        data = b"".join(map(self._bytes, tokens[self._start :]))
+        data = self._written(tokens)
         data += self._bytes(comma).partition(b",")[0]
         node = parse(data, self._place) if b"[" in data else None
         while node and node.children and node.children[-1].is_open:
@@ -72,16 +73,15 @@ class Quoting(Sampler):
         """Whether an optional string has left the text, and says one thing over and over."""
         if (len(tokens) - self._start + 1) % _TOKENS_BETWEEN_CHECKS:
             return False
-        begun = self._open_string(b"".join(map(self._bytes, tokens[self._start :])))
+        begun = self._open_string(self._written(tokens))
         return bool(begun and find_loop(begun.decode(errors="replace")) and not self._fits(begun))
 
     def _closing(self, logits: Logits, best: int, start: bytes) -> int:
         """The likeliest token with that start that adds no item, if the schema allows one."""
-        allowed = np.flatnonzero(logits > -math.inf)
-        for token in allowed[np.argsort(-logits[allowed], kind="stable")].tolist():
+        for token in _ranked(np.flatnonzero(logits > -math.inf), logits):
             text = self._bytes(token)
             if text.startswith(start) and b"," not in text.partition(b"]")[0]:
-                return int(token)
+                return token
         return best
 
     @cached_property
@@ -121,5 +121,14 @@ class Quoting(Sampler):
     def _is_within_word(self, at: int) -> bool:
         return at > 0 and bool(re.fullmatch(rb"[a-z]{2}|[0-9]{2}", self._text[at - 1 : at + 1]))
 
+    def _written(self, tokens: Sequence[int]) -> bytes:
+        return b"".join(map(self._bytes, tokens[self._start :]))
+
     def _bytes(self, token: int) -> bytes:
         return (self._tokens[token] if token < len(self._tokens) else None) or b""
+
+
+def _ranked(tokens: NDArray[np.intp], logits: Logits) -> list[int]:
+    """The likeliest first."""
+    ranked: list[int] = tokens[np.argsort(-logits[tokens], kind="stable")].tolist()
+    return ranked

@@ -65,7 +65,7 @@ def _steps(output: Output, reader: Reader, has_budget: bool) -> Iterator[Step]:
     for length, logprobs in enumerate(output.logprobs):
         token = output.token_ids[length]
         overruled_by: Literal["constraint", "budget", "layout"] | None = None
-        if not matcher.count_allowed([logprobs.favourite]):
+        if logprobs.is_overruled:
             is_budget = matcher.is_pressed and unbudgeted.count_allowed([logprobs.favourite])
             overruled_by = "budget" if is_budget else "constraint"
             if not is_budget and _is_layout(output, reader, length, logprobs.favourite):

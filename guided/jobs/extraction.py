@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from guided.chat.corrections import Corrections
-from guided.chat.prompts import Encoded, listed
+from guided.chat.prompts import Encoded, check_unicode, listed
 from guided.chat.readers import JsonReader, Reader
 from guided.chat.requests import Request
 from guided.composition.rest import accepts
@@ -64,9 +64,11 @@ class Extract(Job):
         if settings.check is not None:
             require_plain(settings.check)
         for number, (place, text) in enumerate(self.prompts.items()):
-            if (error := _fault_in(text, place)) is not None:
+            try:
+                _check_text(text, place.replace("prompt", "text"))
+            except GuidedError as error:
                 if not settings.return_exceptions:
-                    raise error
+                    raise
                 self.outcomes[number] = Outcome(error=error)
         self._bare = self._prompts.encode("", "the schema's description, with the examples,")
         self._piece_tokens = self._find_piece_tokens()
@@ -278,12 +280,7 @@ def _listed(texts: object) -> str | Iterable[object]:
         raise GuidedError(f"texts must be a string or an iterable of strings, not {kind}") from None
 
 
-def _fault_in(text: object, place: str) -> GuidedError | None:
-    place = place.replace("prompt", "text")
+def _check_text(text: object, place: str) -> None:
     if not isinstance(text, str):
-        return GuidedError(f"{place} must be a string, not {brief(text)}")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        return GuidedError(f"{place} is not valid Unicode: it has {text[error.start]!r}")
-    return None
+        raise GuidedError(f"{place} must be a string, not {brief(text)}")
+    check_unicode(text, place)
