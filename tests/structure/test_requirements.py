@@ -19,7 +19,7 @@ ENVIRONMENTS = [
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg", "utf-8")
 ALWAYS = SETUP["options"]["install_requires"]
-EXTRAS = ("torch", "transformers", "llama-cpp", "mlx", "sglang", "yaml", "triton")
+EXTRAS = ("torch", "transformers", "llama-cpp", "mlx", "server", "sglang", "yaml", "triton")
 
 
 def requirements(text):
