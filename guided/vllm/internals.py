@@ -10,7 +10,7 @@ from typing import Any
 
 from guided.errors import GuidedError
 
-TESTED = "0.32 and 0.35"
+TESTED = "0.36"
 
 Function = Callable[..., Any]
 

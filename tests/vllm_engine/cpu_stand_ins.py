@@ -15,9 +15,6 @@ def register():
     ops.cpu_attention_with_kv_cache = attend
     ops.cpu_attn_get_scheduler_metadata = lambda *_, **__: torch.empty(0)
     torch.ops._C.init_cpu_memory_env = lambda *_: None
-    torch.ops._C.compute_slot_mapping_kernel_impl = map_slots
-    torch.ops._C.fused_gumbel_argmax = draw
-    torch.ops._C.greedy_argmax = lambda logits: logits.argmax(dim=-1)
     cast_interpreted_masks()
     patch_once_a_launch()
     sample_with_torch()
@@ -52,21 +49,6 @@ def read_cache(cache, blocks, length):
     """As `[heads, length, head size]`."""
     places, block_size = torch.arange(length), cache.shape[2]
     return cache[blocks[places // block_size].long(), :, places % block_size].transpose(0, 1)
-
-
-def map_slots(query_start_loc, positions, block_table, slot_mapping, block_size):
-    """Where each new token goes in the cache. Only the earlier runner needs this."""
-    requests = torch.repeat_interleave(query_start_loc.diff().long())
-    places = positions[: len(requests)]
-    blocks = block_table[requests, places // block_size]
-    slot_mapping[: len(requests)] = blocks * block_size + places % block_size
-
-
-def draw(logits, seeds):
-    """Likewise for the earlier runner alone."""
-    generators = [torch.Generator().manual_seed(seed) for seed in seeds.tolist()]
-    noise = [torch.empty(logits.shape[1]).exponential_(generator=each) for each in generators]
-    return (logits - torch.stack(noise).log()).argmax(dim=1)  # Like the kernel, it never raises.
 
 
 def cast_interpreted_masks():
@@ -113,6 +95,7 @@ def sample_with_torch():
     from vllm.v1.sample.ops import topk_topp_sampler
 
     topk_topp_sampler.HAS_TRITON = False
+    topk_topp_sampler.apply_top_k_top_p_cpu = topk_topp_sampler.apply_top_k_top_p_pytorch
 
 
 def schedule_as_on_a_gpu():

@@ -25,7 +25,7 @@ def test_installing_guided_changes_nothing(monkeypatch):
 
 def test_the_doctor_says_that_both_routes_fit():
     finding = check_vllm()
-    assert (finding.state, finding.detail[:6]) == ("ok", "0.35.0")
+    assert (finding.state, finding.detail[:6]) == ("ok", "0.36.0")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`LLM` in this process, on a model narrower than its tokenizer. Both releases run this."""
+"""`LLM` in this process, on a model narrower than its tokenizer."""
 
 import json
 import time
@@ -289,7 +289,6 @@ def test_disable_additional_properties_only_narrows(llm, monkeypatch, schema, va
         assert (index.matcher().count_allowed(tokens) == len(tokens)) == is_valid
 
 
-@pytest.mark.skipif(vllm.__version__.startswith("0.32"), reason="it has no custom speculation")
 @pytest.mark.parametrize("options", [{"share_values": "yes"}, {"shared": True}])
 def test_a_bad_option_for_drafts_is_refused(llm, options):
     config = llm.llm_engine.vllm_config
