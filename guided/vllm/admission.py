@@ -10,11 +10,12 @@ from typing import Any
 
 from guided.decoding.budgets import matcher_within
 from guided.errors import ConstraintError, GuidedError
+from guided.serving.sources import from_structured_outputs
+from guided.serving.warm_up import warm_up
 from guided.vllm.backend import NAME, check_max_tokens
 from guided.vllm.endings import Bans, Replay
 from guided.vllm.model import Model
-from guided.vllm.sources import from_structured_outputs, names_constraint
-from guided.vllm.warm_up import warm_up
+from guided.vllm.sources import names_constraint
 
 COMPLETION_ID = "cmpl-"  # starts the id of a request to /v1/completions
 _PROCESSOR_MODULE = "guided.vllm.processor"
@@ -40,7 +41,7 @@ class Admission:
         config = self._config.model_config
         if not config.skip_tokenizer_init and config.runner_type == "generate":
             with suppress(GuidedError):  # The engine has stopped already if it needs it.
-                warm_up(self._model)
+                warm_up(self._model.vocabulary, self._tokenizer)
 
     def check(self, params: Any, has_backend: bool) -> None:
         if names_constraint(params.extra_args):

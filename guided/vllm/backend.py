@@ -9,13 +9,13 @@ from typing import Any
 import guided
 from guided.decoding.budgets import check_budget
 from guided.errors import GuidedError
+from guided.serving.sources import from_structured_outputs
+from guided.serving.warm_up import warm_up
 from guided.util.work import Interrupted
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.isolation import COMPILES, wait_if_costly
 from guided.vllm.log import PREFIX, logger, report
 from guided.vllm.model import Model
-from guided.vllm.sources import from_structured_outputs
-from guided.vllm.warm_up import warm_up
 
 # vLLM has no way to add a backend by name, so guided answers to this one.
 NAME = "xgrammar"
@@ -89,5 +89,5 @@ def prepare_engine(manager: Any) -> None:
         )
     model_config = config.model_config
     if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
-        warm_up(Model(model_config, manager.tokenizer))
+        warm_up(Model(model_config, manager.tokenizer).vocabulary, manager.tokenizer)
         logger.info("%sserving structured outputs", PREFIX)

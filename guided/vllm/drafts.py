@@ -10,10 +10,10 @@ from typing import Any
 import guided
 from guided.decoding.budgets import matcher_within
 from guided.decoding.pacing import FREE_CALL, Spending
+from guided.serving.sources import from_extra_args, from_structured_outputs
 from guided.vllm.isolation import COMPILES
 from guided.vllm.log import report
 from guided.vllm.model import Model
-from guided.vllm.sources import from_extra_args, from_structured_outputs
 
 # With more requests than this, a step is bound by arithmetic, and drafts would only slow it.
 MAX_REQUESTS = 32

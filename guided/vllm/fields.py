@@ -5,38 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 from guided.errors import ConstraintError
-from guided.vllm.sources import ARGUMENTS, Source, as_text, from_extra_args, names_constraint
-
-_TAG = "structural_tag"
-
-
-def found_in(body: dict[str, Any] | None) -> dict[str, Any]:
-    """`guided_decoding_backend` is left out: it says who enforces, and not what."""
-    if not body:
-        return {}
-    return {name: body[name] for name in (*ARGUMENTS, _TAG) if body.get(name) is not None}
+from guided.serving.sources import TAG, Source, from_top_level, top_level_fields
+from guided.vllm.sources import names_constraint
 
 
 def move_constraint(request: Any, to_processor: bool) -> None:
     """Put the constraint where this vLLM reads it: in `structured_outputs`, or `vllm_xargs`."""
-    given, declared = found_in(request.model_extra), type(request).model_fields
+    given, declared = top_level_fields(request.model_extra), type(request).model_fields
     names = " and ".join(given)
     if "structured_outputs" not in declared:
         if "vllm_xargs" in declared:  # It generates, as transcription does.
             raise ConstraintError(f"this endpoint does not take {names}")
         return
-    if _TAG not in given:
-        source = from_extra_args(given)
-        assert source is not None
-    elif len(given) == 1:
-        source = Source(_TAG, as_text("json", given[_TAG], _TAG))
-    else:
-        raise ConstraintError(f"a request takes one constraint, not {names}")
+    source = from_top_level(given)
+    assert source is not None
     if rival := _find_rival(request):
         raise ConstraintError(f"{names} cannot be combined with {rival}")
     for name in given:
         del request.model_extra[name]
-    if to_processor and source.kind != _TAG:
+    if to_processor and source.kind != TAG:
         moved = given | {f"guided_{source.kind}": source.text}
         request.vllm_xargs = (getattr(request, "vllm_xargs", None) or {}) | moved
         return

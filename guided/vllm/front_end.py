@@ -9,7 +9,9 @@ from typing import Any
 
 from guided.decoding.settings import apply_limits
 from guided.errors import GuidedError
-from guided.vllm import early_admission, fields, settings
+from guided.serving import settings
+from guided.serving.sources import top_level_fields
+from guided.vllm import early_admission, fields
 from guided.vllm.admission import COMPLETION_ID, Admission, loads_processor
 from guided.vllm.endings import CAUSES
 from guided.vllm.internals import Function, check_fit, find, replace
@@ -245,7 +247,7 @@ def _patch_fields() -> None:
 
     async def check_model(serving: Any, request: Any) -> Any:
         error_response = await vllm_check_model(serving, request)
-        if error_response is None and fields.found_in(getattr(request, "model_extra", None)):
+        if error_response is None and top_level_fields(getattr(request, "model_extra", None)):
             to_processor = not _has_backend and loads_processor(serving.model_config)
             try:
                 fields.move_constraint(request, to_processor)
@@ -256,7 +258,7 @@ def _patch_fields() -> None:
     # /v1/messages and /cohere/v2/chat keep no unknown field, so the body is read again.
     async def create_chat_completion(serving: Any, request: Any, raw_request: Any = None) -> Any:
         if raw_request is not None:
-            request.model_extra.update(fields.found_in(await raw_request.json()))
+            request.model_extra.update(top_level_fields(await raw_request.json()))
         return await vllm_chat(serving, request, raw_request)
 
     find(_SERVING)._check_model = check_model

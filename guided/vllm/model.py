@@ -7,9 +7,9 @@ from typing import Any
 import guided
 from guided.decoding.indexes import fit_vocabulary
 from guided.decoding.stop_strings import StopStrings
+from guided.serving.settings import read_settings
+from guided.serving.sources import Source, from_extra_args
 from guided.vllm.endings import stop_strings_of
-from guided.vllm.settings import read_settings
-from guided.vllm.sources import Source, from_extra_args
 
 
 class Model:

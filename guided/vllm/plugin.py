@@ -8,7 +8,7 @@ from importlib import metadata, util
 from guided.decoding.settings import PropertyOrder, read_switch
 from guided.errors import GuidedError
 from guided.packages import MissingPackageError
-from guided.vllm import settings
+from guided.serving import settings
 
 SWITCH = "GUIDED_VLLM"
 _NAME = "guided"

@@ -9,14 +9,14 @@ import torch
 
 import guided
 from guided.errors import ConstraintError, GuidedError
+from guided.serving.sources import from_extra_args
+from guided.serving.warm_up import warm_up
 from guided.vllm import front_end
 from guided.vllm.internals import find
 from guided.vllm.log import describe
 from guided.vllm.model import Model
 from guided.vllm.plugin import require_vllm
 from guided.vllm.sequence import GuidedSequence
-from guided.vllm.sources import from_extra_args
-from guided.vllm.warm_up import warm_up
 
 # One keeps a request in a slot. The earlier one moves it from row to row, with `BatchUpdate`.
 _INTERFACES = ("vllm.v1.worker.gpu.sample.logits_processor", "vllm.v1.sample.logits_processor")
@@ -47,7 +47,7 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
         if model_config.skip_tokenizer_init:
             raise GuidedError("guided needs the tokenizer: leave out skip_tokenizer_init")
         self._model = Model(model_config, _load_tokenizer(model_config))
-        warm_up(self._model)
+        warm_up(self._model.vocabulary, self._model.tokenizer)
         self._states = states_or_device
         guided.warm_up(getattr(states_or_device, "device", states_or_device))
         self._sequences: dict[int, GuidedSequence] = {}  # by slot, or in the earlier one by row

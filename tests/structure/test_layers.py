@@ -32,7 +32,7 @@ LAYERS = {
         {"schema"},
         {"grammar"},
         {"tags", "chat"},
-        {"extraction"},
+        {"extraction", "serving"},
         {"jobs"},
         {"__init__"},
         {"hf", "vllm", "sglang", "llama_cpp", "mlx"},

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 import guided
 from guided.cli import main, serve
 from guided.decoding.settings import apply_limits
+from guided.serving.settings import LIMITS, read_settings
+from guided.serving.sources import from_extra_args
 from guided.vllm import plugin
 from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, stop_strings_of
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.model import Model
 from guided.vllm.sequence import GuidedSequence
-from guided.vllm.settings import LIMITS, read_settings
-from guided.vllm.sources import from_extra_args
 
 END, THOUGHT = 256, 257
 VOCABULARY = guided.Vocabulary(

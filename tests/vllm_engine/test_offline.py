@@ -13,8 +13,8 @@ from vllm.v1.engine.async_llm import AsyncLLM
 import guided
 import guided.vllm
 from guided.decoding.guarded import GuardedMatcher
+from guided.serving.sources import from_structured_outputs
 from guided.vllm.admission import Admission
-from guided.vllm.sources import from_structured_outputs
 
 
 @pytest.fixture(scope="module")

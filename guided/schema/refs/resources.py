@@ -160,7 +160,7 @@ class Catalogue:
                     if owner.firm is not firm:
                         continue
                 _add_anchors(source, Location(source, owner, draft, place))
-            queue += [(child, owner, draft, at) for child, at in _subschemas(source, place)]
+            queue += [(child, owner, draft, at) for child, at in subschemas(source, place)]
 
     def _by_uri(self, resources: list[Resource]) -> dict[str, list[Resource]]:
         found: dict[str, list[Resource]] = {}
@@ -211,7 +211,7 @@ def _add_anchors(source: dict[str, Any], location: Location) -> None:
                     resource.dynamic_anchors.setdefault(name, location)
 
 
-def _subschemas(source: dict[str, Any], place: Place) -> Iterator[tuple[dict[str, Any], Place]]:
+def subschemas(source: dict[str, Any], place: Place) -> Iterator[tuple[dict[str, Any], Place]]:
     for keyword, value in source.items():
         if keyword in APPLICATORS:
             if isinstance(value, dict):

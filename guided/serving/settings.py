@@ -1,4 +1,4 @@
-"""The settings of a vLLM server."""
+"""The settings of `guided serve`. They are variables, since vLLM has several processes."""
 
 from __future__ import annotations
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import json
+from typing import Any
 
-import guided
+from guided.compiler import compile
 from guided.errors import GuidedError
-from guided.vllm.model import Model
-from guided.vllm.settings import read_settings
-from guided.vllm.sources import Source
+from guided.kernels import allocate_bitmask
+from guided.serving.settings import read_settings
+from guided.serving.sources import Source
+from guided.vocabulary import Vocabulary
 
 _BUDGET = 4096
 _FORMATS = {
@@ -34,19 +36,19 @@ _MEMBERS: list[tuple[object, object]] = [
 ]
 
 
-def warm_up(model: Model) -> None:
+def warm_up(vocabulary: Vocabulary, tokenizer: Any) -> None:
     """Write one document with the common kinds of value, in the two common layouts."""
     properties = {f"key{number}": schema for number, (schema, _) in enumerate(_MEMBERS)}
     document = dict(zip(properties, (value for _, value in _MEMBERS), strict=True))
-    bitmask = guided.allocate_bitmask(1, model.size)
+    bitmask = allocate_bitmask(1, vocabulary.size)
     # A low limit, or a vocabulary that lacks a character, is no reason not to start.
     with contextlib.suppress(GuidedError):
         schema = Source("json", json.dumps({"type": "object", "properties": properties}))
-        index = guided.compile(schema.constraint(), model.vocabulary)
+        index = compile(schema.constraint(), vocabulary)
         for indent in (None, 2):
             text = json.dumps(document, indent=indent, ensure_ascii=False)
             matcher = index.matcher(max_tokens=_BUDGET if read_settings().budget else None)
-            for token in model.tokenizer.encode(text, add_special_tokens=False):
+            for token in tokenizer.encode(text, add_special_tokens=False):
                 matcher.fill_bitmask(bitmask)
                 if not matcher.advance(token):
                     break

@@ -1,0 +1,1 @@
+"""What the built-in server and vLLM share: their settings, and the fields that constrain."""
