@@ -13,6 +13,7 @@ from guided.errors import GenerationError
 
 # Any colder, and the logits would overflow.
 _MIN_TEMPERATURE = 1e-20
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,38 @@ class Sampler:
         if self._generator is None or logits[best] == math.inf:
             return best
         with np.errstate(over="ignore"):
-            weights = np.exp((logits - logits[best]) / max(sampling.temperature, _MIN_TEMPERATURE))
-        weights[weights < _least_weight(weights, sampling)] = 0
-        # A race of exponential clocks. Unlike a search of the cumulative weights, it hardly ever
-        # turns on the rounding errors that differ from batch to batch.
-        times = self._generator.standard_exponential(len(weights), dtype=np.float32)
-        return int((weights / np.maximum(times, np.float32(1e-30), out=times)).argmax())
+            weights = logits - logits[best]
+            weights /= max(sampling.temperature, _MIN_TEMPERATURE)
+        np.exp(weights, out=weights)
+        if least := _least_weight(weights, sampling):
+            weights *= weights >= least
+        # A block and then a token of it, which takes far fewer random numbers than all at once.
+        starts = np.arange(0, len(weights), _BLOCK)
+        start = _BLOCK * _race(np.add.reduceat(weights, starts), self._generator)
+        return start + _race(weights[start : start + _BLOCK], self._generator)
+
+
+def _race(weights: Logits, generator: np.random.Generator) -> int:
+    """A race of exponential clocks.
+
+    Unlike a search of the cumulative weights, it hardly ever turns on the rounding errors that
+    differ from batch to batch.
+    """
+    if len(weights) == 1:
+        return 0
+    times = generator.standard_exponential(len(weights), dtype=np.float32)
+    return int((weights / np.maximum(times, np.float32(1e-30), out=times)).argmax())
 
 
 def _least_weight(weights: Logits, sampling: Sampling) -> float:
     """The greatest weight is 1."""
     least = 0.0
-    if 0 < sampling.top_k < len(weights):
-        least = float(np.partition(weights, -sampling.top_k)[-sampling.top_k])
-        weights = weights[weights >= least]
+    if 0 < (count := sampling.top_k) < len(weights):
+        # So many parts each have a weight that reaches the bound. Few others do, so few are sorted.
+        bound = np.maximum.reduceat(weights, np.arange(count) * (len(weights) // count)).min()
+        some = weights[weights >= bound if bound else weights > 0]
+        least = float(np.sort(some)[-count:][0])
+        weights = some[some >= least]
     if sampling.top_p < 1:
         total = float(weights.sum(dtype=np.float64))
         # The lighter ones could not make up the rest together, so they need no sorting.

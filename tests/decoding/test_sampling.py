@@ -44,12 +44,15 @@ def assert_drawn_from(seen, chances):
     ],
     ids=str,
 )
-def test_it_draws_as_transformers_does(settings):
-    scores = torch.tensor(LOGITS)[None]
+@pytest.mark.parametrize("gap", [1, 170], ids=["in one block", "in several"])
+def test_it_draws_as_transformers_does(settings, gap):
+    logits, before = np.full(len(LOGITS) * gap, -math.inf, np.float32), [gap * n for n in SEEN]
+    logits[::gap] = LOGITS
+    scores = torch.tensor(logits)[None]
     for name, value in settings.items():
-        scores = PROCESSORS[name](value)(torch.tensor([SEEN]), scores)
+        scores = PROCESSORS[name](value)(torch.tensor([before]), scores)
     sampler = Sampler(Sampling(**settings), 0)
-    seen = collections.Counter(sampler.pick(LOGITS.copy(), SEEN) for _ in range(4000))
+    seen = collections.Counter(sampler.pick(logits.copy(), before) for _ in range(4000))
     assert_drawn_from(seen, dict(enumerate(scores.softmax(dim=1)[0].tolist())))
 
 
