@@ -36,6 +36,9 @@ class Backend(ABC):
 
     max_sequences: int = 64
 
+    max_prefill: int = 512
+    """The most tokens of prompts in a call, so that a long one holds up the others only so long."""
+
     max_draft: int = 32
     """How many of the tokens that it was last fed `truncate` can always take back."""
 

@@ -13,9 +13,6 @@ from guided.decoding.tasks import Task
 from guided.decoding.turns import Turns
 from guided.errors import GenerationError
 
-# Of prompts, in one call. So a long prompt holds up the running sequences only so long.
-_PREFILL_TOKENS = 512
-
 
 @dataclass
 class _Row:
@@ -105,7 +102,7 @@ class Loop(Turns):
 
     def _schedule(self) -> list[_Row]:
         """The rows that this step feeds, each with how far, and with its draft."""
-        rows, fed, room = [], 0, _PREFILL_TOKENS
+        rows, fed, room = [], 0, self.backend.max_prefill
         for row in self._rows:
             self._drop_wrong_tokens(row)
             start, first = len(self.prefixes.held[row.sequence]), row.task.first_scored
