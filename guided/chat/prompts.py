@@ -124,7 +124,7 @@ class Encoder:
         else:
             token_ids = chats.encode_by_mistral_common(tokenizer, prompt, place, options)
         if most is not None and len(token_ids) > most:
-            raise _too_long(place, f"{len(token_ids):,} tokens", most)
+            raise too_long(place, f"{len(token_ids):,} tokens", most)
         if not token_ids and tokenizer.bos_token_id is None:
             raise GuidedError(f"{place} is empty, and the tokenizer has no token to start from")
         return Encoded(token_ids or [tokenizer.bos_token_id], place)
@@ -138,7 +138,7 @@ class Encoder:
         size = sum(map(len, texts))
         most = self._target.longest_prompt
         if most is not None and size > most and size > most * self._longest_token:
-            raise _too_long(place, f"{size:,} characters", most)
+            raise too_long(place, f"{size:,} characters", most)
         check_unicode("".join(texts), place)
 
     @cached_property
@@ -177,7 +177,7 @@ def check_unicode(text: str, place: str) -> None:
         raise GuidedError(f"{place} is not valid Unicode: it has {text[error.start]!r}") from None
 
 
-def _too_long(place: str, size: str, most: int) -> GuidedError:
+def too_long(place: str, size: str, most: int) -> GuidedError:
     error = GuidedError(
         f"{place} has {size}, which leaves no room for output: the model's context takes a "
         f"prompt of at most {most:,} tokens"

@@ -119,7 +119,9 @@ class Framed(Reader):
         text = ""
         while not text or any(each.startswith(text) for each in self._leads):
             text += yield None
-        text = next(text.removeprefix(each) for each in self._leads if text.startswith(each))
+        rests = [text.removeprefix(each) for each in self._leads if text.startswith(each)]
+        # The answer may itself begin with what could be a lead.
+        text = next((each for each in rests[:-1] if may_begin(self._own, each)), rests[-1])
         # With one more character, a whole ending counts as the start of one.
         answer, endings = self._answer.follow(), [f"{each} " for each in self._endings]
         while True:

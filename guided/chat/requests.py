@@ -79,6 +79,8 @@ class LabelQuestion:
 class Requests:
     """Makes those of one call. `describe` is None for the default. `options` are the template's."""
 
+    _keeps_thinking = False  # in the result, where a template's option asks for it
+
     def __init__(
         self,
         target: Target,
@@ -152,8 +154,7 @@ class Requests:
         pending = writer.begin(prompt, place)._replace(examples=examples)
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
-        is_data = is_type(wanted) or isinstance(wanted, dict)
-        if is_data and writer.describes(pending) and writer.is_unanswered(pending):
+        if self._is_data(wanted) and writer.describes(pending) and writer.is_unanswered(pending):
             reader = self._once(_on_one_line, reader)
         if isinstance(wanted, Reasoning):
             return self._spaced(self._reasoned(number, pending, wanted, reader), pending)
@@ -162,6 +163,10 @@ class Requests:
             if chat is not prompt:
                 pending = writer.begin(chat, place)._replace(examples=examples)
         return self._spaced(Request(number, *self._direct(pending, reader)), pending)
+
+    def _is_data(self, wanted: object) -> bool:
+        """Whether its white space is nothing to the caller."""
+        return is_type(wanted) or isinstance(wanted, dict)
 
     def _spaced(self, request: Request, pending: Pending) -> Request:
         if not (self._keeps_first_space and pending.chat):
@@ -223,7 +228,9 @@ class Requests:
         if template.block and writer.is_set_to_think(pending):
             whole = writer.instructed(pending, reader)
             if (state := writer.state(whole)) != "closed":
-                reader = self._once(_after_thinking, reader, template.block, state)
+                reader = self._once(
+                    _after_thinking, reader, template.block, state, self._keeps_thinking
+                )
                 return writer.encode(whole), self._with_endings(reader)
         is_begun = writer.describes(pending) and writer.is_unanswered(pending)
         value = self._once(short_value, constraint) if is_begun else None
@@ -367,9 +374,10 @@ def _thinking(answer: Reader, block: Block, state: State, cap: int | None) -> Re
     return Thinking(block, answer, is_open=state == "open", max_tokens=cap)
 
 
-def _after_thinking(answer: Reader, block: Block, state: State) -> Reader:
+def _after_thinking(answer: Reader, block: Block, state: State, is_kept: bool) -> Reader:
     answer = framed(answer, (block.answer,))
-    return AfterThinking(block, answer, is_open=state == "open", is_optional=True)
+    kind = Thinking if is_kept else AfterThinking
+    return kind(block, answer, is_open=state == "open", is_optional=True)
 
 
 def _thinking_reply(reply: Reader, block: Block, state: State) -> Reader:

@@ -14,16 +14,22 @@ from guided.errors import GuidedError
 from guided.jobs.engine import Engine
 from guided.jobs.engines import load_engine, pick_engine
 
-_OPTIONS = ("device", "dtype", "context")
+_OPTIONS = ("device", "dtype", "context", "threads")
+ENGINES = ["transformers", "llama.cpp", "mlx"]
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model", "All but --model are picked to suit the machine.")
     group.add_argument("--model", required=True, help="a Hub name, a folder or a GGUF file")
-    group.add_argument("--engine", choices=["transformers", "llama.cpp", "mlx"])
+    group.add_argument("--engine", choices=ENGINES)
+    add_loading_arguments(group)
+
+
+def add_loading_arguments(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--device", help="such as cpu or cuda")
     group.add_argument("--dtype", help="of the weights, such as float32 or bfloat16")
     group.add_argument("--context", metavar="N", type=int, help="in tokens, for a GGUF file")
+    group.add_argument("--threads", metavar="N", type=int, help="for a GGUF file")
 
 
 def load(arguments: argparse.Namespace) -> Engine:

@@ -19,6 +19,7 @@ from guided.fsm.draft.drafter import Draft, Drafter
 from guided.fsm.draft.memory import DraftMemory
 from guided.fsm.matcher import Matcher
 from guided.kernels import allocate_bitmask, apply_bitmask
+from guided.util.work import Interrupted
 
 
 class Generation(Task):
@@ -74,6 +75,8 @@ class Generation(Task):
                     logits = {}  # The rest were for another text.
         except Exception as error:
             self.end(error)
+        except Interrupted:  # between two tokens, so it can go on later
+            raise
         except BaseException:
             self.end(GenerationError("another call was interrupted in a step that this one shared"))
             raise
@@ -100,7 +103,7 @@ class Generation(Task):
             masked = self._masked(logits.copy())
             if token is None or token in self._ends:
                 token = self._sampler.pick(masked.copy(), self.tokens)
-            records.append(logprobs_of(token, logits, masked))
+            records.append(logprobs_of(token, logits, masked, self.output.top_logprobs))
             return token
         if self._sampler.sampling.takes_the_best:  # Mostly the mask allows it, and is not needed.
             best = int(logits.argmax())

@@ -12,6 +12,7 @@ from guided.decoding.backend import Logits
 from guided.decoding.tasks import Task
 
 _LEAST_LIKELY = math.log(0.002)
+_SCORED_AT_ONCE = 64  # Each takes a row of logits.
 
 
 class Logprobs(NamedTuple):
@@ -33,12 +34,15 @@ def log_total(logits: Logits) -> float:
     return best + math.log(np.exp(logits - np.float32(best)).sum(dtype=np.float64))
 
 
-def logprobs_of(token: int, logits: Logits, masked: Logits) -> Logprobs:
+def logprobs_of(token: int, logits: Logits, masked: Logits, top: int = 0) -> Logprobs:
+    """`likely` gets at least the `top` likeliest."""
     total, favourite, own = log_total(logits), int(logits.argmax()), float(logits[token])
     likely = np.flatnonzero(logits > total + _LEAST_LIKELY)
+    if len(likely) < (top := min(top, len(logits))):
+        likely = np.argpartition(logits, -top)[-top:]
     return Logprobs(
         before=own - total,
-        after=own - log_total(masked),
+        after=own - (total if masked is logits else log_total(masked)),
         favourite=favourite,
         of_favourite=float(logits[favourite]) - total,
         is_overruled=bool(masked[favourite] == -math.inf),
@@ -70,3 +74,26 @@ class Scoring(Task):
             for tokens, row in zip(self._candidates, logits.values(), strict=True)
         ]
         self.end()
+
+
+class PromptScoring(Task):
+    """The `Logprobs` of each token of a prompt but the first."""
+
+    def __init__(self, prompt: list[int], top: int) -> None:
+        self._prompt, self._top = prompt, top
+        self.logprobs: list[Logprobs] = []
+        self.take([], {})
+
+    @property
+    def first_scored(self) -> int:
+        return len(self.logprobs)
+
+    def positions(self, draft: list[int]) -> list[int]:
+        return list(range(self.first_scored, len(self.tokens)))
+
+    def take(self, draft: list[int], logits: Mapping[int, Logits]) -> None:
+        prompt = self._prompt
+        self.logprobs += [logprobs_of(prompt[n + 1], r, r, self._top) for n, r in logits.items()]
+        self.tokens = prompt[: min(self.first_scored + _SCORED_AT_ONCE, len(prompt) - 1)]
+        if self.first_scored == len(self.tokens):
+            self.end()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from guided.decoding.prefixes import DEFAULT_CACHE_TOKENS, WORTH_SHARING, Prefix
 from guided.decoding.tasks import Task
 from guided.decoding.turns import Turns
 from guided.errors import GenerationError
+
+_NAP = 0.002  # seconds, while every task sits out
 
 
 @dataclass
@@ -49,6 +52,8 @@ class Loop(Turns):
         self._retire()
         self._admit()
         rows, held = self._schedule(), self.prefixes.held
+        if self._rows and not rows:
+            time.sleep(_NAP)
         feeds = [self._feed(row) for row in rows]
         try:
             logits = iter(self.backend.score(feeds) if feeds else ())
@@ -103,7 +108,7 @@ class Loop(Turns):
     def _schedule(self) -> list[_Row]:
         """The rows that this step feeds, each with how far, and with its draft."""
         rows, fed, room = [], 0, self.backend.max_prefill
-        for row in self._rows:
+        for row in [row for row in self._rows if not row.task.sits_out]:
             self._drop_wrong_tokens(row)
             start, first = len(self.prefixes.held[row.sequence]), row.task.first_scored
             stop = min(start + room, row.checkpoint if start < row.checkpoint else first, first)

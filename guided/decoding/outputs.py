@@ -18,6 +18,7 @@ LOOP_REMEDY = (
 # A loop has this many rounds, and takes a third of the text, within these numbers of characters.
 _ROUNDS, _SHORTEST_LOOP, _SURE_LOOP = 3, 24, 128
 _LONGEST_PERIOD = 4_000
+_STUCK_TOKENS = 384
 
 
 class TokenLimit(NamedTuple):
@@ -39,6 +40,7 @@ class Output:
     is_stopped: bool = False  # by a stop string, or by the caller's criteria
     pressed_at: int | None = None  # how many tokens it had when a budget first changed a mask
     logprobs: list[Logprobs] | None = None  # for each token, if they are wanted
+    top_logprobs: int = 0  # Each has at least so many of the likeliest tokens.
     error: Exception | None = None
 
     @classmethod
@@ -81,9 +83,13 @@ class NewText:
         return self._decoder.decode(data)
 
 
-def _texts(token_ids: list[int], vocabulary: Vocabulary) -> list[int]:
+def is_text(token: int, vocabulary: Vocabulary) -> bool:
     """A free output leaves out special tokens, and those that the tokenizer lacks."""
-    return [t for t in token_ids if t < vocabulary.size and vocabulary.tokens[t] is not None]
+    return token < vocabulary.size and vocabulary.tokens[token] is not None
+
+
+def _texts(token_ids: list[int], vocabulary: Vocabulary) -> list[int]:
+    return [token for token in token_ids if is_text(token, vocabulary)]
 
 
 class Reading(NamedTuple):
@@ -130,6 +136,15 @@ def find_loop(text: str) -> str:
         if span <= len(text) and text.endswith(text[len(text) - span : -period]):
             return text[-period:]
     return ""
+
+
+def is_stuck(token_ids: list[int]) -> bool:
+    """Whether a loop has gone on for so long that it will not end. It looks only now and then."""
+    if len(token_ids) < _STUCK_TOKENS or len(token_ids) % 64:
+        return False
+    periods = range(1, min(len(token_ids) // _ROUNDS, _STUCK_TOKENS) + 1)
+    spans = ((n, max(_ROUNDS * n, _STUCK_TOKENS)) for n in periods)
+    return any(token_ids[-span:-n] == token_ids[n - span :] for n, span in spans)
 
 
 def name_of(token: int, vocabulary: Vocabulary) -> str:

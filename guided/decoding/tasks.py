@@ -14,6 +14,7 @@ class Task(ABC):
 
     tokens: list[int]
     is_done = False
+    sits_out = False  # while another thread is at work on it
     error: Exception | None = None
     # Whether its job is yet to add tasks that begin with the `kept` tokens.
     is_prefix_needed: Callable[[], bool] | None = None

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from guided import pretrained
+from guided.chat.prompts import Encoded
 from guided.chat.requests import Request
 from guided.decoding.loop import Loop
 from guided.errors import GuidedError
@@ -43,7 +44,14 @@ class TransformersEngine(Engine):
 
     def writer(self, requests: Sequence[Request], call: Call) -> Writer:
         in_guided = super().writer(requests, call)
-        return in_guided if self._suits_the_loop(requests, call) else self._own_loop(call).write
+        if self._suits_the_loop(requests, call):
+            return in_guided
+        if call.top_logprobs is not None:
+            raise GuidedError("this request runs in transformers' loop, which gives no logprobs")
+        return self._own_loop(call).write
+
+    def scores_prompts(self, prompt: Encoded) -> bool:
+        return self._backend.can_score(prompt.length) and not self.target.has_encoder
 
     def scoring(self, request: Request) -> tuple[Loop, list[int]]:
         prompt = request.prompt

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeAlias
 
 from guided.chat.memo import Memo
-from guided.chat.prompts import Target
+from guided.chat.prompts import Encoded, Target
 from guided.chat.requests import Request
 from guided.compiler import compile
 from guided.constraint import Constraint
@@ -39,6 +39,8 @@ class Call:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.is_streamed = self.has_logprobs = False
+        self.top_logprobs: int | None = None  # if so many of the likeliest tokens are wanted too
+        self.generation: Callable[..., Generation] = Generation
         self.most_running = settings.batch_size  # in guided's loop
         self.seeds: Sequence[int] | None = None  # by output, in place of the one in `settings`
 
@@ -77,6 +79,10 @@ class Engine:
         """A loop, and the tokens after which it scores the answer to a request."""
         assert request.prompt.token_ids is not None
         return self.loop, request.prompt.token_ids
+
+    def scores_prompts(self, prompt: Encoded) -> bool:
+        """Whether `loop` gives the model's own logits all through this prompt."""
+        return True
 
     def limit(self, length: int, extra: int, settings: Settings) -> TokenLimit:
         """After a prompt of `length` tokens. `extra` is added to the default."""
@@ -126,6 +132,7 @@ class Engine:
         limit = self.limit(request.prompt.length, request.extra_tokens, settings)
         output = Output(vocabulary, None, limit)
         output.logprobs = [] if call.has_logprobs else None
+        output.top_logprobs = call.top_logprobs or 0
         if (constraint := request.reader.constraint) is not None:
             if id(constraint) not in indexes:
                 if len(indexes) > _INDEXES_KEPT:
@@ -143,7 +150,7 @@ class Engine:
         backend, prompt = self.loop.backend, request.prompt.token_ids
         memory = self.memory if settings.draft is True else settings.draft or None
         assert prompt is not None
-        task = Generation(
+        task = call.generation(
             prompt,
             output,
             matcher,

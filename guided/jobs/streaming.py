@@ -21,14 +21,16 @@ def results_so_far(job: Generate) -> Generator[Any, None, None]:
     """After each step. The last is what `generate` gives."""
     job.call.is_streamed = True
     partials: list[Any] = [None] * job.count
-    followers: dict[int, _Follower] = {}
+    followers: dict[int, OutputFollower] = {}
     with contextlib.closing(job.steps()) as steps:
         for news in steps:
             has_grown = False
             for request, output in news:
                 follower = followers.get(number := request.number)
                 if follower is None or follower.request is not request:
-                    follower = followers[number] = _Follower(request, output, job.settings.stop)
+                    follower = followers[number] = OutputFollower(
+                        request, output, job.settings.stop
+                    )
                 # Results share their finished parts, so a comparison never enters those.
                 if (value := follower.read()) not in (UNCHANGED, "", partials[number]):
                     partials[number], has_grown = value, True
@@ -47,7 +49,9 @@ def changes(results: Generator[Any, None, None]) -> Generator[Any, None, None]:
         yield from (each for each in results if each is not UNCHANGED)
 
 
-class _Follower:
+class OutputFollower:
+    """Gives what is certain of one output's result so far, or `UNCHANGED`."""
+
     def __init__(self, request: Request, output: Output, stops: tuple[str, ...]) -> None:
         self.request, self._stops = request, stops
         self._text, self._add = NewText(output), request.reader.follow()

@@ -23,7 +23,7 @@ _KINDS = ("json", "regex", "choice", "grammar")
 _WHITESPACE = "guided_whitespace_pattern"
 ARGUMENTS = (*(_PREFIX + kind for kind in _KINDS), _WHITESPACE)
 TAG = "structural_tag"
-_LONG_TEXT = 32_768
+LONG_TEXT = 32_768
 
 
 class Source(NamedTuple):
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
     def constraint(self) -> Constraint:
         """Remembered, since each of a request's `n` sequences arrives by itself."""
-        build = _build_long if len(self.text) > _LONG_TEXT else _build_short
+        build = _build_long if len(self.text) > LONG_TEXT else _build_short
         settings = read_settings()
         return build(self, settings.undeclared_keys and not self.is_closed, settings.property_order)
 

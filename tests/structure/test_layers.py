@@ -35,7 +35,7 @@ LAYERS = {
         {"extraction", "serving"},
         {"jobs"},
         {"__init__"},
-        {"hf", "vllm", "sglang", "llama_cpp", "mlx"},
+        {"hf", "vllm", "sglang", "llama_cpp", "mlx", "server"},
         {"doctor"},
         {"cli"},
         {"__main__"},
@@ -64,6 +64,8 @@ FRONT_ENDS = {"regex", "schema", "grammar", "constraint", "composition", "tags",
 
 # The only parts that may import each library. Any may import NumPy.
 IMPORTERS = {
+    "PIL": {"server"},
+    "fastapi": {"server"},
     "filelock": {"cli"},
     "huggingface_hub": {"llama_cpp", "mlx"},
     "interegular": {"regex"},
@@ -72,15 +74,17 @@ IMPORTERS = {
     "mlx": {"mlx"},
     "mlx_lm": {"mlx"},
     "sglang": {"sglang"},
-    "pydantic": {"schema", "chat"},
+    "pydantic": {"schema", "chat", "server"},
     "pydantic_core": {"schema", "chat"},
     "regex": {"regex"},
     "yaml": {"schema"},
+    "starlette": {"server"},
     "torch": {"kernels", "pretrained", "hf", "vllm", "sglang", "cli"},
     "tqdm": {"jobs"},
     "typing_extensions": {"jobs"},
     "transformers": {"pretrained", "hf", "doctor"},
     "triton": {"kernels", "doctor"},
+    "uvicorn": {"server"},
     "vllm": {"vllm", "cli"},
 }
 

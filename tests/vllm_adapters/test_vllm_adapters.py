@@ -260,6 +260,7 @@ def test_serve_hands_every_other_argument_to_vllm(monkeypatch):
     command = SimpleNamespace(main=lambda: seen.extend(sys.argv))
     monkeypatch.setitem(sys.modules, "vllm.entrypoints.cli.main", command)
     monkeypatch.setattr(serve, "enable", lambda **given: seen.append(given))
+    monkeypatch.setattr(serve, "has_device", lambda: True)
     monkeypatch.setattr(sys, "argv", [])
     words = ["--port", "1", "a model", "-cc", "{}", "--help=all", "", "--guided"]
     assert main(["serve", "--guided-budget", *words, "--guided-property-order", "any"]) == 0
@@ -270,7 +271,8 @@ def test_serve_hands_every_other_argument_to_vllm(monkeypatch):
 
 def test_serve_without_vllm_or_a_model(monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "vllm", None)
-    assert [main(["serve", *words]) for words in (["model"], [], ["--help"])] == [1, 2, 0]
+    forced = ["model", "--engine", "vllm"]
+    assert [main(["serve", *words]) for words in (forced, [], ["--help"])] == [1, 2, 0]
     output, errors = capfd.readouterr()
     assert "pip install vllm" in errors and "required: MODEL" in errors
-    assert "serve MODEL [vLLM's flags]" in output
+    assert "serve MODEL [flags]" in output
