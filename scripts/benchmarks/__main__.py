@@ -9,6 +9,11 @@ import sys
 # Each module has `main(argv)`. Only the chosen one is imported, since some load torch or a model.
 COMMANDS = {
     "jobs": ("jobs.command", "whole jobs on each engine, beside the fastest other way to do them"),
+    "server": ("server.speed", "extraction through the built-in server, beside llama-server"),
+    "soak": (
+        "server.soak",
+        "many mixed requests to the built-in server, with every answer checked",
+    ),
     "masks": ("masks.command", "coverage and speed on JSON Schema, beside other engines"),
     "grammars": ("grammars", "speed on grammars, cold and warm"),
     "dialects": ("dialects", "other engines' grammars and tags, many tools, and long quotations"),

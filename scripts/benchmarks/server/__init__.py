@@ -1,0 +1,1 @@
+"""The built-in server, as its clients see it."""
