@@ -14,6 +14,9 @@ from guided.decoding.tasks import Task
 from guided.decoding.turns import Turns
 from guided.errors import GenerationError
 
+# For a whole batch. Few more would be kept, and to guess them takes longer than a GPU's step.
+_DRAFT_TOKENS = 256
+
 _NAP = 0.002  # seconds, while every task sits out
 
 
@@ -119,7 +122,8 @@ class Loop(Turns):
                 rows.append(row)
                 fed += row.stop - start
         ready = [row for row in rows if row.stop == len(row.task.tokens)]
-        drafts = [row.task.propose(self.backend.max_draft) for row in ready]
+        most = min(self.backend.max_draft, _DRAFT_TOKENS // max(len(ready), 1))
+        drafts = [row.task.propose(most) for row in ready]
         for row, draft in zip(ready, trim(drafts, fed, self.backend.cost), strict=True):
             row.draft = draft
         return rows
