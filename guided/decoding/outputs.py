@@ -41,6 +41,7 @@ class Output:
     pressed_at: int | None = None  # how many tokens it had when a budget first changed a mask
     logprobs: list[Logprobs] | None = None  # for each token, if they are wanted
     top_logprobs: int = 0  # Each has at least so many of the likeliest tokens.
+    prompt_length: int | None = None  # for a prompt with media, whose ids only the engine knows
     error: Exception | None = None
 
     @classmethod

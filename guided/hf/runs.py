@@ -147,6 +147,8 @@ class Run:
             output, stop = news[number][1], self._stops.find_length(row)
             output.token_ids = row[prompt_length:stop][:most]
             output.is_done, output.is_stopped = True, stop is not None
+            if self._requests[number].prompt.token_ids is None:
+                output.prompt_length = prompt_length
             output.is_at_limit = len(output.token_ids) == most
             # A replay, since the processor also saw beams and drafts that were dropped.
             is_replayed = processor.was_pressed or self._call.has_logprobs

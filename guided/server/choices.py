@@ -31,6 +31,7 @@ class Delta:
     finish_reason: str | None = None
     stop_reason: str | None = None
     written: int = 0  # tokens, in the last
+    prompt_length: int | None = None  # likewise, if the prompt has images
 
 
 class _Message(NamedTuple):
@@ -79,6 +80,7 @@ class Choice:
                 value = error.partial_text
         delta = self._delta(self._message(value), output)
         delta.finish_reason, delta.written = "length", self.written
+        delta.prompt_length = output.prompt_length
         if is_whole and not self._is_pressed:
             delta.finish_reason = "tool_calls" if self._sent.calls else "stop"
         if output.is_stopped:

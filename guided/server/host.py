@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import socket
 import sys
@@ -38,4 +39,5 @@ def make_server(engine: Engine, options: Options) -> uvicorn.Server:
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.collect()
     gc.freeze()  # A full collection would otherwise trace the framework, and stop every client.
+    atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
     return uvicorn.Server(config)

@@ -20,6 +20,7 @@ class Responses:
 
     def __init__(self, plan: Plan, model: str) -> None:
         self._plan, self._written = plan, 0
+        self._given = sum(each.length for each in plan.prompts)
         self._head: Json = {
             "id": ("chatcmpl-" if plan.is_chat else "cmpl-") + secrets.token_hex(12),
             "created": int(time.time()),
@@ -50,12 +51,12 @@ class Responses:
         return {**self._head, "object": kind, "choices": [self._choice(delta, is_chunk=True)]}
 
     def _usage(self) -> Json:
-        given = sum(each.length for each in self._plan.prompts)
-        total = given + self._written
-        return {"prompt_tokens": given, "completion_tokens": self._written, "total_tokens": total}
+        counts = {"prompt_tokens": self._given, "completion_tokens": self._written}
+        return {**counts, "total_tokens": sum(counts.values())}
 
     def _choice(self, delta: Delta, is_chunk: bool) -> Json:
         self._written += delta.written
+        self._given = delta.prompt_length or self._given
         is_first, is_scored = delta.number not in self._offsets, self._plan.top_logprobs is not None
         offset = self._offsets.setdefault(delta.number, 0)
         choice: Json = {"index": delta.number}

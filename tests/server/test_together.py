@@ -1,0 +1,143 @@
+"""Requests share the loop, and none holds up another. Events order these tests, and no clock."""
+
+import http.client
+import json
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import openai
+import pytest
+
+import guided
+from guided.decoding.generation import Generation
+from guided.server import plans
+from guided.util.work import STEP, check_work, metered
+from safety_cases import limited
+from served import eventually, serve
+from toy_backend import Toy, plain_greedy
+
+ENDLESS = {"prompt": "Ada", "guided_regex": "[a-z]{1000000}", "max_tokens": 10**6}
+SLOW = "[a-k]{30}"
+
+
+@pytest.fixture
+def server():
+    with serve(Toy(), max_queue=4) as served:
+        yield served
+
+
+def begin(server, **fields):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    connection.request("POST", "/v1/completions", json.dumps(ENDLESS | fields))
+    return closing(connection)
+
+
+def text(server, pattern="[a-z]{30}", prompt="Ada", **fields):
+    reply = server.complete(prompt, guided_regex=pattern, max_tokens=40, **fields)
+    return reply["choices"][0]["text"]
+
+
+def test_requests_share_model_calls_and_get_what_they_would_alone(server):
+    prompts = ["Ada", "is", "from", "Oslo"]
+    server.backend.before = lambda feeds: (
+        server.backend.calls or eventually(lambda: server.queue() == 4)
+    )
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda each: text(server, prompt=each), prompts))
+    assert found == [plain_greedy(each, guided.Regex("[a-z]{30}")) for each in prompts]
+    assert max(map(len, server.backend.calls)) > 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_full_queue_refuses_and_a_hang_up_frees_its_place(server, stream):
+    with begin(server, n=4, stream=stream):
+        eventually(lambda: server.backend.calls)
+        with pytest.raises(openai.RateLimitError, match="queue of 4 is full") as refusal:
+            text(server)
+        assert refusal.value.response.headers["retry-after"] == "1"
+    eventually(lambda: server.queue() == 0)
+    text(server)
+    assert len(server.backend.calls[-1]) == 1
+
+
+def test_a_slow_compile_holds_up_no_other_and_ends_with_its_client(server, monkeypatch):
+    begun, ended, prepare = threading.Event(), threading.Event(), plans.prepare
+
+    @metered("compile_seconds")
+    def slowly(engine, request, settings):
+        if request.reader.constraint == guided.Regex(SLOW):
+            begun.set()
+            try:
+                while True:
+                    check_work()
+            finally:
+                ended.set()
+        return prepare(engine, request, settings)
+
+    monkeypatch.setattr(plans, "prepare", slowly)
+    with limited(compile_seconds=100.0):
+        with begin(server, guided_regex=SLOW):
+            assert begun.wait(30)
+            assert len(text(server)) == 30 and not ended.is_set()
+        assert ended.wait(30)
+
+
+@pytest.fixture
+def stall(monkeypatch):
+    """Makes a step of the pattern SLOW work until `over` is set, in the middle of its output."""
+    append, begun, over = Generation._append, threading.Event(), threading.Event()
+
+    @metered(STEP)
+    def work():
+        begun.set()
+        while not over.is_set():
+            check_work()
+
+    def slowly(task, token):
+        if task.output.limit.tokens == 39 and len(task.output.token_ids) == 5:
+            work()
+        append(task, token)
+
+    monkeypatch.setattr(Generation, "_append", slowly)
+    yield begun, over
+    over.set()
+
+
+def slow(server, **fields):
+    return server.complete("Ada", guided_regex=SLOW, max_tokens=39, seed=1, temperature=1, **fields)
+
+
+def test_a_slow_step_holds_up_no_other_and_changes_no_draw(server, stall):
+    begun, over = stall
+    with limited(step_seconds=100.0), ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(slow, server, logprobs=1)
+        assert begun.wait(30)
+        assert len(text(server)) == 30 and not waiting.done()
+        over.set()
+        (choice,), (again,) = waiting.result()["choices"], slow(server, logprobs=1)["choices"]
+    assert choice == again and re.fullmatch(SLOW, choice["text"])
+
+
+def test_a_limit_in_mid_output_ends_that_request_alone(server, stall):
+    with limited(step_seconds=0.05), begin(server):
+        with pytest.raises(openai.BadRequestError, match=r"Limits\.step_seconds"):
+            slow(server)
+        with begin(server, guided_regex=SLOW, max_tokens=39, stream=True) as connection:
+            *chunks, error, end = connection.getresponse().read().strip().split(b"\n\n")
+        assert b"Limits.step_seconds" in error and end == b"data: [DONE]"
+        assert all(b'"finish_reason": null' in each for each in chunks)
+        eventually(lambda: server.queue() == 1)
+
+
+def test_a_fault_of_the_engine_is_a_500_that_gives_nothing_away(server, caplog):
+    def fail(feeds):
+        raise RuntimeError("a secret")
+
+    server.backend.before, usual = fail, server.backend.before
+    with pytest.raises(openai.InternalServerError) as failure:
+        text(server)
+    assert "a secret" in caplog.text and "a secret" not in str(failure.value)
+    server.backend.before = usual
+    assert len(text(server)) == 30
