@@ -8,6 +8,7 @@ import platform
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from guided.kernels.kernel import describe_error, read_time_limit
 from guided.kernels.probe import probe_toolchain
 from guided.packages import floor, install_line, installed
 from guided.vllm import plugin
+from guided.vllm.device import has_device
 
 _SETTINGS = (
     "GUIDED_KERNEL",
@@ -79,28 +81,39 @@ def _numbers(version: object) -> list[int]:
 
 
 def check_vllm() -> Finding:
-    """Whether the installed vLLM fits each of the two routes."""
+    """Whether the installed vLLM passes the checks that a server makes as it starts."""
     found = check_package("vllm")
     if found.state != "ok":
         return found
-    load_processor = partial(importlib.import_module, "guided.vllm.processor")
+    checks: dict[str, Callable[[], object]] = {
+        "logits processor": partial(importlib.import_module, "guided.vllm.processor"),
+        "backend": _check_backend,
+        "drafts": _check_drafts,
+    }
     problems = {}
-    for route, check in (("logits processor", load_processor), ("backend", _check_backend)):
+    for part, check in checks.items():
         try:
             check()
         except (Exception, SystemExit) as error:
-            problems[route] = (
-                str(error) if isinstance(error, GuidedError) else describe_error(error)
-            )
-    if not problems:
-        return Finding("ok", f"{found.detail}: the logits processor and the backend both fit")
-    causes = "; ".join(f"no {route}: {cause}" for route, cause in problems.items())
-    return Finding("warning" if len(problems) == 1 else "unavailable", f"{found.detail}: {causes}")
+            problems[part] = str(error) if isinstance(error, GuidedError) else describe_error(error)
+    if problems:
+        causes = "; ".join(f"no {part}: {cause}" for part, cause in problems.items())
+        has_no_route = problems.keys() >= {"logits processor", "backend"}
+        return Finding("unavailable" if has_no_route else "warning", f"{found.detail}: {causes}")
+    detail = f"{found.detail}: the logits processor, the backend and drafts all fit"
+    if not has_device():
+        return Finding("warning", f"{detail}, but vLLM finds no device to serve on")
+    return Finding("ok", detail)
 
 
 def _check_backend() -> None:
     importlib.import_module("guided.vllm.patch").check()
     plugin.require_registration()
+
+
+def _check_drafts() -> None:
+    for name in ("speculation", "speculator"):
+        importlib.import_module(f"guided.vllm.{name}")
 
 
 def check_gpu() -> Finding:

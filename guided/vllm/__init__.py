@@ -3,9 +3,9 @@
 `LogitsProcessor` uses vLLM's public hook (`processor.py`, `sequence.py`). `enable()` makes guided
 the structured-output backend (`plugin.py`, `patch.py`, `backend.py`, `grammar.py`). Both read a
 request with `guided.serving`, compile it with `model.py`, and follow it with a `GuardedMatcher`.
-Both also patch the front end (`front_end.py`), to read top-level fields (`fields.py`), refuse what
-they cannot enforce (`admission.py`) and correct a finish reason (`endings.py`). The backend also
-registers a speculative method (`speculation.py`, `speculator.py`, `drafts.py`).
+Both also patch the front end (`front_end.py`), to read top-level fields (`endpoints.py`), refuse
+what they cannot enforce (`admission.py`) and check each output (`outputs.py`, `endings.py`). The
+backend also registers a speculative method (`speculation.py`, `speculator.py`, `drafts.py`).
 """
 
 from typing import TYPE_CHECKING

@@ -12,12 +12,12 @@ from guided.decoding.budgets import matcher_within
 from guided.errors import ConstraintError, GuidedError
 from guided.serving.sources import from_structured_outputs
 from guided.serving.warm_up import warm_up
-from guided.vllm.backend import NAME, check_max_tokens
-from guided.vllm.endings import Bans, Replay
+from guided.vllm.backend import check_max_tokens
+from guided.vllm.endings import Bans, Receipts, Replay
 from guided.vllm.model import Model
 from guided.vllm.sources import names_constraint
 
-COMPLETION_ID = "cmpl-"  # starts the id of a request to /v1/completions
+IS_COMPLETION = "is_guided_completion"  # in the extra_args of a request to /v1/completions
 _PROCESSOR_MODULE = "guided.vllm.processor"
 
 
@@ -54,14 +54,14 @@ class Admission:
         elif has_backend:
             self._check_structured_outputs(params)
 
-    def start(self, request: Any) -> Replay | None:
-        """Just before a sequence goes to the engine. A `Replay` is for the processor's route."""
+    def start(self, request: Any) -> Receipts | Replay:
+        """Just before a sequence goes to the engine. Gives what will follow its output."""
         params = request.sampling_params
         if not names_constraint(params.extra_args):
-            if request.request_id.startswith(COMPLETION_ID) and self._lacks_reasoning(request):
+            if IS_COMPLETION in (params.extra_args or ()) and self._lacks_reasoning(request):
                 # The engine would wait for an end of reasoning, and return free text till then.
                 request.reasoning_ended = True
-            return None
+            return Receipts()
         if self._opens_with_reasoning(request):
             raise GuidedError(
                 "the logits processor constrains from the first token, so the reasoning parser "
@@ -71,13 +71,10 @@ class Admission:
         prompt = request.prompt_token_ids if embeds is None else embeds
         budget = self._model.budget(params, len(prompt))
         bans = Bans(params) if params.allowed_token_ids or params.bad_words else None
-        if budget is None and bans is None and not params.stop:
-            return None
         index = self._model.compile_extra_args(params)
         return Replay(matcher_within(index, budget), index, self._model.stop_strings(params), bans)
 
     def _check_structured_outputs(self, params: Any) -> None:
-        params.structured_outputs._backend = NAME  # vLLM picks another for Mistral's tool calls.
         is_compact = self._config.structured_outputs_config.disable_any_whitespace
         source = from_structured_outputs(params.structured_outputs, is_compact)
         check_max_tokens(self._config, self._model, self._model.compile(source, params), params)

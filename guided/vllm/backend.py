@@ -17,15 +17,11 @@ from guided.vllm.isolation import COMPILES, wait_if_costly
 from guided.vllm.log import PREFIX, logger, report
 from guided.vllm.model import Model
 
-# vLLM has no way to add a backend by name, so guided answers to this one.
-NAME = "xgrammar"
-
 
 class Backend:
-    """Stands where vLLM's XGrammar backend did."""
-
-    def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
+    def __init__(self, vllm_config: Any, tokenizer: Any) -> None:
         self._model = Model(vllm_config.model_config, tokenizer)
+        warm_up(self._model.vocabulary, tokenizer)
         self._config, config = vllm_config, vllm_config.structured_outputs_config
         may_reason = config.reasoning_parser and not config.enable_in_reasoning
         self._drafts = vllm_config.num_speculative_tokens if may_reason else None
@@ -39,7 +35,7 @@ class Backend:
         try:
             with COMPILES.pacing(is_wanted):
                 grammar = self._grammar(request, is_wanted)
-            request.structured_output_request.guided_reviewer = grammar
+            request.structured_output_request.guided_grammar = grammar
             return grammar
         except Interrupted:
             raise GuidedError(f"{PREFIX}the request was aborted") from None
@@ -61,14 +57,6 @@ class Backend:
         wait_if_costly(index, model.size, is_wanted)
         return grammar
 
-    def allocate_token_bitmask(self, max_num_seqs: int) -> Any:
-        import torch
-
-        return torch.from_numpy(guided.allocate_bitmask(max_num_seqs, self._model.size))
-
-    def destroy(self) -> None:
-        """Nothing is held but by the requests."""
-
 
 def check_max_tokens(vllm_config: Any, model: Model, index: guided.Index, params: Any) -> None:
     budget = model.budget(params, prompt_length=0)
@@ -78,16 +66,18 @@ def check_max_tokens(vllm_config: Any, model: Model, index: guided.Index, params
         check_budget(budget, "max_tokens", [index], needs_end=False)
 
 
-def prepare_engine(manager: Any) -> None:
+def start(manager: Any) -> Backend | None:
     """At start-up, so that a setting or a tokenizer that does not fit stops the server at once."""
     config = manager.vllm_config
     chosen = config.structured_outputs_config.backend
-    if chosen not in ("auto", NAME):
+    if chosen not in ("auto", "xgrammar"):
         raise GuidedError(
             f"guided is enabled, but the structured-output backend is set to {chosen!r}: "
             "leave that setting out"
         )
     model_config = config.model_config
-    if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
-        warm_up(Model(model_config, manager.tokenizer).vocabulary, manager.tokenizer)
-        logger.info("%sserving structured outputs", PREFIX)
+    if model_config.skip_tokenizer_init or model_config.runner_type != "generate":
+        return None  # vLLM refuses every constraint.
+    backend = Backend(config, manager.tokenizer)
+    logger.info("%sserving structured outputs", PREFIX)
+    return backend

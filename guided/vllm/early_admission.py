@@ -9,7 +9,6 @@ from typing import Any
 
 from guided.decoding.pacing import FREE_COMPILE, Share, giving_up_after
 from guided.util.work import Interrupted
-from guided.vllm.internals import engine_reports_causes
 from guided.vllm.isolation import new_executor
 from guided.vllm.sources import names_constraint
 
@@ -27,7 +26,7 @@ async def admitted(
     is_wanted = True
     # The engine compiles it anyway. Here it would take the time twice, and the garbage collector
     # would stop the loop to trace all that it builds.
-    may_leave = engine_reports_causes() and not names_constraint(params.extra_args)
+    may_leave = not names_constraint(params.extra_args)
 
     def goes_on() -> bool:
         if engine.output_processor.has_unfinished_requests():

@@ -1,4 +1,8 @@
-"""Finds the outputs that vLLM would report as `stop`, though they are not whole."""
+"""Finds the outputs that vLLM would report as `stop`, though they are not whole.
+
+The front end takes no token on trust. The backend sends a receipt for those that it has checked,
+and a processor's are checked again. So a vLLM that skips either route gives no free text as valid.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,33 @@ import guided
 from guided.decoding.stop_strings import StopStrings
 from guided.vllm.log import report
 
-# The `stop_reason` of such an output. The backend also sends it from the engine to the front end.
+# The `stop_reason` of such an output.
 PRESSED = "guided_budget"
 INCOMPLETE = "guided_incomplete"
-CAUSES = frozenset({PRESSED, INCOMPLETE})
+_RECEIPT = "guided_checked"
+
+
+def receipt(count: int, cause: str | None, stop_reason: int | str | None) -> str:
+    """Says that `count` tokens are checked. It travels as the `stop_reason`, and holds vLLM's."""
+    if stop_reason is None or str(stop_reason).startswith(_RECEIPT):
+        stop_reason = ""
+    return f"{_RECEIPT} {count} {cause or ''} {stop_reason}"
+
+
+class Receipts:
+    """Follows the backend's output in the front end."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def read(self, count: int, sent: object) -> tuple[str | None, int | str | None] | None:
+        """The cause and vLLM's `stop_reason`, if `sent` is a receipt for `count` more tokens."""
+        self._count += count
+        parts = str(sent).split(" ", 3)
+        if parts[:2] != [_RECEIPT, str(self._count)]:
+            return None
+        cause, reason = parts[2:]
+        return cause or None, int(reason) if reason.isdecimal() else reason or None
 
 
 def stop_strings_of(params: Any, vocabulary: guided.Vocabulary) -> StopStrings:
@@ -75,16 +102,10 @@ class Replay:
             return None
         if self._bans is not None and self._bans.read(token):
             return INCOMPLETE  # The model had no score left, so the token was drawn blind.
-        if matcher.max_tokens is not None:
-            if matcher.is_pressed:
-                return PRESSED
-            if not matcher.advance(token):
-                return INCOMPLETE
+        if matcher.max_tokens is not None and matcher.is_pressed:
+            return PRESSED
+        if not matcher.advance(token):
+            return INCOMPLETE
         if stops is not None and stops.read(token) and not stops.leaves_valid_text(self._index):
             return INCOMPLETE
         return None
-
-
-def has_stopped(request: Any) -> bool:
-    """Whether the engine has just ended the request at an end token."""
-    return str(request.get_finished_reason()) == "stop"

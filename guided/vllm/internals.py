@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from guided.errors import GuidedError
+from guided.vllm.log import PREFIX, describe
 
-TESTED = "0.36"
+MISFIT = "guided does not fit this vLLM (it is tested with 0.36)"
 
 Function = Callable[..., Any]
 
@@ -30,28 +31,30 @@ def replace(path: str, value: object) -> None:
     setattr(find(f"{module}:{owner}") if owner else importlib.import_module(module), name, value)
 
 
-def check_fit(signatures: dict[str, list[str]], uses: dict[str, list[str]]) -> None:
-    """Each function has one of some lists of parameters. A final "..." stands for any more.
-
-    The module of each path in `uses` has those texts, or a replacement would never be called.
-    """
+def check_signatures(signatures: dict[str, str]) -> None:
+    """Each function has those parameters. A final "..." stands for any more."""
     for path, expected in signatures.items():
         found = " ".join(inspect.signature(find(path)).parameters)
-        if not any(
-            f"{found} ".startswith(each[:-3]) if each.endswith("...") else found == each
-            for each in expected
-        ):
-            raise misfit(f"{path} takes ({found}), not ({expected[0]})")
-    for path, texts in uses.items():
-        source = inspect.getsource(inspect.getmodule(find(path)))  # type: ignore[arg-type]
-        if missing := [text for text in texts if text not in source]:
-            raise misfit(f"{path} no longer has {missing[0]!r}")
+        is_open = expected.endswith("...")
+        if not (f"{found} ".startswith(expected[:-3]) if is_open else found == expected):
+            raise misfit(f"{path} takes ({found}), not ({expected})")
 
 
-def engine_reports_causes() -> bool:
-    """Whether the engine can tell a client why its request has failed, as from vLLM 0.35."""
-    return "error" in find("vllm.v1.engine:EngineCoreOutput").__struct_fields__
+def check_subclass(subclass: type) -> None:
+    """It has all that vLLM's class requires, and overrides nothing that vLLM has dropped."""
+    (base,) = subclass.__bases__
+    if missing := sorted(getattr(subclass, "__abstractmethods__", ())):
+        raise misfit(f"{base.__name__} also needs {', '.join(missing)}")
+    if dropped := [name for name in vars(subclass) if name[0] != "_" and not hasattr(base, name)]:
+        raise misfit(f"{base.__name__} no longer has {', '.join(dropped)}")
 
 
 def misfit(reason: str) -> GuidedError:
-    return GuidedError(f"guided does not fit this vLLM (it fits {TESTED}): {reason}")
+    return GuidedError(f"{MISFIT}: {reason}")
+
+
+def refusal(cause: Exception | str) -> Exception:
+    """What vLLM answers with HTTP 400."""
+    message = PREFIX + cause if isinstance(cause, str) else describe(cause)
+    error: Exception = find("vllm.exceptions:VLLMValidationError")(message)
+    return error

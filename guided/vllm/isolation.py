@@ -24,21 +24,24 @@ def new_executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MAX_THREADS, "guided-compile")
 
 
-def hold_costly(scheduler: Any) -> None:
-    """Before a step. While the share for steps is spent, costly requests sit it out."""
-    costly = []
+def hold_costly(scheduler: Any) -> dict[str, Any]:
+    """While the share for steps is spent, costly requests sit one out. Gives their grammars."""
+    costly = {}
     for request in scheduler.running:
-        grammar = getattr(request.structured_output_request, "guided_reviewer", None)
+        grammar = getattr(request.structured_output_request, "guided_grammar", None)
         if grammar is not None and grammar.is_costly:
-            costly.append(request)
+            costly[request] = grammar
     if len(costly) < len(scheduler.running):
         COMPILES.note_ordinary()
         STEPS.note_ordinary()
-    if costly and STEPS.is_spent:
+    if not (costly and STEPS.is_spent):
+        return {}
+    with suppress(AttributeError):  # The caller checks that they were held.
         for request in costly:  # The scheduler counts the step before it looks at this.
             request.next_decode_eligible_step = max(
                 request.next_decode_eligible_step, scheduler.current_step + 2
             )
+    return {request.request_id: grammar for request, grammar in costly.items()}
 
 
 def wait_if_costly(index: guided.Index, size: int, is_wanted: Callable[[], bool]) -> None:

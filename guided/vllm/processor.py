@@ -1,8 +1,7 @@
-"""`--logits-processors guided.vllm:LogitsProcessor`, for both of vLLM's interfaces."""
+"""`--logits-processors guided.vllm:LogitsProcessor`."""
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 import torch
@@ -12,46 +11,28 @@ from guided.errors import ConstraintError, GuidedError
 from guided.serving.sources import from_extra_args
 from guided.serving.warm_up import warm_up
 from guided.vllm import front_end
-from guided.vllm.internals import find
+from guided.vllm.internals import check_subclass, find
 from guided.vllm.log import describe
 from guided.vllm.model import Model
-from guided.vllm.plugin import require_vllm
 from guided.vllm.sequence import GuidedSequence
 
-# One keeps a request in a slot. The earlier one moves it from row to row, with `BatchUpdate`.
-_INTERFACES = ("vllm.v1.worker.gpu.sample.logits_processor", "vllm.v1.sample.logits_processor")
+_INTERFACE = "vllm.v1.worker.gpu.sample.logits_processor:LogitsProcessor"
 
 
-def _find_bases() -> tuple[type, ...]:
-    require_vllm()
-    bases = []
-    for name in _INTERFACES:
-        try:
-            bases.append(importlib.import_module(name).LogitsProcessor)
-        except ModuleNotFoundError as error:
-            if not name.startswith(error.name or name):
-                raise
-    if not bases:
-        raise GuidedError(f"this vLLM has neither {' nor '.join(_INTERFACES)}")
-    return tuple(bases)
-
-
-class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
+class LogitsProcessor(find(_INTERFACE)):  # type: ignore[misc]
     """Constrains each request that has `guided_json`, `guided_regex`, `guided_choice` or
     `guided_grammar` in its `extra_args`."""
 
-    def __init__(
-        self, vllm_config: Any, states_or_device: Any, is_pin_memory: bool = False
-    ) -> None:
+    def __init__(self, vllm_config: Any, req_states: Any) -> None:
         model_config = vllm_config.model_config
         if model_config.skip_tokenizer_init:
             raise GuidedError("guided needs the tokenizer: leave out skip_tokenizer_init")
-        self._model = Model(model_config, _load_tokenizer(model_config))
-        warm_up(self._model.vocabulary, self._model.tokenizer)
-        self._states = states_or_device
-        guided.warm_up(getattr(states_or_device, "device", states_or_device))
-        self._sequences: dict[int, GuidedSequence] = {}  # by slot, or in the earlier one by row
-        self._outputs: dict[int, list[int]] = {}  # vLLM's own lists, in the earlier interface
+        tokenizer = find("vllm.tokenizers:cached_tokenizer_from_config")(model_config)
+        self._model = Model(model_config, tokenizer)
+        warm_up(self._model.vocabulary, tokenizer)
+        self._states = req_states
+        guided.warm_up(req_states.device)
+        self._sequences: dict[int, GuidedSequence] = {}  # by slot
         self._bitmask = guided.allocate_bitmask(1, self._model.size)
 
     @classmethod
@@ -68,53 +49,20 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
             raise ValueError(describe(error)) from None
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        return self._place(req_idx, sampling_params, int(self._states.prompt_len.np[req_idx]))
-
-    def is_argmax_invariant(self) -> bool:
-        return False
-
-    def update_state(self, batch_update: Any) -> None:
-        if batch_update is None:
-            return
-        sequences, outputs = self._sequences, self._outputs
-        for row in batch_update.removed:
-            sequences.pop(row, None)
-            outputs.pop(row, None)
-        for row, params, prompt, output in batch_update.added:
-            self._place(row, params, len(prompt or ()))
-            outputs[row] = output
-        for source, target, direction in batch_update.moved:
-            _move(sequences, source, target, direction.name == "SWAP")
-            _move(outputs, source, target, direction.name == "SWAP")
-
-    def apply(self, logits: torch.Tensor, ctx: Any = None) -> torch.Tensor:
-        if not self._sequences:
-            return logits
-        batch = self._read_rows() if ctx is None else self._read_slots(ctx)
-        if batch:
-            self._mask(logits, batch)
-        return logits
-
-    def _place(self, place: int, params: Any, prompt_length: int) -> bool:
-        self._sequences.pop(place, None)
+        self._sequences.pop(req_idx, None)
         try:
-            is_free = from_extra_args(params.extra_args) is None
+            is_free = from_extra_args(sampling_params.extra_args) is None
         except GuidedError:
             is_free = False  # It came past validation somehow. The sequence reports the cause.
         if not is_free:
-            self._sequences[place] = GuidedSequence(self._model, params, prompt_length)
+            prompt_length = int(self._states.prompt_len.np[req_idx])
+            self._sequences[req_idx] = GuidedSequence(self._model, sampling_params, prompt_length)
         return not is_free
 
-    def _read_rows(self) -> list[tuple[GuidedSequence, int, list[int]]]:
-        for row, sequence in self._sequences.items():
-            output = self._outputs[row]
-            length = len(output)
-            while length and output[length - 1] < 0:  # a placeholder
-                length -= 1
-            if length < sequence.length:
-                sequence.truncate(length)
-            sequence.extend(output[sequence.length : length])
-        return [(sequence, row, []) for row, sequence in self._sequences.items()]
+    def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
+        if self._sequences and (batch := self._read_slots(ctx)):
+            self._mask(logits, batch)
+        return logits
 
     def _read_slots(self, ctx: Any) -> list[tuple[GuidedSequence, int, list[int]]]:
         """Each constrained sequence, with its first row and its draft tokens."""
@@ -171,14 +119,10 @@ class LogitsProcessor(*_find_bases()):  # type: ignore[misc]
             logits[contested] = torch.where(is_empty, uniform, scores)
 
 
-def _move(by_row: dict[int, Any], source: int, target: int, is_swap: bool) -> None:
-    moving, displaced = by_row.pop(source, None), by_row.pop(target, None)
-    if moving is not None:
-        by_row[target] = moving
-    if displaced is not None and is_swap:
-        by_row[source] = displaced
-
-
-_load_tokenizer = find("vllm.tokenizers:cached_tokenizer_from_config")
+check_subclass(LogitsProcessor)
+if getattr(find("vllm.platforms:current_platform"), "uses_standalone_cpu_model_runner", bool)():
+    raise GuidedError(
+        "vLLM's runner for this CPU ignores logits processors: use guided's backend instead"
+    )
 # The server's process imports this module too, and has no other moment at which to do this.
 front_end.install()

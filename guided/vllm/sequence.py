@@ -37,14 +37,6 @@ class GuidedSequence:
         if (guard := self._guard) is not None and (taken := guard.extend(tokens)) < count:
             guard.fail(GenerationError(f"token {tokens[taken]} was sampled against the constraint"))
 
-    def truncate(self, length: int) -> None:
-        """vLLM drops tokens when it fails to load their cache."""
-        self.length = length
-        if (guard := self._guard) is None:
-            self._failed_at = min(self._failed_at, length)
-        else:
-            guard.rollback(max(guard.token_count - length, 0))
-
     def fill(self, bitmask: Any, row: int, drafts: Sequence[int] = ()) -> int:
         """Fill `row`, and one more after each draft token. Return how many rows were filled.
 

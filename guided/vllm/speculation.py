@@ -8,7 +8,7 @@ from typing import Any
 import guided
 from guided.errors import GuidedError
 from guided.vllm.drafts import MAX_REQUESTS
-from guided.vllm.internals import find
+from guided.vllm.internals import check_subclass, find
 from guided.vllm.sources import has_constraint
 
 METHOD = "guided"
@@ -30,6 +30,9 @@ class Config(find(f"{_CONFIGS}:SpeculatorConfig")):  # type: ignore[misc]
         if unknown := options.keys() - {"share_values"}:
             raise GuidedError(f"speculator_options takes only share_values, not {min(unknown)!r}")
         guided.DraftMemory(**options)
+
+
+check_subclass(Config)
 
 
 def _filled(slots: list[int], params: Any) -> list[int]:

@@ -83,7 +83,9 @@ class Host:
 
     def can_replay(self, job: Job) -> bool:
         try:
-            return bool(self.manager.accept_tokens(self.admit(job, validate=True), job.tokens))
+            request = self.admit(job, validate=True)
+            request.append_output_token_ids(job.tokens)
+            return bool(self.manager.accept_tokens(request, job.tokens))
         except Exception:
             return False
 
@@ -110,6 +112,8 @@ def replay(config: Any, backend: str, jobs: list[Job]) -> Timing:
             return Timing(wall, processor, host.compiling / len(jobs))
         names = list(requests)
         sampled = [(requests[name], [texts[name].pop()]) for name in names]
+        for request, tokens in sampled:  # The scheduler does this, whatever the backend.
+            request.append_output_token_ids(tokens)
         started = time.perf_counter(), time.process_time()
         bitmask = manager.grammar_bitmask(requests, names, {})
         accepted = [manager.accept_tokens(request, tokens) for request, tokens in sampled]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,7 @@ from guided.decoding.settings import apply_limits
 from guided.serving.settings import LIMITS, read_settings
 from guided.serving.sources import from_extra_args
 from guided.vllm import plugin
-from guided.vllm.endings import INCOMPLETE, PRESSED, Replay, stop_strings_of
+from guided.vllm.endings import INCOMPLETE, PRESSED, Receipts, Replay, stop_strings_of
 from guided.vllm.grammar import RequestGrammar
 from guided.vllm.model import Model
 from guided.vllm.sequence import GuidedSequence
@@ -98,7 +99,7 @@ def test_any_error_in_a_step_fails_the_request_and_does_not_escape(monkeypatch):
     monkeypatch.setattr(type(DIGITS.matcher(9)), "fill_bitmask", lambda *_: 1 / 0)
     assert allowed(grammar) == [END]
     assert grammar.validate_tokens([49]) == []
-    assert not grammar.accept_tokens("", [END])
+    assert not commit(grammar, request, [END])
     assert request.stop_reason == "guided: ZeroDivisionError: division by zero"
 
 
@@ -125,7 +126,7 @@ def test_a_sequence_that_has_failed_writes_the_cause_and_never_ends(pattern, out
 
 def commit(grammar, request, tokens):
     request.output_token_ids += tokens
-    assert grammar.accept_tokens("", tokens) and grammar.review(request, tokens)
+    return grammar.commit(request, tokens, partial(grammar.accept_tokens, "", tokens))
 
 
 @pytest.mark.parametrize(("text", "cause"), [(b"1;", None), (b"1234;", PRESSED)])
@@ -134,9 +135,21 @@ def test_only_a_kept_token_counts_as_pressed(text, cause):
     grammar = RequestGrammar(DIGITS, 6, END, request)
     assert grammar.validate_tokens([*b"1234;", END]) and grammar.accept_tokens("", [*b"1234;"])
     grammar.rollback(5)
-    commit(grammar, request, [*text, END])
-    assert request.stop_reason == cause
+    assert commit(grammar, request, [*text, END])
+    assert Receipts().read(len(text) + 1, request.stop_reason) == (cause, None)
     assert Replay(DIGITS.matcher(6), DIGITS, None).read([*text, END]) == cause
+
+
+@pytest.mark.parametrize("reason", [None, 0, 7, "repetition_detected"])
+def test_a_receipt_holds_for_its_own_step_and_keeps_the_stop_reason(reason):
+    request, receipts = Request(), Receipts()
+    grammar = RequestGrammar(DIGITS, None, END, request)
+    assert commit(grammar, request, [*b"12"]) and commit(grammar, request, [*b"3"])
+    assert receipts.read(3, request.stop_reason) == (None, None)
+    assert receipts.read(1, request.stop_reason) is None
+    request.stop_reason = reason
+    assert commit(grammar, request, [*b";"])
+    assert receipts.read(0, request.stop_reason) == (None, reason)
 
 
 @pytest.mark.parametrize("drafts", [0, 3])
@@ -149,7 +162,7 @@ def test_a_call_that_opens_too_late_for_the_budget_is_taken(drafts):
     assert grammar.validate_tokens([*b"<1"]) == [*b"<1"] and grammar.validate_tokens([49]) == []
     assert allowed(grammar) == [END]
     request.structured_output_request.reasoning_ended = True
-    commit(grammar, request, [*b"<"])
+    assert commit(grammar, request, [*b"<"])
     assert allowed(grammar) == [*b"0123456789"]
 
 
@@ -168,8 +181,7 @@ WORDS = guided.Vocabulary(
         ([*b"1;", 259], {"stop": [";1"]}, INCOMPLETE),  # across two
         ([*b"1;", 259], {"stop": ["1"], "min_tokens": 1}, None),
         ([*b"1;", 259], {"stop": ["1"]}, INCOMPLETE),
-        ([*b"1", THOUGHT], {"stop": ["think"]}, None),
-        ([*b"1", THOUGHT], {"stop": ["think"], "skip_special_tokens": False}, INCOMPLETE),
+        ([*b"1", THOUGHT], {"stop": ["q"]}, INCOMPLETE),  # which the constraint forbids
     ],
 )
 def test_a_stop_string_is_judged_by_the_text_that_it_leaves(tokens, options, cause):
@@ -177,6 +189,13 @@ def test_a_stop_string_is_judged_by_the_text_that_it_leaves(tokens, options, cau
     index = guided.compile(guided.Regex("[0-9]+;[0-9]*"), WORDS)
     stops = stop_strings_of(SimpleNamespace(**usual | options), WORDS)
     assert Replay(index.matcher(), index, stops).read(tokens) == cause
+
+
+@pytest.mark.parametrize("is_skipped", [True, False])
+def test_a_stop_string_is_found_in_a_special_token_only_if_that_is_decoded(is_skipped):
+    options = {"stop": ["think"], "include_stop_str_in_output": False, "min_tokens": 0}
+    stops = stop_strings_of(SimpleNamespace(**options, skip_special_tokens=is_skipped), WORDS)
+    assert stops.read(THOUGHT) != is_skipped
 
 
 def test_an_error_in_a_replay_is_reported_and_does_not_escape(monkeypatch):

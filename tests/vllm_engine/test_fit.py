@@ -12,18 +12,18 @@ from vllm.v1.structured_output import backend_types, backend_xgrammar
 
 import guided
 from guided.doctor.installation import check_vllm
-from guided.vllm import backend, front_end, patch
+from guided.vllm import backend, patch
 
 
 def test_installing_guided_changes_nothing(monkeypatch):
     monkeypatch.setenv("VLLM_PLUGINS", "guided")
     plugins = vllm.plugins.load_plugins_by_group("vllm.general_plugins")
     plugins["guided"]()
-    assert outputs.XgrammarBackend is backend_xgrammar.XgrammarBackend
+    assert outputs.StructuredOutputManager.grammar_init.__module__.startswith("vllm.")
     assert backend_xgrammar.validate_xgrammar_grammar.__module__.startswith("vllm.")
 
 
-def test_the_doctor_says_that_both_routes_fit():
+def test_the_doctor_says_that_all_fits():
     finding = check_vllm()
     assert (finding.state, finding.detail[:6]) == ("ok", "0.36.0")
 
@@ -32,7 +32,7 @@ def test_the_doctor_says_that_both_routes_fit():
     ("owner", "name", "value", "cause"),
     [
         (backend_xgrammar, "validate_xgrammar_grammar", lambda a, b: None, r"takes \(a b\)"),
-        (outputs, "XgrammarBackend", None, "XgrammarBackend is missing"),
+        (outputs.StructuredOutputManager, "grammar_init", None, "grammar_init is missing"),
         (backend_types.StructuredOutputGrammar, "__abstractmethods__", {"jump"}, "needs jump"),
     ],
 )
@@ -53,7 +53,7 @@ def test_a_changed_vllm_is_refused_before_anything_is_replaced(
 def test_another_backend_is_not_overruled_in_silence():
     config = SimpleNamespace(structured_outputs_config=StructuredOutputsConfig(backend="guidance"))
     with pytest.raises(guided.GuidedError, match="set to 'guidance'"):
-        backend.prepare_engine(SimpleNamespace(vllm_config=config))
+        backend.start(SimpleNamespace(vllm_config=config))
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,6 @@ def test_another_backend_is_not_overruled_in_silence():
     ],
 )
 def test_a_bad_setting_stops_either_route_as_it_starts(monkeypatch, variable, value, cause):
-    monkeypatch.setattr(front_end, "_is_installed", False)
-    monkeypatch.setattr(front_end, "check_fit", lambda *_: None)  # They may be patched.
     monkeypatch.setenv(variable, value)
     monkeypatch.delitem(sys.modules, "guided.vllm.processor", raising=False)
     for start in (patch.install, lambda: importlib.import_module("guided.vllm.processor")):

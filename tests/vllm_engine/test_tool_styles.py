@@ -7,7 +7,9 @@ from vllm.tool_parsers import structural_tag_registry as registry
 
 import guided
 
-BYTES = guided.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
+MARKERS = {"<ctrl3>": 257, "<ctrl4>": 258}  # Ergo's calls are between control tokens.
+TOKENS = [*(bytes([byte]) for byte in range(256)), None, None, None]
+VOCABULARY = guided.Vocabulary(TOKENS, [256], special_tokens=MARKERS)
 
 
 @pytest.mark.parametrize("style", sorted(registry.SUPPORTED_STRUCTURAL_TAG_MODELS))
@@ -15,6 +17,6 @@ BYTES = guided.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256]
 def test_tool_call_style(style, choice):
     tools = [ChatCompletionToolsParam.model_validate(TOOL)]
     tag = registry.get_model_structural_tag(style, tools, choice, reasoning=False)
-    matcher = guided.compile(guided.StructuralTag(tag.model_dump_json()), BYTES).matcher()
+    matcher = guided.compile(guided.StructuralTag(tag.model_dump_json()), VOCABULARY).matcher()
     assert choice == "auto" or not matcher.can_end
-    assert any(matcher.count_allowed([byte]) for byte in range(256))
+    assert any(matcher.count_allowed([token]) for token in [*range(256), *MARKERS.values()])
