@@ -13,6 +13,7 @@ from guided.chat.prompts import Encoded, Target
 from guided.decoding.contexts import context_of
 from guided.decoding.indexes import vocabulary_for
 from guided.errors import GuidedError
+from guided.hf.backends.traits import check_embedded
 from guided.hf.settings import find_eos_token_ids
 
 
@@ -66,8 +67,9 @@ def make_inputs(
         )
         return dict(inputs.to(device=device, dtype=model.dtype))
     rows = [each.token_ids or [] for each in prompts]
-    input_ids, attention_mask = (each.to(device) for each in _pad(rows, pad_token_id, side))
-    return {"input_ids": input_ids, "attention_mask": attention_mask}
+    input_ids, attention_mask = _pad(rows, pad_token_id, side)
+    check_embedded(model, int(input_ids.max()))
+    return {"input_ids": input_ids.to(device), "attention_mask": attention_mask.to(device)}
 
 
 def _pad(rows: list[list[int]], pad_token_id: int, side: str) -> tuple[torch.Tensor, torch.Tensor]:

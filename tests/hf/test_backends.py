@@ -4,6 +4,8 @@ import copy
 import functools
 import gc
 import weakref
+from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,8 +15,10 @@ import transformers
 import guided
 from guided.decoding.backend import Feed
 from guided.hf import classify
-from guided.hf.backends import caches
+from guided.hf.backends import caches, cuda, groups
 from guided.hf.backends.model import ModelBackend, PromptBackend
+from guided.hf.backends.packed import Grouped
+from guided.hf.backends.traits import Reach
 from random_models import (
     KINDS,
     PROMPTS,
@@ -57,6 +61,27 @@ def test_labels_after_a_prompt_that_is_past_the_trained_length():
 @pytest.mark.parametrize("name", ["two kinds of layer", "two kinds of layer, eager"])
 def test_long_feeds_that_grow_and_shrink_the_pool(name):
     assert all(check(tiny(name), steps=25, longest=200))
+
+
+@pytest.mark.parametrize(
+    "name", ["rotary", "learnt positions", "two kinds of layer", "layers that share keys", "chunks"]
+)
+def test_feeds_that_are_stacked_as_on_a_gpu(name, monkeypatch):
+    monkeypatch.setattr(Grouped, "_on_cpu", groups.Prices(0, 64, stacked=0))
+    with mock.patch.object(caches, "_attend_in_rows", wraps=caches._attend_in_rows) as attend:
+        assert all(check(tiny(name), steps=12, longest=50))
+    assert attend.called
+
+
+def test_a_gpu_stacks_unrelated_sequences_but_reads_a_long_shared_prefix_once():
+    def kinds(shared, counts):
+        own = (np.r_[:shared, 10_000 + 300 * n : 10_300 + 300 * n] for n in range(len(counts)))
+        parts = list(map(groups.Part, own, counts))
+        found = groups.make_groups(parts, 30_000, Grouped._on_accelerator)
+        return [type(group.view(Reach())) for group in found]
+
+    assert kinds(0, [1, 3] * 30 + [300]) == [groups.Stack, groups.View]
+    assert set(kinds(10_000, [1, 3] * 30)) == {groups.View}
 
 
 def test_sequences_share_a_call_and_a_prefix_is_not_fed_again():
@@ -239,6 +264,20 @@ def test_the_model_is_left_as_it_was_and_is_not_kept_alive():
     del model
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_overlapping_calls_leave_the_program_s_choice_of_attention_as_it_was(is_on):
+    backends, first, second = torch.nn.attention.SDPBackend, ExitStack(), ExitStack()
+    with torch.nn.attention.sdpa_kernel(
+        [backends.EFFICIENT_ATTENTION, *[backends.CUDNN_ATTENTION] * is_on]
+    ):
+        for stack in first, second:
+            stack.enter_context(cuda.without_cudnn_attention())
+        first.close()
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+        second.close()
+        assert torch.backends.cuda.cudnn_sdp_enabled() == is_on
 
 
 def test_labels_after_an_image_whose_positions_have_three_axes():

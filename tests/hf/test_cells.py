@@ -8,7 +8,7 @@ from guided.hf.backends.cells import Cells, Places
 def test_a_run_of_cells_moves_to_scattered_ones():
     cells = Cells()
     for sequence in 0, 1, 0, 1, 2, 2:
-        place = cells.extend(sequence, 1)
+        place = cells.extend({sequence: 1})
         cells.store((0, 0), Places(place), torch.full((1, 1, 1, 2), float(place[0])))
     cells.truncate(0, 0)
     cells.shrink(is_urgent=True)

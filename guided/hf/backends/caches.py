@@ -15,7 +15,7 @@ import transformers
 from torch.nn.functional import scaled_dot_product_attention
 
 from guided.hf.backends.cells import Cells, Places
-from guided.hf.backends.groups import Group, View
+from guided.hf.backends.groups import Group, Stack, View
 from guided.hf.backends.traits import Reach
 
 # With more tokens, a copy of the mask for each head costs more than folding the heads saves.
@@ -61,7 +61,9 @@ class MaskedCache(transformers.Cache):
         pools, (view,) = self._store(key_states, value_states, layer_idx)
         return view.places.read(pools[0]), view.places.read(pools[1])
 
-    def _store(self, keys: Any, values: Any, layer: int) -> tuple[list[torch.Tensor], list[View]]:
+    def _store(
+        self, keys: Any, values: Any, layer: int
+    ) -> tuple[list[torch.Tensor], list[View | Stack]]:
         if layer in self.filled or layer >= len(self._reaches) or keys.ndim != 4 or len(keys) != 1:
             raise Unsuited
         self.filled.add(layer)
@@ -89,7 +91,7 @@ class _Layer(NamedTuple):
     keys: torch.Tensor
     values: torch.Tensor
     groups: Sequence[Group]
-    views: Sequence[View]
+    views: Sequence[View | Stack]
 
     def attend(self, query: torch.Tensor, **options: Any) -> torch.Tensor:
         if len(self.groups) == 1:
@@ -97,8 +99,12 @@ class _Layer(NamedTuple):
         pairs = zip(self.groups, self.views, strict=True)
         return torch.cat([self._attend(query[:, :, g.tokens], v, options) for g, v in pairs], dim=2)
 
-    def _attend(self, query: torch.Tensor, view: View, options: dict[str, Any]) -> torch.Tensor:
+    def _attend(
+        self, query: torch.Tensor, view: View | Stack, options: dict[str, Any]
+    ) -> torch.Tensor:
         keys, values = view.places.read(self.keys), view.places.read(self.values)
+        if isinstance(view, Stack):
+            return _attend_in_rows(query, keys, values, view, options)
         (_, heads, tokens, size), key_heads = query.shape, keys.shape[1]
         copies = heads // key_heads
         if tokens <= _MOST_FOLDED:
@@ -115,6 +121,21 @@ class _Layer(NamedTuple):
                 query, keys, values, mask, is_causal=view.is_causal, **options
             )
         return output.reshape(1, heads, tokens, -1)
+
+
+def _attend_in_rows(
+    query: torch.Tensor, keys: Any, values: Any, stack: Stack, options: dict[str, Any]
+) -> torch.Tensor:
+    def in_rows(states: torch.Tensor) -> torch.Tensor:
+        return states.view(states.shape[1], stack.rows, -1, states.shape[3]).transpose(0, 1)
+
+    (_, heads, _, size), key_heads = query.shape, keys.shape[1]
+    query = in_rows(stack.padded.read(query[0].transpose(0, 1)))
+    query = query.reshape(stack.rows, key_heads, -1, size)  # folded, as for a view
+    mask = stack.mask(query.dtype, query.device, heads // key_heads)
+    output = scaled_dot_product_attention(query, in_rows(keys), in_rows(values), mask, **options)
+    by_token = output.reshape(stack.rows, heads, -1, output.shape[3]).transpose(1, 2)
+    return stack.real.read(by_token.flatten(0, 1))
 
 
 class _States(_StandIn):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TypeAlias
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -33,7 +35,7 @@ class Places:
 
     def _index(self, device: torch.device) -> torch.Tensor:
         if device not in self._indices:
-            self._indices[device] = torch.from_numpy(self._cells).to(device, non_blocking=True)
+            self._indices[device] = send(self._cells, device)
         return self._indices[device]
 
 
@@ -49,12 +51,15 @@ class Cells:
     def __len__(self) -> int:
         return len(self._users)
 
-    def extend(self, sequence: int, count: int) -> Numbers:
+    def extend(self, counts: Mapping[int, int]) -> Numbers:
+        """Give each sequence so many more cells, in one search of the pool."""
+        count = sum(counts.values())
         if (missing := count - int(np.count_nonzero(self._users == 0))) > 0:
             self._users = np.pad(self._users, (0, _roomy(len(self) + missing) - len(self)))
         cells = np.flatnonzero(self._users == 0)[:count]
         self._users[cells] = 1
-        self.of[sequence] = np.concatenate([self.of[sequence], cells])
+        for (sequence, own), stop in zip(counts.items(), accumulate(counts.values()), strict=True):
+            self.of[sequence] = np.concatenate([self.of[sequence], cells[stop - own : stop]])
         return cells
 
     def share(self, source: int, target: int, length: int) -> int:
@@ -105,6 +110,11 @@ class Cells:
         moved[sources] = targets
         self.of.update({sequence: moved[cells] for sequence, cells in self.of.items()})
         self._users[targets], self._users[sources] = self._users[sources], 0
+
+
+def send(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    # Only CUDA promises to have read the array when a queued copy returns.
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

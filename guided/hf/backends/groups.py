@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from guided.hf.backends.cells import Numbers, Places
+from guided.decoding.backend import Backend
+from guided.hf.backends.cells import Numbers, Places, send
 from guided.hf.backends.traits import Reach
+
+# A GPU's kernels copy a mask whose rows are not a multiple of this.
+_ALIGNMENT = 16
 
 
 class Part(NamedTuple):
@@ -28,6 +33,7 @@ class Prices(NamedTuple):
 
     group: int
     cell: int  # to read it, for however many tokens
+    stacked: int | None = None  # for each cell of a `Stack`, if stacks may be used
 
     def of(self, tokens: int, cells: int) -> int:
         return self.group + cells * (self.cell + tokens)
@@ -52,10 +58,7 @@ class View:
     def mask(self, dtype: torch.dtype, device: torch.device, copies: int = 1) -> torch.Tensor:
         """To add to the scores, as `[1, 1, copies * tokens, cells]`."""
         if (key := (dtype, device, copies)) not in self._masks:
-            is_hidden = torch.from_numpy(~self._seen()).to(device, non_blocking=True)
-            mask = torch.zeros(is_hidden.shape, dtype=dtype, device=device)
-            mask.masked_fill_(is_hidden, torch.finfo(dtype).min)
-            self._masks[key] = mask.repeat(1, 1, copies, 1)
+            self._masks[key] = _as_mask(self._seen()[None], *key)
         return self._masks[key]
 
     def _seen(self) -> Any:
@@ -68,35 +71,93 @@ class View:
         return np.concatenate(rows)
 
 
+class Stack:
+    """A view in which each feed has a row of its own, padded to the most cells and tokens.
+
+    It reads a shared cell once for each row, but a GPU attends for all rows at once.
+    """
+
+    def __init__(self, parts: Sequence[Part], reach: Reach) -> None:
+        lengths, counts = np.array([(len(cells), count) for cells, count in parts]).T[:, :, None]
+        starts = reach.first_seen(lengths - counts)
+        width = -(-int((lengths - starts).max()) // _ALIGNMENT) * _ALIGNMENT
+        keys = starts + np.arange(width)
+        # Padding repeats a row's own last cell and token. Another's might be NaN, despite the mask.
+        cells = [part.cells.take(own, mode="clip") for part, own in zip(parts, keys, strict=True)]
+        columns = np.arange(counts.max())
+        tokens = np.minimum(columns, counts - 1)
+        self.rows, self.places = len(parts), Places(np.concatenate(cells))
+        self.padded = Places((counts.cumsum()[:, None] - counts + tokens).ravel())
+        self.real = Places(np.flatnonzero(columns < counts))
+        queries, keys = (lengths - counts + tokens)[:, :, None], keys[:, None]
+        self._seen = (keys <= queries) & (keys >= reach.first_seen(queries))
+        self._masks: dict[Any, torch.Tensor] = {}
+
+    def mask(self, dtype: torch.dtype, device: torch.device, copies: int = 1) -> torch.Tensor:
+        """To add to the scores, as `[rows, 1, copies * tokens, cells]`."""
+        if (key := (dtype, device, copies)) not in self._masks:
+            self._masks[key] = _as_mask(self._seen, *key)
+        return self._masks[key]
+
+
+def _as_mask(seen: Any, dtype: torch.dtype, device: torch.device, copies: int) -> torch.Tensor:
+    is_hidden = send(~seen[:, None], device)
+    mask = torch.zeros(is_hidden.shape, dtype=dtype, device=device)
+    return mask.masked_fill_(is_hidden, torch.finfo(dtype).min).repeat(1, 1, copies, 1)
+
+
 class Group:
     """Feeds that follow each other in the row, and attend in one go."""
 
-    def __init__(self, start: int) -> None:
-        self.tokens = slice(start, start)
+    def __init__(self, start: int, kind: type[View | Stack] = View) -> None:
+        self.tokens, self._kind = slice(start, start), kind
         self._parts: list[Part] = []
-        self._views: dict[Reach, View] = {}
+        self._views: dict[Reach, View | Stack] = {}
 
     def add(self, part: Part) -> None:
         self._parts.append(part)
         self.tokens = slice(self.tokens.start, self.tokens.stop + part.count)
 
-    def view(self, reach: Reach) -> View:
+    def view(self, reach: Reach) -> View | Stack:
         if reach not in self._views:
-            self._views[reach] = View(self._parts, reach)
+            self._views[reach] = self._kind(self._parts, reach)
         return self._views[reach]
 
 
 def make_groups(parts: Sequence[Part], pool_size: int, prices: Prices) -> list[Group]:
-    """A feed joins the group before it where that is cheaper, as when they share a prefix."""
-    groups, tokens, cells = [Group(0)], 0, 0
+    """Short feeds that follow each other make one stack, where that is cheaper."""
+    if prices.stacked is None:
+        return _join(parts, 0, pool_size, prices)[0]
+    groups: list[Group] = []
+    for is_short, alike in groupby(parts, lambda part: part.count <= Backend.max_draft + 1):
+        run, start = list(alike), groups[-1].tokens.stop if groups else 0
+        joined, price = _join(run, start, pool_size, prices)
+        longest = max(len(part.cells) for part in run)
+        if is_short and len(run) > 1 and prices.of(prices.stacked * len(run), longest) < price:
+            joined = [Group(start, Stack)]
+            for part in run:
+                joined[0].add(part)
+        groups += joined
+    return groups
+
+
+def _join(
+    parts: Sequence[Part], start: int, pool_size: int, prices: Prices
+) -> tuple[list[Group], int]:
+    """A feed joins the group before it where that is cheaper, as when they share a prefix.
+
+    Gives the groups and their price.
+    """
+    groups, tokens, cells, price = [Group(start)], 0, 0, 0
     last_group = np.zeros(pool_size, np.int32)  # that had each cell
     for part in parts:
         more = int(np.count_nonzero(last_group[part.cells] != len(groups)))
         apart = prices.of(tokens, cells) + prices.of(part.count, len(part.cells))
         if tokens and apart < prices.of(tokens + part.count, cells + more):
             groups.append(Group(groups[-1].tokens.stop))
+            price += prices.of(tokens, cells)
             tokens, cells, more = 0, 0, len(part.cells)
         groups[-1].add(part)
         last_group[part.cells] = len(groups)
         tokens, cells = tokens + part.count, cells + more
-    return groups
+    return groups, price + prices.of(tokens, cells)

@@ -15,6 +15,7 @@ import torch
 
 from guided.decoding.backend import Backend, Feed, Logits
 from guided.errors import first_line
+from guided.hf.backends import cuda
 from guided.hf.backends.caches import Unsuited
 from guided.hf.backends.cells import is_out_of_memory
 from guided.hf.backends.costs import costs_of
@@ -22,10 +23,11 @@ from guided.hf.backends.packed import Grouped, Masked
 from guided.hf.backends.prompted import Prompted
 from guided.hf.backends.runner import Runner
 from guided.hf.backends.separate import Separate
-from guided.hf.backends.traits import Traits
+from guided.hf.backends.traits import Traits, check_embedded
 from guided.hf.backends.weights import autocast_of, stamp_of
 
 _UNSUITED: WeakKeyDictionary[Any, set[type[Runner]]] = WeakKeyDictionary()
+_GPU_PREFILL = 2048  # With fewer tokens, a GPU waits for the host.
 
 
 class ModelBackend(Backend):
@@ -56,7 +58,9 @@ class ModelBackend(Backend):
 
     def score(self, feeds: Sequence[Feed]) -> Logits:
         sequences = {feed.sequence for feed in feeds}
-        with _without_gradients():
+        if (greatest := max(max(feed.tokens) for feed in feeds)) >= self.width:
+            check_embedded(self._model, greatest)
+        with self._working():
             if not sequences <= self._running or autocast_of(self._runner.device) != self._autocast:
                 self._check()
             self._running, self._is_checked = sequences, False
@@ -78,7 +82,7 @@ class ModelBackend(Backend):
     def truncate(self, sequence: int, length: int) -> int:
         if not length or len(self._tokens) >= self.max_sequences:  # It may go to another task.
             self._running.discard(sequence)
-        with _without_gradients():
+        with self._working():
             length = self._runner.truncate(sequence, 0 if sequence in self._lost else length)
         del self._tokens[sequence][length:]
         if not length:
@@ -87,7 +91,7 @@ class ModelBackend(Backend):
         return length
 
     def share(self, source: int, target: int, length: int) -> int:
-        with _without_gradients():
+        with self._working():
             self._check()
             length = 0 if source in self._lost else self._runner.share(source, target, length)
         self._tokens[target] = self._tokens[source][:length]
@@ -106,6 +110,9 @@ class ModelBackend(Backend):
     def _begin(self) -> None:
         self._runner = self._way()(self.traits)
         self._autocast = autocast_of(self._runner.device)
+        self.max_prefill = (
+            _GPU_PREFILL if self._runner.device.type == "cuda" else Backend.max_prefill
+        )
         self._cost = costs_of(self.traits.model, self._runner.device, self._autocast)
         self._lost = {sequence for sequence, tokens in self._tokens.items() if tokens}
 
@@ -138,7 +145,20 @@ class ModelBackend(Backend):
             missing := self.width - logits.shape[1]
         ):  # The config may count tokens that it only reads.
             logits = torch.nn.functional.pad(logits, (0, missing), value=-math.inf)
-        return logits.float().contiguous().cpu().numpy()
+        # A GPU then copies into pinned memory, which is many times quicker.
+        rows = logits.float().contiguous().to("cpu", non_blocking=logits.is_cuda)
+        if logits.is_cuda:
+            torch.cuda.current_stream(logits.device).synchronize()
+        return rows.numpy()
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        device = self._runner.device
+        around = cuda.working_on(device) if device.type == "cuda" else contextlib.nullcontext()
+        # Not inference mode, even if the caller is in it: what is made there, such as the pool or a
+        # buffer that the model grows, cannot later be changed outside it or trained with.
+        with around, torch.inference_mode(False), torch.no_grad():
+            yield
 
 
 class PromptBackend(ModelBackend):
@@ -164,11 +184,3 @@ class PromptBackend(ModelBackend):
 
     def _check(self) -> None:
         """It does not outlive its job."""
-
-
-@contextlib.contextmanager
-def _without_gradients() -> Iterator[None]:
-    # Not inference mode, even if the caller is in it: what is made there, such as the pool or a
-    # buffer that the model grows, cannot later be changed outside it or trained with.
-    with torch.inference_mode(False), torch.no_grad():
-        yield

@@ -23,7 +23,7 @@ class Grouped(Runner):
     _cache_type: type[MaskedCache] = GroupedCache
     # A CPU's are measured. An accelerator's are estimates: there a launch costs as much as a
     # great deal of arithmetic, and a kernel takes 64 tokens in the time of one.
-    _on_cpu, _on_accelerator = Prices(600, 2), Prices(100_000, 64)
+    _on_cpu, _on_accelerator = Prices(600, 2), Prices(100_000, 64, stacked=8)
 
     def __init__(self, traits: Traits) -> None:
         super().__init__(traits)
@@ -41,7 +41,7 @@ class Grouped(Runner):
 
     def _score(self, feeds: Sequence[Feed]) -> list[torch.Tensor]:
         cells = self._cells
-        new = np.concatenate([cells.extend(each.sequence, len(each.tokens)) for each in feeds])
+        new = cells.extend({each.sequence: len(each.tokens) for each in feeds})
         parts = [Part(cells.of[each.sequence], len(each.tokens)) for each in feeds]
         starts = accumulate((part.count for part in parts), initial=0)
         scored = [

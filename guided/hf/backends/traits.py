@@ -13,6 +13,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from guided.decoding.backend import Backend
 from guided.decoding.contexts import context_of, steady_length_of
+from guided.errors import GuidedError
 
 # Older releases of transformers have the later names.
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state", "mems", "past_buckets_states")
@@ -62,6 +63,22 @@ def unwrap(model: Any) -> Any:
         for config in model.peft_config.values()
     )
     return model.get_base_model() if is_within else model
+
+
+def check_embedded(model: Any, token: int) -> None:
+    """For the greatest id of an input. On a GPU, one too great ends every later call as well."""
+    if token < model.config.get_text_config(decoder=True).vocab_size:
+        return  # even if this rank has only a shard of the table
+    try:
+        table = model.get_input_embeddings()
+        count = table.num_embeddings + getattr(table, "num_additional_embeddings", 0)
+    except (AttributeError, NotImplementedError):  # It has no one table.
+        return
+    if token >= count:
+        raise GuidedError(
+            f"the input has the token id {token}, but the model has only {count:,} embeddings: "
+            "after adding tokens to a tokenizer, call model.resize_token_embeddings"
+        )
 
 
 class Traits:
