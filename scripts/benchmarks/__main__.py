@@ -27,7 +27,7 @@ COMMANDS = {
     "values": ("answers.values", "a model's right dates, amounts and short answers"),
     "labels": ("answers.labels", "a model's right labels, and what their figures are worth"),
     "kernels": ("kernels.command", "applying a bitmask to logits"),
-    "overhead": ("overhead", "a step of generate() with and without a constraint, on any device"),
+    "overhead": ("overhead", "a job in guided's loop and in generate(), on any device"),
     "memory": ("memory", "resident memory under a long load"),
     "isolation": ("isolation", "what a costly request does to the others in a vLLM server"),
     "vllm": ("vllm", "a step of a full batch inside vLLM"),

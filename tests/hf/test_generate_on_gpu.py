@@ -1,52 +1,16 @@
-"""`generate()` with a tiny model on a real GPU. `scripts/check_gpu` runs them.
+"""`generate()` with a tiny model on a real GPU. `scripts/check_gpu` runs them."""
 
-They need no download, and no package that transformers does not bring along.
-"""
-
-import functools
 import json
 import re
 
 import pytest
 import torch
-import transformers
-from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 import guided
+from gpu_models import ON_GPU, PROMPTS, make_model, tokenizer
 from guided.hf import LogitsProcessor, classify, generate, stream
 
 PATTERN = r"\{name: [a-z]{3,12}, age: [0-9]{1,3}\}"
-PROMPTS = ["One", "Two more", "And a third one"]
-ON_GPU = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
-]
-
-
-@functools.cache
-def tokenizer():
-    trained = ByteLevelBPETokenizer()
-    texts = [*PROMPTS, "{name: ada, age: 36}", '{"name": "Ada", "age": 36}']
-    trained.train_from_iterator(
-        texts, min_frequency=1, show_progress=False, special_tokens=["<end>"]
-    )
-    backend = Tokenizer.from_str(trained.to_str())
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
-
-
-def make_model(device):
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer()),
-        hidden_size=64,
-        intermediate_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        initializer_range=0.2,  # With the default, the output hardly depends on the context.
-        bos_token_id=None,
-        eos_token_id=tokenizer().eos_token_id,
-    )
-    return transformers.LlamaForCausalLM(config).eval().to(device)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=ON_GPU)])

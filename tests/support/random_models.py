@@ -124,14 +124,16 @@ def tokenizer():
     return load_tokenizer(SMOLLM).train_new_from_iterator(texts, 330, show_progress=False)
 
 
-def make_config(kind, **given):
+def make_config(kind, words=None, **given):
     config_type = transformers.CONFIG_MAPPING[kind]
-    return config_type(**_shrunk(config_type()) | _EXTRAS.get(kind, {}) | given)
+    return config_type(
+        **_shrunk(config_type(), words or tokenizer()) | _EXTRAS.get(kind, {}) | given
+    )
 
 
-def _shrunk(config):
+def _shrunk(config, words):
     """The arguments that differ from the defaults."""
-    words, own = tokenizer(), vars(config)
+    own = vars(config)
     values = _SMALL | {name: len(words) for name in _VOCABULARIES}
     changes = {name: size for name, size in values.items() if type(own.get(name)) is int}
     changes |= {name: values[name] for name in _NEEDED if own.get(name, 0) is None}
@@ -143,22 +145,23 @@ def _shrunk(config):
     changes |= {name: value for name, value in always.items() if name in own}
     for name, value in own.items():
         if isinstance(value, transformers.PreTrainedConfig):
-            changes[name] = type(value)(**_shrunk(value))
+            changes[name] = type(value)(**_shrunk(value, words))
         elif isinstance(value, list) and len(value) == getattr(config, "num_hidden_layers", 0) > 4:
             kinds = [each for n, each in enumerate(value) if each not in value[:n]]
             changes[name] = (kinds * 4)[:4]
     return changes
 
 
-def make_model(kind, loader=transformers.AutoModelForCausalLM, attention=None, **given):
-    config = make_config(kind, **given)
+def make_model(kind, loader=transformers.AutoModelForCausalLM, attention=None, words=None, **given):
+    words = words or tokenizer()
+    config = make_config(kind, words, **given)
     with torch.device("meta"):
         size = loader.from_config(config).num_parameters()
     assert size < 30_000_000, "it is not tiny"
     torch.manual_seed(0)
     model = loader.from_config(config, attn_implementation=attention, dtype=torch.float32).eval()
     model.generation_config = transformers.GenerationConfig(
-        eos_token_id=tokenizer().eos_token_id, pad_token_id=0
+        eos_token_id=words.eos_token_id, pad_token_id=0
     )
     return model
 
