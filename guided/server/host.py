@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import socket
 import sys
 
@@ -12,6 +10,7 @@ import uvicorn
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
 from guided.server.app import Options, make_app
+from guided.server.collector import shorten_pauses
 from guided.serving.warm_up import warm_up
 
 # The event loop waits this long for the interpreter's lock, at each of its calls to the system.
@@ -37,7 +36,5 @@ def make_server(engine: Engine, options: Options) -> uvicorn.Server:
     )
     warm_up(engine.target.vocabulary, engine.target.tokenizer)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.collect()
-    gc.freeze()  # A full collection would otherwise trace the framework, and stop every client.
-    atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
+    shorten_pauses()
     return uvicorn.Server(config)
