@@ -13,6 +13,7 @@ from guided.errors import (
     InvalidOutputError,
     LimitError,
     NoteWarning,
+    ServerError,
     VocabularyError,
 )
 from guided.limits import Limits, get_limits, set_limits
@@ -132,6 +133,7 @@ __all__ = [
     "Repeat",
     "Reply",
     "Sequence",
+    "ServerError",
     "StructuralTag",
     "Substring",
     "Token",

@@ -100,6 +100,22 @@ class InvalidOutputError(GenerationError):
     """How many outputs were refused for its prompt."""
 
 
+class ServerError(GenerationError):
+    """A server could not be reached, refused a request, or gave a reply that makes no sense."""
+
+    status: int | None = None
+    """Of HTTP, if it gave one."""
+
+    is_down: bool = False
+    """Whether the fault is not the prompt's, so that the rest of the call was not sent."""
+
+    def again(self) -> ServerError:
+        """A copy, for another prompt."""
+        error = ServerError(*self.args)
+        error.status, error.is_down = self.status, self.is_down
+        return error
+
+
 class BudgetWarning(UserWarning):
     """An output is valid, but the token limit took tokens out of a mask on the way to it."""
 

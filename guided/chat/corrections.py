@@ -15,7 +15,7 @@ from typing import Any
 from guided.chat import chats
 from guided.chat.chats import Chat
 from guided.chat.control_tokens import CUT
-from guided.chat.prompts import Encoded, Encoder, Target
+from guided.chat.prompts import Encoded, Target
 from guided.errors import GuidedError
 
 # It stands for the model's text in a small chat, to show which tokens follow such a text.
@@ -29,7 +29,7 @@ class Corrections:
 
     def __init__(self, target: Target, options: Mapping[str, Any], is_raw: bool) -> None:
         self._vocabulary, self._longest = target.vocabulary, target.longest_prompt
-        self._encoder = Encoder(target._replace(longest_prompt=None), options)
+        self._encoder = target._replace(longest_prompt=None).encoder_for(options)
         self._template, self._is_raw = self._encoder.template, is_raw
         self._cut = self._encoder.control.cut
         self._options = {k: v for k, v in options.items() if k not in _NOT_FOR_A_NEW_TURN}

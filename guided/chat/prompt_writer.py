@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from guided.chat import chats
@@ -19,7 +20,6 @@ from guided.chat.prompts import Encoded, Encoder, Prompt, Target
 from guided.chat.readers import Reader, may_be_document
 from guided.chat.short_values import ShortValue
 from guided.chat.templates import Frame, State
-from guided.chat.tool_use import ToolUse
 from guided.chat.tools import Tools
 from guided.composition.rest import accepts
 from guided.constraint import Constraint
@@ -40,13 +40,9 @@ def _if_no_tool(letter: re.Match[str]) -> str:
     return f"If no tool is needed, {letter[0].lower()}"
 
 
-def _fitted(target: Target, options: Mapping[str, Any], memo: Memo) -> tuple[Encoder, ToolUse]:
-    """What they have learnt of the template holds until the caller sets another."""
-
-    def make() -> tuple[Encoder, ToolUse]:
-        encoder = Encoder(target, options)
-        return encoder, ToolUse(encoder.template)
-
+def _fitted(target: Target, options: Mapping[str, Any], memo: Memo) -> Encoder:
+    """What it has learnt of the template holds until the caller sets another."""
+    make = partial(target.encoder_for, options)
     sources = [
         getattr(each, "chat_template", None) for each in (target.tokenizer, target.processor)
     ]
@@ -70,7 +66,8 @@ class PromptWriter:
             if not isinstance(value, bool):
                 raise GuidedError(f"{name} must be True or False, not {value!r:.60}")
         self._describe, self._is_raw = describe, raw
-        self.encoder, self.tool_use = _fitted(target, options, memo)
+        self.encoder = _fitted(target, options, memo)
+        self.tool_use = self.encoder.tool_use
         self.template, self.control = self.encoder.template, self.encoder.control
         self.options = {
             name: value if name == "chat_template" else self.control.cut(value)

@@ -13,13 +13,14 @@ from guided.chat.control_tokens import CUT, ControlTokens, refusal
 from guided.chat.media import check_media, has_media
 from guided.chat.message_checks import check_chat
 from guided.chat.templates import Template
+from guided.chat.tool_use import ToolUse
 from guided.errors import GuidedError
 
 Prompt = str | Chat
 
 
 class Encoded(NamedTuple):
-    """A prompt's ids. One with media has none yet, since each processor batches in its own way."""
+    """A prompt's ids. A chat has none yet if it has media, or if it is for a server."""
 
     token_ids: list[int] | None
     place: str
@@ -38,6 +39,15 @@ class Encoded(NamedTuple):
     def kind(self) -> object:
         """Prompts of one kind can share a batch."""
         return repr(self.options) if self.token_ids is None else None
+
+    def begun(self, text: str) -> Encoded:
+        """For a chat: with this text at the end of the model's turn, which is to go on."""
+        if not text:
+            return self
+        prefill = chats.prefill_of(self.chat, self.options)
+        turn = {"role": "assistant", "content": (prefill or "") + text}
+        options = {**self.options, "add_generation_prompt": False, "continue_final_message": True}
+        return self._replace(chat=[*self.chat[: -1 if prefill else None], turn], options=options)
 
 
 def is_one_prompt(prompts: object) -> bool:
@@ -72,10 +82,16 @@ class Target(NamedTuple):
     processor: Any = None  # for media
     has_encoder: bool = False
     keeps_first_space: bool = False  # which a SentencePiece model writes before its answer
+    encoder: type[Encoder] | None = None  # in place of the usual one
+
+    def encoder_for(self, options: Mapping[str, Any]) -> Encoder:
+        return (self.encoder or Encoder)(self, options)
 
 
 class Encoder:
     """Gives the ids of prompts whose users' text `control` has cut."""
+
+    can_frame = True  # Words of guided's own may stand around an answer, and begin it.
 
     def __init__(self, target: Target, options: Mapping[str, Any]) -> None:
         self._target, tokenizer, vocabulary = target, target.tokenizer, target.vocabulary
@@ -89,6 +105,11 @@ class Encoder:
         self.control = ControlTokens(
             tokenizer, *((special, template.source) if template.is_text else ({}, ""))
         )
+        self.tool_use = ToolUse(template)
+
+    def count(self, text: str, place: str) -> int:
+        """Its tokens."""
+        return len(self.control.encode(self.control.cut(text), place))
 
     def cut(self, chat: Chat) -> Chat:
         """The assistant's messages keep their markers of thinking."""

@@ -233,6 +233,7 @@ class Requests:
                 )
                 return writer.encode(whole), self._with_endings(reader)
         is_begun = writer.describes(pending) and writer.is_unanswered(pending)
+        is_begun &= writer.encoder.can_frame
         value = self._once(short_value, constraint) if is_begun else None
         pending = writer.instructed(pending.with_options(template.thinking(False)), reader, value)
         return self._at_once(pending, reader, value)
@@ -265,7 +266,7 @@ class Requests:
     def _reply_reader(self, pending: Pending, tools: Tools) -> Reader:
         # A string may hold earlier calls too, whose ids the new ones must not repeat.
         chat = pending.chat or [{"role": "assistant", "content": pending.prompt}]
-        return self._writer.tool_use.reader(tools, chat)
+        return self._writer.tool_use.reader(tools, chat, bool(pending.chat))
 
     def _reasoned(
         self, number: int, pending: Pending, wanted: Reasoning[Any], answer: Reader
@@ -300,21 +301,23 @@ class Requests:
         return Request(number, writer.encode(writer.ended(pending, None)), reader, cap or 0, sequel)
 
     def _answer_after(self, number: int, pending: Pending, answer: Reader, text: str) -> Request:
-        writer, has_tools = self._writer, isinstance(answer.constraint, Tools)
+        writer = self._writer
+        is_new_turn = isinstance(answer.constraint, Tools) or not writer.encoder.can_frame
         for marker in (self._template.block or ())[:2]:  # A template would drop what they hold.
             text = text.replace(marker, "")
-        said = writer.control.cut(text.rstrip()) + ("" if has_tools else f"\n\n{ANSWER_IS}:")
+        said = writer.control.cut(text.rstrip()) + ("" if is_new_turn else f"\n\n{ANSWER_IS}:")
         if isinstance(prompt := pending.prompt, str):
-            prompt += said + "\n\n" * has_tools
+            prompt += said + "\n\n" * is_new_turn
         else:
             begun = chats.prefill_of(prompt, pending.options)
             turn = {"role": "assistant", "content": (begun or "") + said}
             prompt = [*prompt[: len(prompt) - (begun is not None)], turn]
-            prompt = [*prompt, {"role": "user", "content": GO_ON}] if has_tools else prompt
+            prompt = [*prompt, {"role": "user", "content": GO_ON}] if is_new_turn else prompt
         pending = pending._replace(prompt=prompt)
-        if has_tools:
+        if is_new_turn:
             encoded, reader = self._direct(pending, answer)
         else:
+            pending = pending.with_options(self._template.thinking(False))
             encoded = writer.encode(writer.instructed(pending, answer))
             reader = self._with_endings(self._once(_in_sentence, answer, ""))
         return Request(number, encoded, AfterReasoning(text.strip(), reader))

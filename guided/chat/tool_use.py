@@ -46,7 +46,7 @@ _ANSWER_ME = "\n\nNow answer me in a sentence."
 _ASKED: Chat = [{"role": "user", "content": _QUESTION}]
 
 
-class _History(NamedTuple):
+class History(NamedTuple):
     """How the template writes earlier calls, if it does."""
 
     formats: tuple[str, ...] = ()  # all that read them, the closest first
@@ -86,9 +86,12 @@ class ToolUse:
                 parameters["properties"][key]["description"] = f"{words} Schema: {text}".lstrip()
         return definition
 
-    def reader(self, tools: Tools, chat: Chat) -> Reader:
+    def reply_reader(self, tools: Tools, is_chat: bool) -> Reader:
+        return tools.reader(self.format_of(tools), self._template.block)
+
+    def reader(self, tools: Tools, chat: Chat, is_chat: bool) -> Reader:
         """For the reply to `chat`, after any thinking."""
-        reader = tools.reader(self.format_of(tools), self._template.block)
+        reader = self.reply_reader(tools, is_chat)
         if not any(each.get("role") in ("assistant", "tool") for each in chat):
             return reader
         said = [len(chat), *chats.texts_of(chat), *(each.get("tool_call_id") for each in chat)]
@@ -102,10 +105,10 @@ class ToolUse:
     def _formats(self) -> tuple[str, ...]:
         """Some templates give an example of a call, and cannot write one themselves."""
         asked = (name for name, form in FORMATS.items() if _has_example(self._with_tools, form))
-        return self._history.formats or tuple(asked)
+        return self.history.formats or tuple(asked)
 
     @cached_property
-    def _history(self) -> _History:
+    def history(self) -> History:
         for as_text in False, True:
             written = cache(lambda id_, as_text=as_text: self._written(id_, as_text))
             texts = {
@@ -113,8 +116,8 @@ class ToolUse:
                 for name, form in FORMATS.items()
             }
             if formats := tuple(name for name, text in texts.items() if _reads(name, text)):
-                return _History(formats, as_text, _RESULT in texts[formats[0]])
-        return _History()
+                return History(formats, as_text, _RESULT in texts[formats[0]])
+        return History()
 
     def _written(self, id_: str, as_text: bool) -> str:
         result = {"role": "tool", "tool_call_id": id_, "name": _PROBE.name, "content": _RESULT}
@@ -141,7 +144,7 @@ class ToolUse:
                 each.add_paragraph(reminder)
             if not isinstance(each, Round):
                 messages.append(each)
-            elif format_ in self._history.formats:
+            elif format_ in self.history.formats:
                 messages += self._native(each, format_, numbers, request)
             else:
                 messages += _in_words(each, format_, request)
@@ -157,10 +160,10 @@ class ToolUse:
             call.result = call.result and {**call.result, "tool_call_id": id_}
         for part in [whole] if form.is_parallel else _one_by_one(whole):
             if part.message:
-                yield _with_calls(part.message, part.calls, self._history.wants_text)
+                yield _with_calls(part.message, part.calls, self.history.wants_text)
             results = part.results
             yield from (
-                results if self._history.writes_results else _as_user(results, format_, request)
+                results if self.history.writes_results else _as_user(results, format_, request)
             )
 
 

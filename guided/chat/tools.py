@@ -6,7 +6,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from guided import limits
@@ -142,6 +142,13 @@ class Tools(Composite):
     def with_parts(self, tools: Iterable[Tool], answer: Reader) -> Tools:
         options = {"parallel": self.parallel, "format": self.format, **self._options}
         return Tools(tools, self.choice, answer=answer.constraint and answer, **options)
+
+    @cached_property
+    def in_any_order(self) -> Tools:
+        """The same, for calls that were written under no mask of guided's."""
+        options = {**self._options, "property_order": "any"}
+        answer = self.answer_reader.constraint and self.answer_reader
+        return Tools(self.tools, self.choice, answer=answer, parallel=self.parallel, **options)
 
     def listing(self) -> str:
         lines = ["You have these tools:"]

@@ -77,7 +77,10 @@ class Extracting(Task):
         cells = []
         for column in self._columns:
             own = [each["confidence"] for at, each in output["fields"].items() if column.holds(at)]
-            cells += [column.value_in(output["value"]), rounded(min(own)) if own else None]
+            cells += [
+                column.value_in(output["value"]),
+                rounded(min(own)) if own and None not in own else None,
+            ]
         dropped = {place[1:]: each["value"] for place, each in output["dropped"].items()}
         return [*cells, dropped or None]
 

@@ -70,7 +70,8 @@ def _generate(task: Generation, prompt: str) -> str:
     arguments, settings = task.arguments, task.settings()
     kind = Explain if arguments.explain else Generate
     job = kind(task.engine, prompt, task.constraint, settings)
-    job.call.is_streamed, progress, output = not arguments.quiet, TextProgress(), None
+    job.call.is_streamed = job.call.is_shown = not arguments.quiet
+    progress, output = TextProgress(), None
     try:
         with blaming_the_model():
             for news in job.steps():

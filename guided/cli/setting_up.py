@@ -12,17 +12,20 @@ from guided.chat.chats import has_chat_format
 from guided.cli.terminal import write_status
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
-from guided.jobs.engines import load_engine, pick_engine
+from guided.jobs.engines import is_url, load_engine, pick_engine
 
-_OPTIONS = ("device", "dtype", "context", "threads")
+_OPTIONS = ("device", "dtype", "context", "threads", "server")
 ENGINES = ["transformers", "llama.cpp", "mlx"]
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model", "All but --model are picked to suit the machine.")
-    group.add_argument("--model", required=True, help="a Hub name, a folder or a GGUF file")
+    group.add_argument("--model", required=True, help="a Hub name, a folder, a GGUF file or a URL")
     group.add_argument("--engine", choices=ENGINES)
     add_loading_arguments(group)
+    group = parser.add_argument_group("server", "Its key, if any, is read from GUIDED_API_KEY.")
+    group.add_argument("--model-name", metavar="NAME", help="if the server has several")
+    group.add_argument("--server", metavar="KIND", help="such as vllm, if a proxy hides it")
 
 
 def add_loading_arguments(group: argparse._ArgumentGroup) -> None:
@@ -33,9 +36,11 @@ def add_loading_arguments(group: argparse._ArgumentGroup) -> None:
 
 
 def load(arguments: argparse.Namespace) -> Engine:
-    if not arguments.quiet:
+    if not (arguments.quiet or is_url(arguments.model)):  # A URL may have a secret in it.
         write_status(f"Loading {arguments.model}\n")
-    options = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    given = {name: vars(arguments).get(name) for name in _OPTIONS}
+    given["model"] = vars(arguments).get("model_name")
+    options = {name: value for name, value in given.items() if value is not None}
     name = arguments.engine or pick_engine(arguments.model)
     with contextlib.redirect_stdout(sys.stderr):
         if name == "transformers":

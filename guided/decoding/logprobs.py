@@ -54,12 +54,12 @@ class Scoring(Task):
     """The log-probabilities of some `candidates` for the token after each of the last tokens."""
 
     def __init__(self, tokens: list[int], candidates: Sequence[list[int]], kept: int) -> None:
-        self.tokens, self._candidates, self._kept = tokens, candidates, kept
+        self.tokens, self.candidates, self._kept = tokens, candidates, kept
         self.logprobs: list[dict[int, float]] = []
 
     @property
     def first_scored(self) -> int:
-        return len(self.tokens) - len(self._candidates)
+        return len(self.tokens) - len(self.candidates)
 
     @property
     def kept(self) -> int:
@@ -71,7 +71,7 @@ class Scoring(Task):
     def take(self, draft: list[int], logits: Mapping[int, Logits]) -> None:
         self.logprobs = [
             dict(zip(tokens, (row[tokens] - np.float64(log_total(row))).tolist(), strict=True))
-            for tokens, row in zip(self._candidates, logits.values(), strict=True)
+            for tokens, row in zip(self.candidates, logits.values(), strict=True)
         ]
         self.end()
 

@@ -20,6 +20,7 @@ class Task(ABC):
     is_prefix_needed: Callable[[], bool] | None = None
     # How many of its first tokens so many tasks have that they are worth waiting for, however few.
     shared = 0
+    on_end: Callable[[], object] | None = None  # for work that goes on outside a loop
 
     @property
     def first_scored(self) -> int:
@@ -46,3 +47,5 @@ class Task(ABC):
         """Any thread may call it. The loop frees the sequence at its next step."""
         self.error = self.error or error
         self.is_done = True
+        if self.on_end is not None:
+            self.on_end()

@@ -70,5 +70,5 @@ def _with_others(first: Field, others: list[Field]) -> Field:
     distinct = {(repr(each.value), each.span): each for each in others}
     distinct.pop((repr(first.value), first.span), None)
     return replace(
-        first, others=tuple(sorted(distinct.values(), key=lambda each: -each.confidence))
+        first, others=tuple(sorted(distinct.values(), key=lambda each: -(each.confidence or 0)))
     )

@@ -170,10 +170,10 @@ def _row(entry: _Entry, text: str) -> str:
     key = f'<bdi class="g-key" dir="ltr">{_escape(entry.pointer or "value")}</bdi>'
     if entry.kind == "other":
         key = "<small>↳ also read as</small>"
-    confidence = (
-        f'<span class="g-figure"><span class="g-bar" style="--share:{field.confidence:.0%}"></span>'
-        f"{field.confidence:.2f}</span>"
-    )
+    confidence = "unknown"
+    if (share := field.confidence) is not None:
+        bar = f'<span class="g-bar" style="--share:{share:.0%}"></span>'
+        confidence = f'<span class="g-figure">{bar}{share:.2f}</span>'
     if field.was_forced:
         confidence += ' <span class="g-flag" title="The mask overruled the model">forced</span>'
     return (

@@ -15,18 +15,17 @@ _AFTER_A_VALUE = re.compile(rb'[\s,}\]][\s,{}\]"]*$')
 
 
 class Written:
-    """An output that has logprobs."""
+    """An output. Without logprobs, all its values count as certain."""
 
     def __init__(self, output: Output) -> None:
-        assert output.logprobs is not None
-        self._records, self._texts = output.logprobs, output.vocabulary.tokens
-        self._token_ids = output.token_ids[: len(output.logprobs)]
+        self._records, self._texts = output.logprobs or [], output.vocabulary.tokens
+        self._token_ids = output.token_ids[: len(self._records) or None]
         own = [self._text(each) for each in self._token_ids]
         self.data, self._ends = b"".join(own), list(accumulate(map(len, own)))
 
     def weigh(self, root: Node) -> None:
         """Give each node its `probability` and `was_forced`."""
-        for _, node in root.walk():
+        for _, node in root.walk() if self._records else ():
             # Only the next token says that a number has ended.
             end = node.end + (node.text[0] in "-0123456789")
             first = bisect_right(self._ends, node.start)

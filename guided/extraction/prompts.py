@@ -35,6 +35,8 @@ class Prompts:
         self._target, self._words = target, questions.words
         system = "\n\n".join(filter(None, [INSTRUCTION, system]))
         self._writer = PromptWriter(target, False, False, options, system, memo)
+        # An encoder's prompt cannot hold the start of an answer.
+        self.can_begin = self._writer.encoder.can_frame and not target.has_encoder
         shown = [_in_wrapper(each, questions) for each in examples]
         for each in shown:
             self._writer.encoder.check(each.chat, f"the input of {each.place}")
@@ -52,8 +54,13 @@ class Prompts:
 
     def count(self, text: str, place: str) -> int:
         """Its tokens."""
-        control = self._writer.control
-        return len(control.encode(control.cut(text), place))
+        return self._writer.encoder.count(text, place)
+
+    def size(self, prompt: Encoded) -> int:
+        """In tokens, even if it has no ids."""
+        if prompt.token_ids is not None:
+            return prompt.length
+        return self.count("\n".join(chats.texts_of(prompt.chat)), prompt.place)
 
     def encode(self, text: str, place: str) -> Encoded:
         writer = self._writer
@@ -73,9 +80,8 @@ class Prompts:
         return self._extended(prompt, self._writer.control.cut(json_text))
 
     def _extended(self, prompt: Encoded, text: str) -> Encoded:
-        assert prompt.token_ids is not None
-        if not text:
-            return prompt
+        if prompt.token_ids is None or not text:
+            return prompt.begun(text)
         token_ids = prompt.token_ids + self._writer.control.encode(CUT + text, prompt.place)
         if (most := self._target.longest_prompt) is not None and len(token_ids) > most:
             raise GuidedError(

@@ -63,6 +63,7 @@ def questions_of(schema: JsonSchema) -> Questions:
     # With `properties` and no type, it may be a number, and only an ending shows that one is whole.
     has_ending = wrapper is not None or any(may_begin(schema, each) for each in "-0123456789tf")
     whole = Reader(Sequence(_gap(), OneLine(schema), *[_ending()] * has_ending))
+    whole.described = schema
     with contextlib.suppress(ConstraintError):  # A key that can have no value, for one.
         if parts := _parts(schema, place):
             return Questions(place, words, wrapper, whole, *parts)

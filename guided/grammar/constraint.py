@@ -72,6 +72,7 @@ class Grammar(Constraint):
         except RecursionError:
             problem = "grammar: its groups or terminals nest too deeply"
             raise limits.exceeded("nesting", problem) from None
+        self.root = self._parsed.root
         self.may_take_whole_tokens = self._parsed.may_take_whole_tokens
         self.footprint = INSTALMENT + 300 * len(text) + self._parsed.footprint
 

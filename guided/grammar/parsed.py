@@ -17,6 +17,7 @@ from guided.regex.terms import ANY_CHAR
 class Parsed(Constraint):
     def __init__(self, rules: Rules) -> None:
         linked = Linked(rules, Parsed)
+        self.root = linked.start
         after_letters = linked.after_letters()
         self._alone = Earley(linked.start, after_letters, linked.has_winners)
         # What follows the grammar may read any character, so it rules out fewer tokens.

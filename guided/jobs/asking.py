@@ -34,6 +34,7 @@ class Piece:
     is_needed: bool = False  # More questions may begin with its prompt.
     reading: Asking | None = None
     tree: Node | None = None
+    has_logprobs: bool = True  # in all its answers, which a server may fail to give
     written: str = ""  # by the model, last time
     press: Press | None = None  # if a limit ended an answer that was repeating
     detours: Detours | None = None  # for the first answer of a retry
@@ -79,6 +80,7 @@ class AskingCall(Call):
         round_ = self._rounds.pop(request.number)
         piece, error = round_.piece, read_outcome(output, request.reader, self.settings).error
         round_.answers[request.number] = answer = Answer(output, error)
+        piece.has_logprobs &= output.logprobs is not None or output.error is not None
         if answer.is_repeating:
             piece.press = Press(len(output.token_ids) - 1, output.limit, True)
         if piece.detours is not None:

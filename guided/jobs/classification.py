@@ -8,7 +8,7 @@ from collections.abc import Generator
 from guided.chat.prompts import Prompt
 from guided.chat.requests import Request
 from guided.decoding.loop import Loop
-from guided.errors import GuidedError
+from guided.errors import GuidedError, ServerError
 from guided.jobs.engine import Engine
 from guided.jobs.job import Job
 from guided.jobs.label_questions import Plan, Questions
@@ -16,7 +16,6 @@ from guided.jobs.label_weights import Round, Rounds, Weigher
 from guided.jobs.outcomes import Outcome
 from guided.jobs.settings import Settings
 
-_TOKENS_AT_A_TIME = 8192
 # Each is a row of logits, as wide as the vocabulary.
 _SCORED_AT_A_TIME = 256
 
@@ -41,6 +40,7 @@ class Classify(Job):
         super().__init__(engine, prompts, settings)
         self._questions = Questions(engine, self.maker, labels, settings)
         self._weigher = Weigher(engine, self.maker, self._questions, settings.tolerance)
+        self._failure: ServerError | None = None  # that the other prompts would meet too
         self._plans: dict[int, Plan] = {}
         self.make_requests(self._request)
 
@@ -78,11 +78,13 @@ class Classify(Job):
         loop = running[-1].round.loop
         length = sum(each.request.prompt.length for each in running) + request.prompt.length
         is_few = len(running) < min(self.settings.batch_size, loop.backend.max_sequences // 4)
-        return is_few and loop is self.engine.loop and length <= _TOKENS_AT_A_TIME
+        return is_few and loop is self.engine.loop and length <= self.engine.tokens_at_a_time
 
     def _go_on(self, running: _Running) -> bool:
         """Begin its next round. False if there is none."""
         try:
+            if self._failure is not None and not running.round.tasks:
+                raise self._failure.again()
             running.round = next(running.rounds)
             running.round.loop.add(running.round.tasks)
             return True
@@ -90,6 +92,8 @@ class Classify(Job):
             outcome = Outcome(dict(zip(self._questions.labels, stop.value, strict=True)))
         except GuidedError as error:
             outcome = Outcome(error=error)
+            if isinstance(error, ServerError) and error.is_down:
+                self._failure = error
         running.end()
         self.outcomes[running.request.number] = outcome
         return False

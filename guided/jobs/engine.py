@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from guided.chat.memo import Memo
 from guided.chat.prompts import Encoded, Target
-from guided.chat.requests import Request
+from guided.chat.requests import Request, Requests
 from guided.compiler import compile
 from guided.constraint import Constraint
 from guided.decoding.backend import Backend
@@ -39,17 +39,21 @@ class Call:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.is_streamed = self.has_logprobs = False
+        self.is_shown = False  # Someone reads the text while it grows.
         self.top_logprobs: int | None = None  # if so many of the likeliest tokens are wanted too
         self.generation: Callable[..., Generation] = Generation
         self.most_running = settings.batch_size  # in guided's loop
         self.seeds: Sequence[int] | None = None  # by output, in place of the one in `settings`
 
-    def sampler(self, request: Request) -> Sampler:
+    def entropy(self, request: Request) -> list[int] | None:
         """No two outputs draw alike, nor the two passes of one."""
         seed = self.settings.seed
         own = [seed, request.number] if self.seeds is None else [self.seeds[request.number]]
         entropy = [each for each in own if each is not None] + [request.prompt.length]
-        return Sampler(self.settings.sampling, None if None in own else entropy)
+        return None if None in own else entropy
+
+    def sampler(self, request: Request) -> Sampler:
+        return Sampler(self.settings.sampling, self.entropy(request))
 
     def prepare(self, request: Request, task: Generation) -> None:
         """A job may tell guided's loop more of a task here."""
@@ -61,6 +65,8 @@ class Engine:
     name = "custom"
     limit_name = "max_tokens"
     context_remedy = "shorten the prompt"
+    served_model: object = None  # what a server says of it, as plain data
+    tokens_at_a_time: float = 8192  # of the texts that a job has begun, beyond the first
 
     def __init__(self, backend: Backend, target: Target) -> None:
         """`target.vocabulary` is no wider than the backend."""
@@ -68,6 +74,13 @@ class Engine:
         self.loop = Loop(backend)
         self.memory = DraftMemory()
         self.memo = Memo()
+
+    @property
+    def context(self) -> int | None:
+        return self.loop.backend.context
+
+    def keep_prefixes(self, tokens: int) -> None:
+        self.loop.prefixes.most_tokens = tokens
 
     def writer(self, requests: Sequence[Request], call: Call) -> Writer:
         width = self.loop.backend.width
@@ -84,9 +97,17 @@ class Engine:
         """Whether `loop` gives the model's own logits all through this prompt."""
         return True
 
+    def label_ids(self, maker: Requests, request: Request, label: str, closing: str) -> list[int]:
+        """`closing` is what mostly follows it, unless the turn ends. The loop scores that apart."""
+        return maker.label_ids(request, label)
+
+    def text_ids(self, maker: Requests, request: Request, text: str, most: int) -> list[int]:
+        """Of the start of an answer."""
+        return maker.label_ids(request, text)[:most]
+
     def limit(self, length: int, extra: int, settings: Settings) -> TokenLimit:
         """After a prompt of `length` tokens. `extra` is added to the default."""
-        context, limit = self.loop.backend.context, settings.max_tokens
+        context, limit = self.context, settings.max_tokens
         tokens = limit or DEFAULT_MAX_TOKENS + extra
         if context is not None and (room := context - length) <= tokens:
             return TokenLimit(

@@ -10,6 +10,7 @@ import importlib
 import inspect
 import os
 import platform
+import re
 from collections.abc import Mapping
 from importlib import util
 from pathlib import Path
@@ -26,6 +27,7 @@ _MODULES = {
     "transformers": "guided.hf.engine",
     "llama.cpp": "guided.llama_cpp.engine",
     "mlx": "guided.mlx.engine",
+    "remote": "guided.remote.engine",
 }
 # What other libraries call the options.
 _FIXES = {
@@ -33,6 +35,9 @@ _FIXES = {
     "use dtype": "torch_dtype",
     "use context": "n_ctx num_ctx max_model_len",
     "use threads": "n_threads",
+    "use model": "model_name",
+    "use api_key": "key",
+    "use max_retries": "retries",
 }
 _FOR_THE_ENGINE = (
     "trust_remote_code revision token quantization_config attn_implementation "
@@ -67,13 +72,15 @@ def engine_of(model: Any, tokenizer: Any) -> Engine:
 def load_engine(source: object, name: str | None, options: Mapping[str, Any]) -> Engine:
     if not isinstance(source, (str, os.PathLike)) or not source:
         raise GuidedError(
-            f"load takes a Hub name, a folder or a GGUF file, not {brief(source)}: "
+            f"load takes a Hub name, a folder, a GGUF file or a URL, not {brief(source)}: "
             "for a model that is loaded already, use guided.Model"
         )
     source = os.path.expanduser(source)
-    if source.startswith(("http://", "https://")):
+    if re.match(r"https?://(www\.)?(huggingface|hf)\.co(/|$)", source):
+        raise GuidedError("for a model on the Hub, pass owner/name, and not the URL of its page")
+    if name is not None and is_url(source) != (name == "remote"):
         raise GuidedError(
-            f"load takes no URL: for a model on the Hub, pass owner/name, not {source}"
+            f"a server's URL, and only that, has the engine remote, not {brief(name)}"
         )
     name = "llama.cpp" if name in ("llama-cpp", "llama_cpp") else name
     if name not in (None, *_MODULES):
@@ -82,13 +89,22 @@ def load_engine(source: object, name: str | None, options: Mapping[str, Any]) ->
     load = importlib.import_module(_MODULES[name]).load
     names = list(inspect.signature(load).parameters)[1:]
     fixes = {fix: others for fix, others in _FIXES.items() if fix.removeprefix("use ") in names}
-    fixes["load the model yourself, and pass it to guided.Model"] = _FOR_THE_ENGINE
+    if name != "remote":
+        fixes["load the model yourself, and pass it to guided.Model"] = _FOR_THE_ENGINE
     check_names(f"load, with {name},", options, names, fixes)
-    engine: Engine = load(source, **{k: v for k, v in options.items() if v != "auto"})
+    engine: Engine = load(
+        source, **{k: v for k, v in options.items() if v != "auto" or k == "model"}
+    )
     return engine
 
 
+def is_url(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
+
+
 def pick_engine(source: str) -> str:
+    if is_url(source):
+        return "remote"
     path = Path(source)
     if os.path.isdir(path):
         if not (path / "config.json").exists() and any(path.glob("*.gguf")):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from guided.composition.rest import accepts
 from guided.decoding.detours import Detours
 from guided.errors import ConstraintError, GuidedError, InvalidOutputError, brief
 from guided.extraction.dropping import settle
-from guided.extraction.fields import Span
+from guided.extraction.fields import Field, Span
 from guided.extraction.listing import list_fields
 from guided.extraction.merging import mark_cuts, merge_pieces
 from guided.extraction.nodes import Node
@@ -36,7 +37,6 @@ from guided.jobs.retries import Refusals, avoid
 from guided.jobs.settings import DEFAULT_MAX_TOKENS, Settings
 from guided.schema.constraint import JsonSchema
 
-_TOKENS_AT_A_TIME = 8192  # of the pieces that are being read, beyond the first
 _LEAST_PIECE = 32
 
 
@@ -82,9 +82,10 @@ class Extract(Job):
         size = asked or default_size(self._questions.place, longest)
         if longest is None or size is None:
             return size
-        if (room := (longest - self._bare.length) // 2) < _LEAST_PIECE:
+        taken = self._prompts.size(self._bare)
+        if (room := (longest - taken) // 2) < _LEAST_PIECE:
             raise GuidedError(
-                f"the description of the schema and the examples take {self._bare.length:,} of "
+                f"the description of the schema and the examples take {taken:,} of "
                 f"the model's {longest + 1:,} tokens, which leaves no room for a text"
             )
         return min(size, room)
@@ -133,7 +134,8 @@ class Extract(Job):
     def _has_room(self) -> bool:
         prompts = [each.prompt for each in self._running if each.prompt]
         tokens = sum(each.length - self._bare.length for each in prompts)
-        return len(self._running) < self.settings.batch_size and tokens < _TOKENS_AT_A_TIME
+        is_few = len(self._running) < self.settings.batch_size
+        return is_few and tokens < self.engine.tokens_at_a_time
 
     @contextlib.contextmanager
     def _failing(self, text: _Text) -> Iterator[None]:
@@ -172,8 +174,7 @@ class Extract(Job):
         piece.is_needed, piece.press, piece.first = True, None, None
         with self._failing(text):
             piece.prompt = piece.prompt or self._prompts.encode(piece.text, text.place)
-            # An encoder's prompt cannot hold the start of an answer.
-            can_begin = not self.engine.target.has_encoder
+            can_begin = self._prompts.can_begin
             reading = Reading(self._questions, piece.text, self._is_valid)
             at_once = self.settings.together or bool(text.refusals.errors) or not can_begin
             piece.reading = reading.run(at_once, can_begin)
@@ -211,7 +212,13 @@ class Extract(Job):
         is_last = len(text.refusals.errors) >= settings.retries
 
         def checked(value: object) -> Outcome:
-            found = Extraction(value, *list_fields(root), text.text)
+            listed = list_fields(root)
+            if not all(each.has_logprobs for each in text.pieces):
+                listed = (
+                    _without_confidence(listed[0], settings),
+                    _without_confidence(listed[1], settings),
+                )
+            found = Extraction(value, *listed, text.text)
             check = settings.check
             if check is not None and (refusal := refusal_of(check, found, root.write())):
                 raise refusal
@@ -254,6 +261,14 @@ class Extract(Job):
     @cached_property
     def _corrections(self) -> Corrections:
         return Corrections(self.engine.target, self.settings.chat_template_kwargs, False)
+
+
+def _without_confidence(fields: dict[str, Field], settings: Settings) -> dict[str, Field]:
+    cause = "the server does not give the model's logprobs from before the mask"
+    if settings.min_confidence:
+        raise GuidedError(f"{cause}, so min_confidence has nothing to go by")
+    warnings.warn(f"{cause}, so values have no confidence", stacklevel=1)
+    return {place: each.without_confidence() for place, each in fields.items()}
 
 
 def _reader_of(job: Job, schema: Any) -> tuple[Reader, JsonSchema]:

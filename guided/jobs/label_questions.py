@@ -65,7 +65,7 @@ class Questions:
     """Those of one call."""
 
     def __init__(self, engine: Engine, maker: Requests, labels: object, settings: Settings) -> None:
-        self._target, self._maker, self._settings = engine.target, maker, settings
+        self._engine, self._maker, self._settings = engine, maker, settings
         texts = texts_of(labels)
         self.labels, self._texts = list(texts), list(texts.values())
         self.none = self.labels.index(None) if None in texts else None
@@ -210,9 +210,11 @@ class Questions:
     def _spelled(self, way: Way, request: Request) -> Endings:
         if (key := (way, request.label_lead)) in self._endings:
             return self._endings[key]
-        maker, target, spellings = self._maker, self._target, []
+        maker, target, spellings = self._maker, self._engine.target, []
+        closing = _CLOSINGS[0] if way.question.lead else ""
         for text in way.spellings:
-            spellings.append(token_ids := tuple(maker.label_ids(request, text)))
+            token_ids = tuple(self._engine.label_ids(maker, request, text, closing))
+            spellings.append(token_ids)
             if getattr(target.tokenizer, "unk_token_id", None) in token_ids or not token_ids:
                 raise GuidedError(f"the tokenizer cannot spell the label {text!r}")
         if len(set(spellings)) < len(spellings):

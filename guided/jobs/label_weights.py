@@ -116,7 +116,7 @@ class Weigher:
         if loop is not self._engine.loop:
             return (yield from self._mean(asking))
         version = loop.backend.weights_version
-        prompts = [each.prompt.token_ids for each in asking.probes]
+        prompts = [self._engine.scoring(each)[1] for each in asking.probes]
         content = repr((prompts, asking.endings.endings, asking.endings.ends, version))
         key, new = hashlib.sha256(content.encode()).digest(), list[Steps]()
         with contextlib.suppress(IndexError):
@@ -147,7 +147,9 @@ class Weigher:
     def _likelihoods(self, text: str, labels: Sequence[int]) -> Rounds[Weights]:
         """The log-probability that a text about each label begins as this one does."""
         requests = [self._questions.topic_request(each) for each in labels]
-        tokens = self._maker.label_ids(requests[0], text[:_TEXT_CHARACTERS])[:_TEXT_TOKENS]
+        tokens = self._engine.text_ids(
+            self._maker, requests[0], text[:_TEXT_CHARACTERS], _TEXT_TOKENS
+        )
         starts = [self._scoring(each, len(tokens)) for each in requests]
         first = starts[0][1]
         shared = min(common_length(first, prompt, len(first)) for _, prompt in starts)

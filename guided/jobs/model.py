@@ -55,10 +55,11 @@ def load(
     cache_tokens: int = DEFAULT_CACHE_TOKENS,
     **options: Any,
 ) -> Model:
-    """Load a model from a Hub name, a folder or a GGUF file.
+    """Load a model from a Hub name, a folder or a GGUF file, or reach one at a server's URL.
 
     The engine, `device` and `dtype` are picked to suit the source and the machine, unless they are
-    given. llama.cpp also takes `context` and `threads`.
+    given. llama.cpp also takes `context` and `threads`. A URL takes `model`, `api_key`, `server`,
+    `concurrency`, `timeout` and `max_retries`.
     """
     _check_cache(cache_tokens)
     return Model(load_engine(source, engine, options), cache_tokens=cache_tokens)
@@ -81,7 +82,7 @@ class Model:
     ) -> None:
         _check_cache(cache_tokens)
         self._engine = engine_of(model, tokenizer)
-        self._engine.loop.prefixes.most_tokens = cache_tokens
+        self._engine.keep_prefixes(cache_tokens)
         self._worker = Worker()
 
     @property

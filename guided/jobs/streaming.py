@@ -19,7 +19,7 @@ UNCHANGED = object()
 
 def results_so_far(job: Generate) -> Generator[Any, None, None]:
     """After each step. The last is what `generate` gives."""
-    job.call.is_streamed = True
+    job.call.is_streamed = job.call.is_shown = True
     partials: list[Any] = [None] * job.count
     followers: dict[int, OutputFollower] = {}
     with contextlib.closing(job.steps()) as steps:

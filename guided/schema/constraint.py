@@ -10,6 +10,7 @@ from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
 from guided.schema.algebra.constants import ESSENTIAL_BYTES
 from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
+from guided.schema.algebra.ir import Schema
 from guided.schema.json.punctuation import one_line, punctuation
 from guided.schema.json.values import Value
 from guided.schema.load.source import is_type, load_document
@@ -89,6 +90,11 @@ class JsonSchema(Constraint):
     def document(self) -> Any:
         """A new copy of the schema, as it was read."""
         return self._document.copy()
+
+    @property
+    def root(self) -> Schema:
+        """The set of values that it was read as."""
+        return self._root
 
     def content(self) -> object:
         sources = [each.content for each in (self._document, self._documents) if each is not None]

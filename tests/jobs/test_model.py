@@ -56,7 +56,7 @@ def test_a_wrong_argument_names_its_fix(llm, options, message):
         (lambda: guided.load("gpt2", cache_tokens=-1), "cache_tokens must be"),
         (lambda: guided.load("gpt2", torch_dtype="float32"), "torch_dtype: use dtype"),
         (lambda: guided.load("gpt2", revision="main"), "pass it to guided.Model"),
-        (lambda: guided.load("https://example.com/a/b"), "pass owner/name"),
+        (lambda: guided.load("https://huggingface.co/a/b"), "pass owner/name"),
     ],
 )
 def test_a_wrong_model_names_its_fix(attempt, message):

@@ -19,7 +19,12 @@ ENVIRONMENTS = [
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg", "utf-8")
 ALWAYS = SETUP["options"]["install_requires"]
-EXTRAS = ("torch", "transformers", "llama-cpp", "mlx", "server", "sglang", "yaml", "triton")
+EXTRAS = (
+    *("torch", "transformers", "llama-cpp", "mlx", "server", "remote", "sglang", "yaml"),
+    "triton",
+)
+# SGLang's own pin, in an environment where guided is only the server's backend.
+UNUSED = {("openai", "2.8.0")}
 
 
 def requirements(text):
@@ -33,7 +38,7 @@ def pins(path):
 
 @pytest.mark.parametrize("extra", [None, *EXTRAS])
 def test_each_floor_is_pinned_somewhere(extra):
-    pinned = set().union(*map(pins, ENVIRONMENTS))
+    pinned = set().union(*map(pins, ENVIRONMENTS)) - UNUSED
     for wanted in requirements(SETUP["options.extras_require"][extra] if extra else ALWAYS):
         (floor,) = [each.version for each in wanted.specifier if each.operator == ">="]
         versions = [version for name, version in pinned if name == canonicalize_name(wanted.name)]

@@ -18,6 +18,7 @@ from guided.cli.data_set.results import Results
 from guided.cli.data_set.task import Task
 from guided.cli.files import place_in
 from guided.cli.terminal import write_status
+from guided.errors import ServerError
 from guided.jobs.generation import Generate
 from guided.jobs.job import progress_bar
 from guided.jobs.outcomes import Outcome
@@ -70,14 +71,19 @@ class Runner:
         job = self._task.job([line.prompt for line in lines], self._settings(lines[0]))
         if isinstance(job, Generate):
             job.call.seeds = [self._seed(line) for line in lines]
-        reported = set[int]()
+        reported, failure = set[int](), None
         for _ in itertools.chain([None], job.steps()):  # Some are refused before any step.
             for number in sorted(job.outcomes.keys() - reported):
                 outcome = job.outcomes[number]
                 reported.add(number)
-                if (error := outcome.error) is not None:
+                if isinstance(error := outcome.error, ServerError) and error.is_down:
+                    failure = error  # The lines that are under way may yet finish.
+                    continue
+                if error is not None:
                     error.args = (re.sub(rf"(prompts|texts)\[{number}\]", "it", str(error)),)
                 yield lines[number], outcome
+        if failure is not None:
+            raise failure
 
     def _report(self, line: Line, outcome: Outcome) -> None:
         if outcome.error is not None:

@@ -23,6 +23,7 @@ from guided.cli.sampling import job_settings, picking, sampling_flags
 from guided.cli.setting_up import load
 from guided.errors import GuidedError
 from guided.jobs.engine import Engine
+from guided.jobs.engines import is_url
 from guided.jobs.job import Job
 from guided.jobs.settings import Settings
 
@@ -91,7 +92,9 @@ class Task(ABC):
         )
         prompting = [arguments.system, is_raw, None if is_default else arguments.describe]
         prompting += [self.examples] if self.examples else []
-        return [digest(part, 8) for part in (_model(arguments.model), self.wanted(), prompting)]
+        # A server may move, and another model may come to its address.
+        model = self.engine.served_model if is_url(arguments.model) else _model(arguments.model)
+        return [digest(part, 8) for part in (model, self.wanted(), prompting)]
 
     def flags_for(self, line: Line) -> dict[str, Any]:
         return {**line.settings, **self._flags}

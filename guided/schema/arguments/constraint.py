@@ -31,6 +31,7 @@ class Arguments(JsonSchema):
         """`style` may be "json", or a name in `STYLES`."""
         self._settings = str(style), tuple(excludes)
         self._layout: Layout | None = None
+        self.has_style = style != "json"
         self._narrowings: list[Narrowing] = []
         super().__init__(schema, **options)
         if excludes:
@@ -38,7 +39,7 @@ class Arguments(JsonSchema):
             self._root = narrowing.of(self._root)
             if not is_inhabited(self._root):
                 raise ConstraintError("every value that satisfies the schema has an excluded text")
-        if style != "json":
+        if self.has_style:
             self._apply_style(STYLES[style] if isinstance(style, str) else style, excludes)
 
     def _apply_style(self, style: Style, excludes: Sequence[str]) -> None:

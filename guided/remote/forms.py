@@ -1,0 +1,116 @@
+"""Puts a constraint into a form that a server takes, and checks what comes back."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from guided.chat.documents import plain_document
+from guided.composition.rest import may_begin
+from guided.constraint import Choice, Constraint
+from guided.errors import ConstraintError, brief
+from guided.regex.substring import KEYWORD
+from guided.remote.gbnf import gbnf_of
+from guided.remote.server import Body, Server
+from guided.schema.constraint import JsonSchema
+
+_WRAPPED = re.compile(r'\s*\{\s*"[^"]*"\s*:(.*)\}\s*', re.DOTALL)
+# With these, an object may have keys that its own `properties` lack.
+_JOINING = {"allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas", "unevaluatedProperties"}
+
+
+class Form(NamedTuple):
+    fields: Body
+    checked: Constraint | None = None  # what the text must satisfy
+    is_json: bool = False  # The layout is the server's.
+    is_wrapped: bool = False  # as the one value of an object
+
+    def text_in(self, content: str, is_whole: bool) -> str:
+        if not self.is_wrapped:
+            return content.strip() if self.is_json else content
+        if not (is_whole and (match := _WRAPPED.fullmatch(content))):
+            return content.strip() if is_whole else ""
+        with contextlib.suppress(ValueError):
+            if isinstance(self.checked, Choice):
+                return str(json.loads(match[1]))
+        return match[1].strip()
+
+
+def form_of(server: Server, constraint: Constraint, key: str) -> Form:
+    """`key` is for a value that has to be wrapped."""
+    if tokens := list(constraint.required_tokens()):
+        raise ConstraintError(f"a server cannot be asked for the token {brief(tokens[0])}")
+    if isinstance(constraint, JsonSchema) and constraint.documents is None:
+        is_usual = constraint.whitespace is None and constraint.property_order != "schema"
+        checked = _in_any_layout(constraint) if is_usual else constraint
+        if not server.is_known:
+            return _as_schema(server, plain_document(constraint.schema), checked, key)
+        # llama-server passes over bounds on numbers, most formats and much else, without a word.
+        if is_usual and server.kind != "llama-server" and _says_it_all(constraint):
+            return _as_schema(server, constraint.document, checked, key)
+    if not server.is_known:
+        if isinstance(constraint, Choice):
+            document = {"type": "string", "enum": list(constraint.options)}
+            return _as_schema(server, document, constraint, key)
+        raise server.refusal(f"{type(constraint).__name__}, only for a schema or a Choice")
+    try:
+        return Form(server.grammar(gbnf_of(constraint)), constraint)
+    except ConstraintError as error:
+        raise ConstraintError(f"the constraint cannot be sent to a server: {error}") from None
+
+
+def _says_it_all(schema: JsonSchema) -> bool:
+    """Whether its document does. That of a type may have formats that only guided can read."""
+    with contextlib.suppress(TypeError):
+        is_plain = f'"{KEYWORD}"' not in json.dumps(schema.document)
+        return is_plain and not (schema.undeclared_keys or schema.lenient)
+    return False
+
+
+def _in_any_layout(schema: JsonSchema) -> JsonSchema:
+    keys, lenient = schema.undeclared_keys, schema.lenient
+    options: dict[str, Any] = {"whitespace": r"[ \t\n\r]*", "property_order": "any"}
+    return JsonSchema(schema.document, undeclared_keys=keys, lenient=lenient, **options)
+
+
+def _as_schema(server: Server, document: Any, checked: Constraint, key: str) -> Form:
+    """OpenAI takes only an object, and enforces it only if all keys are required."""
+    document = {} if document is True else document
+    is_object = isinstance(checked, JsonSchema) and not any(
+        may_begin(checked, c) for c in '["n0-1t'
+    )
+    if is_wrapped := not (server.is_known or is_object):
+        shared = {name: document.pop(name) for name in ("$defs", "definitions") if name in document}
+        document = {"type": "object", "properties": {key: document}, "required": [key], **shared}
+    objects = [each for each in _schemas_in(document) if isinstance(each.get("properties"), dict)]
+    is_closed = not getattr(checked, "undeclared_keys", False)
+    is_joined = any("allOf" in each for each in _schemas_in(document))
+    # guided closes an object that does not say, and OpenAI and llguidance leave it open.
+    if is_closed and not (is_joined or any(_JOINING & each.keys() for each in objects)):
+        for each in objects:
+            if each["properties"].keys() >= set(each.get("required", ())):
+                each.setdefault("additionalProperties", False)
+    is_strict = server.is_known or all(
+        each.get("additionalProperties") is False
+        and {*each.get("required", ())} >= {*each["properties"]}
+        for each in objects
+    )
+    schema = {"name": "output", "schema": document, "strict": is_strict}
+    fields = {"response_format": {"type": "json_schema", "json_schema": schema}}
+    return Form(fields, checked, True, is_wrapped)
+
+
+def _schemas_in(schema: object) -> Iterator[dict[str, Any]]:
+    """But for those under `not` and the like, where closing an object would allow more."""
+    if isinstance(schema, list):
+        for each in schema:
+            yield from _schemas_in(each)
+    elif isinstance(schema, dict):
+        yield schema
+        for name in "properties", "patternProperties", "$defs", "definitions":
+            yield from _schemas_in([*schema.get(name, {}).values()])
+        names = "items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"
+        yield from _schemas_in([schema.get(name) for name in names])

@@ -1,0 +1,91 @@
+"""Reads a server's reply, whole or event by event."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from guided.chat.call_syntax import write_calls
+from guided.chat.formats import FORMATS
+from guided.chat.reasoning import THINK
+from guided.remote.server import Server
+
+
+class Step(NamedTuple):
+    text: bytes
+    logprob: float
+    likeliest: dict[bytes, float]
+
+
+class Said:
+    """What the model has said so far."""
+
+    def __init__(self) -> None:
+        self.content = self.reasoning = ""
+        self.calls: dict[int, dict[str, str]] = {}
+        self.steps: list[Step] = []
+        self.finish: str | None = None
+        self.tokens: int | None = None
+
+    def add(self, event: Any) -> None:
+        self.tokens = (event.get("usage") or {}).get("completion_tokens", self.tokens)
+        for choice in event["choices"][:1]:
+            part = choice.get("message") or choice.get("delta") or {"content": choice.get("text")}
+            self.content += part.get("content") or ""
+            self.reasoning += part.get("reasoning_content") or part.get("reasoning") or ""
+            self.finish = (
+                "refusal" if part.get("refusal") else self.finish or choice.get("finish_reason")
+            )
+            for number, each in enumerate(part.get("tool_calls") or ()):
+                at = each.get("index", number) if "delta" in choice else number
+                call = self.calls.setdefault(at, {"name": "", "arguments": ""})
+                for key in call:
+                    call[key] += (each.get("function") or {}).get(key) or ""
+            for each in (choice.get("logprobs") or {}).get("content") or ():
+                likeliest = {_bytes(t): t["logprob"] for t in reversed(each["top_logprobs"] or ())}
+                self.steps.append(Step(_bytes(each), each["logprob"], likeliest))
+
+    def as_turn(self, is_whole: bool) -> str:
+        """With its thinking and calls, as guided's plain format has them."""
+        if not (self.content or self.calls or is_whole):
+            return self.reasoning and THINK.opening + self.reasoning
+        text = (self.reasoning and THINK.opening + self.reasoning + THINK.closing) + self.content
+        if not (is_whole and self.calls):
+            return text
+        form, calls = FORMATS["plain"], self.calls.values()
+        # The arguments keep their spelling, and are checked with the rest.
+        written = (
+            write_calls([(each["name"], {})], form).removesuffix("{}}")
+            + on_one_line(each["arguments"])
+            + "}"
+            for each in calls
+        )
+        return text + "\n".join(written)
+
+
+def on_one_line(arguments: str) -> str:
+    with contextlib.suppress(ValueError):
+        return json.dumps(json.loads(arguments or "{}"), ensure_ascii=False)
+    return arguments
+
+
+def _bytes(token: Any) -> bytes:
+    return (
+        token["token"].encode(errors="replace")
+        if token.get("bytes") is None
+        else bytes(token["bytes"])
+    )
+
+
+@contextlib.contextmanager
+def reading(server: Server) -> Iterator[None]:
+    """Whatever is at a URL may answer anything."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        words = f"{type(error).__name__}: {error}"
+    else:
+        return
+    raise server.connection.error(f"and guided do not understand each other ({words})")
