@@ -19,10 +19,10 @@ from starlette.types import Receive, Scope, Send
 
 from guided.errors import brief
 from guided.jobs.engine import Engine
-from guided.server.bodies import Body, ChatBody, CompletionBody, read_body
+from guided.server.bodies import Body, ChatBody, CompletionBody, TokenizeBody, read_body
 from guided.server.choices import Delta
 from guided.server.errors import Refusal, refusal_of
-from guided.server.plans import plan_of
+from guided.server.plans import plan_of, token_ids_of
 from guided.server.responses import Responses
 from guided.server.runner import Runner
 
@@ -69,6 +69,18 @@ def make_app(engine: Engine, options: Options) -> FastAPI:
     async def complete(request: Request) -> Response:
         data = await _data_of(request, options.max_body_bytes)
         return _Answer(runner, options, CompletionBody, data)
+
+    @app.post("/tokenize", dependencies=[Depends(check_caller)])
+    async def tokenize(request: Request) -> Response:
+        data = await _data_of(request, options.max_body_bytes)
+        try:
+            with runner.places(1):
+                body = await runner.apart(read_body, TokenizeBody, data)
+                _known(body.model, options.names)
+                tokens = await runner.apart(token_ids_of, engine, body, options.describe)
+        except Exception as error:
+            return _refusing(refusal_of(error))
+        return _json({"tokens": tokens, "count": len(tokens)})
 
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):

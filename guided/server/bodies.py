@@ -177,6 +177,12 @@ class ChatBody(Body):
     describe: bool | None = None
 
 
+class TokenizeBody(ChatBody):
+    messages: list[Message] = Field(default_factory=list)
+    prompt: str | None = None
+    add_special_tokens: bool = True  # around a prompt
+
+
 Kind = TypeVar("Kind", bound=Body)
 
 

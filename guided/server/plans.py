@@ -17,7 +17,7 @@ from guided.errors import brief
 from guided.fsm.index import Index
 from guided.jobs.engine import Engine
 from guided.jobs.settings import Settings, read_settings
-from guided.server.bodies import Body, ChatBody, CompletionBody
+from guided.server.bodies import Body, ChatBody, CompletionBody, TokenizeBody
 from guided.server.errors import Refusal
 from guided.server.logprobs import token_of
 from guided.server.messages import chat_of
@@ -67,6 +67,22 @@ def prepare(engine: Engine, request: Request, settings: Settings) -> list[Index]
     if settings.budget:
         check_budget(engine.limit(request.prompt.length, 0, settings).tokens, "max_tokens", [index])
     return [index]
+
+
+def token_ids_of(engine: Engine, body: TokenizeBody, describe: bool) -> list[int]:
+    if (body.prompt is None) != bool(body.messages):
+        raise Refusal("send either prompt or messages", "prompt")
+    maker = Requests(engine.target, describe=False, raw=True, memo=engine.memo)
+    if body.prompt is None:
+        prompt = _chat_plan(engine, body, describe).prompts[0]
+    elif body.add_special_tokens:
+        prompt = maker.make(0, "prompt", body.prompt, None).prompt
+    else:
+        maker.pending("prompt", body.prompt)  # It refuses a text that is too long to encode.
+        return maker.text_ids(body.prompt, "prompt")
+    if prompt.token_ids is None:
+        raise Refusal("a chat with an image has no ids by itself", "messages")
+    return prompt.token_ids
 
 
 def _chat_plan(engine: Engine, body: ChatBody, describe: bool) -> Plan:
