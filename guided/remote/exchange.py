@@ -92,7 +92,7 @@ class Exchange:
 
     async def _ask_for_answer(self) -> tuple[Said, str]:
         """Most servers take no schema beside tools, so it is asked for once no call has come."""
-        answering = self._tools and self._tools.answering("plain")
+        answering = self._tools.answering("plain") if self._tools else None
         assert answering is not None
         options = {name: each for name, each in self.prompt.options.items() if name != "tools"}
         said = await self.ask(self.prompt._replace(options=options), self._answer.fields)

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from anywhere_output import ANYWHERE
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
     "agent": (
         r"find_city\(.*\n(get_(weather|time)\(.*\n){2}"
         r"Report\(city='Oslo', degrees=4, sky='rain', time='18:30'\)\n"
     ),
+    "anywhere": ANYWHERE,
     "classify": r"set_alarm \d+%\nweather_forecast \d+%\nNone \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
     "extract": (
