@@ -49,7 +49,8 @@ def test_the_openai_sdk(url):
         pieces = [each.delta for each in stream if each.type == "content.delta"]
     assert len(pieces) > 2 and Place.model_validate_json("".join(pieces)) == OSLO
     tools = [openai.pydantic_function_tool(Place)]
-    with chats.stream(**asked, tools=tools, tool_choice="required") as stream:
+    choice = {"type": "function", "function": {"name": "Place"}}
+    with chats.stream(**asked, tools=tools, tool_choice=choice) as stream:
         (call,) = stream.get_final_completion().choices[0].message.tool_calls
     assert call.function.parsed_arguments == OSLO
 
