@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import cast
 
-from guided.chat.memo import Memo
+from guided.chat.memo import Memo, Once
 from guided.chat.prompts import Target
 from guided.chat.requests import Request, Requests
 from guided.decoding.loop import Loop
@@ -62,6 +62,7 @@ class RemoteEngine(Engine):
     def _write(self, call: Call, pending: deque[Request]) -> Steps:
         running: dict[Future[None], Exchange] = {}
         seen, failure, vocabulary = 0, None, self.target.vocabulary
+        once = Once(self.memo)
         try:
             while pending or running:
                 news, was_running = [], len(running)
@@ -70,7 +71,7 @@ class RemoteEngine(Engine):
                     try:
                         if failure is not None:  # It would fail each prompt, and slowly.
                             raise failure.again()
-                        exchange = self._exchange(request, call)
+                        exchange = self._exchange(request, call, once)
                         running[self.changes.start(exchange.run(self.changes.add))] = exchange
                     except GuidedError as error:
                         news.append((request, Output.failed(vocabulary, error)))
@@ -90,12 +91,12 @@ class RemoteEngine(Engine):
             for future in running:
                 future.cancel()
 
-    def _exchange(self, request: Request, call: Call) -> Exchange:
+    def _exchange(self, request: Request, call: Call, once: Once) -> Exchange:
         output = Output(
             self.target.vocabulary, None, self.limit(0, request.extra_tokens, call.settings)
         )
         kind = Weighed if call.has_logprobs and self.server.is_known else Exchange
-        return kind(self.server, self.memo, request, call, output)
+        return kind(self.server, once, request, call, output)
 
 
 def load(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from guided.chat import chats
-from guided.chat.memo import Memo
+from guided.chat.answers import Answering
+from guided.chat.memo import Once
 from guided.chat.prompts import Encoded
 from guided.chat.readers import without_start_of
 from guided.chat.reasoning import THINK, OnlyReasoning
@@ -33,10 +34,10 @@ class Exchange:
     """It is made in the caller's thread, where a constraint that cannot be sent is refused."""
 
     def __init__(
-        self, server: Server, memo: Memo, request: Request, call: Call, output: Output
+        self, server: Server, once: Once, request: Request, call: Call, output: Output
     ) -> None:
         self.request, self.output = request, output
-        self._server, self._memo, self._call = server, memo, call
+        self._server, self._call = server, call
         self.prompt, constraint = request.prompt, request.reader.constraint
         self._is_reasoning = isinstance(request.reader, OnlyReasoning)
         self._cap: int | None = None
@@ -54,18 +55,21 @@ class Exchange:
         self._tools = tools if isinstance(tools, Tools) else None
         self.form = Form({}, constraint)
         if constraint is not None and self._tools is None:
-            self.form = self.form_of(constraint, key)
-        if self._tools and self._tools.answering("plain"):
-            self._answer = self.form_of(self._tools.answer_reader.constraint, key)
-        server.fields(self.prompt)
+            self.form = once(form_of, constraint, server, key)
+        self._answering = self._tools.answering("plain") if self._tools else None
+        if self._tools and self._answering:
+            answer = self._tools.answer_reader
+            # As the prompt asks for it: without its frame, a number would get more digits.
+            self._is_framed = server.kind not in ("guided", "openai") and self._answering.is_wrapped
+            answer = self._answering.readers(None)[0] if self._is_framed else answer
+            self._answer = once(form_of, answer.constraint, server, key)
+        server.fields(self.prompt)  # It refuses what it has no field for.
         entropy = call.entropy(request)
         seed = int(np.random.default_rng(entropy).integers(2**31)) if entropy else None
         self._sampling = server.sampling(call.settings.sampling, seed)
-        self._begin_check()
-
-    def form_of(self, constraint: Any, key: str = "") -> Form:
-        server = self._server
-        return self._memo.get((Form, constraint, key), lambda: form_of(server, constraint, key))
+        start = self.form.checked and self.form.checked.start()
+        self._state = (start.expand(), start.can_end) if start else None
+        self._shown = b""
 
     async def run(self, notify: Callable[[], None]) -> None:
         """`notify` is called when the text has grown."""
@@ -82,22 +86,24 @@ class Exchange:
         with reading(self._server):
             if self._cap == 0:
                 return self.output.token_ids.append(END)
-            is_typed = self._tools is not None and self._tools.answering("plain")
-            is_shown = self._call.is_shown and not is_typed
+            if self._answering is not None:
+                return self.finish(*await self._calls_or_answer(self._answering))
+            is_shown = self._call.is_shown
             said = await self.ask(self.prompt, self.form.fields, show if is_shown else None)
-            text = self._text(said, True)
-            if is_typed and not said.calls:
-                said, text = await self._ask_for_answer()
-            self.finish(said, text)
+            self.finish(said, self._text(said, True))
 
-    async def _ask_for_answer(self) -> tuple[Said, str]:
-        """Most servers take no schema beside tools, so it is asked for once no call has come."""
-        answering = self._tools.answering("plain") if self._tools else None
-        assert answering is not None
-        options = {name: each for name, each in self.prompt.options.items() if name != "tools"}
-        said = await self.ask(self.prompt._replace(options=options), self._answer.fields)
-        text = self._answer.text_in(said.content, True)
-        return said, answering.write(on_one_line(text) if self._answer.is_json else text)
+    async def _calls_or_answer(self, answering: Answering) -> tuple[Said, str]:
+        """Only guided's server takes a schema beside tools. Others are asked for it afterwards."""
+        prompt, form, takes_both = self.prompt, self._answer, self._server.kind == "guided"
+        said = await self.ask(prompt, form.fields if takes_both else {})
+        if said.calls:
+            return said, said.as_turn(True, has_words=False)
+        if not takes_both:
+            options = {name: each for name, each in prompt.options.items() if name != "tools"}
+            said = await self.ask(prompt._replace(options=options), form.fields)
+        text = form.text_in(said.content, True)
+        text = on_one_line(text) if form.is_json else text
+        return said, text if self._is_framed else answering.write(text)
 
     async def ask(
         self, prompt: Encoded, fields: Body, show: Callable[[Said], None] | None = None
@@ -154,16 +160,11 @@ class Exchange:
 
     def _text(self, said: Said, is_whole: bool) -> str:
         if self._tools is not None:
-            return said.as_turn(is_whole)
+            return said.as_turn(is_whole, self._tools.choice in ("auto", "none"))
         if self._is_reasoning:
             text = "\n\n".join(filter(None, [said.reasoning.rstrip(), said.content]))
             return text.replace(THINK.opening, "").replace(THINK.closing, "")
         return self.form.text_in(said.content, is_whole)
-
-    def _begin_check(self) -> None:
-        start = self.form.checked and self.form.checked.start()
-        self._state = (start.expand(), start.can_end) if start else None
-        self._shown = b""
 
     def _extend(self, text: bytes) -> None:
         """Nothing is shown that has not been checked."""

@@ -39,7 +39,7 @@ class Form(NamedTuple):
         return match[1].strip()
 
 
-def form_of(server: Server, constraint: Constraint, key: str) -> Form:
+def form_of(constraint: Constraint, server: Server, key: str) -> Form:
     """`key` is for a value that has to be wrapped."""
     if tokens := list(constraint.required_tokens()):
         raise ConstraintError(f"a server cannot be asked for the token {brief(tokens[0])}")

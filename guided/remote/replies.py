@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from guided.chat.call_syntax import write_calls
-from guided.chat.formats import FORMATS
 from guided.chat.reasoning import THINK
+from guided.extraction.nodes import quoted
 from guided.remote.server import Server
+
+_LAYOUT = re.compile(r'("(?:\\.|[^"\\])*")|(?<=[][{}:,])\s+|\s+(?=[][{}:,])')
 
 
 class Step(NamedTuple):
@@ -47,28 +48,22 @@ class Said:
                 likeliest = {_bytes(t): t["logprob"] for t in reversed(each["top_logprobs"] or ())}
                 self.steps.append(Step(_bytes(each), each["logprob"], likeliest))
 
-    def as_turn(self, is_whole: bool) -> str:
+    def as_turn(self, is_whole: bool, has_words: bool) -> str:
         """With its thinking and calls, as guided's plain format has them."""
-        if not (self.content or self.calls or is_whole):
+        words = self.content if has_words or (is_whole and not self.calls) else ""
+        if not (words or is_whole):
             return self.reasoning and THINK.opening + self.reasoning
-        text = (self.reasoning and THINK.opening + self.reasoning + THINK.closing) + self.content
-        if not (is_whole and self.calls):
-            return text
-        form, calls = FORMATS["plain"], self.calls.values()
-        # The arguments keep their spelling, and are checked with the rest.
-        written = (
-            write_calls([(each["name"], {})], form).removesuffix("{}}")
-            + on_one_line(each["arguments"])
-            + "}"
-            for each in calls
+        thought = self.reasoning and THINK.opening + self.reasoning + THINK.closing
+        calls = (
+            f'{{"tool": {quoted(each["name"])}, "arguments": {on_one_line(each["arguments"])}}}'
+            for each in self.calls.values()
         )
-        return text + "\n".join(written)
+        return thought + words + "\n".join(calls) * is_whole
 
 
 def on_one_line(arguments: str) -> str:
-    with contextlib.suppress(ValueError):
-        return json.dumps(json.loads(arguments or "{}"), ensure_ascii=False)
-    return arguments
+    """The server chose its white space. Its numbers keep their digits."""
+    return _LAYOUT.sub(lambda each: each[1] or "", arguments) or "{}"
 
 
 def _bytes(token: Any) -> bytes:

@@ -19,7 +19,7 @@ FLAGS = [
     *("--device", "cpu", "--attention-backend", "torch_native", "--dtype", "float32"),
     *("--host", "127.0.0.1", "--max-total-tokens", "2048", "--context-length", "512"),
     *("--max-running-requests", "4", "--skip-server-warmup", "--served-model-name", "model"),
-    *("--grammar-backend", "guided"),
+    *("--grammar-backend", "guided", "--sleep-on-idle"),
 ]
 ENVIRONMENT = {
     "SGLANG_USE_CPU_ENGINE": "1",

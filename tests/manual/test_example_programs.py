@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from anywhere_output import ANYWHERE
+from anywhere import PRINTED
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
@@ -14,7 +14,7 @@ OUTPUTS = {
         r"find_city\(.*\n(get_(weather|time)\(.*\n){2}"
         r"Report\(city='Oslo', degrees=4, sky='rain', time='18:30'\)\n"
     ),
-    "anywhere": ANYWHERE,
+    "anywhere": PRINTED,
     "classify": r"set_alarm \d+%\nweather_forecast \d+%\nNone \d+%\n",
     "data_set": r"ok: .* Paris\.\nok: .* Tokyo\.\nok: .* Nairobi\.\n",
     "extract": (

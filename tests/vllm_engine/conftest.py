@@ -43,3 +43,15 @@ def server(wide_model, tmp_path_factory):
     }
     with serve(wide_model, flags, tmp_path_factory.mktemp("server"), environment) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def smol(tmp_path_factory):
+    """A trained model with drafts."""
+    from servers import serve
+
+    flags = ["--max-model-len", "512", "--max-num-seqs", "8"]
+    flags += ["--speculative-config", '{"method": "guided", "num_speculative_tokens": 4}']
+    folder, environment = tmp_path_factory.mktemp("smol"), {"STAND_INS_ASYNC": "1"}
+    with serve("HuggingFaceTB/SmolLM2-135M-Instruct", flags, folder, environment) as running:
+        yield running

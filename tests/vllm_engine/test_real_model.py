@@ -4,19 +4,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
-import pytest
 from cases import ROUTES, TOOL, WEATHER, Person, body
 from endpoints import TOOL_ENDPOINTS, call_tool
-from servers import serve
-
-
-@pytest.fixture(scope="module")
-def smol(tmp_path_factory):
-    flags = ["--max-model-len", "512", "--max-num-seqs", "8"]
-    flags += ["--speculative-config", '{"method": "guided", "num_speculative_tokens": 4}']
-    folder, environment = tmp_path_factory.mktemp("smol"), {"STAND_INS_ASYNC": "1"}
-    with serve("HuggingFaceTB/SmolLM2-135M-Instruct", flags, folder, environment) as running:
-        yield running
 
 
 def test_the_model_still_chooses(smol):
