@@ -18,6 +18,9 @@ from guided.remote.server import Body, Server
 from guided.schema.constraint import JsonSchema
 
 _WRAPPED = re.compile(r'\s*\{\s*"[^"]*"\s*:(.*)\}\s*', re.DOTALL)
+# Every backend of vLLM and SGLang takes these. Of the rest, each refuses or ignores some.
+_BASIC = {"type", "properties", "required", "additionalProperties", "items", "enum", "const"}
+_BASIC |= {"anyOf", "$ref", "$defs", "$schema", "title", "description", "default", "examples"}
 # With these, an object may have keys that its own `properties` lack.
 _JOINING = {"allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas", "unevaluatedProperties"}
 
@@ -50,6 +53,10 @@ def form_of(constraint: Constraint, server: Server, key: str) -> Form:
             return _as_schema(server, plain_document(constraint.schema), checked, key)
         # llama-server passes over bounds on numbers, most formats and much else, without a word.
         if is_usual and server.kind != "llama-server" and _says_it_all(constraint):
+            keywords = {name for each in _schemas_in(constraint.document) for name in each}
+            if server.kind != "guided" and not keywords <= _BASIC:
+                with contextlib.suppress(ConstraintError):
+                    return Form(server.grammar(gbnf_of(constraint, must_be_sound=True)), constraint)
             return _as_schema(server, constraint.document, checked, key)
     if not server.is_known:
         if isinstance(constraint, Choice):

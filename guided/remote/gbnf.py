@@ -52,12 +52,14 @@ class _NoText(ConstraintError):
 
 
 @metered(COMPILE)
-def gbnf_of(constraint: Constraint) -> str:
+def gbnf_of(constraint: Constraint, must_be_sound: bool = False) -> str:
     writer = _Writer()
     try:
         root = writer.constraint(constraint)
     except RecursionError:
         raise ConstraintError("it nests too deeply") from None
+    if must_be_sound and writer.allows_more:
+        raise ConstraintError("it has a condition that no grammar can hold")
     return "".join(f"{name} ::= {body}\n" for name, body in {"root": root, **writer.rules}.items())
 
 
@@ -66,6 +68,7 @@ class _Writer:
 
     def __init__(self) -> None:
         self.rules: dict[str, str] = {}
+        self.allows_more = False  # than a schema does
         self._names: dict[Hashable, str] = {}
 
     def _rule(self, key: Hashable, write: Callable[[], str]) -> str:
@@ -160,6 +163,7 @@ class _Writer:
             if (shape.unique or shape.contains) and kinds <= {ir.Constants}:
                 with contextlib.suppress(ConstraintError):
                     return automaton()
+            self.allows_more |= bool(shape.unique or shape.contains)
             items = [self._value(each, gap) for each in _inhabited([*shape.prefix, shape.rest])]
             later = [f'"," {gap} {each}' for each in items]
             most = shape.most if len(items) > len(shape.prefix) else min(shape.most, len(items))
@@ -171,6 +175,7 @@ class _Writer:
             if shape.least or shape.most < UNBOUNDED:  # Counting multiplies the states.
                 with contextlib.suppress(ConstraintError):
                     return automaton()
+                self.allows_more = True
                 return self._shape(ir.Strings(shape.term), gap)
         return automaton()
 
@@ -180,6 +185,8 @@ class _Writer:
             space = " ".join([_SPACE] * (1 + openings(value).is_text)) if is_default else gap
             return f'{key} ":" {space} {self._value(value, gap)}'
 
+        is_counted = shape.least > len(shape.required) or shape.most < UNBOUNDED
+        self.allows_more |= bool(is_counted or shape.rules or shape.choices or shape.exists_keys)
         others = [(ir.Strings(term), ir.all_of(shape.rest, each)) for term, each in shape.rules]
         others = [*others, (ir.ALL_STRINGS, shape.rest)]
         free = [member(self._shape(key, gap), each) for key, each in others if is_inhabited(each)]

@@ -95,6 +95,21 @@ def test_a_server_behind_a_proxy_is_named_by_the_caller():
     assert body["model"] == "m" and "ebnf" in body and body["messages"][-1]["role"] == "assistant"
 
 
+@pytest.mark.parametrize(
+    ("schema", "fields"),
+    [
+        ({"type": "array"}, ["response_format"] * 3 + ["grammar"]),
+        ({"maxItems": 2}, ["response_format", "structured_outputs", "ebnf", "grammar"]),
+        ({"uniqueItems": True}, ["response_format"] * 3 + ["grammar"]),
+    ],
+)
+def test_a_schema_goes_in_the_form_that_holds_most_of_it(schema, fields):
+    for owner, field in zip(["guided", "vllm", "sglang", "llamacpp"], fields, strict=True):
+        with mock_server(["[1]"], owner) as server:
+            assert guided.load(server.url).generate("a", schema) == [1]
+        assert field in server.bodies[0]
+
+
 def test_each_output_has_a_seed_of_its_own():
     with mock_server(lambda body: str(body["seed"])) as server:
         llm = guided.load(server.url)

@@ -103,18 +103,15 @@ def test_random_patterns_agree_with_re():
 
 @pytest.mark.slow
 def test_random_schemas_agree_with_jsonschema():
-    """But for conditions across members, which are left to the check of the output."""
+    """But for those that say that a condition is left to the check of the output."""
     rng, count = random.Random(0), 0
-    across = re.compile(
-        "(?i)contains|unique|(min|max|pattern)Properties|Names|dependen|not|if|oneOf"
-    )
-    for _ in range(250):
+    for _ in range(150):
         try:
             constraint = guided.JsonSchema(schema := random_schema(rng))
+            text = gbnf_of(constraint, must_be_sound=True)
         except guided.ConstraintError:
             continue
-        grammar = guided.Grammar(gbnf_of(constraint), "gbnf")
-        for text in () if across.search(json.dumps(schema)) else texts_of(grammar, 3):
-            jsonschema.validate(json.loads(text), schema)
+        for each in texts_of(guided.Grammar(text, "gbnf"), 3):
+            jsonschema.validate(json.loads(each), schema)
             count += 1
-    assert count > 60
+    assert count > 150
