@@ -14,7 +14,7 @@ from guided.errors import GuidedError
 from guided.jobs.engine import Engine
 from guided.jobs.engines import is_url, load_engine, pick_engine
 
-_OPTIONS = ("device", "dtype", "context", "threads", "server")
+_OPTIONS = ("device", "dtype", "context", "threads", "server", "timeout")
 ENGINES = ["transformers", "llama.cpp", "mlx"]
 
 
@@ -26,6 +26,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("server", "Its key, if any, is read from GUIDED_API_KEY.")
     group.add_argument("--model-name", metavar="NAME", help="if the server has several")
     group.add_argument("--server", metavar="KIND", help="such as vllm, if a proxy hides it")
+    group.add_argument("--timeout", metavar="S", type=float, help="for a reply (default: 600)")
 
 
 def add_loading_arguments(group: argparse._ArgumentGroup) -> None:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import ipaddress
 import itertools
+import json
 import os
 import random
 import threading
@@ -87,7 +88,7 @@ class Connection:
         self.url = _base(url)
         self.root = self.url.removesuffix("/v1")  # of the paths that are not OpenAI's
         self._is_openais = _origin(url) in map(_origin, [OPENAI, os.getenv("OPENAI_BASE_URL", "")])
-        names = ["GUIDED_API_KEY", *["OPENAI_API_KEY"] * self._is_openais]
+        names = [*["OPENAI_API_KEY"] * self._is_openais, "GUIDED_API_KEY"]
         key = next(filter(None, map(os.getenv, names)), "") if key is None else key
         if not (isinstance(key, str) and key.isascii() and key.strip().isprintable()):
             raise GuidedError("the API key must be a string of printable ASCII")
@@ -146,7 +147,7 @@ class Connection:
             for attempt in itertools.count():
                 try:
                     return await send(client)
-                except (openai.APIError, ConnectionError) as cause:
+                except (openai.APIError, ConnectionError, json.JSONDecodeError) as cause:
                     error, seconds = self._judge(cause, _FIRST_WAIT * 2**attempt)
                 # Out here it has no context, in which the request and its key would live on.
                 if attempt >= retries or seconds > _LONGEST_WAIT:
@@ -170,7 +171,7 @@ class Connection:
         elif isinstance(cause, (openai.APIConnectionError, ConnectionError)):
             words = f"cannot be reached: {first_line(cause.__cause__ or cause)}"
             is_passing = is_down = True
-        else:  # An error within a stream
+        else:  # An error within a stream, or a reply that is no JSON
             words, is_passing, is_down = f"failed: {first_line(cause)}", False, False
         error = self.error(words)
         error.status, error.is_down = status, is_down

@@ -21,7 +21,9 @@ from guided.chat.reasoning import THINK
 from guided.chat.templates import Frame, Template
 from guided.chat.tool_use import History, ToolUse
 from guided.chat.tools import Tools
+from guided.composition.text import find_names
 from guided.errors import GuidedError
+from guided.remote.replies import reading
 from guided.remote.server import Server
 from guided.vocabulary import Vocabulary
 
@@ -77,6 +79,15 @@ class ServedEncoder(Encoder):
     ) -> Encoded:
         if isinstance(prompt, str):
             return Encoded(self.control.encode(prompt, place), place)
+        said = "".join(chats.texts_of([each for each in prompt if each["role"] != "assistant"]))
+        if names := {each[0] for each in find_names(said)} - {*THINK}:
+            with reading(self._server):
+                names &= self._server.markers
+        if names:
+            raise GuidedError(
+                f"{place} has {min(names)} in its text, which the server would take for a part of "
+                "its template: remove it, or for a chat that is already rendered, pass raw=True"
+            )
         return Encoded(None, place, prompt, options).begun(lead)
 
     def check(self, prompt: Prompt, place: str) -> None:

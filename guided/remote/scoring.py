@@ -19,13 +19,7 @@ from guided.decoding.sampling import Sampling
 from guided.remote.connection import Changes
 from guided.remote.prompts import END
 from guided.remote.replies import reading
-from guided.remote.server import Server
-
-_ANSWER = "7"
-_CHAT = [
-    {"role": role, "content": text}
-    for role, text in (("user", "Hi"), ("assistant", _ANSWER), ("user", "Hi"))
-]
+from guided.remote.server import ANSWER, ANSWERED, Server
 
 
 class Phrase(int):
@@ -109,7 +103,7 @@ class ScoringLoop:
     async def _end_of_turn(self) -> int:
         """The token that the template writes after an answer."""
         if self._end is None:
-            token_ids = await self._server.token_ids(Encoded(None, "", _CHAT))
-            answer = (await self._server.token_ids(Phrase.of(_ANSWER).source, False))[-1]
+            token_ids = await self._server.token_ids(ANSWERED)
+            answer = (await self._server.token_ids(Phrase.of(ANSWER).source, False))[-1]
             self._end = token_ids[len(token_ids) - token_ids[::-1].index(answer)]
         return self._end

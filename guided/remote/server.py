@@ -10,6 +10,7 @@ from typing import Any
 from guided.chat import chats
 from guided.chat.prompts import Encoded
 from guided.chat.tools import Tools
+from guided.composition.text import find_names
 from guided.decoding.sampling import Sampling
 from guided.errors import GuidedError, ServerError, brief
 from guided.jobs.settings import Settings
@@ -21,6 +22,8 @@ KINDS = ("guided", "vllm", "sglang", "llama-server", "openai")
 _BY_OWNER = {"guided": "guided", "vllm": "vllm", "sglang": "sglang", "llamacpp": "llama-server"}
 _MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id")  # OpenAI's own
 _ASKED = [{"role": "user", "content": "Hi"}]
+ANSWER = "7"
+ANSWERED = Encoded(None, "", [*_ASKED, {"role": "assistant", "content": ANSWER}, *_ASKED])
 _TOOL = {
     "type": "function",
     "function": {
@@ -92,7 +95,7 @@ class Server:
         """The path, and the fields for the prompt."""
         # OpenAI has given up the name that all the others take.
         is_new = self.connection.url.startswith(f"{OPENAI}/") and prompt.token_ids is None
-        limit = {"max_completion_tokens" if is_new else "max_tokens": max_tokens}
+        limit = {"max_completion_tokens" if is_new else "max_tokens": int(max_tokens)}
         if prompt.token_ids is not None:
             return "completions", self.fields(prompt) | limit
         told = {"describe": False} if self.kind == "guided" else {}  # The prompt has the words.
@@ -139,18 +142,21 @@ class Server:
 
     def sampling(self, sampling: Sampling, seed: int | None) -> Body:
         """Each is stated, since a server has defaults of its own, or takes the model's."""
-        body: Body = {"temperature": sampling.temperature, "top_p": max(sampling.top_p, 1e-9)}
+        body: Body = {"temperature": float(sampling.temperature)}  # It may be NumPy's.
+        body["top_p"] = max(float(sampling.top_p), 1e-9)
         if sampling.temperature and seed is not None:
             body["seed"] = seed
         if bias := sampling.logit_bias:
-            body["logit_bias"] = {str(token): max(each, -100) for token, each in bias.items()}
+            body["logit_bias"] = {
+                str(token): max(float(each), -100) for token, each in bias.items()
+            }
         if not self.is_known:
             return body
-        body |= {"min_p": sampling.min_p, "frequency_penalty": 0, "presence_penalty": 0}
+        body |= {"min_p": float(sampling.min_p), "frequency_penalty": 0, "presence_penalty": 0}
         body["top_k"] = int(sampling.top_k) or -(self.kind == "sglang")
         if self.kind == "llama-server":
-            return body | _LLAMA_SAMPLING | {"repeat_penalty": sampling.repetition_penalty}
-        return body | {"repetition_penalty": sampling.repetition_penalty}
+            return body | _LLAMA_SAMPLING | {"repeat_penalty": float(sampling.repetition_penalty)}
+        return body | {"repetition_penalty": float(sampling.repetition_penalty)}
 
     def grammar(self, gbnf: str) -> Body:
         name = {"sglang": "ebnf", "llama-server": "grammar"}.get(self.kind)
@@ -168,6 +174,24 @@ class Server:
         elif self.kind == "sglang":  # With it, the turn would be closed.
             body.pop("add_generation_prompt", None)
         return list((await connection.call(f"{connection.root}/tokenize", body))["tokens"])
+
+    @cached_property
+    def markers(self) -> set[str]:
+        """Those of its template that it would take a user's text for. guided's takes none."""
+        if self.kind in ("openai", "guided"):
+            return set()
+        call, root = self.connection.call, self.connection.root
+        try:
+            body = {"model": self.model, "tokens": wait(self.token_ids(ANSWERED))}
+            reply = wait(call(f"{root}/detokenize", body | {"skip_special_tokens": False}))
+        except ServerError as error:
+            if error.status in (404, 405):  # A proxy passes on only OpenAI's paths.
+                return set()
+            raise
+        return {
+            each[0]
+            for each in find_names(reply.get("prompt") or reply.get("text") or reply["content"])
+        }
 
     @cached_property
     def has_system_role(self) -> bool:

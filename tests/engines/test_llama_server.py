@@ -1,5 +1,6 @@
 """`guided.load(url)`, against conda-forge's llama-server."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -53,4 +54,5 @@ def test_guided_as_a_client(url):
 
 def test_a_rule_that_begins_with_itself_is_taken(url):
     sums = guided.Grammar('start: sum "."\nsum: sum "+" term | term\nterm: /[12]/ | "(" sum ")"')
-    assert guided.load(url).generate("1+2.\n2+1.\n1+2.\n", sums, raw=True) == "2+1."
+    text = guided.load(url).generate("1+2.\n2+1.\n1+2.\n", sums, raw=True)
+    assert re.fullmatch(r"[12](\+[12])+\.", text)

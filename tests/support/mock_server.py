@@ -47,6 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self.path.endswith("/completions"):
+            return self._send(Status(404))
         if body.get("max_tokens") == 1 and body["messages"][-1]["content"] == "Hi":  # a probe
             return self._send(says(""))
         self.server.headers.append(self.headers)
