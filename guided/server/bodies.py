@@ -20,8 +20,13 @@ from guided.server.errors import Refusal
 
 MOST_OUTPUTS = 128  # of one request
 MOST_LOGPROBS = 20
+# Of a chat. A template or a tokenizer may take time for each pair, and cannot be called off.
+MOST_PARTS = 4096
 # OpenAI takes four. Each is looked for after every token.
 _MOST_STOPS, _LONGEST_STOP = 16, 256
+# Of one object, such as `logit_bias`. Pydantic would word a fault for each, and stop all threads.
+_MOST_KEYS = 1024
+_MOST_TOOLS = 1024
 
 # These cannot change a result.
 _IDLE = {
@@ -53,13 +58,25 @@ def _as_prompts(value: object) -> object:
     return [value] if is_ids else _listed(value)
 
 
+def _with_few_keys(value: object) -> object:
+    if isinstance(value, dict) and len(value) > _MOST_KEYS:
+        raise ValueError(f"it can have at most {_MOST_KEYS:,} keys")
+    return value
+
+
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]
+_TokenId = Annotated[str, Field(pattern="^[0-9]{1,9}$")]
+_Bias = Annotated[float, Field(ge=-100, le=100)]
+
+
 class Fields(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
     def _without_the_idle(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if not isinstance(_with_few_keys(given), dict):
             return given
         return {
             name: value
@@ -107,21 +124,19 @@ class Body(Fields):
     n: int = Field(1, ge=1, le=MOST_OUTPUTS)
     max_tokens: int | None = Field(None, ge=1)
     stop: Annotated[
-        list[Annotated[str, Field(min_length=1, max_length=_LONGEST_STOP)]],
+        Items[Annotated[str, Field(min_length=1, max_length=_LONGEST_STOP)]],
         Field(max_length=_MOST_STOPS),
         BeforeValidator(_listed),
     ] = []
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    temperature: float | None = Field(None, ge=0)
+    temperature: float | None = Field(None, ge=0, le=100)
     top_p: float = Field(1, ge=0, le=1)
     top_k: int = Field(0, ge=-1)
     min_p: float = Field(0, ge=0, le=1)
-    repetition_penalty: float = Field(1, gt=0, le=100)
+    repetition_penalty: float = Field(1, ge=0.01, le=100)
     frequency_penalty: float = Field(0, ge=-2, le=2)
     presence_penalty: float = Field(0, ge=-2, le=2)
-    logit_bias: dict[
-        Annotated[str, Field(pattern="^[0-9]{1,9}$")], Annotated[float, Field(ge=-100, le=100)]
-    ] = {}
+    logit_bias: Annotated[dict[_TokenId, _Bias], BeforeValidator(_with_few_keys)] = {}
     response_format: ResponseFormat = ResponseFormat(type="text")
     structured_outputs: StructuredOutputs | None = None
     guided_json: Any = None
@@ -137,7 +152,7 @@ class Body(Fields):
 
 
 class CompletionBody(Body):
-    prompt: Annotated[list[str | list[int]], Field(min_length=1), BeforeValidator(_as_prompts)]
+    prompt: Annotated[Items[str | Items[int]], Field(min_length=1), BeforeValidator(_as_prompts)]
     max_tokens: int | None = Field(16, ge=0)
     echo: bool = False
     logprobs: int | None = Field(None, ge=0, le=MOST_LOGPROBS)
@@ -153,20 +168,20 @@ class Message(BaseModel):
     model_config = ConfigDict(strict=True, extra="allow")
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[dict[str, Any]] | str | None, Field(union_mode="left_to_right")] = None
+    content: Annotated[Items[dict[str, Any]] | str | None, Field(union_mode="left_to_right")] = None
     name: str | None = None
     tool_call_id: str | None = None
-    tool_calls: list[dict[str, Any]] | None = None
+    tool_calls: Items[dict[str, Any]] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
 
 class ChatBody(Body):
-    messages: list[Message] = Field(min_length=1)
+    messages: Items[Message] = Field(min_length=1, max_length=MOST_PARTS)
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=MOST_LOGPROBS)
-    tools: list[dict[str, Any]] = []
+    tools: Items[dict[str, Any]] = Field([], max_length=_MOST_TOOLS)
     tool_choice: Any = "auto"
     parallel_tool_calls: bool = True
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
@@ -178,7 +193,7 @@ class ChatBody(Body):
 
 
 class TokenizeBody(ChatBody):
-    messages: list[Message] = Field(default_factory=list)
+    messages: Items[Message] = Field(default_factory=list, max_length=MOST_PARTS)
     prompt: str | None = None
     add_special_tokens: bool = True  # around a prompt
 
@@ -218,4 +233,5 @@ def _first_fault(error: ValidationError) -> Refusal:
     if fault["type"] == "missing":
         return Refusal(f"{param} is required", param)
     problem = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+    problem = problem.removeprefix("Value error, ")
     return Refusal(f"{param or 'the body'}: {problem}, not {brief(fault['input'])}", param)

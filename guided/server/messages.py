@@ -11,7 +11,7 @@ from guided.chat.chats import Chat
 from guided.chat.prompts import Target
 from guided.errors import brief, first_line
 from guided.packages import require
-from guided.server.bodies import ChatBody, Message
+from guided.server.bodies import MOST_PARTS, ChatBody, Message
 from guided.server.errors import Refusal
 
 MOST_PIXELS = 32_000_000  # of a request's images together
@@ -21,6 +21,9 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 
 
 def chat_of(body: ChatBody, target: Target) -> Chat:
+    lists = [each for m in body.messages for each in (m.content, m.tool_calls)]
+    if sum(len(each) for each in lists if isinstance(each, list)) > MOST_PARTS:
+        raise Refusal(f"messages can have at most {MOST_PARTS:,} parts and calls", "messages")
     reader = _Reader(target)
     return [reader.message(each, f"messages.{n}") for n, each in enumerate(body.messages)]
 

@@ -8,8 +8,10 @@ import re
 import socket
 from contextlib import closing
 
+import pydantic
 import pytest
 
+from guided.server.bodies import ChatBody, CompletionBody, TokenizeBody
 from served import Parrot, serve
 
 HELLO = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 3}
@@ -53,6 +55,12 @@ def said(content):
         ({"chat_template_kwargs": {"tokenize": True}}, "cannot set tokenize"),
         ({"stream_options": {"other": True}}, "does not take stream_options.other"),
         ({"temperature": "hot"}, "temperature: .* number, not 'hot'"),
+        ({"temperature": 1e300}, "temperature: .* 100"),
+        ({"repetition_penalty": 1e-300}, "repetition_penalty: .* 0.01"),
+        ({"logit_bias": dict.fromkeys(range(1025), 1)}, "logit_bias: it can have at most 1,024"),
+        (dict.fromkeys(range(1025), 1), "the body: it can have at most 1,024 keys"),
+        ({"messages": [{"role": "user"}] * 4097}, "messages: .* at most 4096"),
+        (said([{}] * 4097), "at most 4,096 parts"),
         ({"n": 129}, "n: .* 128"),
         ({"n": 33}, "at most 32 outputs"),
         ({"stop": ""}, "stop.0: "),
@@ -80,6 +88,7 @@ def said(content):
         ({"tool_choice": "required"}, "no tools"),
         ({"tools": [TOOL], "tool_choice": "f"}, "tool_choice must be"),
         ({"tools": [TOOL], "tool_choice": {"type": "function", "function": {"name": "g"}}}, "'g'"),
+        ({"tools": [{}] * 1025}, "tools: .* at most 1024"),
         ({"tools": [TOOL, TOOL]}, "two tools"),
         ({"tools": [TOOL, {"type": "web_search"}]}, r"tools\[1\]"),
     ],
@@ -105,6 +114,17 @@ def test_a_bad_completion(server, fields):
 )
 def test_a_body_that_is_no_json_object(server, data):
     assert refusal(server, data)[0] == 400
+
+
+@pytest.mark.parametrize("kind", [ChatBody, CompletionBody, TokenizeBody])
+def test_the_check_of_a_list_ends_at_its_first_fault(kind):
+    """Pydantic holds the interpreter's lock while it words them."""
+    wrong = [0.5] * 1000
+    message = {"role": "user", "content": wrong, "tool_calls": wrong}
+    fields = {"stop": wrong, "tools": wrong, "messages": [message, *wrong]}
+    with pytest.raises(pydantic.ValidationError) as refused:
+        kind.model_validate(fields | {"prompt": [wrong, *wrong]})
+    assert refused.value.error_count() < 10
 
 
 def test_a_field_that_asks_for_nothing_is_let_by(server):
