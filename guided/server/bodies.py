@@ -31,7 +31,7 @@ _MOST_TOOLS = 1024
 # These cannot change a result.
 _IDLE = {
     *("user", "metadata", "store", "service_tier", "safety_identifier", "prediction"),
-    *("prompt_cache_key", "prompt_cache_retention", "include_obfuscation"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "include_obfuscation"),
     "guided_decoding_backend",
 }
 # Some clients send these whether or not they were asked to.
@@ -40,8 +40,10 @@ _NEUTRAL = {
     "echo": False,
     "ignore_eos": False,
     "length_penalty": 1,
+    "include_stop_str_in_output": False,
     "min_tokens": 0,
     "modalities": ["text"],
+    "skip_special_tokens": True,
     "stop_token_ids": [],
     "suffix": "",
     "use_beam_search": False,
@@ -172,6 +174,7 @@ class Message(BaseModel):
     name: str | None = None
     tool_call_id: str | None = None
     tool_calls: Items[dict[str, Any]] | None = None
+    refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 

@@ -42,7 +42,10 @@ class _Reader:
             message["role"] = "system"
         if given.reasoning:  # the name that templates look for
             message.setdefault("reasoning_content", given.reasoning)
-        if isinstance(given.content, list):
+        if not given.content and not given.tool_calls and given.role in ("assistant", "tool"):
+            # LangChain sends a tool's empty list as it is, and a model may have said nothing.
+            message["content"] = message.pop("refusal", "")
+        elif isinstance(given.content, list):
             parts = enumerate(given.content)
             message["content"] = [self._part(each, f"{place}.content.{n}") for n, each in parts]
         return message

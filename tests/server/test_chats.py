@@ -203,6 +203,18 @@ def test_tools_with_a_response_format(server):
     assert WEATHER in server.backend.prompt and "returned: -3" in server.backend.prompt
 
 
+@pytest.mark.parametrize("nothing", [None, "", []])
+def test_an_empty_result_or_reply_can_be_sent_back(server, nothing):
+    call = {"id": "1", **named("none")}
+    chat = [{"role": "user", "content": "?"}, {"role": "assistant", "tool_calls": [call]}]
+    chat += [{"role": "tool", "tool_call_id": "1", "content": nothing}]
+    chat += [{"role": "assistant", "content": nothing}, chat[0]]
+    chat += [{"role": "assistant", "content": nothing, "refusal": "I cannot."}, chat[0]]
+    server.backend.says()
+    server.chat(chat, tools=TOOLS, max_tokens=1)
+    assert "I cannot." in server.backend.prompt
+
+
 def test_a_last_message_of_the_assistant_is_continued_only_if_asked(server):
     chat = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": "?"}]
     chat.append({"role": "assistant", "content": '{"city":'})
