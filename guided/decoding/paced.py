@@ -77,7 +77,7 @@ class PacedGeneration(Generation):
             if not self.is_done:
                 self.end(error)
         finally:
-            self.sits_out = False
+            self.sits_out = self.is_done  # The loop may be past the point where it retires a task.
 
     @property
     def _is_costly(self) -> bool:

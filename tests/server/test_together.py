@@ -12,6 +12,8 @@ import pytest
 
 import guided
 from guided.decoding.generation import Generation
+from guided.decoding.loop import Loop
+from guided.decoding.paced import PacedGeneration
 from guided.server import plans
 from guided.util.work import STEP, check_work, metered
 from safety_cases import limited
@@ -118,6 +120,28 @@ def test_a_slow_step_holds_up_no_other_and_changes_no_draw(server, stall):
         over.set()
         (choice,), (again,) = waiting.result()["choices"], slow(server, logprobs=1)["choices"]
     assert choice == again and re.fullmatch(SLOW, choice["text"])
+
+
+def test_an_output_that_ends_in_another_thread_is_not_fed_again(server, stall, monkeypatch):
+    (begun, over), admit, ended = stall, Loop._admit, threading.Event()
+    take_apart = PacedGeneration._take_apart
+
+    def then_tell(task, logits):
+        take_apart(task, logits)
+        ended.set()
+
+    def late(loop):  # between retiring tasks and scheduling them
+        if any(row.task.sits_out for row in loop._rows):
+            server.backend.calls.clear()
+            over.set()
+            assert ended.wait(30)
+        admit(loop)
+
+    monkeypatch.setattr(PacedGeneration, "_take_apart", then_tell)
+    monkeypatch.setattr(Loop, "_admit", late)
+    with limited(step_seconds=100.0):
+        reply = server.complete("Ada", guided_regex="[~|^]{6}", max_tokens=39)
+    assert begun.is_set() and reply["choices"][0]["finish_reason"] and not server.backend.calls
 
 
 def test_a_limit_in_mid_output_ends_that_request_alone(server, stall):
