@@ -19,6 +19,10 @@ class ServedRequests(Requests):
 
     _keeps_thinking = True
 
+    @property
+    def end_of_thinking(self) -> str:
+        return block.closing if (block := self._template.block) else ""
+
     def _is_data(self, wanted: object) -> bool:
         return isinstance(wanted, JsonSchema) and wanted.whitespace is None
 

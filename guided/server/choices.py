@@ -116,9 +116,15 @@ class Choice:
         calls = dict(list(enumerate(message.calls))[len(sent.calls) :])
         content = message.content[len(sent.content) :]
         delta = Delta(self._number, content, message.reasoning[len(sent.reasoning) :], calls)
-        if content and self._plan.top_logprobs is not None:
-            self._tokens = self._tokens or TokenReader(output, self._plan.top_logprobs, is_start)
-            delta.tokens = self._tokens.read(message.content)
+        plan = self._plan
+        if plan.top_logprobs is not None and (content or (output.is_done and not plan.is_chat)):
+            self._tokens = tokens = self._tokens or TokenReader(output, plan.top_logprobs, is_start)
+            # Those who score a prompt with `echo` count on every token that was written.
+            delta.tokens = (
+                tokens.read(message.content, plan.end_of_thinking)
+                if plan.is_chat
+                else tokens.read_all()
+            )
         return delta
 
 

@@ -32,7 +32,7 @@ def _bytes_of(vocabulary: Vocabulary, token: int, is_start: bool) -> bytes:
 
 
 class TokenReader:
-    """Gives those of an output's tokens that spell a part of its content."""
+    """Gives an output's tokens as it grows, each once."""
 
     def __init__(self, output: Output, count: int, is_start: bool) -> None:
         """Without `is_start`, the content goes on from an earlier text."""
@@ -41,19 +41,23 @@ class TokenReader:
         self._start: int | None = None  # of the content, in the bytes of all the tokens
         self._given = self._offset = 0
 
-    def read(self, content: str) -> list[Token]:
+    def read_all(self) -> list[Token]:
+        """With an end token, and those of a stop string."""
+        places = range(self._given, len(self._output.token_ids))
+        self._given = places.stop
+        return list(map(self._token, places))
+
+    def read(self, content: str, closing: str) -> list[Token]:
+        """Only those that spell a part of the content. Any thinking ends with `closing`."""
         output, tokens, data = self._output, self._tokens, content.encode()
-        assert output.logprobs is not None
         for place in range(len(tokens), len(output.token_ids)):
-            token = output.token_ids[place]
-            is_start = self._is_start and not place
-            new = token_of(output.vocabulary, token, output.logprobs[place], self._count, is_start)
+            token, new = output.token_ids[place], self._token(place)
             is_dropped = output.index is None and not is_text(token, output.vocabulary)
             is_end = token in output.vocabulary.eos_token_ids
             tokens.append(new._replace(data=b"") if is_dropped or is_end else new)
-        if self._start is None:  # Reasoning may quote the answer, which comes last.
+        if self._start is None:
             whole = b"".join(each.data for each in tokens)
-            self._start = max(whole.rfind(data.partition("\ufffd".encode())[0]), 0)
+            self._start = _start_of(data.partition("\ufffd".encode())[0], whole, closing.encode())
         found = []
         while self._given < len(tokens) and self._offset < self._start + len(data):
             each = tokens[self._given]
@@ -61,3 +65,16 @@ class TokenReader:
             if each.data and self._offset > self._start:
                 found.append(each)
         return found
+
+    def _token(self, place: int) -> Token:
+        output, is_start = self._output, self._is_start and not place
+        assert output.logprobs is not None
+        token, record = output.token_ids[place], output.logprobs[place]
+        return token_of(output.vocabulary, token, record, self._count, is_start)
+
+
+def _start_of(content: bytes, whole: bytes, closing: bytes) -> int:
+    """Reasoning before the content may quote it, and so may a stop string or a call after it."""
+    start = whole.find(closing) + len(closing) if closing in whole else 0
+    is_next = whole[start:].lstrip().startswith(content.lstrip())
+    return max(whole.find(content, start) if is_next else whole.rfind(content), 0)

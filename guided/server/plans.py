@@ -44,6 +44,7 @@ class Plan:
     is_chat: bool
     has_answer: bool = False  # A reply without calls is a constraint's text.
     ends_loops: bool = False  # The client has set no limit, and would wait for a full context.
+    end_of_thinking: str = ""
     echoes: list[str] | None = None  # the text of each prompt, if it is wanted
     indexes: list[Index] = field(default_factory=list)  # While they are held, none is built again.
 
@@ -107,6 +108,7 @@ def _chat_plan(engine: Engine, body: ChatBody, describe: bool) -> Plan:
         _notes_on(maker.reader(wanted).constraint),
         is_chat=True,
         has_answer=source is not None,
+        end_of_thinking=maker.end_of_thinking,
         ends_loops=not (body.max_completion_tokens or body.max_tokens),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import time
+from itertools import accumulate
 from typing import Any
 
 from guided.chat.replies import Call
@@ -64,8 +65,8 @@ class Responses:
             choice["delta" if is_chunk else "message"] = _message(delta, is_first, is_chunk)
             logprobs: Json = {"content": list(map(_scored, delta.tokens)), "refusal": None}
         else:
-            choice["text"], logprobs = delta.content, _columns(delta.tokens, offset)
-            self._offsets[delta.number] += sum(map(len, logprobs["tokens"]))
+            *starts, self._offsets[delta.number] = accumulate(map(_width, delta.tokens), initial=offset)
+            choice["text"], logprobs = delta.content, _columns(delta.tokens, starts)
         choice["logprobs"] = logprobs if is_scored else None
         return {**choice, "finish_reason": delta.finish_reason, "stop_reason": delta.stop_reason}
 
@@ -98,13 +99,14 @@ def _scored(token: Token) -> Json:
     return {**_entry(token.data, token.logprob), "top_logprobs": top}
 
 
-def _columns(tokens: list[Token], offset: int) -> Json:
-    texts, offsets = [_text(each.data) for each in tokens], []
-    for text in texts:
-        offsets.append(offset)
-        offset += len(text)
+def _width(token: Token) -> int:
+    """How many characters begin in it. One may span tokens."""
+    return sum(byte & 0xC0 != 0x80 for byte in token.data)
+
+
+def _columns(tokens: list[Token], offsets: list[int]) -> Json:
     return {
-        "tokens": texts,
+        "tokens": [_text(each.data) for each in tokens],
         "token_logprobs": [_finite(each.logprob) for each in tokens],
         "top_logprobs": [None if each.logprob is None else _top(each) for each in tokens],
         "text_offset": offsets,

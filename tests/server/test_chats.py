@@ -126,6 +126,14 @@ def test_finish_reasons(server, fields, content, reason, stop_reason):
     )
 
 
+def test_logprobs_begin_with_the_content_though_its_start_recurs(server):
+    server.backend.says("aab.")
+    assert server.both(logprobs=True, stop="ax")["tokens"] == list("aab.")
+    server.backend.says("a ab")
+    whole = server.chat(logprobs=True, stop=" ab").choices[0].logprobs.content
+    assert [each.token for each in whole] == ["a"]
+
+
 def test_what_a_budget_shaped_is_valid_but_not_complete(server, monkeypatch):
     monkeypatch.setenv("GUIDED_VLLM_BUDGET", "1")
     server.backend.says(OSLO)

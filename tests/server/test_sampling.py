@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import guided
-from served import serve
+from served import Parrot, serve
 from toy_backend import Toy, logits_after, plain_greedy, small_tokenizer
 
 LETTERS = "[a-z]{20}"
@@ -66,7 +66,8 @@ def test_logprobs_are_the_models_own_before_the_mask(server):
     fields = {"echo": True, "logprobs": 3, "guided_regex": "[0-9]{4}"}
     (choice,) = server.complete(prompt, **fields)["choices"]
     found = choice["logprobs"]
-    assert choice["text"] == "".join(found["tokens"]) and choice["text"].startswith(prompt)
+    assert choice["text"] == "".join(found["tokens"][:-1]) and choice["text"].startswith(prompt)
+    assert found["tokens"][-1] == small_tokenizer().eos_token
     assert found["text_offset"] == list(np.cumsum([0, *map(len, found["tokens"][:-1])]))
     tokens += small_tokenizer().convert_tokens_to_ids(found["tokens"][len(tokens) :])
     assert found["token_logprobs"][0] is found["top_logprobs"][0] is None
@@ -74,6 +75,17 @@ def test_logprobs_are_the_models_own_before_the_mask(server):
         expected = logprobs_after(tokens[:place])
         assert found["token_logprobs"][place] == pytest.approx(expected[tokens[place]], abs=1e-4)
         assert max(found["top_logprobs"][place].values()) == pytest.approx(expected.max(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("turn", "tokens"), [("", ["<|stop|>"]), ("a\n", ["a", "\n"])])
+def test_a_completion_has_logprobs_for_every_token_that_it_wrote(turn, tokens):
+    """lm-eval takes off the last, and adds up the rest as the prompt's."""
+    with serve(Parrot(opening="é:")) as server:
+        server.backend.says(turn)
+        reply = server.complete("é:", echo=True, logprobs=1, max_tokens=2, stop="\n")
+    found = reply["choices"][0]["logprobs"]
+    assert found["tokens"][3:] == tokens and len(found["tokens"]) == reply["usage"]["total_tokens"]
+    assert found["text_offset"][2:4] == [1, 2]
 
 
 def test_a_prompt_can_be_scored_with_no_output(server):
