@@ -10,7 +10,7 @@ from guided.chat.reasoning import Reasoned
 from guided.chat.replies import Call, Reply
 from guided.chat.requests import Request
 from guided.decoding.outputs import Output, is_text
-from guided.errors import GenerationError, IncompleteOutputError
+from guided.errors import GenerationError, GuidedError, IncompleteOutputError
 from guided.jobs.outcomes import read_outcome
 from guided.jobs.streaming import UNCHANGED, OutputFollower
 from guided.server.logprobs import Token, TokenReader
@@ -66,7 +66,12 @@ class Choice:
             raise error
         has_room = self.written < (settings.max_tokens or 0)
         if request.sequel is not None and error is None and has_room:
-            return request.sequel(value)
+            self._partial = Reasoned(value.strip(), None)  # in case no answer is begun
+            try:
+                return request.sequel(value)
+            except GuidedError as refusal:
+                if not refusal.is_too_long:  # Otherwise the reasoning has filled the context.
+                    raise
         is_whole = error is None and request.sequel is None
         if not is_whole:
             self._read(request, output)

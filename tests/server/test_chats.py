@@ -249,6 +249,18 @@ def test_a_model_with_no_markers_reasons_in_a_turn_of_its_own(server):
         assert server.chat(max_tokens=limit, **fields).usage.completion_tokens == limit
 
 
+def test_reasoning_is_kept_if_no_answer_follows_it():
+    fields = {"guided_regex": "[0-9.]+", "reasoning_effort": "low"}
+    with serve(Parrot(context=250)) as server:
+        server.backend.says("Seven", "Seven\n\nThe answer is:.")
+        found = server.both(stop=".", **fields)
+        assert (found["reasoning"], found["reason"]) == ("Seven", "length")
+        room = 250 - server.chat(max_tokens=1, **fields).usage.prompt_tokens
+        server.backend.says(thought := "x" * (room - 2))
+        found = server.both(**fields)
+        assert (found["reasoning"], found["content"], found["reason"]) == (thought, "", "length")
+
+
 THOUGHT = "<think>\nOslo, I think.\n</think>\n\n"
 HARMONY = "<|channel|>analysis<|message|>Oslo, I think.<|end|><|start|>assistant"
 FINAL = "<|channel|>final<|message|>"
