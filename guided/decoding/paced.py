@@ -18,6 +18,14 @@ from guided.util.work import Interrupted, watched
 
 # Seconds for which one request's constraint may hold up the others, in a step.
 _PATIENCE = 0.005
+_MOST_CHARGED = 0.02
+
+
+class _Forgiving(Share):
+    """Some work cannot pause, such as a tokenizer's. Other requests must not wait off its debt."""
+
+    def charge(self, seconds: float) -> None:
+        super().charge(min(seconds, _MOST_CHARGED))
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Pace:
     threads: Executor
     has_others: Callable[[], bool]
     steps: Share = field(default_factory=Share)
-    compiles: Share = field(default_factory=Share)
+    compiles: Share = field(default_factory=_Forgiving)
 
 
 class PacedGeneration(Generation):

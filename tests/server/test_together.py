@@ -13,7 +13,7 @@ import pytest
 import guided
 from guided.decoding.generation import Generation
 from guided.decoding.loop import Loop
-from guided.decoding.paced import PacedGeneration
+from guided.decoding.paced import Pace, PacedGeneration
 from guided.server import plans
 from guided.util.work import STEP, check_work, metered
 from safety_cases import limited
@@ -84,6 +84,16 @@ def test_a_slow_compile_holds_up_no_other_and_ends_with_its_client(server, monke
             assert begun.wait(30)
             assert len(text(server)) == 30 and not ended.is_set()
         assert ended.wait(30)
+
+
+def test_work_that_cannot_pause_leaves_no_debt_for_other_requests():
+    share = Pace(None, lambda: True).compiles
+    share.note_ordinary()
+    share.charge(10)  # as for a huge prompt
+    assert not share.is_spent
+    for _ in range(1000):
+        share.charge(0.001)
+    assert share.is_spent
 
 
 @pytest.fixture
