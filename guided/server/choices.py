@@ -112,7 +112,7 @@ class Choice:
         return _Message(content or "", reasoning or value.reasoning, value.calls)
 
     def _delta(self, message: _Message, output: Output) -> Delta:
-        is_start = self._plan.is_chat or output.index is not None
+        is_start = self._plan.starts_text or output.index is not None
         if message.content and not is_start:
             message = message._replace(content=_first_space(output) + message.content)
         sent, self._sent = self._sent, message

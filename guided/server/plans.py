@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guided.chat.chats import has_chat_format
-from guided.chat.prompts import Encoded, too_long
+from guided.chat.prompts import Encoded, Target, too_long
 from guided.chat.readers import Reader
 from guided.chat.requests import Request, Requests
 from guided.chat.served import ServedRequests
@@ -26,7 +26,7 @@ from guided.server.wanted import source_of, wanted_of
 from guided.serving import settings as served
 
 # For a model whose context has no stated end.
-_DEFAULT_MAX_TOKENS = 4096
+_DEFAULT_MAX_TOKENS = _MOST_ENCODED = 4096
 # A template is code. The others are arguments of a tokenizer or a processor, and no variables.
 _NOT_VARIABLES = (
     *("chat_template", "conversation", "messages", "tools"),
@@ -42,6 +42,7 @@ class Plan:
     top_logprobs: int | None  # None if no logprobs are wanted
     notes: list[str]  # on any part of the constraint that is not enforced
     is_chat: bool
+    starts_text: bool = True  # A completion goes on from its prompt, unless an encoder takes that.
     has_answer: bool = False  # A reply without calls is a constraint's text.
     ends_loops: bool = False  # The client has set no limit, and would wait for a full context.
     end_of_thinking: str = ""
@@ -55,6 +56,8 @@ def plan_of(engine: Engine, body: Body, describe: bool) -> Plan:
     else:
         assert isinstance(body, CompletionBody)
         plan = _completion_plan(engine, body)
+    # transformers' loop would take requests that share one prompt for the beams of a search.
+    plan.requests = [replace(each, prompt=each.prompt._replace()) for each in plan.requests]
     for request in plan.requests[:: body.n]:
         plan.indexes += prepare(engine, request, plan.settings)
     return plan
@@ -86,8 +89,15 @@ def token_ids_of(engine: Engine, body: TokenizeBody, describe: bool) -> list[int
     return prompt.token_ids
 
 
-def _chat_plan(engine: Engine, body: ChatBody, describe: bool) -> Plan:
+def _target_of(engine: Engine) -> Target:
+    """An encoder's memory grows with the square of its input, to which T5 sets no limit."""
     target = engine.target
+    is_unbounded = target.has_encoder and target.longest_prompt is None
+    return target._replace(longest_prompt=_MOST_ENCODED) if is_unbounded else target
+
+
+def _chat_plan(engine: Engine, body: ChatBody, describe: bool) -> Plan:
+    target = _target_of(engine)
     if not (has_chat_format(target.tokenizer) or has_chat_format(target.processor)):
         raise Refusal("this model has no chat template: use /v1/completions", "messages")
     if body.top_logprobs and not body.logprobs:
@@ -141,17 +151,17 @@ def _completion_plan(engine: Engine, body: CompletionBody) -> Plan:
     if body.max_tokens == 0 and not body.echo:
         raise Refusal("max_tokens can be 0 only with echo", "max_tokens")
     reader = Reader((source := source_of(body)) and source.constraint())
-    maker = Requests(engine.target, describe=False, raw=True, memo=engine.memo)
+    maker = Requests(target := _target_of(engine), describe=False, raw=True, memo=engine.memo)
     places = (
         ["prompt"] if len(body.prompt) == 1 else [f"prompt.{n}" for n in range(len(body.prompt))]
     )
     prompts = [
         maker.make(0, place, each, None).prompt
         if isinstance(each, str)
-        else _from_ids(engine, each, place)
+        else _from_ids(target, each, place)
         for place, each in zip(places, body.prompt, strict=True)
     ]
-    vocabulary = engine.target.vocabulary
+    vocabulary = target.vocabulary
 
     def text_of(prompt: str | list[int]) -> str:
         if isinstance(prompt, str):
@@ -166,12 +176,13 @@ def _completion_plan(engine: Engine, body: CompletionBody) -> Plan:
         body.logprobs,
         _notes_on(reader.constraint),
         is_chat=False,
+        starts_text=target.has_encoder,
         echoes=list(map(text_of, body.prompt)) if body.echo else None,
     )
 
 
-def _from_ids(engine: Engine, token_ids: list[int], place: str) -> Encoded:
-    most, size = engine.target.longest_prompt, engine.target.vocabulary.size
+def _from_ids(target: Target, token_ids: list[int], place: str) -> Encoded:
+    most, size = target.longest_prompt, target.vocabulary.size
     if most is not None and len(token_ids) > most:
         raise too_long(place, f"{len(token_ids):,} tokens", most)
     if not token_ids or not 0 <= min(token_ids) <= max(token_ids) < size:

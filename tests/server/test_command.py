@@ -12,7 +12,7 @@ import openai
 import pytest
 
 from guided.cli import main
-from models import SMOLLM
+from models import FLAN_T5, SMOLLM
 from served import Served
 
 
@@ -88,3 +88,15 @@ def test_an_image_in_the_request_is_seen(start):
     for data, cause in (file.getvalue()[:60], "is not a PNG"), (large.getvalue(), "pixels"):
         with pytest.raises(openai.BadRequestError, match=cause):
             colour_of(data)
+
+
+@pytest.mark.slow
+def test_a_model_with_an_encoder(start):
+    _, server = start(FLAN_T5)
+    prompt = "translate to German: The house is big."
+    assert server.complete(prompt)["choices"][0]["text"] == "Das Haus ist groß."
+    reply = server.complete(prompt, n=4, seed=1, guided_regex="[A-Za-z ]{9}")
+    texts = [each["text"] for each in reply["choices"]]
+    assert len(set(texts)) > 1 and [len(each) for each in texts] == [9] * 4
+    with pytest.raises(openai.BadRequestError, match="at most 4,096 tokens"):
+        server.complete("a b " * 2000)
