@@ -148,6 +148,7 @@ class _Answer(Response):
     def __init__(self, runner: Runner, options: Options, kind: type[Body], data: bytes) -> None:
         super().__init__()
         self._runner, self._options, self._kind, self._data = runner, options, kind, data
+        self._is_streaming = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def hang_up() -> None:
@@ -159,6 +160,13 @@ class _Answer(Response):
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
+        except asyncio.CancelledError:  # uvicorn has waited for long enough to shut down.
+            tasks[0].cancel()
+            refusal = Refusal("the server is shutting down", status=503)
+            if self._is_streaming:
+                await send({"type": "http.response.body", "body": _event(refusal.body).encode()})
+            else:
+                await _refusing(refusal)(scope, receive, send)
         finally:
             for task in tasks:
                 task.cancel()
@@ -176,6 +184,7 @@ class _Answer(Response):
                     if body.stream:
                         events = _events(deltas, responses, body.stream_options.include_usage)
                         stream = StreamingResponse(events, media_type="text/event-stream")
+                        self._is_streaming = True
                         return await stream.stream_response(send)
                     whole = [delta async for delta in deltas]
                 response = await runner.apart(lambda: _json(responses.whole(whole)))
@@ -184,17 +193,18 @@ class _Answer(Response):
         await response(scope, receive, send)
 
 
+def _event(body: object) -> str:
+    return f"data: {json.dumps(body)}\n\n"
+
+
 async def _events(
     deltas: AsyncGenerator[Delta, None], responses: Responses, has_usage: bool
 ) -> AsyncGenerator[str, None]:
-    def event(body: object) -> str:
-        return f"data: {json.dumps(body)}\n\n"
-
     try:
         async for delta in deltas:
-            yield event(responses.chunk(delta))
+            yield _event(responses.chunk(delta))
         if has_usage:
-            yield event(responses.chunk(None))
+            yield _event(responses.chunk(None))
     except Exception as error:
-        yield event(refusal_of(error).body)
+        yield _event(refusal_of(error).body)
     yield "data: [DONE]\n\n"

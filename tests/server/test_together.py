@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import openai
 import pytest
@@ -163,6 +163,17 @@ def test_a_limit_in_mid_output_ends_that_request_alone(server, stall):
         assert b"Limits.step_seconds" in error and end == b"data: [DONE]"
         assert all(b'"finish_reason": null' in each for each in chunks)
         eventually(lambda: server.queue() == 1)
+
+
+def test_a_shutdown_tells_the_clients_that_are_left(caplog):
+    with ThreadPoolExecutor(2) as threads, ExitStack() as connections:
+        with serve(Toy()) as server:
+            begun = [connections.enter_context(begin(server, stream=each)) for each in (False, True)]
+            texts = threads.map(lambda each: each.getresponse().read(), begun)
+            eventually(lambda: server.queue() == 2 and len(server.backend.calls) > 20)
+        whole, stream = texts
+    assert json.loads(whole)["error"]["message"] == "the server is shutting down"
+    assert stream.endswith(b"data: " + whole + b"\n\n") and "Traceback" not in caplog.text
 
 
 def test_a_fault_of_the_engine_is_a_500_that_gives_nothing_away(server, caplog):
