@@ -23,6 +23,11 @@ class ServedRequests(Requests):
     def end_of_thinking(self) -> str:
         return block.closing if (block := self._template.block) else ""
 
+    def raw_ids(self, text: str, place: str) -> list[int]:
+        """As a completion's prompt is read, but with no token added."""
+        self._writer.encoder.check(text, place)
+        return self._writer.control.encode(text, place)
+
     def _is_data(self, wanted: object) -> bool:
         return isinstance(wanted, JsonSchema) and wanted.whitespace is None
 

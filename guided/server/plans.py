@@ -76,14 +76,13 @@ def prepare(engine: Engine, request: Request, settings: Settings) -> list[Index]
 def token_ids_of(engine: Engine, body: TokenizeBody, describe: bool) -> list[int]:
     if (body.prompt is None) != bool(body.messages):
         raise Refusal("send either prompt or messages", "prompt")
-    maker = Requests(engine.target, describe=False, raw=True, memo=engine.memo)
+    maker = ServedRequests(engine.target, describe=False, raw=True, memo=engine.memo)
     if body.prompt is None:
         prompt = _chat_plan(engine, body, describe).prompts[0]
     elif body.add_special_tokens:
         prompt = maker.make(0, "prompt", body.prompt, None).prompt
     else:
-        maker.pending("prompt", body.prompt)  # It refuses a text that is too long to encode.
-        return maker.text_ids(body.prompt, "prompt")
+        return maker.raw_ids(body.prompt, "prompt")
     if prompt.token_ids is None:
         raise Refusal("a chat with an image has no ids by itself", "messages")
     return prompt.token_ids

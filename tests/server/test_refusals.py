@@ -198,6 +198,12 @@ def test_a_clients_text_makes_no_control_token(server):
     assert plain["usage"]["prompt_tokens"] == named["usage"]["prompt_tokens"]
 
 
+@pytest.mark.parametrize("are_added", [False, True])
+def test_a_raw_prompt_has_its_control_tokens(server, are_added):
+    body = {"prompt": "<|stop|>", "add_special_tokens": are_added}
+    assert send(server, body, "/tokenize")[1]["tokens"] == [server.backend.tokenizer.eos_token_id]
+
+
 def test_a_web_page_needs_a_key(server):
     assert refusal(server, HELLO, Origin="https://example.com")[0] == 403
 
