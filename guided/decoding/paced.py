@@ -41,7 +41,7 @@ class Pace:
 class PacedGeneration(Generation):
     """A slow step is called off, and done again in another thread while the request sits out.
 
-    Only finding a mask or a next state can be called off, and neither has changed anything by then.
+    What can be called off is finding a mask, a next state or the guesses from there.
     """
 
     def __init__(self, pace: Pace, ends_loops: bool, *arguments: Any) -> None:
@@ -110,7 +110,14 @@ class PacedGeneration(Generation):
         return self._picked
 
     def _append(self, token: int) -> None:
-        super()._append(token)
+        try:
+            super()._append(token)
+        except Interrupted:
+            matcher = self._matcher
+            if matcher is not None and matcher.token_count > len(self.output.token_ids):
+                matcher.rollback(1)  # The drafter had moved it, and was still guessing.
+                self._drafter = None
+            raise
         self._picked = None
         if self._ends_loops and not self.is_done and is_stuck(self.output.token_ids):
             self.output.is_at_limit = True

@@ -1,6 +1,7 @@
 """Requests share the loop, and none holds up another. Events order these tests, and no clock."""
 
 import http.client
+import itertools
 import json
 import re
 import threading
@@ -14,8 +15,9 @@ import guided
 from guided.decoding.generation import Generation
 from guided.decoding.loop import Loop
 from guided.decoding.paced import Pace, PacedGeneration
+from guided.fsm.draft.guesses import Guesser
 from guided.server import plans
-from guided.util.work import STEP, check_work, metered
+from guided.util.work import STEP, Interrupted, check_work, metered
 from safety_cases import limited
 from served import eventually, serve
 from toy_backend import Toy, plain_greedy
@@ -130,6 +132,18 @@ def test_a_slow_step_holds_up_no_other_and_changes_no_draw(server, stall):
         over.set()
         (choice,), (again,) = waiting.result()["choices"], slow(server, logprobs=1)["choices"]
     assert choice == again and re.fullmatch(SLOW, choice["text"])
+
+
+def test_a_step_that_is_called_off_among_the_guesses_takes_its_token_once(server, monkeypatch):
+    learn, calls = Guesser.learn, itertools.count()
+
+    def called_off(*arguments):
+        if next(calls) == 5:
+            raise Interrupted
+        learn(*arguments)
+
+    monkeypatch.setattr(Guesser, "learn", called_off)
+    assert text(server) == plain_greedy("Ada", guided.Regex("[a-z]{30}")) and next(calls) > 5
 
 
 def test_an_output_that_ends_in_another_thread_is_not_fed_again(server, stall, monkeypatch):
