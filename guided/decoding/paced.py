@@ -47,7 +47,12 @@ class PacedGeneration(Generation):
     def __init__(self, pace: Pace, ends_loops: bool, *arguments: Any) -> None:
         self._pace, self._spending, self._ends_loops = pace, Spending(), ends_loops
         self._picked: int | None = None  # A second draw would make a seed depend on the clock.
-        super().__init__(*arguments)
+        try:
+            with self._in_haste():
+                super().__init__(*arguments)
+        except Interrupted:  # in the drafter's first guesses
+            prompt, output, matcher, sampler, width, _, stops = arguments
+            super().__init__(prompt, output, matcher, sampler, width, None, stops)
 
     def propose(self, most: int) -> Draft:
         if not self._is_costly:

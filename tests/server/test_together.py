@@ -146,6 +146,17 @@ def test_a_step_that_is_called_off_among_the_guesses_takes_its_token_once(server
     assert text(server) == plain_greedy("Ada", guided.Regex("[a-z]{30}")) and next(calls) > 5
 
 
+def test_an_output_whose_first_guesses_are_slow_does_without_drafts(server, monkeypatch):
+    @metered(STEP)
+    def endless(*arguments):
+        while True:
+            check_work()
+
+    expected = plain_greedy("Ada", guided.Regex("[a-z]{30}"))
+    monkeypatch.setattr(Guesser, "start", endless)
+    assert text(server) == expected
+
+
 def test_an_output_that_ends_in_another_thread_is_not_fed_again(server, stall, monkeypatch):
     (begun, over), admit, ended = stall, Loop._admit, threading.Event()
     take_apart = PacedGeneration._take_apart
