@@ -9,7 +9,12 @@ from guided.errors import GuidedError
 
 logger = logging.getLogger("guided.server")
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+_TYPES = {
+    401: "authentication_error",
+    429: "rate_limit_error",
+    500: "server_error",
+    503: "server_error",
+}
 
 
 class Refusal(GuidedError):

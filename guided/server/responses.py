@@ -65,7 +65,9 @@ class Responses:
             choice["delta" if is_chunk else "message"] = _message(delta, is_first, is_chunk)
             logprobs: Json = {"content": list(map(_scored, delta.tokens)), "refusal": None}
         else:
-            *starts, self._offsets[delta.number] = accumulate(map(_width, delta.tokens), initial=offset)
+            *starts, self._offsets[delta.number] = accumulate(
+                map(_width, delta.tokens), initial=offset
+            )
             choice["text"], logprobs = delta.content, _columns(delta.tokens, starts)
         choice["logprobs"] = logprobs if is_scored else None
         return {**choice, "finish_reason": delta.finish_reason, "stop_reason": delta.stop_reason}

@@ -193,7 +193,9 @@ def test_a_limit_in_mid_output_ends_that_request_alone(server, stall):
 def test_a_shutdown_tells_the_clients_that_are_left(caplog):
     with ThreadPoolExecutor(2) as threads, ExitStack() as connections:
         with serve(Toy()) as server:
-            begun = [connections.enter_context(begin(server, stream=each)) for each in (False, True)]
+            begun = [
+                connections.enter_context(begin(server, stream=each)) for each in (False, True)
+            ]
             texts = threads.map(lambda each: each.getresponse().read(), begun)
             eventually(lambda: server.queue() == 2 and len(server.backend.calls) > 20)
         whole, stream = texts
