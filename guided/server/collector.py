@@ -7,6 +7,7 @@ import gc
 import sys
 
 _FULL = 2  # the oldest generation
+_THRESHOLDS = 700, 3, 3  # A full collection comes eight times as often, and has less to trace.
 _SPARE_BLOCKS = 3_000_000  # about what full caches hold
 
 
@@ -34,6 +35,7 @@ def shorten_pauses() -> None:
         gc.callbacks.remove(after)
         gc.unfreeze()
 
+    gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(after)
     atexit.register(restore)
     gc.collect()
