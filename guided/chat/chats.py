@@ -95,7 +95,9 @@ def encode_by_mistral_common(
     return list(encoded["input_ids"])
 
 
-def apply_template(formatter: Any, chats: Chat | Sequence[Chat], place: str, **options: Any) -> Any:
+def apply_template(
+    formatter: Any, chats: Chat | Sequence[Chat], place: str, /, **options: Any
+) -> Any:
     try:
         return formatter.apply_chat_template(chats, **options)
     except Exception as error:  # A template is the model author's code, and may raise anything.

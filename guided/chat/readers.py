@@ -120,10 +120,11 @@ class Framed(Reader):
         while not text or any(each.startswith(text) for each in self._leads):
             text += yield None
         rests = [text.removeprefix(each) for each in self._leads if text.startswith(each)]
-        # The answer may itself begin with what could be a lead.
-        text = next((each for each in rests[:-1] if may_begin(self._own, each)), rests[-1])
         # With one more character, a whole ending counts as the start of one.
         answer, endings = self._answer.follow(), [f"{each} " for each in self._endings]
+        # The answer may itself begin with what could be a lead, and its ending may have come too.
+        starts = {each: without_start_of(endings, each) or each for each in rests[:-1]}
+        text = next((each for each in starts if may_begin(self._own, starts[each])), rests[-1])
         while True:
             sure = without_start_of(endings, text)
             text = text[len(sure) :] + (yield answer(sure))

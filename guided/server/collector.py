@@ -8,7 +8,7 @@ import sys
 
 _FULL = 2  # the oldest generation
 _THRESHOLDS = 700, 3, 3  # A full collection comes eight times as often, and has less to trace.
-_SPARE_BLOCKS = 3_000_000  # about what full caches hold
+_SPARE_BLOCKS = 8_000_000  # more than full caches hold
 
 
 def shorten_pauses() -> None:

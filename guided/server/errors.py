@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from guided.errors import GuidedError
+from guided.errors import GenerationError, GuidedError
 
 logger = logging.getLogger("guided.server")
 
@@ -38,6 +38,8 @@ def refusal_of(error: Exception) -> Refusal:
     """What guided did not raise on purpose goes to the log, and not to the client."""
     if isinstance(error, Refusal):
         return error
+    if type(error) is GenerationError:  # The logits are NaN, say, which no request can help.
+        return Refusal(str(error), status=500)
     if isinstance(error, GuidedError):
         return Refusal(str(error), code="context_length_exceeded" if error.is_too_long else None)
     logger.error("a request failed", exc_info=error)

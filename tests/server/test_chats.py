@@ -6,6 +6,8 @@ import openai
 import pydantic
 import pytest
 
+import guided
+from guided.chat.readers import Framed, Reader
 from served import Parrot, serve
 from tool_cases import template
 
@@ -88,6 +90,11 @@ def test_each_way_to_give_a_constraint(server, fields, turn, content):
     found = server.both(logprobs=True, **fields)
     assert (found["content"], found["reason"]) == (content, "stop")
     assert "".join(found["tokens"]) == content
+
+
+def test_an_answer_that_comes_in_one_piece_with_its_frame():
+    reader = Framed(Reader(guided.Regex("[0-9]+")), (" ", ""), (".", ""))
+    assert reader.follow()(" 42.") == reader.read(" 42.") == "42"
 
 
 def test_the_schema_is_described_unless_something_says_not(server):

@@ -158,6 +158,11 @@ def test_no_mangled_request_is_a_500(server):
         assert send(server, body)[0] in (200, 400), body
 
 
+def test_a_template_variable_may_have_any_name(server):
+    for name in "formatter", "chats", "place":
+        assert send(server, HELLO | {"chat_template_kwargs": {name: 1}})[0] == 200
+
+
 def test_a_large_body_is_refused_before_it_is_read(server):
     assert refusal(server, None, **{"Content-Length": str(10**12)})[0] == 413
     assert refusal(server, iter([b" " * 60_000] * 2))[0] == 413

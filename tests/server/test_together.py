@@ -211,5 +211,9 @@ def test_a_fault_of_the_engine_is_a_500_that_gives_nothing_away(server, caplog):
     with pytest.raises(openai.InternalServerError) as failure:
         text(server)
     assert "a secret" in caplog.text and "a secret" not in str(failure.value)
-    server.backend.before = usual
+    server.backend.before, score = usual, server.backend.score
+    server.backend.score = lambda feeds: score(feeds) * float("nan")
+    with pytest.raises(openai.InternalServerError, match="NaN"):
+        text(server)
+    server.backend.score = score
     assert len(text(server)) == 30
