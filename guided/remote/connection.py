@@ -166,7 +166,8 @@ class Connection:
                 words += " (pass api_key=, or set GUIDED_API_KEY)"
             is_passing, is_down = status in (408, 429) or status >= 500, status in _OF_THE_SERVER
             seconds = max(seconds, _retry_after(cause.response.headers.get("retry-after", "")))
-        elif isinstance(cause, openai.APITimeoutError):
+        # A busy server may be slow to take a connection, and has then done no work.
+        elif isinstance(cause, openai.APITimeoutError) and "Connect" not in repr(cause.__cause__):
             words, is_passing, is_down = "did not answer in time: see timeout=", False, True
         elif isinstance(cause, (openai.APIConnectionError, ConnectionError)):
             words = f"cannot be reached: {first_line(cause.__cause__ or cause)}"

@@ -62,6 +62,13 @@ def test_no_server_is_said_at_once():
             guided.load(f"http://127.0.0.1:{unused.getsockname()[1]}")
 
 
+def test_a_silent_server_is_not_asked_again():
+    with mock_server(lambda body: time.sleep(5)) as server:
+        with pytest.raises(guided.ServerError, match="in time"):
+            guided.load(server.url, timeout=0.5).generate("a")
+        assert len(server.bodies) == 1
+
+
 def test_requests_run_together_up_to_the_bound():
     barrier, running, counts = threading.Barrier(3, timeout=20), [], []
 
