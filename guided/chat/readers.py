@@ -56,6 +56,10 @@ class Reader:
         """Whether the result is whole, though no end token has come."""
         return False
 
+    def in_any_order(self) -> Reader:
+        """For a text whose keys were put in order by no mask of guided's."""
+        return self
+
 
 class JsonReader(Reader):
     """Gives an instance of a type, or for a plain schema the data."""
@@ -73,6 +77,13 @@ class JsonReader(Reader):
 
     def follow(self) -> Follower:
         return PartialJson().add
+
+    def in_any_order(self) -> Reader:
+        if self.constraint.property_order != "required":
+            return self
+        names = ("whitespace", "undeclared_keys", "lenient", "documents")
+        options = {name: getattr(self.constraint, name) for name in names}
+        return JsonReader(JsonSchema(self.constraint.schema, property_order="any", **options))
 
 
 class Narrowed(Reader):

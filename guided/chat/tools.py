@@ -147,7 +147,7 @@ class Tools(Composite):
     def in_any_order(self) -> Tools:
         """The same, for calls that were written under no mask of guided's."""
         options = {**self._options, "property_order": "any"}
-        answer = self.answer_reader.constraint and self.answer_reader
+        answer = self.answer_reader.constraint and self.answer_reader.in_any_order()
         return Tools(self.tools, self.choice, answer=answer, parallel=self.parallel, **options)
 
     def listing(self) -> str:

@@ -66,6 +66,7 @@ class Engine:
     limit_name = "max_tokens"
     context_remedy = "shorten the prompt"
     served_model: object = None  # what a server says of it, as plain data
+    orders_keys = True  # as guided's masks do
     tokens_at_a_time: float = 8192  # of the texts that a job has begun, beyond the first
 
     def __init__(self, backend: Backend, target: Target) -> None:

@@ -60,7 +60,9 @@ class Extract(Job):
         examples = written_examples(self.maker.examples, self._reader)
         options, memo = settings.chat_template_kwargs, engine.memo
         self._prompts = Prompts(engine.target, questions, settings.system, examples, options, memo)
-        self._questions, self._is_valid = questions, partial(accepts, constraint)
+        self._reader = self._reader if engine.orders_keys else self._reader.in_any_order()
+        assert self._reader.constraint is not None
+        self._questions, self._is_valid = questions, partial(accepts, self._reader.constraint)
         if settings.check is not None:
             require_plain(settings.check)
         for number, (place, text) in enumerate(self.prompts.items()):

@@ -34,7 +34,7 @@ class RemoteEngine(Engine):
     def __init__(self, server: Server) -> None:
         self.server, self.memo, self.changes = server, Memo(), Changes()
         self.loop = cast(Loop, ScoringLoop(server, self.changes))
-        self.served_model = server.identity
+        self.served_model, self.orders_keys = server.identity, server.is_known
         longest = server.context and server.context - 1
         self.target = Target(Tokenizer(server), SeenTokens(), longest, encoder=ServedEncoder)
 

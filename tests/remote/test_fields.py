@@ -183,3 +183,15 @@ def test_without_logprobs_no_confidence_is_made_up(wanted, text, value):
     assert found.value == value and [each.confidence for each in fields] == [None, None]
     assert "confidence=None" in repr(found) and "unknown" in found.to_html()
     assert server.bodies[0].keys() <= OPENAIS
+
+
+@pytest.mark.filterwarnings("ignore:.*no confidence")
+def test_the_server_chooses_the_order_of_keys_in_every_job():
+    class Stay(pydantic.BaseModel):
+        days: int
+        city: str
+
+    with mock_server(lambda body: '{"city": "Oslo", "days": 2}') as server:
+        llm, stay = guided.load(server.url), Stay(days=2, city="Oslo")
+        assert llm.extract("2 days in Oslo", Stay).value == stay
+        assert llm.generate("a", guided.Tools([weather], answer=Stay)).answer == stay
