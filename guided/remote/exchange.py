@@ -164,6 +164,8 @@ class Exchange:
         if self._is_reasoning:
             text = "\n\n".join(filter(None, [said.reasoning.rstrip(), said.content]))
             return text.replace(THINK.opening, "").replace(THINK.closing, "")
+        if is_whole and said.finish == "length":
+            return self.form.start_in(said.content)
         return self.form.text_in(said.content, is_whole)
 
     def _extend(self, text: bytes) -> None:

@@ -17,7 +17,8 @@ from guided.remote.gbnf import gbnf_of
 from guided.remote.server import Body, Server
 from guided.schema.constraint import JsonSchema
 
-_WRAPPED = re.compile(r'\s*\{\s*"[^"]*"\s*:(.*)\}\s*', re.DOTALL)
+_OPENING = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+_WRAPPED = re.compile(rf"{_OPENING.pattern}(.*)\}}\s*", re.DOTALL)
 # Every backend of vLLM and SGLang takes these. Of the rest, each refuses or ignores some.
 _BASIC = {"type", "properties", "required", "additionalProperties", "items", "enum", "const"}
 _BASIC |= {"anyOf", "$ref", "$defs", "$schema", "title", "description", "default", "examples"}
@@ -40,6 +41,12 @@ class Form(NamedTuple):
             if isinstance(self.checked, Choice):
                 return str(json.loads(match[1]))
         return match[1].strip()
+
+    def start_in(self, content: str) -> str:
+        """The text of an output that was cut off."""
+        if self.is_wrapped and (opening := _OPENING.match(content)):
+            return content[opening.end() :].strip()
+        return self.text_in(content, True)
 
 
 def form_of(constraint: Constraint, server: Server, key: str) -> Form:

@@ -195,3 +195,11 @@ def test_the_server_chooses_the_order_of_keys_in_every_job():
         llm, stay = guided.load(server.url), Stay(days=2, city="Oslo")
         assert llm.extract("2 days in Oslo", Stay).value == stay
         assert llm.generate("a", guided.Tools([weather], answer=Stay)).answer == stay
+
+
+@pytest.mark.filterwarnings("ignore:.*no confidence")
+def test_a_wrapped_list_that_loops_keeps_its_finished_values():
+    text = '{"items": ["Oslo"' + ', "Rome"' * 200 + ', "Ro'
+    with mock_server([says(text, "length")]) as server, pytest.warns(guided.BudgetWarning):
+        found = guided.load(server.url).extract("Oslo and Rome", list[str])
+    assert {*found.value} == {"Oslo", "Rome"}
