@@ -19,6 +19,7 @@ from guided.schema.constraint import JsonSchema
 
 _OPENING = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _WRAPPED = re.compile(rf"{_OPENING.pattern}(.*)\}}\s*", re.DOTALL)
+_INTO_ROOT = re.compile(r"#(?:$|/(?!\$defs/|definitions/))")
 # Every backend of vLLM and SGLang takes these. Of the rest, each refuses or ignores some.
 _BASIC = {"type", "properties", "required", "additionalProperties", "items", "enum", "const"}
 _BASIC |= {"anyOf", "$ref", "$defs", "$schema", "title", "description", "default", "examples"}
@@ -97,6 +98,9 @@ def _as_schema(server: Server, document: Any, checked: Constraint, key: str) -> 
         may_begin(checked, c) for c in '["n0-1t'
     )
     if is_wrapped := not (server.is_known or is_object):
+        for each in _schemas_in(document):
+            if _INTO_ROOT.match(reference := str(each.get("$ref"))):
+                each["$ref"] = f"#/properties/{key}{reference[1:]}"
         shared = {name: document.pop(name) for name in ("$defs", "definitions") if name in document}
         document = {"type": "object", "properties": {key: document}, "required": [key], **shared}
     objects = [each for each in _schemas_in(document) if isinstance(each.get("properties"), dict)]

@@ -203,3 +203,11 @@ def test_a_wrapped_list_that_loops_keeps_its_finished_values():
     with mock_server([says(text, "length")]) as server, pytest.warns(guided.BudgetWarning):
         found = guided.load(server.url).extract("Oslo and Rome", list[str])
     assert {*found.value} == {"Oslo", "Rome"}
+
+
+def test_a_wrapped_schema_still_refers_to_itself():
+    with mock_server(['{"answer": [[]]}']) as server:
+        schema = {"type": "array", "items": {"$ref": "#"}}
+        assert guided.load(server.url).generate("a", schema) == [[]]
+    sent = server.bodies[0]["response_format"]["json_schema"]["schema"]
+    jsonschema.validate({"answer": [[]]}, sent)
