@@ -77,7 +77,7 @@ class Exchange:
         def show(said: Said) -> None:
             stop, whole = self._call.settings.stop, self._text(said, False)
             sure = without_start_of([*stop, *THINK[:2]], before_stop(whole, stop))
-            text = sure.encode(errors="replace")
+            text = sure.rstrip("\ufffd").encode(errors="replace")  # It may be a cut character.
             # After a lost connection, it has yet to catch up.
             if not self._shown.startswith(text):
                 self._extend(text)

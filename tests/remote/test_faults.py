@@ -214,3 +214,15 @@ def test_a_data_set_stops_with_its_server_and_resumes_at_another_address(
         assert run(server) == 1 and "another model" in capsys.readouterr().err
     with mock_server(lambda body: '{"answer": "b"}') as server:
         assert run(server) == 0 and outputs() == [*"aabaa", *"b" * 35]
+
+
+@pytest.mark.parametrize("wanted", [None, guided.Regex("aé+")])
+def test_a_stream_that_is_cut_within_a_character_is_incomplete(wanted, monkeypatch):
+    def stream(self, pieces):
+        self.send_response(200)
+        self.end_headers()
+        self._event({"delta": {"content": "a\ufffd"}, "finish_reason": "length"})
+
+    with mock_server([[]], "vllm") as server, pytest.raises(guided.IncompleteOutputError):
+        monkeypatch.setattr(server.RequestHandlerClass, "_stream", stream)
+        list(guided.load(server.url).stream("a", wanted))
