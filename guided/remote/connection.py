@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import ipaddress
 import itertools
-import json
 import os
 import random
 import threading
@@ -147,8 +146,10 @@ class Connection:
             for attempt in itertools.count():
                 try:
                     return await send(client)
-                except (openai.APIError, ConnectionError, json.JSONDecodeError) as cause:
-                    error, seconds = self._judge(cause, _FIRST_WAIT * 2**attempt)
+                except (openai.APIError, ConnectionError, ValueError, RecursionError) as cause:
+                    if isinstance(cause, GuidedError):
+                        raise
+                    error, seconds = self._judge(cause, _FIRST_WAIT * 2 ** min(attempt, 30))
                 # Out here it has no context, in which the request and its key would live on.
                 if attempt >= retries or seconds > _LONGEST_WAIT:
                     break

@@ -58,7 +58,8 @@ class Server:
         if card is None and cards and self.is_known:
             raise GuidedError(f"the server has no model {model!r}, but {brief(names)}")
         card = card or {}
-        context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
+        meta = card["meta"] if isinstance(card.get("meta"), dict) else {}
+        context = card.get("max_model_len") or meta.get("n_ctx")
         self.context: int | None = context if type(context) is int and context > 1 else None
         self.identity = [self.model, card.get("root") or self.model]
 
@@ -212,7 +213,7 @@ class Server:
         if self.kind == "sglang":  # Without a parser, it would give the calls as text.
             with contextlib.suppress(ServerError):
                 info = wait(self.connection.call(f"{self.connection.root}/server_info"))
-                if not info.get("tool_call_parser"):
+                if isinstance(info, dict) and not info.get("tool_call_parser"):
                     return False
         return self._probe({"tools": [_TOOL]}) > self._probe({})
 
@@ -225,6 +226,6 @@ class Server:
             if error.is_down:
                 raise
             return 0
-        with contextlib.suppress(KeyError, TypeError):
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
             return int(reply["usage"]["prompt_tokens"])
         return 1

@@ -226,3 +226,33 @@ def test_a_stream_that_is_cut_within_a_character_is_incomplete(wanted, monkeypat
     with mock_server([[]], "vllm") as server, pytest.raises(guided.IncompleteOutputError):
         monkeypatch.setattr(server.RequestHandlerClass, "_stream", stream)
         list(guided.load(server.url).stream("a", wanted))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"\xff\xfa{", b"[" * 200_000, b"1" * 5000, b'{"data": [{"id": "m", "meta": 3}]}'],
+    ids=["bytes", "deep", "digits", "meta"],
+)
+def test_any_reply_gives_an_error_of_guideds(data, monkeypatch):
+    def send(self, reply):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(data)
+
+    with mock_server(prompt_of) as server:
+        llm = guided.load(server.url)
+        monkeypatch.setattr(server.RequestHandlerClass, "_send", send)
+        for job in lambda: llm.generate("a"), lambda: guided.load(server.url).generate("a"):
+            with pytest.raises(guided.ServerError):
+                job()
+
+
+def test_there_may_be_any_number_of_attempts(monkeypatch):
+    async def send(client):
+        raise ConnectionError
+
+    monkeypatch.setattr(connection, "_FIRST_WAIT", 0.0)
+    unsent = connection.Connection("http://127.0.0.1", "", 1, 1, 0)
+    with pytest.raises(guided.ServerError):
+        connection.wait(unsent._retrying(send, 1100))
