@@ -219,5 +219,6 @@ def _is_loopback(url: str) -> bool:
     """A proxy that the environment names would get the prompts, and could not pass them on."""
     host = urlsplit(url).hostname or ""
     with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified  # as vLLM prints its own
     return host == "localhost"

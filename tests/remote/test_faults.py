@@ -256,3 +256,8 @@ def test_there_may_be_any_number_of_attempts(monkeypatch):
     unsent = connection.Connection("http://127.0.0.1", "", 1, 1, 0)
     with pytest.raises(guided.ServerError):
         connection.wait(unsent._retrying(send, 1100))
+
+
+def test_the_address_that_stands_for_all_of_a_machines_gets_no_proxy():
+    assert connection._is_loopback("http://0.0.0.0:8000/v1")
+    assert not connection._is_loopback("http://example.com/v1")
