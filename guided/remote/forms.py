@@ -17,7 +17,7 @@ from guided.remote.gbnf import gbnf_of
 from guided.remote.server import Body, Server
 from guided.schema.constraint import JsonSchema
 
-_OPENING = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+_OPENING = re.compile(r'\s*\{\s*("[^"]*")\s*:')
 _WRAPPED = re.compile(rf"{_OPENING.pattern}(.*)\}}\s*", re.DOTALL)
 _INTO_ROOT = re.compile(r"#(?:$|/(?!\$defs/|definitions/))")
 # Every backend of vLLM and SGLang takes these. Of the rest, each refuses or ignores some.
@@ -31,17 +31,24 @@ class Form(NamedTuple):
     fields: Body
     checked: Constraint | None = None  # what the text must satisfy
     is_json: bool = False  # The layout is the server's.
-    is_wrapped: bool = False  # as the one value of an object
+    wrapper: str | None = None  # if it is the value of this, the one key of an object
+
+    @property
+    def is_wrapped(self) -> bool:
+        return self.wrapper is not None
 
     def text_in(self, content: str, is_whole: bool) -> str:
         if not self.is_wrapped:
             return content.strip() if self.is_json else content
         if not (is_whole and (match := _WRAPPED.fullmatch(content))):
             return content.strip() if is_whole else ""
-        with contextlib.suppress(ValueError):
-            if isinstance(self.checked, Choice):
-                return str(json.loads(match[1]))
-        return match[1].strip()
+        with contextlib.suppress(ValueError, RecursionError):
+            if json.loads(match[1]) == self.wrapper:
+                if not isinstance(self.checked, Choice):
+                    return match[2].strip()
+                if isinstance(option := json.loads(match[2]), str):
+                    return option
+        return content.strip()
 
     def start_in(self, content: str) -> str:
         """The text of an output that was cut off."""
@@ -118,7 +125,7 @@ def _as_schema(server: Server, document: Any, checked: Constraint, key: str) -> 
     )
     schema = {"name": "output", "schema": document, "strict": is_strict}
     fields = {"response_format": {"type": "json_schema", "json_schema": schema}}
-    return Form(fields, checked, True, is_wrapped)
+    return Form(fields, checked, True, key if is_wrapped else None)
 
 
 def _schemas_in(schema: object) -> Iterator[dict[str, Any]]:

@@ -261,3 +261,12 @@ def test_there_may_be_any_number_of_attempts(monkeypatch):
 def test_the_address_that_stands_for_all_of_a_machines_gets_no_proxy():
     assert connection._is_loopback("http://0.0.0.0:8000/v1")
     assert not connection._is_loopback("http://example.com/v1")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text"),
+    [(str, '{"error": "overloaded"}'), (guided.Choice(["None", "Some"]), '{"answer": null}')],
+)
+def test_a_value_counts_only_in_the_wrapper_that_was_sent(wanted, text):
+    with mock_server([text]) as server, pytest.raises(guided.InvalidOutputError):
+        guided.load(server.url).generate("a", wanted)
