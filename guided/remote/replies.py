@@ -45,8 +45,9 @@ class Said:
                 for key in call:
                     call[key] += (each.get("function") or {}).get(key) or ""
             for each in (choice.get("logprobs") or {}).get("content") or ():
-                likeliest = {_bytes(t): t["logprob"] for t in reversed(each["top_logprobs"] or ())}
-                self.steps.append(Step(_bytes(each), each["logprob"], likeliest))
+                top = reversed(each["top_logprobs"] or ())
+                likeliest = {_bytes(t): logprob_of(t["logprob"]) for t in top}
+                self.steps.append(Step(_bytes(each), logprob_of(each["logprob"]), likeliest))
 
     def as_turn(self, is_whole: bool, has_words: bool) -> str:
         """With its thinking and calls, as guided's plain format has them."""
@@ -66,6 +67,13 @@ def on_one_line(arguments: str) -> str:
     return _LAYOUT.sub(lambda each: each[1] or "", arguments) or "{}"
 
 
+def logprob_of(value: Any) -> float:
+    """Rounding may leave one a little above 0."""
+    if not value < 0.1:  # as NaN is not
+        raise ValueError(f"{value} is no logprob")
+    return float(value)
+
+
 def _bytes(token: Any) -> bytes:
     return (
         token["token"].encode(errors="replace")
@@ -79,7 +87,7 @@ def reading(server: Server) -> Iterator[None]:
     """Whatever is at a URL may answer anything."""
     try:
         yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         words = f"{type(error).__name__}: {error}"
     else:
         return

@@ -18,7 +18,7 @@ from guided.decoding.logprobs import Scoring
 from guided.decoding.sampling import Sampling
 from guided.remote.connection import Changes
 from guided.remote.prompts import END
-from guided.remote.replies import reading
+from guided.remote.replies import logprob_of, reading
 from guided.remote.server import ANSWER, ANSWERED, Server
 
 
@@ -94,7 +94,7 @@ class ScoringLoop:
         if len(logprobs) < count and phrase.most is None:
             label = bytes(phrase.source.token_ids or ()).decode()
             raise server.connection.error(f"gave no logprobs for some tokens of {label!r}")
-        return float(sum(logprobs))
+        return float(sum(map(logprob_of, logprobs)))
 
     async def _logprobs(self, body: dict[str, Any]) -> Any:
         reply = await self._server.connection.call("completions", body | {"logprobs": 1})

@@ -270,3 +270,12 @@ def test_the_address_that_stands_for_all_of_a_machines_gets_no_proxy():
 def test_a_value_counts_only_in_the_wrapper_that_was_sent(wanted, text):
     with mock_server([text]) as server, pytest.raises(guided.InvalidOutputError):
         guided.load(server.url).generate("a", wanted)
+
+
+@pytest.mark.parametrize("logprob", ["x", float("nan"), 1000])
+def test_what_is_no_logprob_gives_no_confidence(logprob):
+    reply = says(" 8}")
+    steps = [{"token": each, "logprob": logprob, "top_logprobs": []} for each in " 8}"]
+    reply["choices"][0]["logprobs"] = {"content": steps}
+    with mock_server([reply], "llamacpp") as server, pytest.raises(guided.ServerError):
+        guided.load(server.url).extract("8 legs", int, min_confidence=0.5)
