@@ -18,7 +18,7 @@ from guided.decoding.detours import Detours
 from guided.decoding.generation import Generation
 from guided.decoding.outputs import Output
 from guided.decoding.sampling import Sampler
-from guided.errors import GuidedError, InvalidOutputError
+from guided.errors import GuidedError, InvalidOutputError, ServerError
 from guided.jobs.checks import reason_of, refusal_of, refused_value, require_plain
 from guided.jobs.engine import Call, Engine
 from guided.jobs.outcomes import Outcome, read_text
@@ -76,7 +76,8 @@ class Refusals:
 
     def last(self, error: GuidedError, settings: Settings) -> GuidedError:
         """A retry that fails in another way leaves the last refusal as the error."""
-        if not (self.errors and settings.retries):
+        is_down = isinstance(error, ServerError) and error.is_down  # It is not the prompt's fault.
+        if is_down or not (self.errors and settings.retries):
             return error
         last, count = self.errors[-1], len(self.errors)
         times = "once" if count == 1 else f"in {count} attempts, the last time"

@@ -149,7 +149,9 @@ class Exchange:
         if show is not None:
             await self._server.connection.stream(path, body | {"stream": True}, read)
             return said
-        said.add(await self._server.connection.call(path, body))
+        said.add(reply := await self._server.connection.call(path, body))
+        if not any(each.get("message") or "text" in each for each in reply["choices"]):
+            raise self._server.connection.error("gave a reply with no message")
         if self._server.kind == "llama-server":  # It repeats the start of the turn.
             said.content = said.content.removeprefix(self._prefill(prompt))
         return said
@@ -183,7 +185,10 @@ class Exchange:
         output, stop = self.output, self._call.settings.stop
         if said.finish not in ("stop", "length", "tool_calls", "eos", "eos_token"):
             raise self._server.connection.error(f"ended the output for the reason {said.finish!r}")
-        whole, text = text, before_stop(text, stop)
+        if said.finish == "tool_calls" and not said.calls:
+            raise self._server.connection.error("ended the output for a call, but gave none")
+        # Calls are in guided's spelling, in which a stop string means nothing.
+        whole, text = text, text if said.calls else before_stop(text, stop)
         is_cut = said.finish == "length" and text == whole
         data = text.encode(errors="replace")
         try:

@@ -38,7 +38,17 @@ def test_passing_faults_are_tried_again():
         assert time.monotonic() - start >= 0.2
 
 
-@pytest.mark.parametrize("reply", [Status(400, "bad"), {"choices": 3}, [], says("", "abort")])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Status(400, "bad"),
+        {"choices": 3},
+        {"choices": [{"finish_reason": "stop"}]},
+        [],
+        says("", "abort"),
+        says(None, "tool_calls", tool_calls=[]),
+    ],
+)
 def test_a_fault_of_one_prompt_is_its_own(reply):
     with mock_server(lambda body: reply if prompt_of(body) == "b" else "fine") as server:
         with pytest.raises(guided.ServerError) as raised:
@@ -53,6 +63,12 @@ def test_a_server_that_goes_down_fails_once_and_loses_nothing(fault):
         results = llm.generate(map(str, range(200)), batch_size=2, return_exceptions=True)
         assert results[:3] == ["fine"] * 3 and all(each.is_down for each in results[3:])
         assert len(server.bodies) <= 3 + 2 * 3
+
+
+def test_a_server_that_goes_down_before_a_retry_is_not_the_prompts_fault():
+    with mock_server(["{}", DROP]) as server, pytest.raises(guided.ServerError) as raised:
+        guided.load(server.url, max_retries=0).generate("a", PERSON, retries=1)
+    assert raised.value.is_down
 
 
 def test_no_server_is_said_at_once():

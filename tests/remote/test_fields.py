@@ -134,6 +134,13 @@ def test_tools_go_through_the_servers_own_calls():
     assert result["tool_call_id"] == asked["tool_calls"][0]["id"]
 
 
+def test_a_stop_string_drops_no_call_that_the_server_gave():
+    calls = [call('{"city": "Oslo", "days": 2}'), call('{"city": "Rome", "days": 1}')]
+    with mock_server([says("", "tool_calls", tool_calls=calls)]) as server:
+        reply = guided.load(server.url).generate("a", guided.Tools([weather]), stop="\n")
+    assert [each.arguments["city"] for each in reply.calls] == ["Oslo", "Rome"]
+
+
 def test_a_call_comes_in_pieces_in_a_stream():
     pieces = [call('{"city": "Os'), call('lo", "days": 1}', "")]
     with mock_server([[{"tool_calls": [each | {"index": 0}]} for each in pieces]]) as server:
