@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from guided.fsm.language.lexer import WholeToken
 from guided.fsm.language.parser import Edges
@@ -39,7 +40,8 @@ def _forced_step(threads: Edges) -> bytes:
             choices.add(lexer[0])
             continue
         table, targets = lexer.transitions or lexer.expand()
-        own = [byte for byte, move in enumerate(table) if move and targets[move] is not None]
+        allowed = (byte for byte, move in enumerate(table) if move and targets[move] is not None)
+        own = list(islice(allowed, 3))  # More would force nothing either.
         if parser.captures and len(own) == 2:  # one may be a delimiter that the capture refuses
             own = [byte for byte in own if any(feed(((lexer, parser),), bytes([byte])))]
         choices.update(own)
