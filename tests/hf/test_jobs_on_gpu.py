@@ -12,6 +12,7 @@ import torch
 
 import guided
 from gpu_models import ON_GPU, PROMPTS, make_model, tokenizer
+from guided.decoding.backend import Feed
 from guided.hf.backends.model import ModelBackend
 from random_models import KINDS, counting, exercise, whole_logits
 
@@ -65,6 +66,16 @@ def test_each_kind_of_model_scores_as_a_whole_pass_on_the_cpu_does(device, name)
 def test_long_feeds_that_grow_and_shrink_the_pool(device, name):
     expected = functools.partial(whole_logits, make_model("cpu", name))
     assert all(exercise(ModelBackend(make_model(device, name)), expected, 0, 25, longest=200))
+
+
+@pytest.mark.parametrize("name", ["rotary", "two kinds of layer", "layers that share keys"])
+def test_a_feed_whose_last_token_is_alone_in_a_kernels_block(device, name):
+    for count in 33, 65, 129, 193, 257:
+        backend, tokens = ModelBackend(make_model(device, name)), [*range(20, 30 + count)]
+        backend.score([Feed(0, tokens[:10], [])])
+        (found,) = backend.score([Feed(0, tokens[10:], [count - 1])])
+        expected = whole_logits(make_model("cpu", name), tokens)[-1]
+        assert abs(found - expected).max() <= 2e-3 * expected.std()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)

@@ -115,6 +115,10 @@ class _Layer(NamedTuple):
             output = scaled_dot_product_attention(query, keys, values, mask, **options)
         else:
             keys, values = (x.transpose(0, 1).expand(-1, copies, -1, -1) for x in (keys, values))
+            if query.is_cuda:
+                # Given heads with a stride of 0, its kernel reads the wrong row of the mask for a
+                # token that is alone in its block, such as the last of 129.
+                keys, values = keys.contiguous(), values.contiguous()
             query = query.reshape(key_heads, copies, tokens, size)
             mask = None if view.is_causal else view.mask(query.dtype, query.device)
             output = scaled_dot_product_attention(
