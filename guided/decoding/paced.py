@@ -81,7 +81,7 @@ class PacedGeneration(Generation):
     def _take_apart(self, logits: Mapping[int, Logits]) -> None:
         start = time.thread_time()
         try:
-            with self._pace.steps.pacing(lambda: not self.is_done):
+            with self._pace.steps.pacing(lambda: not self.is_done, is_costly=self._is_costly):
                 super().take([], logits)
             self._spending.add(time.thread_time() - start, len(self.output.token_ids))
         except Interrupted:

@@ -26,6 +26,30 @@ _LINGER = 1.0
 # Compiles that have taken this much go on one at a time, as each holds much memory.
 _HEAVY = 0.5
 _LONGEST_SLEEP = 0.1
+# After this the next turn begins anyway, as a thread may be blocked on one that awaits its own.
+_LONGEST_TURN = 0.1
+
+
+class _Turns:
+    """Keeps one costly thread awake at a time.
+
+    Each that is awake makes a server's event loop wait longer for the interpreter's lock.
+    """
+
+    def __init__(self) -> None:
+        self._queue = threading.Lock()
+        self._last: threading.Event | None = None
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        with self._queue:
+            if self._last is not None:
+                self._last.wait(_LONGEST_TURN)
+            self._last = is_over = threading.Event()
+        try:
+            yield
+        finally:
+            is_over.set()
 
 
 class Share:
@@ -34,7 +58,7 @@ class Share:
     def __init__(self) -> None:
         self._credit = _BURST
         self._counted = self._contended_until = time.monotonic()
-        self._heavy = threading.Lock()
+        self._heavy, self._turns = threading.Lock(), _Turns()
 
     def note_ordinary(self) -> None:
         """Call while ordinary requests are running. Without any, costly ones have all the time."""
@@ -66,8 +90,11 @@ class Share:
         raise Interrupted
 
     @contextmanager
-    def pacing(self, is_wanted: Callable[[], bool]) -> Iterator[None]:
-        """For a thread's own work. Past what is free, it sleeps whenever the share is spent."""
+    def pacing(self, is_wanted: Callable[[], bool], *, is_costly: bool = False) -> Iterator[None]:
+        """For a thread's own work. Past what is free, it runs in turns, while there is credit.
+
+        Work that is known to be costly waits for its first turn too.
+        """
         start = time.thread_time()
         charged, is_heavy = FREE_COMPILE, False
 
@@ -75,15 +102,19 @@ class Share:
             nonlocal charged, is_heavy
             if (taken := time.thread_time() - start) <= charged:
                 return
+            turn.close()
             self.charge(taken - charged)
             charged = taken
             if taken > _HEAVY and not is_heavy:
                 held.enter_context(self._heavy)
                 is_heavy = True
             self.wait(is_wanted)
+            turn.enter_context(self._turns.take())
 
         try:
-            with ExitStack() as held, watched(pause):
+            with ExitStack() as held, ExitStack() as turn, watched(pause):
+                if is_costly:
+                    turn.enter_context(self._turns.take())
                 yield
         finally:  # Some work has no point at which to pause.
             self.charge(max(time.thread_time() - start - charged, 0))

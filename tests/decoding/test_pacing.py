@@ -1,5 +1,8 @@
 """The share of time that costly requests get, on a clock that only the test moves."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -83,6 +86,34 @@ def test_a_compile_that_is_no_longer_wanted_stops_and_frees_the_next(clock, busy
     assert clock.worked < 0.61
     with busy.pacing(lambda: True):
         compile_for(clock, 600)
+
+
+def test_costly_threads_run_one_at_a_time(monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_TURN", 60)
+    share, awake = Share(), []
+
+    def step(number):
+        with share.pacing(lambda: True, is_costly=True):
+            awake.append(number)
+            time.sleep(0.002)
+            seen = list(awake)
+            awake.remove(number)
+        return seen
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(step, range(24))) == [[number] for number in range(24)]
+
+
+def test_a_costly_thread_may_wait_for_one_that_comes_after_it():
+    share, is_built = Share(), threading.Event()
+
+    def build():
+        with share.pacing(lambda: True, is_costly=True):
+            is_built.set()
+
+    with ThreadPoolExecutor(1) as threads, share.pacing(lambda: True, is_costly=True):
+        threads.submit(build)
+        assert is_built.wait(30)
 
 
 def test_giving_up_passes_through_a_lenient_schema_and_harms_no_later_compile():
