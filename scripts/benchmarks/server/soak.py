@@ -11,12 +11,13 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
+import multiprocessing
 import random
 import sys
-import threading
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,16 @@ def health(port: int) -> Json:
         return dict(json.load(connection.getresponse()))
 
 
+def _watch(port: int, is_over: Connection) -> list[float]:
+    """The milliseconds that each answer of /health took."""
+    waits = []
+    while not is_over.poll(0.05):
+        asked = time.perf_counter()
+        health(port)
+        waits.append(1000 * (time.perf_counter() - asked))
+    return waits
+
+
 def _megabytes(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmRSS:")[2].split()[0]) / 1024
@@ -91,18 +102,12 @@ def main(argv: list[str]) -> int:
     options, flags = parser.parse_known_args(argv)
     draw = random.Random(options.seed)
     cases = [random_case(draw) for _ in range(options.requests)]
-    waits, memory = list[float](), list[str]()
-    counts, is_over = Counter[tuple[str, str]](), threading.Event()
-
-    def watch() -> None:
-        while not is_over.wait(0.05):
-            asked = time.perf_counter()
-            health(server.port)
-            waits.append(1000 * (time.perf_counter() - asked))
-
+    counts, memory = Counter[tuple[str, str]](), list[str]()
+    is_over, end = multiprocessing.Pipe(duplex=False)
     with serving(built_in(options.model, *flags)) as server:
-        with ThreadPoolExecutor(1) as watcher, ThreadPoolExecutor(options.clients) as clients:
-            started, watching = time.perf_counter(), watcher.submit(watch)
+        # In a thread it would wait for the interpreter's lock while the clients judge outputs.
+        with ProcessPoolExecutor(1) as watcher, ThreadPoolExecutor(options.clients) as clients:
+            started, watching = time.perf_counter(), watcher.submit(_watch, server.port, is_over)
             try:
                 outcomes = clients.map(lambda case: send(server.port, case), cases)
                 for number, (case, outcome) in enumerate(zip(cases, outcomes, strict=True), 1):
@@ -112,8 +117,8 @@ def main(argv: list[str]) -> int:
                     if not number % max(len(cases) // 10, 1):
                         memory.append(f"{_megabytes(server.pid):,.0f}")
             finally:
-                is_over.set()
-            watching.result()
+                end.send(None)
+            waits = watching.result()
         seconds = time.perf_counter() - started
         time.sleep(1)
         left = health(server.port)["queue"]
