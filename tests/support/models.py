@@ -12,7 +12,7 @@ def _load(loader, name, **options):
     # Trying the cache first spares a round of requests on every run but the first.
     try:
         return loader.from_pretrained(name, local_files_only=True, **options)
-    except OSError:
+    except (OSError, ValueError):  # The second, if the cache has only some of the files.
         return loader.from_pretrained(name, **options)
 
 
