@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from guided.chat.tool_use import ToolUse
 from guided.errors import GuidedError
 
 Prompt = str | Chat
+_CHARACTERS_A_TOKEN = 8  # Few texts have more.
+_PIECE = 16_384  # characters
 
 
 class Encoded(NamedTuple):
@@ -176,6 +179,16 @@ class Encoder:
                 "plain text: pass the list of messages"
             )
         check_unicode(text, place)
+        return self.ids_of(text, place)
+
+    def ids_of(self, text: str, place: str) -> list[int]:
+        """A text that is far too long is refused once its start has filled the context twice."""
+        most = self._target.longest_prompt
+        if most is not None and len(text) > max(most * _CHARACTERS_A_TOKEN, _PIECE):
+            pieces = (text[n : n + _PIECE].replace(CUT, "") for n in range(0, len(text), _PIECE))
+            encode = partial(self._target.tokenizer.encode, add_special_tokens=False)
+            if any(count > 2 * most for count in accumulate(map(len, map(encode, pieces)))):
+                raise too_long(place, f"over {2 * most:,} tokens", most)
         return self.control.encode(text, place)
 
     def _with_special_tokens(self, token_ids: list[int]) -> list[int]:

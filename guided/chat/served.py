@@ -26,7 +26,7 @@ class ServedRequests(Requests):
     def raw_ids(self, text: str, place: str) -> list[int]:
         """As a completion's prompt is read, but with no token added."""
         self._writer.encoder.check(text, place)
-        return self._writer.control.encode(text, place)
+        return self._writer.encoder.ids_of(text, place)
 
     def _is_data(self, wanted: object) -> bool:
         return isinstance(wanted, JsonSchema) and wanted.whitespace is None

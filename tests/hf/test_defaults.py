@@ -269,6 +269,26 @@ def test_a_prompt_past_the_context_fails_alone_and_never_reaches_the_model(tiny,
     assert caught.value.outputs == [None, {"a": 1.0}]
 
 
+def test_a_prompt_far_past_a_long_context_is_not_encoded_whole(tiny, monkeypatch):
+    model, encode, sizes = rotary(), tiny[1].encode, []
+    model.config.max_position_embeddings = 32_768
+
+    def counting(text, **options):
+        sizes.append(len(text))
+        return encode(text, **options)
+
+    monkeypatch.setattr(tiny[1], "encode", counting)
+    with pytest.raises(guided.GuidedError, match="over 65,534 tokens, which leaves no room"):
+        generate(model, tiny[1], "word " * 400_000, YES)
+    assert 300_000 < sum(sizes) < 400_000
+
+
+def test_a_prompt_of_long_tokens_is_taken_if_it_fits(tiny):
+    model = rotary()
+    model.config.max_position_embeddings = 2_048
+    assert generate(model, tiny[1], " responsibilities" * 1_900, YES) == "yes"
+
+
 def test_a_stretched_context_and_an_encoders_are_known(tiny):
     yarn = {"rope_type": "yarn", "factor": 4.0, "rope_theta": 1e4}
     assert generate(rotary(rope_parameters=yarn), tiny[1], "a " * 200, YES) == "yes"
