@@ -66,6 +66,8 @@ class Share:
         self._contended_until = time.monotonic() + _LINGER
 
     def charge(self, seconds: float) -> None:
+        if time.monotonic() - seconds < self._contended_until:
+            self._contended_until += seconds  # The work may have kept others from being noted.
         self._settle()
         self._credit -= seconds
 

@@ -61,6 +61,15 @@ def test_costly_compiles_get_their_share_while_others_run(clock, busy, costly_sh
     assert clock.worked / clock.wall == pytest.approx(costly_share / 2, rel=0.1)
 
 
+def test_costly_steps_that_stall_the_scheduler_are_still_owed_for(clock, busy):
+    for _ in range(4):  # four requests in one step, in which no ordinary one can be noted
+        clock.work(0.6)
+        busy.charge(0.6)
+    busy.note_ordinary()
+    busy.wait(lambda: True)
+    assert clock.worked / clock.wall == pytest.approx(0.05, rel=0.2)
+
+
 def test_alone_they_never_wait(clock):
     with Share().pacing(lambda: True):
         compile_for(clock, 3000)

@@ -14,8 +14,9 @@ from vllm.v1.engine.output_processor import OutputProcessor, RequestState
 from vllm.v1.structured_output import StructuredOutputManager, backend_xgrammar
 
 import guided.vllm
+from guided.decoding import pacing
 from guided.doctor.installation import check_vllm
-from guided.vllm import front_end
+from guided.vllm import front_end, isolation
 
 CORE = "v1/engine/core.py:EngineCore"
 INPUTS = "v1/engine/input_processor.py:InputProcessor"
@@ -201,7 +202,11 @@ def test_a_request_that_is_not_validated(llm, edit, monkeypatch, route):
         ask(llm, route)
 
 
-def test_a_scheduler_that_holds_nothing_back_fails_the_costly_request(llm, edit, slow_steps):  # noqa: F811
+@pytest.mark.usefixtures("slow_steps")
+def test_a_scheduler_that_holds_nothing_back_fails_the_costly_request(llm, edit, monkeypatch):
+    monkeypatch.setattr(pacing, "_LINGER", 60)  # On a busy machine, a step can outlast it.
+    for share in (isolation.COMPILES, isolation.STEPS):
+        monkeypatch.setattr(share, "_contended_until", 0)  # to be put back
     edit(f"{SCHEDULER}.schedule", "self.current_step < request.next_decode_eligible_step", "False")
     requests = [params("backend", "regex", each, max_tokens=60) for each in ("x{8}", "[0-9]{30}")]
     costly, other = (each.outputs[0] for each in llm.generate(["</think>"] * 2, requests))
