@@ -107,8 +107,8 @@ def test_reasoning_comes_before_its_answer(llm):
 
 
 def test_a_seed_draws_the_same_tokens(llm):
-    options = {"raw": True, "temperature": 2.0, "top_k": 8, "seed": 1}
-    assert llm.generate([LANDING] * 3, YEAR, **options) == ["1969", "1969", "1866"]
+    options = {"raw": True, "temperature": 2.0, "top_k": 8, "seed": 2}  # Seed 1 meets a near tie.
+    assert llm.generate([LANDING] * 3, YEAR, **options) == ["5017", "1989", "1976"]
 
 
 def test_threads_and_tasks_get_their_own_results(llm):
