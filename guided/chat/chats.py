@@ -19,6 +19,10 @@ def is_chat(prompt: object) -> bool:
     return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
 
 
+def as_chat(prompt: str | Chat) -> Chat:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+
+
 def uses_mistral_common(tokenizer: Any) -> bool:
     """That backend has a chat format in code, and no template."""
     return hasattr(getattr(tokenizer, "tokenizer", None), "encode_chat_completion")

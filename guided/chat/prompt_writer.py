@@ -12,6 +12,7 @@ from guided.chat.chats import Chat
 from guided.chat.descriptions import describe, describe_wrapped
 from guided.chat.example_turns import between
 from guided.chat.formats import FORMATS
+from guided.chat.iso_dates import Kinds, kinds_in
 from guided.chat.memo import Memo, Once
 from guided.chat.parts import tools_within
 from guided.chat.pending import Pending
@@ -88,8 +89,7 @@ class PromptWriter:
                         f"{', '.join(self.options)}: pass a chat"
                     )
                 return Pending(place, prompt, {}, is_final)
-            prompt = [{"role": "user", "content": prompt}]
-        return Pending(place, self.encoder.cut(prompt), self.options)
+        return Pending(place, self.encoder.cut(chats.as_chat(prompt)), self.options)
 
     def describes(self, pending: Pending) -> bool:
         return bool(pending.chat) if self._describe is None else self._describe
@@ -172,6 +172,19 @@ class PromptWriter:
         )
         most = _MOST_GRAMMAR_CHARACTERS if isinstance(constraint, Grammar) else _MOST_CHARACTERS
         return words if is_wanted or len(words) <= most else ""
+
+    def kinds_of(self, reader: Reader) -> Kinds:
+        """Whether the model is told to write dates, and times."""
+        return self.once(self._kinds, reader.described)
+
+    def _kinds(self, constraint: Constraint | None) -> Kinds:
+        if constraint is None:
+            return kinds_in("")
+        words = [self.once(self._words, constraint, None)]
+        for tools in self.once(tools_within, constraint):
+            answer = tools.answer_reader.described
+            words += [tools.listing(), self._words(answer, None) if answer else ""]
+        return kinds_in("\n".join(words))
 
     def _told_answer(self, pending: Pending, tools: Tools, format_: str) -> str:
         is_told = self.describes(pending) and tools.answering(format_)

@@ -15,6 +15,7 @@ from guided.chat.calls import ThinkingReply
 from guided.chat.chats import Chat
 from guided.chat.example_turns import GO_ON, THINK_FIRST, between, in_two_passes
 from guided.chat.examples import Examples, GivenExamples, Written
+from guided.chat.iso_dates import with_iso_dates
 from guided.chat.media import has_media
 from guided.chat.memo import Memo, Once
 from guided.chat.parts import mentions
@@ -154,6 +155,9 @@ class Requests:
         pending = writer.begin(prompt, place)._replace(examples=examples)
         if writer.describes(pending) and self._once(has_optional_zone, reader):
             reader = self._once(with_zones, reader, self._zone_in(pending))
+        if pending.chat and writer.describes(pending) and any(kinds := writer.kinds_of(reader)):
+            prompt = with_iso_dates(chats.as_chat(prompt), kinds)
+            pending = writer.begin(prompt, place)._replace(examples=examples)
         if self._is_data(wanted) and writer.describes(pending) and writer.is_unanswered(pending):
             reader = self._once(_on_one_line, reader)
         if isinstance(wanted, Reasoning):

@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeAlias
 
 from guided.chat.readers import Reader
 from guided.decoding.outputs import Output
-from guided.extraction.conversions import IN_FIGURES, conversions
 from guided.extraction.nodes import Node, parse, quoted
 from guided.extraction.places import Place
 from guided.extraction.probabilities import Written
 from guided.extraction.questions import Questions, any_scalar
 from guided.extraction.spans import Wanted, locate
+from guided.text.conversions import IN_FIGURES, conversions
 
 _DATE = re.compile(r'"\d{4}-\d\d-\d\d"')
 

@@ -10,7 +10,7 @@ from statistics import fmean
 from guided.extraction.fields import Span
 from guided.extraction.nodes import Node, quoted
 from guided.extraction.spans import Wanted, locate
-from guided.extraction.spans.tokens import fold
+from guided.text.tokens import fold
 
 MIN_CONFIDENCE = 0.15
 _LEAST_FOR_A_RECORD = 0.4

@@ -84,7 +84,7 @@ class Questions:
     def plan(self, number: int, place: str, prompt: Prompt) -> Plan:
         maker, describe = self._maker, self._settings.describe
         pending = maker.pending(place, prompt)
-        chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        chat = chats.as_chat(prompt)
         instructions, turns = chat[: (at := chats.instructions_in(chat))], chat[at:]
 
         def ask(way: Way, is_corrected: bool = True) -> Asking:

@@ -1,6 +1,7 @@
 """Users' text stays text, wherever it enters a prompt."""
 
 import copy
+import datetime
 import functools
 import json
 import random
@@ -52,6 +53,7 @@ def called(arguments="{}", result="Done."):
 
 WAYS_IN = {
     "a string": lambda text: (text, YES),
+    "the words before a date": lambda text: (f"{text} 13/04/2025", datetime.date),
     "a system message": lambda text: ([{"role": "system", "content": text}, *user("Go.")], YES),
     "an earlier answer": lambda text: (
         [*user("A"), {"role": "assistant", "content": text}, *user("B")],

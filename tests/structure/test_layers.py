@@ -24,7 +24,7 @@ LAYERS = {
         {"errors"},
         {"packages"},
         {"limits", "pretrained", "kernels"},
-        {"util"},
+        {"util", "text"},
         {"fsm"},
         {"constraint", "vocabulary"},
         {"regex", "compiler"},

@@ -1,6 +1,6 @@
 """Finds where in a text each value stands.
 
-`strings`, `numbers` and `dates` find every occurrence of a value, and `choice` picks one.
+`strings` and `guided.text` find every occurrence of a value, and `choice` picks one.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from guided.extraction.fields import Span
 from guided.extraction.spans.choice import Sought, choose
-from guided.extraction.spans.dates import Calendar, by_value
 from guided.extraction.spans.labels import key_words
-from guided.extraction.spans.numbers import LONGEST, read_numbers
 from guided.extraction.spans.strings import Strings
-from guided.extraction.spans.tokens import Occurrence, Tokens
+from guided.text.dates import Calendar, by_value
+from guided.text.numbers import LONGEST, read_numbers
+from guided.text.tokens import Occurrence, Tokens
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?")
 

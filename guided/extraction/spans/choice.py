@@ -13,7 +13,7 @@ from math import log2
 from typing import NamedTuple
 
 from guided.extraction.spans.labels import Labels, Path
-from guided.extraction.spans.tokens import Occurrence, Tokens
+from guided.text.tokens import Occurrence, Tokens
 
 _FEW = 8  # occurrences, which are all compared. Of more, only the likely ones are.
 _LABEL = 5.0

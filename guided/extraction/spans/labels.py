@@ -7,8 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import lru_cache
 
-from guided.extraction.spans.numbers import CARDINALS
-from guided.extraction.spans.tokens import Occurrence, Tokens, fold
+from guided.text.numbers import CARDINALS
+from guided.text.tokens import Occurrence, Tokens, fold
 from guided.util.text import LINE_BREAK
 
 Path = tuple[str | int, ...]

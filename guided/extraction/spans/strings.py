@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
-from guided.extraction.spans.tokens import Occurrence, Tokens, fold
+from guided.text.tokens import Occurrence, Tokens, fold
 
 _SEPARATORS = "-.,/()_:;'\"®™#|*·•…"
 _DROP_SEPARATORS = str.maketrans("", "", _SEPARATORS)

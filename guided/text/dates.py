@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal, localcontext
 from functools import cached_property
 from typing import TypeVar
 
-from guided.extraction.spans.numbers import CARDINALS, EXACT, ORDINALS, Reading, read_numbers
-from guided.extraction.spans.tokens import Occurrence, Tokens, fold
+from guided.text.numbers import CARDINALS, EXACT, ORDINALS, Reading, read_numbers
+from guided.text.tokens import Occurrence, Tokens, fold
 
 Key = TypeVar("Key", bound=Hashable)
 Date = tuple[int, int, int]  # 0 for a year or a day that is not given
@@ -116,6 +116,15 @@ def by_value(readings: Iterable[tuple[Key, Occurrence]]) -> dict[Key, list[Occur
     for value, place in readings:
         found[value].append(place)
     return dict(found)
+
+
+def by_place(found: Mapping[Key, list[Occurrence]]) -> dict[tuple[int, int], list[Key]]:
+    """The values that each span may be."""
+    values = defaultdict[tuple[int, int], dict[Key, None]](dict)
+    for value, places in found.items():
+        for each in places:
+            values[each.start, each.end][value] = None
+    return {place: list(each) for place, each in values.items()}
 
 
 class Calendar:

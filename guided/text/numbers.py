@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Context, Decimal
 
-from guided.extraction.spans.tokens import Occurrence, Tokens
+from guided.text.tokens import Occurrence, Tokens
 
 Reading = tuple[Decimal, Occurrence]
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import TypeVar
 
-from guided.extraction.spans.dates import Calendar, by_value
-from guided.extraction.spans.numbers import LONGEST, read_numbers
-from guided.extraction.spans.tokens import Occurrence, Tokens
+from guided.text.dates import Calendar, Date, by_value
+from guided.text.numbers import LONGEST, read_numbers
+from guided.text.tokens import Occurrence, Tokens
 
 Value = TypeVar("Value")
 
@@ -57,9 +57,15 @@ def _days(calendar: Calendar, said: str, text: str) -> list[str]:
     if dates and not dates[0][0]:
         years = {year for year, _, _ in Calendar(Tokens(text)).dates if year in _TWO_DIGIT_YEARS}
         dates = [(min(years), month, day) for _, month, day in dates] if len(years) == 1 else []
-    if (figures := IN_FIGURES.search(said)) and (place := _place_of_day(figures[2], text)):
-        dates = [each for each in dates if each[2] == int(figures[place])] or dates
+    dates = in_order_of(text, said, dates)
     return [f"{year:04}-{month:02}-{day:02}" for year, month, day in dict.fromkeys(dates)]
+
+
+def in_order_of(text: str, said: str, dates: list[Date]) -> list[Date]:
+    """Those readings of `said` that have the day where the text's other dates have it."""
+    if (figures := IN_FIGURES.search(said)) and (place := _place_of_day(figures[2], text)):
+        return [each for each in dates if each[2] == int(figures[place])] or dates
+    return dates
 
 
 def _place_of_day(separator: str, text: str) -> int | None:

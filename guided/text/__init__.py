@@ -1,0 +1,1 @@
+"""Reads words, numbers and dates as people write them."""
