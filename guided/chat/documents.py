@@ -41,7 +41,7 @@ def plain_document(schema: object) -> dict[str, Any]:
             part.pop("title", None)
         if KEYWORD in part:  # The text to quote from belongs in the prompt, and only once.
             part[KEYWORD] = True
-        return _mapped(part, trimmed)
+        return mapped(part, trimmed)
 
     return trimmed(copy) if isinstance(copy := json.loads(text), dict) else {}
 
@@ -67,7 +67,7 @@ def with_json_types(schema: Any) -> Any:
     """Gemini writes the names of types in capitals."""
     if not isinstance(schema, Mapping):
         return schema
-    schema = _mapped(dict(schema), with_json_types)
+    schema = mapped(dict(schema), with_json_types)
     if schema.get("type") in _GEMINI_TYPES:
         schema["type"] = schema["type"].lower()
     return schema
@@ -86,7 +86,7 @@ def inlined(document: dict[str, Any]) -> dict[str, Any]:
             copies, size = copies + 1, size + measure(target)
             return written(target | rest, (*within, reference))
         is_needed |= "$ref" in part
-        return _mapped(part, lambda each: written(each, within))
+        return mapped(part, lambda each: written(each, within))
 
     found = written({key: value for key, value in document.items() if key not in _DEFINITIONS})
     return found | {key: document[key] for key in _DEFINITIONS if is_needed and key in document}
@@ -110,7 +110,7 @@ def flattened(schema: Any) -> Any:
     """
     if not isinstance(schema, dict):
         return schema
-    schema = _mapped(schema, flattened)
+    schema = mapped(schema, flattened)
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
     options = [each for key in _UNIONS for each in schema.pop(key, ()) if isinstance(each, dict)]
@@ -155,7 +155,7 @@ def is_shown(schema: Any, prompt: str) -> bool:
     )
 
 
-def _mapped(schema: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+def mapped(schema: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
     """With each schema just within it changed."""
 
     def changed(value: Any) -> Any:

@@ -74,12 +74,16 @@ def spelling_of(format_: object) -> str | None:
         return SPELLINGS.get(format_) if isinstance(format_, str) else None
     name, arguments = format_.name, format_.arguments
     if name in _MOMENTS and arguments[0] == name:
-        return _MOMENTS[name] + _zone(arguments[-1])
+        return spelling_of_time(name, arguments[-1])
     if name == "email" and arguments[0] is not None:
         return _NAMED_EMAIL
     if name == "pattern":
         return f"a string matching {arguments[0]}"
     return SPELLINGS.get(name) if name not in _MOMENTS else None
+
+
+def spelling_of_time(name: str, zone: object) -> str:
+    return _MOMENTS[name] + _zone(zone)
 
 
 def _zone(demand: Any) -> str:

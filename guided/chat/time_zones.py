@@ -45,6 +45,12 @@ class Zone(IntEnum):
     STATED = 2
 
 
+class Settled(dict[str, Any]):
+    """The document of `type_`, with no zone left optional."""
+
+    type_: object
+
+
 def zone_in(texts: Iterable[str]) -> Zone:
     text = "\n".join(texts)
     if re.search("|".join(_STATED), text):
@@ -59,7 +65,7 @@ def has_optional_zone(reader: Reader) -> bool:
         return any(map(_may_take_time, wanted.tools)) or has_optional_zone(wanted.answer_reader)
     if not (isinstance(wanted, JsonSchema) and is_type(wanted.schema)):
         return False
-    return any(_may_have_zone(each.get("format")) for each in _dicts(wanted.document))
+    return None in zones_demanded(wanted.document)
 
 
 def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
@@ -94,7 +100,7 @@ def _local_tool(tool: Tool) -> Tool:
 
 def _settled(type_: object, elsewhere: Zone) -> tuple[object, Zone]:
     """Its document with no zone left optional, or None, and what is said of a zone in all."""
-    parts = list(_dicts(document := load_document(type_))) if is_type(type_) else []
+    parts = list(_dicts(load_document(type_))) if is_type(type_) else []
     if not (moments := [each for each in parts if _may_have_zone(each.get("format"))]):
         return None, elsewhere
     texts = [str(each.get("description")) for each in parts]
@@ -103,13 +109,24 @@ def _settled(type_: object, elsewhere: Zone) -> tuple[object, Zone]:
     for each in moments:
         old, demand = each["format"], "aware" if zone else "naive"
         each["format"] = CustomFormat(old.name, old.build, *old.arguments[:-1], demand)
-    return document, zone
+    settled = Settled(parts[0])  # the root
+    settled.type_ = type_
+    return settled, zone
+
+
+def zones_demanded(document: object) -> set[object]:
+    """By a type's times: "naive", "aware", an offset, or None where a zone is optional."""
+    return {each for part in _dicts(document) for each in _demand_of(part.get("format"))}
 
 
 def _may_have_zone(format_: object) -> bool:
-    if not isinstance(format_, CustomFormat):
-        return False
-    return format_.name in ("time", "datetime") and format_.arguments[-1] is None
+    return None in _demand_of(format_)
+
+
+def _demand_of(format_: object) -> tuple[object, ...]:
+    if isinstance(format_, CustomFormat) and format_.name in ("time", "datetime"):
+        return format_.arguments[-1:]
+    return ()
 
 
 def _dicts(value: object) -> Iterator[dict[str, Any]]:

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from guided.chat.documents import plain_document
+from guided.chat.time_zones import Settled
 from guided.composition.rest import may_begin
 from guided.constraint import Choice, Constraint
 from guided.errors import ConstraintError, brief
 from guided.regex.substring import KEYWORD
 from guided.remote.gbnf import gbnf_of
 from guided.remote.server import Body, Server
+from guided.remote.times import with_local_times
 from guided.schema.constraint import JsonSchema
 
 _OPENING = re.compile(r'\s*\{\s*("[^"]*")\s*:')
@@ -65,7 +67,9 @@ def form_of(constraint: Constraint, server: Server, key: str) -> Form:
         is_usual = constraint.whitespace is None and constraint.property_order != "schema"
         checked = _in_any_layout(constraint) if is_usual else constraint
         if not server.is_known:
-            return _as_schema(server, plain_document(constraint.schema), checked, key)
+            given = constraint.schema
+            document = plain_document(given.type_ if isinstance(given, Settled) else given)
+            return _as_schema(server, with_local_times(document, given), checked, key)
         # llama-server passes over bounds on numbers, most formats and much else, without a word.
         if is_usual and server.kind != "llama-server" and _says_it_all(constraint):
             keywords = {name for each in _schemas_in(constraint.document) for name in each}

@@ -15,6 +15,7 @@ from guided.decoding.sampling import Sampling
 from guided.errors import GuidedError, ServerError, brief
 from guided.jobs.settings import Settings
 from guided.remote.connection import OPENAI, Connection, wait
+from guided.remote.times import with_local_times
 
 Body = dict[str, Any]
 
@@ -126,6 +127,8 @@ class Server:
 
     def _tool_fields(self, tools: Tools) -> Body:
         definitions = [each.definition for each in tools.tools]
+        for each, tool in zip(definitions, tools.tools, strict=True):
+            each["function"]["parameters"] = with_local_times(tool.parameters, tool.schema)
         for each in definitions if self.is_known else ():  # Otherwise "auto" gets no mask.
             each["function"]["strict"] = True
         fields: Body = {"tools": definitions, "tool_choice": tools.choice}

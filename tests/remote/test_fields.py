@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 
 import jsonschema
 import pydantic
@@ -46,6 +47,46 @@ def test_an_unknown_server_gets_openais_fields_and_an_object(wanted, text, resul
     jsonschema.validate(json.loads(text), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(json.loads(text) | {"other": 1}, schema)
+
+
+class Visit(pydantic.BaseModel):
+    day: datetime.date
+    starts: list[datetime.datetime]
+    at: datetime.time = pydantic.Field(description="Arrival.")
+
+
+@pytest.mark.parametrize("is_tool", [False, True])
+@pytest.mark.parametrize(
+    ("prompt", "zones"), [("At 7 pm.", [""]), ("At 7 pm in Europe/Oslo.", ["", "Z", "+01:00"])]
+)
+def test_a_server_is_not_made_to_add_a_zone(is_tool, prompt, zones):
+    def visit(zone):
+        return {
+            "day": "2027-07-24",
+            "starts": [f"2027-07-24T19:00:00{zone}"],
+            "at": f"19:00:00{zone}",
+        }
+
+    text = json.dumps(visit(""))
+    with mock_server([says(None, tool_calls=[call(text, "Visit")]) if is_tool else text]) as server:
+        wanted = guided.Tools([Visit], "required") if is_tool else Visit
+        result = guided.load(server.url).generate(prompt, wanted)
+    assert (result.calls[0].arguments if is_tool else dict(result))["at"] == datetime.time(19)
+    body = server.bodies[-1]
+    if is_tool:
+        schema = body["tools"][0]["function"]["parameters"]
+    else:
+        schema = body["response_format"]["json_schema"]["schema"]
+    is_valid = jsonschema.Draft202012Validator(schema).is_valid
+    assert [zone for zone in ("", "Z", "+01:00") if is_valid(visit(zone))] == zones
+    assert re.findall('"format": "(.*?)"', json.dumps(schema)) == ["date"]
+    assert schema["properties"]["at"]["description"].startswith("Arrival. (a time on the 24-hour")
+
+
+def test_a_time_that_needs_a_zone_keeps_its_format():
+    with mock_server(['{"answer": "2027-07-24T19:00:00Z"}']) as server:
+        assert guided.load(server.url).generate("When?", pydantic.AwareDatetime).tzinfo
+    assert '"format": "date-time"' in json.dumps(server.bodies[0]["response_format"])
 
 
 @pytest.mark.parametrize(
