@@ -308,7 +308,8 @@ def test_the_benchmarks_dates_and_amounts_are_found():
     cases = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
     cases = [case for case in cases if case["key"] and not isinstance(case["value"], bool)]
     assert len(cases) > 80
-    assert [case for case in cases if not span_of(case["value"], case["text"])] == []
+    missing = [case for case in cases if not span_of(case["value"], case["text"])]
+    assert missing == [case for case in cases if case.get("inferred")]
 
 
 def test_the_callers_decimal_context_changes_nothing():

@@ -2,7 +2,8 @@
 
 Each line of values.jsonl has a text, a type and the right value. With a key, the type is that of
 an object's one field. A list stands for a `Choice`, and /.../ for a `Regex`. A model wrote and
-labelled them all. The wording of descriptions was chosen without the lines marked held-out.
+labelled them all. The wording of prompts was chosen without the lines marked held-out. A value
+that is marked inferred does not stand in its text.
 """
 
 from __future__ import annotations
