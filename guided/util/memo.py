@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol, TypeVar
 from weakref import ref
 
@@ -148,8 +148,9 @@ class CacheAccount:
 
     def retire(self) -> None:
         """Evict a little at a time, as more is stored anywhere, so that no step waits long."""
-        _retired.append(_Retired(self, self._memos))
-        self._memos = []
+        memos: list[Memo] = []
+        memos, self._memos = self._memos, memos  # with no call between, so one thread gets them
+        _retired.append(_Retired(self, memos))
         self.spent = self._reported = 0
         self._due = min(INSTALMENT, self._limit)
 
@@ -185,7 +186,8 @@ class _Retired:
                 memo.clear()
             elif isinstance(memo, dict):
                 size = size if self._left is None else self._left
-                for key in list(islice(memo, min(size, count))):  # the oldest
+                # The oldest. `chain` begins to iterate within `list`, where no other thread runs.
+                for key in list(islice(chain(memo), min(size, count))):
                     memo.pop(key, None)
                 if size > count:
                     self._left = size - count

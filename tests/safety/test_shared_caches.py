@@ -165,3 +165,36 @@ def test_a_full_cache_is_emptied_in_small_pieces_and_keeps_what_came_since():
     assert max(before - after for before, after in pairwise(sizes)) <= memo.INSTALMENT // 30
     assert list(entries) == list(range(150_000 - len(entries), 150_000))
     assert min(sizes[60_000:]) < max(sizes) / 4
+
+
+def test_another_thread_may_store_at_any_point_of_an_eviction():
+    account, entries = memo.CacheAccount(memo.Pool(1)), dict.fromkeys(range(100))
+    retired = memo._Retired(account, [entries])
+
+    def store(frame, event, _):
+        frame.f_trace_opcodes = True
+        entries[object()] = None
+        return store
+
+    usual = sys.gettrace()
+    sys.settrace(store)
+    try:
+        retired.drop(10)
+    finally:
+        sys.settrace(usual)
+    assert [key for key in entries if isinstance(key, int)] == list(range(10, 100))
+
+
+def test_threads_that_retire_an_account_at_once_share_no_memo(monkeypatch):
+    account, make = memo.CacheAccount(memo.Pool(1)), memo._Retired
+    account.store({}, 1, 2, 0)
+
+    def after_another_thread(*arguments):
+        monkeypatch.setattr(memo, "_Retired", make)
+        account.retire()
+        return make(*arguments)
+
+    monkeypatch.setattr(memo, "_retired", [])
+    monkeypatch.setattr(memo, "_Retired", after_another_thread)
+    account.retire()
+    assert [each for retired in memo._retired for each in retired.memos] == [{1: 2}]
