@@ -62,7 +62,8 @@ def has_optional_zone(reader: Reader) -> bool:
     """Otherwise no prompt needs to be searched."""
     wanted = reader.constraint
     if isinstance(wanted, Tools):
-        return any(map(_may_take_time, wanted.tools)) or has_optional_zone(wanted.answer_reader)
+        takes_one = any(may_hold_time(each.parameters) for each in wanted.tools)
+        return takes_one or has_optional_zone(wanted.answer_reader)
     if not (isinstance(wanted, JsonSchema) and is_type(wanted.schema)):
         return False
     return None in zones_demanded(wanted.document)
@@ -85,13 +86,13 @@ def with_zones(reader: Reader, in_prompt: Zone) -> Reader:
     return Narrowed(reader, wanted if zone else settled, settled)
 
 
-def _may_take_time(tool: Tool) -> bool:
+def may_hold_time(plain: dict[str, Any]) -> bool:
     """Each such format's name ends so. Looking for that is quicker than a new document."""
-    return "time'" in str(tool.parameters)
+    return "time'" in str(plain)
 
 
 def _local_tool(tool: Tool) -> Tool:
-    if not _may_take_time(tool):
+    if not may_hold_time(tool.parameters):
         return tool
     shown = f"{tool.description} {tool.parameters}"
     document, zone = _settled(tool.schema, zone_in([shown]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from guided.chat.documents import mapped
 from guided.chat.spellings import spelling_of_time
-from guided.chat.time_zones import Settled, zones_demanded
+from guided.chat.time_zones import Settled, may_hold_time, zones_demanded
 from guided.schema.load.source import is_type, load_document
 
 _MINUTE = "([01][0-9]|2[0-3]):[0-5][0-9]"
@@ -20,7 +20,7 @@ _FORMATS = {"time": ("time", _TIME), "date-time": ("datetime", f"{_DATE}T{_TIME}
 
 def with_local_times(document: dict[str, Any], enforced: object) -> dict[str, Any]:
     """`document` is the plain form of `enforced`. It gets patterns in place of those formats."""
-    if not (is_type(enforced) or isinstance(enforced, Settled)):
+    if not (may_hold_time(document) and (is_type(enforced) or isinstance(enforced, Settled))):
         return document
     demands = zones_demanded(load_document(enforced))
     if not demands & {None, "naive"}:
