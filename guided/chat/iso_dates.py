@@ -21,6 +21,7 @@ from guided.text.tokens import Tokens
 _HEADING = "In ISO 8601:"
 # A longer list would be a second copy of the text, and a part of one would favour its dates.
 _MOST_LINES = 16
+_MOST_PLACES = 4 * _MOST_LINES  # Some overlap, and each may cost a search of the text.
 _MOST_CHARACTERS = 50_000
 # Without the words before each date, small models took the first one for every key.
 _WORDS_BEFORE, _CHARACTERS_BEFORE = 3, 40
@@ -57,7 +58,9 @@ def _with_list(message: Message, kinds: Kinds) -> Message:
 def _lines(text: str, kinds: Kinds) -> list[str]:
     calendar, mentions = Calendar(Tokens(text)), list[_Mention]()
     if kinds.dates:
-        mentions += _dates(calendar, text)
+        if len(places := by_place(calendar.dates)) > _MOST_PLACES:
+            return []
+        mentions += (_date_at(text, *place, dates) for place, dates in places.items())
     if kinds.times and not zone_in([text]):  # The model would copy a time without its zone.
         mentions += _times(calendar)
     lines, done, is_new = [], 0, False
@@ -74,13 +77,11 @@ def _lines(text: str, kinds: Kinds) -> list[str]:
     return lines if is_new and len(lines) <= _MOST_LINES else []
 
 
-def _dates(calendar: Calendar, text: str) -> Iterator[_Mention]:
-    places = by_place(calendar.dates)
-    for (start, end), dates in places.items() if len(places) <= 4 * _MOST_LINES else ():
-        # A guess at a year, or at its century, would mislead a model that can work it out.
-        has_year = len({year for year, _, _ in dates}) == 1
-        dates = in_order_of(text, text[start:end], dates) if has_year else []
-        yield _Mention(start, end, list(_in_iso(dates)))
+def _date_at(text: str, start: int, end: int, dates: list[Date]) -> _Mention:
+    # A guess at a year, or at its century, would mislead a model that can work it out.
+    has_year = len({year for year, _, _ in dates}) == 1
+    dates = in_order_of(text, text[start:end], dates) if has_year else []
+    return _Mention(start, end, list(_in_iso(dates)))
 
 
 def _in_iso(dates: list[Date]) -> Iterator[str]:

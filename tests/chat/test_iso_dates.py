@@ -60,6 +60,7 @@ def test_each_is_listed_after_the_words_before_it(text, expected):
         "Order 20240115 ships within 24h, for 13.50.",
         "Version 1.2.3 takes 1/2 of the time.",
         "Due 13/04/2025. " * 17,
+        "At 3 pm: " + "due 13/04/2025. " * 70,
         "Due 13/04/2025." + " " * 50_000,
     ],
     ids=lambda text: text[:30],
