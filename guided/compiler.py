@@ -11,7 +11,7 @@ from guided.constraint import Constraint
 from guided.errors import ConstraintError, VocabularyError
 from guided.fsm.dfa import Dfa
 from guided.fsm.index import Index
-from guided.fsm.language import PlacesTokens
+from guided.fsm.language.tokens import PlacesTokens
 from guided.fsm.scan.scanner import Scanner
 from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, CacheAccount
 from guided.util.work import COMPILE, metered

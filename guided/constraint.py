@@ -8,15 +8,10 @@ from typing import NamedTuple
 
 from guided import limits
 from guided.errors import ConstraintError, brief
-from guided.fsm.language import (
-    END,
-    Before,
-    ParserState,
-    PlacesTokens,
-    TokenPlace,
-    Union,
-    word_lexers,
-)
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.states import Before, Union
+from guided.fsm.language.tokens import PlacesTokens, TokenPlace
+from guided.fsm.language.words import word_lexers
 from guided.util.snapshots import digest_of
 from guided.util.work import COMPILE, metered, tick
 

@@ -13,7 +13,7 @@ from guided.chat.reasoning import Block
 from guided.chat.replies import Reply
 from guided.composition.rest import accepts, may_begin
 from guided.constraint import Constraint, Either
-from guided.fsm.language import feed
+from guided.fsm.language.threads import feed
 from guided.schema.constraint import JsonSchema
 
 KEY, LABEL = "answer", "Answer:"

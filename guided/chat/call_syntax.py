@@ -17,7 +17,7 @@ from guided.composition import FreeText, Marker, Repeat
 from guided.composition.repeat import Deferred
 from guided.constraint import Constraint, Either
 from guided.errors import ConstraintError
-from guided.fsm.language import feed
+from guided.fsm.language.threads import feed
 from guided.regex.constraint import Regex
 from guided.schema.arguments.constraint import Arguments
 

@@ -6,7 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from guided.constraint import Constraint
-from guided.fsm.language import Edges, WholeToken, feed
+from guided.fsm.language import Edges
+from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 
 _CHUNK_LENGTH = 256
 _MAX_SPELT_OUT = 12

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from guided.constraint import Composite, Constraint
 from guided.errors import ConstraintError, brief
-from guided.fsm.language import END, ParserState, Part
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.parts import Part
 
 
 class Capped(Composite):

@@ -12,16 +12,11 @@ from guided.constraint import (
     Sequence,
 )
 from guided.errors import ConstraintError
-from guided.fsm.language import (
-    END,
-    UNBOUNDED,
-    DistanceEdges,
-    Edges,
-    ParserState,
-    Part,
-    Union,
-    distance_of,
-)
+from guided.fsm.language import END, UNBOUNDED, Edges, ParserState
+from guided.fsm.language.lengths import distance_of
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.parts import Part
+from guided.fsm.language.states import Union
 from guided.util.work import COMPILE, metered, tick
 
 # Each counted round leads to the next, so the first would keep them all alive. At one round in so
@@ -29,7 +24,7 @@ from guided.util.work import COMPILE, metered, tick
 _LINKED_ROUNDS = 256
 
 
-class Loop(ParserState):
+class Loop(HasDistance):
     """Between two rounds, with `least` to `most` still to come. `may_be_empty` is about `part`."""
 
     __slots__ = ("__weakref__", "_after", "_round", "least", "may_be_empty", "most", "part", "then")
@@ -142,7 +137,7 @@ class Deferred(Composite):
         return part.start(then) if self._may_be_empty else Unstarted(part, then)
 
 
-class Unstarted(ParserState):
+class Unstarted(HasDistance):
     """Before a part that cannot be empty."""
 
     __slots__ = ("part", "then")

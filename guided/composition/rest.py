@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, brief
-from guided.fsm.language import END, Fixed, ParserState, feed
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.states import Fixed
+from guided.fsm.language.threads import feed
 
 
 class Rest(Constraint):

@@ -11,7 +11,8 @@ from guided.composition.caps import Capped, with_cap
 from guided.composition.tokens import OtherSpecialToken, TokenIfAny
 from guided.constraint import Constraint, Either, Sequence
 from guided.errors import ConstraintError, LimitError
-from guided.fsm.language import END, Before, ParserState
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.states import Before
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
 from guided.regex.lexers import before_text, text_lexer

@@ -7,7 +7,9 @@ from functools import lru_cache, partial
 
 from guided.constraint import Constraint
 from guided.errors import ConstraintError
-from guided.fsm.language import END, Before, ParserState, TokenPlace, WholeToken
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.states import Before
+from guided.fsm.language.tokens import TokenPlace, WholeToken
 
 
 class Token(Constraint):

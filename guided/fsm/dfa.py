@@ -10,10 +10,11 @@ from typing import Any
 
 from guided.errors import VocabularyError
 from guided.fsm.gaps.pruning import Pruner
-from guided.fsm.language.lexer import WholeToken
-from guided.fsm.language.parser import Edges, Fixed, ParserState
-from guided.fsm.language.parts import take_counted
+from guided.fsm.language import Edges, ParserState
+from guided.fsm.language.parts import take_counted, tokens_left
+from guided.fsm.language.states import Fixed
 from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.mask import forced
 from guided.fsm.scan.token_sets import Mask
 from guided.fsm.state import TOKEN_SHIFT, DfaState, FirstState, TokenTable, find_state_mask
@@ -162,7 +163,7 @@ class Dfa:
             return self.finished if token in state.ends else None
         if not self._may_take_whole_tokens:
             threads, can_end = feed(state.threads, text) if text else ((), False)
-        elif any(parser.tokens_left < math.inf for _, parser in state.threads):
+        elif any(tokens_left(parser) < math.inf for _, parser in state.threads):
             threads, can_end = take_counted(state.threads, partial(self._take, token, text))
         else:
             threads, can_end = self._take(token, text, state.threads)

@@ -9,8 +9,10 @@ from itertools import count
 
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.gaps.search import Speller
+from guided.fsm.language import Edges
+from guided.fsm.language.captures import Capture
 from guided.fsm.language.lengths import COMMON_BYTES
-from guided.fsm.language.parser import Edges
+from guided.fsm.language.parts import tokens_left
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTrace
 from guided.fsm.scan.scanner import Scanner
@@ -121,7 +123,7 @@ def find_state_mask(
         if len(threads) == 1 and not textless and scanner is table.scanner:
             lexer, parser = threads[0]
             loops = scanner.scan(scanner.root, lexer).self_loops
-            is_steady = not parser.captures and parser.tokens_left == math.inf
+            is_steady = not isinstance(parser, Capture) and tokens_left(parser) == math.inf
             if loops and loops[0] is lexer and is_steady:
                 state.self_loops = loops[1]
     mask, state.patch = scanner.rows.combine(pieces + textless)

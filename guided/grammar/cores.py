@@ -12,7 +12,10 @@ from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias, cast
 
 from guided import limits
-from guided.fsm.language import Call, LexerState, Moves, RuleEdges, RuleState, hole, word_lexers
+from guided.fsm.language import LexerState
+from guided.fsm.language.rules import Call, Moves, RuleEdges, RuleState
+from guided.fsm.language.templates import hole
+from guided.fsm.language.words import word_lexers
 from guided.grammar.dotted_rules import Arc, DottedRule, DottedRules, Symbol
 from guided.grammar.laziness import without_losers
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, Terminal

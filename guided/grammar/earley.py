@@ -12,19 +12,13 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
-from guided.fsm.language import (
-    DOUBT,
-    END,
-    DistanceEdges,
-    Edge,
-    Edges,
-    FilledTemplate,
-    LexerState,
-    ParserState,
-    Part,
-    Rules,
-    Template,
-)
+from guided.fsm.language import END, Edge, Edges, LexerState, ParserState
+from guided.fsm.language.hints import Mergeable
+from guided.fsm.language.lengths import DOUBT
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.parts import Part
+from guided.fsm.language.rules import Rules
+from guided.fsm.language.templates import FilledTemplate, HasTemplates, Template
 from guided.grammar.cores import Core, Cores, Label, check_partial_parses, hole_core
 from guided.grammar.dotted_rules import Symbol
 from guided.grammar.nodes import Cost, Embedded, Nonterminal, length_for
@@ -147,12 +141,11 @@ class GssNode:
         )
 
 
-class _AfterTerminal(ParserState):
+class _AfterTerminal(HasDistance, HasTemplates, Mergeable):
     """Where an edge leads. Its completions wait until a token gets this far, as few do."""
 
     __slots__ = ("chart", "closure")
 
-    may_have_templates = True
     chart: Chart
     closure: ItemSet | None
 
@@ -256,7 +249,7 @@ def _closure(chart: Chart, items: Iterable[Item]) -> ItemSet:
     return chart.union([item.closure or item.close() for item in items])
 
 
-class ItemSet(ParserState):
+class ItemSet(HasDistance, HasTemplates):
     """Items with all their completions. If it `leaves`, the grammar's text may end here."""
 
     __slots__ = ("_templates", "chart", "cost", "items", "leaves", "nearest")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from guided.constraint import Constraint
-from guided.fsm.language import DOUBT, distance_of
+from guided.fsm.language.lengths import DOUBT, distance_of
 from guided.regex import liveness
 from guided.regex.bounds import completion_bound
 from guided.regex.terms import Term

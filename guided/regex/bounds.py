@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, cast
 
-from guided.fsm.language import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
+from guided.fsm.language.captures import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
 from guided.regex import charset
 from guided.regex.derivatives import branches, letters_of
 from guided.regex.liveness import is_live

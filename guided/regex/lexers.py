@@ -9,19 +9,14 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, cast
 
-from guided.fsm.language import (
-    DONE,
-    MAX_CHARACTER_BYTES,
-    PLAIN_CHARACTERS,
-    PLAIN_TEXT,
-    Before,
-    FreshTexts,
-    LexerState,
-    ParserState,
-    Transitions,
-    Words,
-    counted,
-)
+from guided.fsm.language import DONE, LexerState, ParserState, Transitions
+from guided.fsm.language.captures import Capturable, FreshTexts
+from guided.fsm.language.counted import Countable, counted
+from guided.fsm.language.hints import HasApproximations, HasParts, HeadAndTail
+from guided.fsm.language.measures import MAX_CHARACTER_BYTES, HasLength
+from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
+from guided.fsm.language.states import Before
+from guided.fsm.language.words import Words
 from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches, character_sets, derive
@@ -39,13 +34,11 @@ _PLAIN = charset.CharSet(PLAIN_CHARACTERS)
 _LAST_CHARACTER = charset.CODE_POINTS - 1
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
 
-Part = tuple[LexerState | bytes, LexerState | bytes]
-
 _texts: defaultdict[Encoding, dict[Term, LexerState]] = defaultdict(dict)
 _partial_characters: dict[tuple[object, ...], LexerState] = {}
 
 
-class Text(LexerState):
+class Text(Countable, Capturable, HasParts, HasApproximations):
     """Between two characters, with `term` still to come."""
 
     __slots__ = ("_parts", "encoding", "term")
@@ -55,7 +48,7 @@ class Text(LexerState):
         super().__init__(unclosed and term.nullable, unclosed and term is EMPTY, True)
         self.term = term
         self.encoding = encoding
-        self._parts: Sequence[Part] | None = None
+        self._parts: Sequence[HeadAndTail] | None = None
 
     def clear(self) -> None:
         self.transitions = self._parts = None
@@ -71,7 +64,7 @@ class Text(LexerState):
         table[closer] = len(transitions.targets)
         return Transitions(bytes(table), (*transitions.targets, DONE))
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[HeadAndTail]:
         if (known := self._parts) is not None:
             return known
         if parts := tuple(self._find_parts()):
@@ -79,7 +72,7 @@ class Text(LexerState):
         self._parts = parts
         return parts
 
-    def _find_parts(self) -> Sequence[Part]:
+    def _find_parts(self) -> Sequence[HeadAndTail]:
         if self.encoding == UTF8 and (others := _after_plain_text(self.term)) is not None:
             return [(PLAIN_TEXT, _text(others, UTF8))]
         if self.encoding == UTF8 and not self.term.exact:
@@ -87,7 +80,7 @@ class Text(LexerState):
         options = terms.options(self.term)
         if not self.term.exact or sum(not _is_counted_run(each) for each in options) > _MAX_PARTS:
             return ()
-        found: list[Part] = []
+        found: list[HeadAndTail] = []
         rest = []
         unclosed = Encoding(self.encoding.spell)
         for option in chain.from_iterable(map(_unrolled_to_words, options)):
@@ -141,7 +134,7 @@ class Text(LexerState):
         return self.term is ANY_TEXT
 
 
-class PartialCharacter(LexerState):
+class PartialCharacter(Countable):
     """Within a character, whose class will decide which term comes next."""
 
     __slots__ = ("_key",)
@@ -197,7 +190,7 @@ def _after_plain_text(term: Term) -> Term | None:
     return terms.either(*options)
 
 
-def _up_to_quotation(term: Term) -> Sequence[Part]:
+def _up_to_quotation(term: Term) -> Sequence[HeadAndTail]:
     """A quotation has a scan of its own, so split it from what stands around it."""
     head, tail = terms.first_factor(term)
     rest = b"" if tail is EMPTY else _text(tail, UTF8)
@@ -293,22 +286,23 @@ def _counts(repeat: Repeat) -> bool:
 
 def text_lexer(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
-) -> LexerState:
+) -> HasLength:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
     in_json = encoding.closer == ord('"') and encoding.spell is not UTF8.spell
     if isinstance(term, Quotation) and term.is_whole and (in_json or encoding == UTF8):
-        return cast(LexerState, term.source.lexer(in_json, least, most))
+        return cast(HasLength, term.source.lexer(in_json, least, most))
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
         if isinstance(operand, Repeat) and isinstance(operand.body, Chars) and _counts(operand):
             least, most = max(least, operand.least), min(most, operand.most)
             operands[number] = terms.repeat(operand.body)
     term = terms.both(*operands)
-    return counted(
+    lexer = counted(
         _text(term, encoding),
         least if least > term.shortest else 0,
         most if most < term.longest else UNBOUNDED,
     )
+    return cast(HasLength, lexer)
 
 
 def before_text(term: Term, then: ParserState) -> ParserState:

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guided.errors import ConstraintError
-from guided.fsm.language import Document, LexerState, Spans, is_sure, length_of
+from guided.fsm.language import LexerState
+from guided.fsm.language.lengths import is_sure, length_of
+from guided.fsm.language.spans import Document, Spans
 from guided.regex import terms
 from guided.regex.charset import CharSet
 from guided.regex.terms import UNBOUNDED, AutomatonState, Term

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from guided import limits
 from guided.constraint import Constraint
 from guided.errors import ConstraintError, brief
-from guided.fsm.language import END, UNBOUNDED, Before, ParserState
+from guided.fsm.language import END, UNBOUNDED, ParserState
+from guided.fsm.language.states import Before
 from guided.regex.quotations import quotations_from
 from guided.regex.words import words_of
 from guided.util.work import COMPILE, metered

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from guided.chat.prompts import Encoded
 from guided.decoding.logprobs import Logprobs
-from guided.fsm.language import feed
+from guided.fsm.language.threads import feed
 from guided.remote.exchange import Exchange
 from guided.remote.prompts import END, SeenTokens
 from guided.remote.replies import Step, reading

@@ -19,7 +19,7 @@ from guided.chat.tools import Tools
 from guided.composition import FreeText
 from guided.decoding.outputs import Output, TokenLimit
 from guided.errors import GuidedError, InvalidOutputError, ServerError, brief
-from guided.fsm.language import feed
+from guided.fsm.language.threads import feed
 from guided.jobs.engine import Call
 from guided.jobs.outcomes import before_stop
 from guided.remote.forms import Form, form_of

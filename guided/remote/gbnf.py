@@ -18,8 +18,8 @@ from guided.composition.caps import Capped
 from guided.composition.tokens import TokenIfAny
 from guided.constraint import Choice, Composite, Constraint, Either
 from guided.errors import ConstraintError
-from guided.fsm.language import END, UNBOUNDED, ParserState, feed
-from guided.fsm.language.parser import Edges
+from guided.fsm.language import END, UNBOUNDED, Edges, ParserState
+from guided.fsm.language.threads import feed
 from guided.grammar import nodes
 from guided.grammar.constraint import Grammar
 from guided.regex import terms

@@ -7,7 +7,7 @@ import pytest
 
 import guided
 from driving import allowed, llama3, random_walk
-from guided.fsm.language import PLAIN_CHARACTERS, PLAIN_TEXT
+from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
 from guided.fsm.mask import rules
 from guided.fsm.mask.plain import plain_mask
 from guided.regex import terms

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from guided.fsm.language.lexer import MANY_TEXTS
+from guided.fsm.language.captures import MANY_TEXTS
 from guided.regex.bounds import fresh_texts_of
 from guided.regex.ecma import search_term
 

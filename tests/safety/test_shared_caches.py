@@ -11,7 +11,7 @@ import pytest
 import guided
 from budgets import needed
 from driving import advances_over, small_vocabulary
-from guided.fsm.language.parser import ParserState
+from guided.fsm.language import ParserState
 from guided.util import memo, work
 from safety_cases import MAKERS, cold_vocabulary, forget_automata, limited, masks_on_a_walk
 

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guided.errors import ConstraintError, LimitError
+from guided.fsm.language.measures import shortest
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.sets import Numbers
 from guided.util.memo import AUTOMATA
@@ -166,15 +167,15 @@ def check_walk(numbers, rng, wander):
     while True:
         following = successors(lexer)
         assert not (lexer.has_no_transitions and following)
-        lengths = {target: target.shortest() for target in set(following.values())}
+        lengths = {target: shortest(target) for target in set(following.values())}
         if lexer.accepting:
             assert JSON_NUMBER.fullmatch(text)
             assert holds(numbers, text), (numbers, text)
-            assert lexer.shortest() == 0
+            assert shortest(lexer) == 0
             if len(text) >= wander or not following:
                 return
         else:
-            assert lexer.shortest() == 1 + min(lengths.values()), (numbers, text)
+            assert shortest(lexer) == 1 + min(lengths.values()), (numbers, text)
         # Choosing among states, not characters, keeps the walk close to the bounds.
         lexer = rng.choice(list(dict.fromkeys(following.values())))
         if len(text) >= wander:

@@ -3,6 +3,8 @@
 It has no trie, no scans and no memo. The tests hold the engine's masks equal to its masks.
 """
 
+from guided.fsm.language.captures import Capture
+
 
 class Reference:
     def __init__(self, constraint, vocabulary):
@@ -43,9 +45,11 @@ def step(threads, byte):
                 continue
             complete, goes_on = rest.accepting, not rest.has_no_transitions
         if goes_on:
-            following.append((rest, parser.read(bytes([byte])) if parser.captures else parser))
+            following.append(
+                (rest, parser.read(bytes([byte])) if isinstance(parser, Capture) else parser)
+            )
         if complete:
-            reached = parser.finish(bytes([byte])) if parser.captures else parser
+            reached = parser.finish(bytes([byte])) if isinstance(parser, Capture) else parser
             if reached is not None:
                 following += reached.expand()
                 can_end |= reached.can_end

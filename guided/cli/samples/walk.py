@@ -13,7 +13,11 @@ from typing import NamedTuple, cast
 
 from guided.cli.samples import taste
 from guided.cli.samples.alphabet import Alphabet
-from guided.fsm.language import Capture, Edge, Edges, WholeToken, feed, without_lookups
+from guided.fsm.language import Edge, Edges
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.lookups import without_lookups
+from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.state import DfaState
 
 # How often an object that has run out of declared keys is closed instead of given a made-up one.
@@ -93,8 +97,8 @@ class Walk:
             return True
         if isinstance(lexer, bytes):
             return self._write(thread, lexer) or self._write(thread, lexer[:1])
-        is_new = parser.captures and not self._last_byte().isalnum()
-        if is_new and self._write_a_name(thread, cast(Capture, parser)):
+        is_new = not self._last_byte().isalnum()
+        if is_new and isinstance(parser, Capture) and self._write_a_name(thread, parser):
             return True
         (group,) = self._rng.choices(option.groups, option.weights)
         if taste.spells_words(group):

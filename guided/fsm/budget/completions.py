@@ -9,6 +9,8 @@ from heapq import heappop, heappush
 from typing import NamedTuple, cast
 
 from guided.fsm.gaps.pruning import Pruner
+from guided.fsm.language import UNBOUNDED, Edge, LexerState, ParserState
+from guided.fsm.language.captures import Capture, default_of
 from guided.fsm.language.counted import Counted, counted
 from guided.fsm.language.lengths import (
     MAX_LENGTH,
@@ -18,9 +20,9 @@ from guided.fsm.language.lengths import (
     is_sure,
     length_of,
 )
-from guided.fsm.language.lexer import UNBOUNDED, LexerState, WholeToken
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.parser import Capture, Edge, OneOfMany, ParserState
+from guided.fsm.language.measures import OneOfMany
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.trie import ROOT
 from guided.fsm.state import TokenTable
@@ -312,7 +314,7 @@ class Completions:
         completion = NO_WAY
         if length_of(lexer) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
             completion = self.builder.before(step[0], self.completion_from(step[2], avoided))
-        if completion.count < math.inf or self._distances.of(parser.default()) > MAX_LENGTH:
+        if completion.count < math.inf or self._distances.of(default_of(parser)) > MAX_LENGTH:
             return completion
         is_complete = lexer == b"" or (isinstance(lexer, LexerState) and lexer.accepting)
         threads = parser.expand() if is_complete else ()
@@ -354,9 +356,9 @@ class Completions:
         self, lexer: LexerState | bytes, parser: ParserState, avoided: frozenset[str]
     ) -> tuple[LexerState | bytes, str | None, ParserState] | None:
         """What to write for an edge, what a capture takes that to mean, and where it leads."""
-        if not parser.captures:
+        if not isinstance(parser, Capture):
             return lexer, None, parser
-        capture = cast(Capture, parser)
+        capture = parser
         special_cases = set(capture.special_cases())
         last_resort = None
         for text, meaning in distinct_texts(

@@ -15,12 +15,14 @@ from guided.fsm.budget.completions import (
     distinct_texts,
     shorter,
 )
+from guided.fsm.language import Edges, LexerState, ParserState
+from guided.fsm.language.captures import Capture, default_of, fresh_texts
 from guided.fsm.language.counted import Counted
 from guided.fsm.language.lengths import MAX_LENGTH, Distances, is_sure, length_of
-from guided.fsm.language.lexer import MAX_CHARACTER_BYTES, LexerState, WholeToken
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.parser import Capture, Edges, ParserState
+from guided.fsm.language.measures import MAX_CHARACTER_BYTES, HasLength
 from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTerm, MaskTrace
 from guided.fsm.scan.scanner import Scanner
@@ -55,7 +57,7 @@ class CompletionCosts:
             _, lexer, parser, scan, _ = term
             if type(lexer) is bytes:
                 reach = length_of(lexer[1:])
-            elif parser.captures:
+            elif isinstance(parser, Capture):
                 reach = self._reach(scanner, MaskTerm._make(term))
                 parser = parser.default()
             # A scan may serve several lexer states, but nearly always the same as last time.
@@ -84,7 +86,7 @@ class CompletionCosts:
 
     def in_bytes(self, scanner: Scanner, term: MaskTerm) -> float:
         """A bound for the whole term that takes a token for each byte, and writes nothing out."""
-        bound = self._reach(scanner, term) + self._distances.of(term.parser.default())
+        bound = self._reach(scanner, term) + self._distances.of(default_of(term.parser))
         return bound if is_sure(bound) else math.inf
 
     def in_tokens(self, scanner: Scanner, term: MaskTerm) -> float:
@@ -105,14 +107,14 @@ class CompletionCosts:
             return length_of(lexer[1:])
         if isinstance(lexer, WholeToken):
             return 0
-        if term.parser.captures and (reach := lexer.fresh_texts().reach) < math.inf:
+        if isinstance(term.parser, Capture) and (reach := fresh_texts(lexer).reach) < math.inf:
             return reach + MAX_CHARACTER_BYTES  # the rest of a character, and the delimiter
-        reach = lexer.max_min_bytes()
-        if term.parser.captures and (special_cases := cast(Capture, term.parser).special_cases()):
+        reach = lexer.max_min_bytes() if isinstance(lexer, HasLength) else math.inf
+        if isinstance(term.parser, Capture) and (special_cases := term.parser.special_cases()):
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, special_cases)))
         if reach < math.inf:
             return reach
-        key = (CompletionCosts, _uncounted(lexer), term.parser.captures and lexer)
+        key = (CompletionCosts, _uncounted(lexer), isinstance(term.parser, Capture) and lexer)
         known = term.frontier.memo.get(key)
         if known is None:
             lengths = [length_of(rest) for rest, _ in _rests(scanner, term)[1] if rest is not None]
@@ -132,13 +134,13 @@ class CompletionCosts:
         self, scanner: Scanner, term: MaskTerm, rest: LexerState | bytes, group: Group
     ) -> float:
         parser, builder = term.parser, self._completions.builder
-        if not parser.captures and not term.is_assumed:
+        if not isinstance(parser, Capture) and not term.is_assumed:
             return self._completions.from_thread((rest, parser)).count
         if length_of(rest) > MAX_LENGTH:
             return math.inf
         spare: float = 0
-        if parser.captures and length_of(rest) and cast(Capture, parser).special_cases():
-            capture = cast(Capture, parser)
+        if isinstance(parser, Capture) and length_of(rest) and parser.special_cases():
+            capture = parser
             within = _within(capture, term, scanner.tokens[group.tokens[0]] or b"", group)
             spare = self._spare_bytes(cast(LexerState, rest), within, len(capture.special_cases()))
             rest = bytes([capture.delimiter])
@@ -165,7 +167,7 @@ class CompletionCosts:
         return cast(float, known)
 
     def _completions_after(self, term: MaskTerm) -> Iterator[Completion]:
-        if term.parser.captures:
+        if isinstance(term.parser, Capture):
             return self._completions.from_default(term.parser.default())
         if term.is_assumed:
             return self._completions.from_default(term.parser)
@@ -197,10 +199,8 @@ class CompletionCosts:
         text = scanner.tokens[token] or b""
         if term.lexer is None:
             yield self.after_text(threads, text)
-        elif term.parser.captures or term.is_assumed:
-            parser = term.parser
-            default = parser.default()
-            avoided = self._completions.from_state(default).texts
+        elif isinstance(term.parser, Capture) or term.is_assumed:
+            avoided = self._completions.from_state(default_of(term.parser)).texts
             for left, can_end in (feed((thread,), text) for thread in threads):
                 left = without_lookups(left)
                 yield from [NOTHING_LEFT] * can_end
@@ -224,7 +224,7 @@ def _rests(
     lexer = term.lexer
     if not lexer or isinstance(lexer, WholeToken):
         grouped = TokensByState.of_whole(scanner, term.scan)
-    elif isinstance(lexer, Counted) and (lexer.least or term.parser.captures):
+    elif isinstance(lexer, Counted) and (lexer.least or isinstance(term.parser, Capture)):
         grouped = tokens_by_state(scanner, term.frontier, lexer.base, counting=True)
         return grouped, [
             (lexer.after(cast(LexerState, group.rest), group.characters), group)

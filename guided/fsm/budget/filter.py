@@ -11,9 +11,11 @@ import numpy as np
 from guided.fsm.budget.completions import NO_WAY, NOTHING_LEFT, Completion, Completions, shorter
 from guided.fsm.budget.costs import CompletionCosts, GroupCosts
 from guided.fsm.gaps.pruning import Pruner
+from guided.fsm.language import ParserState
+from guided.fsm.language.captures import Capture, default_of
 from guided.fsm.language.lengths import Distances, length_of
-from guided.fsm.language.lexer import WholeToken
-from guided.fsm.language.parser import OneOfMany, ParserState
+from guided.fsm.language.measures import OneOfMany
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTerm, MaskTrace
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
@@ -186,7 +188,9 @@ class BudgetFilter:
             rows.append(fitting)
             if fitting == own:
                 return
-            if self._table.has_common_bytes or not (term.parser.captures or term.is_assumed):
+            if self._table.has_common_bytes or not (
+                isinstance(term.parser, Capture) or term.is_assumed
+            ):
                 fit.is_whole = False
                 return
             # The search that a vocabulary with wide gaps needs must know a capture's very text.
@@ -206,8 +210,7 @@ class BudgetFilter:
 
         A distance may be an overestimate, hence the wide margin.
         """
-        parser = term.parser
-        distance = self._distances.of(parser.default())
+        distance = self._distances.of(default_of(term.parser))
         if distance == math.inf:
             return distance
         return (length_of(term.lexer or b"") + distance) // max(self._table.longest_token, 32) - 2

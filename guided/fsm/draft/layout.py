@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import lru_cache
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import Edges, LexerState, ParserState
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import FollowsKey
 from guided.fsm.language.lookups import Entries, Lookup
-from guided.fsm.language.parser import Edges, ParserState
 
 MARKS = b' \t\r\n{}[],:"'
 _MARK_BITS = sum(1 << byte for byte in MARKS)
@@ -38,7 +39,7 @@ class Outlook:
                 self.free_texts.append(lexer)
             if _follows_key(parser):
                 self.keys.append(lexer)
-            elif not parser.captures and len(threads) <= _FEW_THREADS:
+            elif not isinstance(parser, Capture) and len(threads) <= _FEW_THREADS:
                 for following, _ in parser.expand()[:_FEW_THREADS]:
                     beyond |= _first_bytes(following)
         kind = 2 if self.free_texts else int(self.first_bytes & ~_MARK_BITS != 0)
@@ -78,7 +79,7 @@ class Outlook:
 
 
 def _follows_key(parser: ParserState) -> bool:
-    return (parser.destinations if isinstance(parser, Lookup) else parser).follows_key
+    return isinstance(parser.destinations if isinstance(parser, Lookup) else parser, FollowsKey)
 
 
 def _first_bytes(lexer: LexerState | bytes) -> int:

@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 
 from guided.fsm.gaps.search import Speller
-from guided.fsm.language.lexer import LexerState, WholeToken
+from guided.fsm.language import Edge, Edges, LexerState, ParserState
+from guided.fsm.language.captures import Capture
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.parser import Capture, Edge, Edges, ParserState
 from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.token_groups import tokens_by_state
 from guided.fsm.scan.token_sets import Mask
@@ -67,7 +68,7 @@ class Pruner:
     ) -> Iterator[int]:
         """Add the good groups to `rows`, and yield the tokens that need judging by themselves."""
         grouped = tokens_by_state(scanner, scanner.root, lexer)
-        capture = cast(Capture, parser) if parser.captures else None
+        capture = parser if isinstance(parser, Capture) else None
         beyond = capture.default() if capture else parser
         chosen = []
         for group in grouped.groups:

@@ -7,8 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
 
-from guided.fsm.language.lexer import DONE, LexerState, WholeToken
-from guided.fsm.language.parser import END, Edge, Edges, ParserState
+from guided.fsm.language import DONE, END, Edge, Edges, LexerState, ParserState
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import unavoidable_bytes
+from guided.fsm.language.measures import shortest
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
 from guided.fsm.scan.trie import ROOT, Trie
 
@@ -103,7 +106,7 @@ def _search(
                 place = step[0]
             return path[::-1]
         detours += place != expected
-        if verdict is None and all(byte in trie.labels for byte in place[1].unavoidable_bytes()):
+        if verdict is None and all(byte in trie.labels for byte in unavoidable_bytes(place[1])):
             transitions = [*_token_moves(scanner, place), *_moves(trie, place, last_resort)]
             for rank, (following, read) in reversed(list(enumerate(transitions))):
                 if following not in came_from:
@@ -136,14 +139,14 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
         if trie.first_child[child] == trie.first_child[child + 1]:
             # Such bytes all lead to the same place, unless a capture tells them apart.
             tried[rest] += 1
-            if tried[rest] > 1 + parser.captures:
+            if tried[rest] > 1 + isinstance(parser, Capture):
                 continue
         read = trie.labels[child : child + 1]
         nodes = [ROOT] if trie.token[child] >= 0 else []
         if trie.first_child[child] < trie.first_child[child + 1]:
             nodes.append(child)
         if rest == b"" or (isinstance(rest, LexerState) and rest.accepting):
-            reached = parser.finish(read)
+            reached = parser.finish(read) if isinstance(parser, Capture) else parser
             if reached is None:
                 yield _REFUSED, read
             else:
@@ -153,7 +156,7 @@ def _moves(trie: Trie, place: Place, last_resort: frozenset[int]) -> Iterator[tu
                     for start in nodes:
                         yield (*edge, start), read
         if rest and not (isinstance(rest, LexerState) and rest.has_no_transitions):
-            inside = parser.read(read)
+            inside = parser.read(read) if isinstance(parser, Capture) else parser
             for start in nodes:
                 yield (rest, inside, start), read
 
@@ -175,5 +178,5 @@ def _steps(
 
 def _distance(lexer: LexerState | bytes) -> tuple[int, bool]:
     return (
-        (len(lexer), True) if isinstance(lexer, bytes) else (lexer.shortest(), not lexer.accepting)
+        (len(lexer), True) if isinstance(lexer, bytes) else (shortest(lexer), not lexer.accepting)
     )

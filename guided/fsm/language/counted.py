@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from functools import partial
+from typing import cast
 
 from guided.fsm.language.lexer import UNBOUNDED, LexerState, Transitions
+from guided.fsm.language.measures import HasLength
 from guided.util.memo import AUTOMATA
 
 
-class Counted(LexerState):
+class Countable(HasLength):
+    """A lexer state that `counted` can wrap. So is each that it leads to, but for `DONE`."""
+
+    __slots__ = ()
+
+    def fits(self, least: int, most: int) -> bool:
+        """Whether some completion has `least` to `most` characters."""
+        raise NotImplementedError
+
+
+def fits(lexer: LexerState, least: int, most: int) -> bool:
+    return lexer.fits(least, most) if isinstance(lexer, Countable) else least <= 0 <= most
+
+
+class Counted(HasLength):
     """The completions of `base` that have `least` to `most` characters.
 
     The count is kept beside the automaton, not in it, so that every count shares the scan of
@@ -18,7 +34,7 @@ class Counted(LexerState):
 
     __slots__ = ("base", "least", "most")
 
-    def __init__(self, base: LexerState, least: int, most: int) -> None:
+    def __init__(self, base: Countable, least: int, most: int) -> None:
         super().__init__(base.accepting and least == 0, ends_character=base.ends_character)
         self.base = base
         self.least = least
@@ -33,7 +49,7 @@ class Counted(LexerState):
 
     def feed(self, data: bytes, ends: list[int]) -> LexerState | None:
         # Walks the base, so that no lexer state is made for the counts within a token.
-        lexer = self.base
+        lexer: LexerState = self.base
         count = 0
         for length, byte in enumerate(data, 1):
             table, targets = lexer.transitions or lexer.expand()
@@ -73,7 +89,7 @@ class Counted(LexerState):
         known = _interned.get((base, least, most))
         if known is not None:
             return known
-        return counted(base, least, most) if base.fits(least, most) else None
+        return counted(base, least, most) if fits(base, least, most) else None
 
 
 _interned: dict[tuple[LexerState, int, int], LexerState] = {}
@@ -84,4 +100,6 @@ def counted(base: LexerState, least: int, most: int) -> LexerState:
     if base.has_no_transitions or (least == 0 and most == UNBOUNDED):
         return base
     key = (base, least, most)
-    return _interned.get(key) or AUTOMATA.store(_interned, key, Counted(base, least, most), 300)
+    return _interned.get(key) or AUTOMATA.store(
+        _interned, key, Counted(cast(Countable, base), least, most), 300
+    )

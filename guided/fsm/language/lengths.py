@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import cast
 
 from guided.errors import LimitError
-from guided.fsm.language.lexer import Hole, LexerState, WholeToken
-from guided.fsm.language.parser import END, ParserState, Span
+from guided.fsm.language.captures import Capture, fresh_texts
+from guided.fsm.language.lexer import LexerState
+from guided.fsm.language.measures import HasLength, Span, distance_edges, shortest
+from guided.fsm.language.parser import END, ParserState
+from guided.fsm.language.templates import Hole
+from guided.fsm.language.tokens import WholeToken
 from guided.util.memo import AUTOMATA, STATES, CacheAccount
 
 DOUBT = 2.0**-24
@@ -51,23 +54,27 @@ def length_of(lexer: LexerState | bytes) -> float:
     """The length of the completion that `best_step` leads along."""
     if isinstance(lexer, bytes):
         return len(lexer) + DOUBT if 0 in lexer.translate(_IS_COMMON) else len(lexer)
-    if lexer.length is not None:
-        return lexer.length
     path: list[tuple[LexerState, float]] = []
-    length: float | None
-    while (length := lexer.length) is None:
-        if lexer.accepting:
-            lexer.length = 0
-        elif (stated := lexer.min_bytes()) is not None:
-            lexer.length = stated
-        elif lexer.shortest() > _MAX_FOLLOWED:
-            lexer.length = lexer.shortest() + DOUBT
-        else:
-            byte, rest = best_step(lexer)
-            path.append((lexer, 1 if byte in COMMON_BYTES else 1 + DOUBT))
-            lexer = rest
+    while (length := _known_length(lexer)) is None:
+        byte, rest = best_step(lexer)
+        path.append((lexer, 1 if byte in COMMON_BYTES else 1 + DOUBT))
+        lexer = rest
     for passed, step in reversed(path):
-        passed.length = length = length + step
+        length += step
+        if isinstance(passed, HasLength):
+            passed.length = length
+    return length
+
+
+def _known_length(lexer: LexerState) -> float | None:
+    """None if the lexer state has to be followed."""
+    length: float | None = 0 if lexer.accepting else getattr(lexer, "length", None)
+    if length is None and isinstance(lexer, HasLength):
+        length = lexer.min_bytes()
+        if length is None and lexer.shortest() > _MAX_FOLLOWED:
+            length = lexer.shortest() + DOUBT
+        if length is not None:
+            lexer.length = length
     return length
 
 
@@ -77,7 +84,7 @@ def best_step(lexer: LexerState) -> tuple[int, LexerState]:
     moves = PREFERRED_BYTES.translate(table)
     *_, rank, rest = min(
         # Within a character, `shortest` still counts it.
-        (target.shortest() + target.ends_character, not target.ends_character, rank, target)
+        (shortest(target) + target.ends_character, not target.ends_character, rank, target)
         for move, target in enumerate(targets)
         if target is not None and (rank := moves.find(move)) >= 0
     )
@@ -116,15 +123,15 @@ class Distances:
             return distance
         # A parser state, its distance edges yet to be summed, its best sum, and the span in hand.
         waiting: list[tuple[ParserState, Iterator[tuple[Span, ParserState]], float, float]] = []
-        distance_edges, best = iter(parser.distance_edges()), math.inf
+        ways, best = iter(distance_edges(parser)), math.inf
         for _ in range(_MAX_STEPS):
-            for span, then in distance_edges:
+            for span, then in ways:
                 if not isinstance(span, (int, float)):
                     span, then = self.measure(span, then)
                 beyond = 0 if then is END else known.get(then)
                 if beyond is None:
-                    waiting.append((parser, distance_edges, best, span))
-                    parser, distance_edges, best = then, iter(then.distance_edges()), math.inf
+                    waiting.append((parser, ways, best, span))
+                    parser, ways, best = then, iter(distance_edges(then)), math.inf
                     break
                 if span + beyond < best:
                     best = span + beyond
@@ -132,7 +139,7 @@ class Distances:
                 beyond = self._account.store(known, parser, best, 300)
                 if not waiting:
                     return beyond
-                parser, distance_edges, best, span = waiting.pop()
+                parser, ways, best, span = waiting.pop()
                 best = min(best, span + beyond)
         raise LimitError(f"measuring the shortest output takes over {_MAX_STEPS:,} steps")
 
@@ -144,9 +151,9 @@ class Distances:
             if self._has_token is None:
                 return 1 + DOUBT, then
             return 1 if self._has_token(span, then) else math.inf, then
-        if not then.captures:
+        if not isinstance(then, Capture):
             return length_of(span), then
-        length = cast(LexerState, span).fresh_texts().length + 1
+        length = fresh_texts(span).length + 1
         return length if length < math.inf else length_of(span) + DOUBT, then.default()
 
 

@@ -12,9 +12,12 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from functools import cached_property
 from typing import Any, cast
 
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import Mergeable
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of
 from guided.fsm.language.lexer import LexerState, Transitions
-from guided.fsm.language.parser import END, Capture, DistanceEdges, Edge, Edges, ParserState
+from guided.fsm.language.measures import DistanceEdges, HasDistance, HasLength
+from guided.fsm.language.parser import END, Edge, Edges, ParserState
 from guided.fsm.language.words import NOT_UTF8, branches
 from guided.util.memo import STATES, CacheAccount
 
@@ -77,7 +80,7 @@ class Dictionary:
         )
 
 
-class Entries(LexerState):
+class Entries(HasLength):
     """Those of `texts[start:stop]` that spell one of `words`, after their first `depth` bytes."""
 
     __slots__ = ("depth", "dictionary", "only", "start", "stop", "words")
@@ -142,7 +145,7 @@ class Entries(LexerState):
         return self.dictionary.reach
 
 
-class Destinations(ParserState):
+class Destinations(Mergeable):
     """Where each word leads."""
 
     __slots__ = ()
@@ -154,11 +157,8 @@ class Destinations(ParserState):
         """A parser state at least as far from the end as any word's. Only its distance is asked."""
         return _UNKNOWN
 
-    def after_token(self) -> Destinations:
-        return self
 
-
-class _Unknown(ParserState):
+class _Unknown(HasDistance):
     __slots__ = ()
 
     def distance_edges(self) -> DistanceEdges:
@@ -168,7 +168,7 @@ class _Unknown(ParserState):
 _UNKNOWN = _Unknown()
 
 
-class Lookup(Capture):
+class Lookup(Capture, Mergeable):
     """The far end of an edge whose lexer state is `entries`."""
 
     __slots__ = ("destinations", "entries")
@@ -193,13 +193,6 @@ class Lookup(Capture):
 
     def special_cases(self) -> Collection[str]:
         return ()
-
-    @property
-    def tokens_left(self) -> float:  # type: ignore[override]
-        return self.destinations.tokens_left
-
-    def after_token(self) -> ParserState:
-        return Lookup(self.entries, self.destinations.after_token())
 
     def default(self) -> ParserState:
         return self.destinations.farthest()

@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from operator import attrgetter
+from typing import cast
 from weakref import ref
 
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import Mergeable
 from guided.fsm.language.lookups import Destinations, Lookup
-from guided.fsm.language.parser import END, Capture, DistanceEdges, Edges, ParserState
+from guided.fsm.language.measures import DistanceEdges, HasDistance, distance_edges
+from guided.fsm.language.parser import END, Edges, ParserState
 from guided.util.work import tick
 
 # A long text may pass through any number of parser states.
@@ -51,12 +55,32 @@ class Part:
         return following
 
 
+def tokens_left(parser: ParserState) -> float:
+    """How many more tokens may begin on an edge that leads to `parser`."""
+    within = parser.destinations if isinstance(parser, Lookup) else parser
+    if not isinstance(within, _Wrapped):
+        return math.inf
+    return min(within.part.tokens_left, tokens_left(within.inner))
+
+
+def _after_token(parser: ParserState) -> ParserState:
+    """Where an edge leads once one more token has begun on it."""
+    if isinstance(parser, Lookup):
+        return Lookup(parser.entries, cast(Destinations, _after_token(parser.destinations)))
+    if not isinstance(parser, _Wrapped):
+        return parser
+    inner, part = _after_token(parser.inner), parser.part.after_token()
+    if isinstance(parser, _DestinationsWithin):
+        return _DestinationsWithin(cast(Destinations, inner), part)
+    return part.wrap(inner)
+
+
 def take_counted(threads: Edges, take: Callable[[Edges], tuple[Edges, bool]]) -> tuple[Edges, bool]:
     """What `take` leaves of the threads, less those of a part that has to end here."""
-    counted = [(lexer, parser.after_token()) for lexer, parser in threads]
-    left, can_end = take(tuple([each for each in counted if each[1].tokens_left]))
-    last, last_can_end = take(tuple([each for each in counted if not each[1].tokens_left]))
-    beyond = tuple([each for each in last if each[1].tokens_left])
+    counted = [(lexer, _after_token(parser)) for lexer, parser in threads]
+    left, can_end = take(tuple([each for each in counted if tokens_left(each[1])]))
+    last, last_can_end = take(tuple([each for each in counted if not tokens_left(each[1])]))
+    beyond = tuple([each for each in last if tokens_left(each[1])])
     kept = beyond if beyond or last_can_end else last
     return tuple(dict.fromkeys(left + kept)), can_end or last_can_end
 
@@ -67,15 +91,8 @@ class _Wrapped(ParserState):
     inner: ParserState
     part: Part
 
-    @property
-    def tokens_left(self) -> float:  # type: ignore[override]
-        return min(self.part.tokens_left, self.inner.tokens_left)
 
-    def after_token(self) -> ParserState:
-        return self.part.after_token().wrap(self.inner.after_token())
-
-
-class _Within(_Wrapped):
+class _Within(_Wrapped, HasDistance, Mergeable):
     __slots__ = ("inner", "part")
 
     def __init__(self, inner: ParserState, part: Part) -> None:
@@ -94,7 +111,7 @@ class _Within(_Wrapped):
     def distance_edges(self) -> DistanceEdges:
         if self.inner is END:
             return ((0, self.part.then),)
-        return [(span, self.part.wrap(then)) for span, then in self.inner.distance_edges()]
+        return [(span, self.part.wrap(then)) for span, then in distance_edges(self.inner)]
 
     def merge_key(self) -> Hashable:
         return self.inner, self.part.then
@@ -117,9 +134,6 @@ class _DestinationsWithin(_Wrapped, Destinations):
 
     def farthest(self) -> ParserState:
         return self.part.wrap(self.inner.farthest())
-
-    def after_token(self) -> Destinations:
-        return _DestinationsWithin(self.inner.after_token(), self.part.after_token())
 
 
 class _CaptureWithin(_Wrapped, Capture):

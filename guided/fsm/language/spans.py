@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.fsm.language.hints import HasParts, HeadAndTail
 from guided.fsm.language.lexer import DONE, LexerState, Transitions
+from guided.fsm.language.measures import HasLength
 from guided.util.memo import AUTOMATA
 
 Offsets = NDArray[np.int32]
@@ -20,7 +22,7 @@ class Document(NamedTuple):
     reach: float  # the most bytes that a span may need, as `max_min_bytes` has it
 
 
-class Spans(LexerState):
+class Spans(HasLength, HasParts):
     """Each column of `table` is one place where the text so far occurs in the document.
 
     It holds the offset of the next byte, and the first and the last offset at which to end. In
@@ -63,7 +65,7 @@ class Spans(LexerState):
             start = stop
         return Transitions(bytes(moves), tuple(targets))
 
-    def parts(self) -> Sequence[tuple[LexerState | bytes, LexerState | bytes]]:
+    def parts(self) -> Sequence[HeadAndTail]:
         if self.closer is None:
             return ()
         self._unclosed = self._unclosed or Spans(self.document, self.table)

@@ -6,7 +6,9 @@ from collections.abc import Hashable
 from itertools import chain
 from typing import TypeVar
 
-from guided.fsm.language.parser import Edge, Edges, merge_edges
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import merge_edges
+from guided.fsm.language.parser import Edge, Edges
 
 # Merging costs time at every step, and only matters once threads have begun to multiply.
 MERGE_ABOVE = 24
@@ -35,10 +37,10 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
             elif (transitions := lexer.transitions) is not None and not transitions[0][first]:
                 continue
             elif (rest := lexer.feed(data, ends)) is not None:
-                left.append((rest, parser.read(data) if parser.captures else parser))
+                left.append((rest, parser.read(data) if isinstance(parser, Capture) else parser))
             while ends:
                 length = ends.pop()
-                reached = parser.finish(data[:length]) if parser.captures else parser
+                reached = parser.finish(data[:length]) if isinstance(parser, Capture) else parser
                 if reached is None:
                     continue
                 edges = reached.edges or reached.expand()

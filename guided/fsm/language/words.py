@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 
 from guided.fsm.language.lengths import is_sure, length_of
 from guided.fsm.language.lexer import LexerState, Transitions
+from guided.fsm.language.measures import HasLength
 from guided.util.memo import AUTOMATA
 
 # Up to this many texts are cheaper as literals, whose scans every constraint shares.
 _MAX_LITERALS = 16
 
 
-class Words(LexerState):
+class Words(HasLength):
     """The texts `words[start:stop]`, after the `depth` bytes that they have in common.
 
     The sorted list serves as the trie, so building one costs no more than a sort.

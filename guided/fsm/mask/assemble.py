@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from typing import cast
 
-from guided.fsm.language.lexer import Hole
+from guided.fsm.language import Edges, LexerState, ParserState
+from guided.fsm.language.captures import Capture
 from guided.fsm.language.lookups import Lookup, without_lookups
-from guided.fsm.language.parser import Edges, ParserState
+from guided.fsm.language.templates import HasTemplates, Hole
 from guided.fsm.language.threads import MERGE_ABOVE, coalesce
 from guided.fsm.mask.captures import split_scan
 from guided.fsm.mask.templates import through_templates
@@ -42,7 +43,7 @@ def assemble_mask(
             if scan is AT_HOLE:
                 cast(MaskTrace, trace).holes[(frontier, assumed), cast(Hole, lexer).number] = None
                 continue
-            if parser.captures:
+            if isinstance(parser, Capture):
                 if not isinstance(parser, Lookup):
                     whole = (frontier, lexer, parser, scan, assumed)
                     for term in split_scan(
@@ -51,7 +52,7 @@ def assemble_mask(
                         _, _, parser, scan, _ = term
                         pieces += scan.pieces
                         if scan.exit is not None:
-                            templated.append(((scan.exit, parser.captures), parser))
+                            templated.append(((scan.exit, isinstance(parser, Capture)), parser))
                         if trace is not None and scan.pieces:
                             trace.terms.append(term)
                     continue
@@ -65,12 +66,12 @@ def assemble_mask(
                 trace.terms.append((frontier, lexer, parser, scan, assumed))
             if scan.exit is None:
                 continue
-            if parser.may_have_templates:
+            if isinstance(parser, HasTemplates) and parser.may_have_templates:
                 templated.append(((scan.exit, assumed), parser))
             else:
                 pending.append(((scan.exit, assumed), parser.edges or parser.expand()))
         if templated:
-            if trace is None and templated[0][1].after_letters is not None:
+            if trace is None and _after_letters(templated[0][1]) is not None:
                 templated = _useful(scanner, frontier, edges, templated)
             seen = seen or set()
             pending += through_templates(scanner, templated, seen, pieces, trace, assemble_mask)
@@ -82,6 +83,10 @@ def assemble_mask(
         (frontier, assumed), edges = pending.pop(0)
 
 
+def _after_letters(parser: ParserState) -> LexerState | None:
+    return parser.after_letters if isinstance(parser, HasTemplates) else None
+
+
 def _useful(
     scanner: Scanner,
     start: Frontier,
@@ -89,14 +94,18 @@ def _useful(
     arrivals: list[tuple[Arrival, ParserState]],
 ) -> list[tuple[Arrival, ParserState]]:
     """The `arrivals` from `edges`, less what a name among those makes needless."""
-    scans = [start.scans.get(lexer, NO_TOKENS) for lexer, parser in edges if not parser.captures]
+    scans = [
+        start.scans.get(lexer, NO_TOKENS)
+        for lexer, parser in edges
+        if not isinstance(parser, Capture)
+    ]
     if (row := next((scan.row for scan in scans if scan.is_name), None)) is None:
         return arrivals
     kept = []
     for (frontier, assumed), parser in arrivals:
         useful: Frontier | None = frontier
-        if parser.after_letters is not None:
-            useful = useful_part(scanner, start, frontier, row, parser.after_letters)
+        if (followers := _after_letters(parser)) is not None:
+            useful = useful_part(scanner, start, frontier, row, followers)
         if useful is not None:
             kept.append(((useful, assumed), parser))
     return kept

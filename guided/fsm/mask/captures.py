@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from guided.fsm.language.lexer import LexerState
-from guided.fsm.language.parser import END, Capture, Edges
+from guided.fsm.language import END, Edges, LexerState
+from guided.fsm.language.captures import Capturable, Capture
 from guided.fsm.language.threads import feed
 from guided.fsm.mask.trace import MaskTermFields, MaskTrace
 from guided.fsm.scan.scanner import Frontier, Scan, Scanner
@@ -39,7 +39,8 @@ def split_scan(
     assert isinstance(capture, Capture) and isinstance(lexer, LexerState)
     terms: list[MaskTermFields] = []
     if is_assumed:  # as in `a":1,"a"`, only the text of the first capture can settle the second
-        if lexer.takes_any_text() and (trace is None or trace.uses_templates):
+        takes_any_text = isinstance(lexer, Capturable) and lexer.takes_any_text()
+        if takes_any_text and (trace is None or trace.uses_templates):
             inside, unsettled = _without_ends(scanner, frontier, capture, scan)
             terms.append((frontier, lexer, capture, inside, True))
         else:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from guided.fsm.language.lexer import WholeToken
-from guided.fsm.language.parser import Edges
+from guided.fsm.language import Edges
+from guided.fsm.language.captures import Capture
 from guided.fsm.language.threads import feed
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.scan.scanner import Scanner
 from guided.fsm.scan.trie import ROOT, Trie
@@ -42,7 +43,9 @@ def _forced_step(threads: Edges) -> bytes:
         table, targets = lexer.transitions or lexer.expand()
         allowed = (byte for byte, move in enumerate(table) if move and targets[move] is not None)
         own = list(islice(allowed, 3))  # More would force nothing either.
-        if parser.captures and len(own) == 2:  # one may be a delimiter that the capture refuses
+        if (
+            isinstance(parser, Capture) and len(own) == 2
+        ):  # one may be a delimiter that the capture refuses
             own = [byte for byte in own if any(feed(((lexer, parser),), bytes([byte])))]
         choices.update(own)
         if len(choices) > 1:

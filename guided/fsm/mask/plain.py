@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from guided.fsm.language.parser import Edges
+from guided.fsm.language import Edges
+from guided.fsm.language.captures import Capture
 from guided.fsm.language.threads import feed
 from guided.fsm.scan.scanner import Scanner
 
@@ -14,7 +15,9 @@ def plain_mask(scanner: Scanner, threads: Edges) -> set[int]:
     while pending:
         frontier, edges = pending.pop()
         for lexer, parser in edges:
-            if parser.captures:  # what follows depends on the text, so try each token by itself
+            if isinstance(
+                parser, Capture
+            ):  # what follows depends on the text, so try each token by itself
                 tokens = scanner.with_duplicates(scanner.trie.tokens_below(frontier.array()))
                 allowed.update(t for t in tokens if any(feed(threads, scanner.tokens[t] or b"")))
                 continue

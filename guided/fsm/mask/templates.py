@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import cast
 
-from guided.fsm.language.parser import Edges, ParserState, Template
+from guided.fsm.language import Edges, ParserState
+from guided.fsm.language.captures import default_of
 from guided.fsm.language.rules import Rules
+from guided.fsm.language.templates import HasTemplates, Template
 from guided.fsm.mask.rules import RuleScanner
 from guided.fsm.mask.trace import Arrival, MaskTrace, TemplateMask
 from guided.fsm.scan.scanner import Scanner
@@ -32,7 +34,9 @@ def through_templates(
         if visit in seen:
             continue
         seen.add(visit)
-        members = parser.templates() if uses_templates else None
+        members = (
+            parser.templates() if uses_templates and isinstance(parser, HasTemplates) else None
+        )
         for member in members or ():
             if not isinstance(member, tuple):
                 arrivals.append((arrival, member))
@@ -54,7 +58,7 @@ def through_templates(
             if trace is not None:
                 trace.template_masks.append((mask, member))
         if members is None:
-            real = parser.default()
+            real = default_of(parser)
             left.append((arrival, real.edges or real.expand()))
     return left
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from guided.fsm.language.lexer import LexerState
-from guided.fsm.language.parser import FilledTemplate, ParserState
+from guided.fsm.language import LexerState, ParserState
+from guided.fsm.language.templates import FilledTemplate
 from guided.fsm.scan.scanner import Frontier, Scan
 from guided.fsm.scan.token_sets import TokenSetUnion
 

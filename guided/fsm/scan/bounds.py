@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import LexerState
 from guided.fsm.scan.trie import ROOT, Indices, Trie
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import LexerState
 from guided.fsm.scan.scanner import Frontier, Scanner
 from guided.fsm.scan.sweep import refused_characters
 from guided.fsm.scan.trie import Indices, spread
@@ -21,7 +21,7 @@ def useful_part(
 ) -> Frontier | None:
     """`exit_`, of a scan from `start`, less the nodes whose tokens are all in `row` or unreadable.
 
-    `followers` is as `ParserState.after_letters` gives it.
+    `followers` is as `HasTemplates.after_letters` gives it.
     """
     key = (row, followers)
     known: tuple[Frontier | None] | None = exit_.memo.get(key)

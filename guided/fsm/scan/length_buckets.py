@@ -11,7 +11,9 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language.lexer import UNBOUNDED
+from guided.fsm.language import UNBOUNDED
+from guided.fsm.language.counted import fits
+from guided.fsm.language.measures import shortest
 from guided.fsm.scan.sweep import FIRST_LIVE, Sweep
 from guided.fsm.scan.trie import Indices
 
@@ -35,17 +37,17 @@ class LengthBuckets:
         group_counts, group_states = np.divmod(self._groups, len(lexers))
         self._group_counts = group_counts.tolist()
         self._group_states = group_states.tolist()
-        shortest = np.zeros(len(lexers), dtype=np.intp)
+        lengths = np.zeros(len(lexers), dtype=np.intp)
         for state in set(self._group_states):
-            shortest[state] = lexers[state].shortest()
-        self._group_needs = group_counts + shortest.take(group_states)
+            lengths[state] = shortest(lexers[state])
+        self._group_needs = group_counts + lengths.take(group_states)
         # No upper bound from here up cuts anything.
         self._ceiling = int(self._group_needs.max(initial=0))
 
         self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
         # With an upper bound of at least this, every token below an exit is inside the lexeme.
-        needs = self._exit_counts + sweep.trie.heights.take(self._exits) + shortest.max()
+        needs = self._exit_counts + sweep.trie.heights.take(self._exits) + lengths.max()
         self._exit_needs = np.where(
             sweep.leaks(self._exits), UNBOUNDED, np.minimum(needs, self._ceiling)
         )
@@ -75,5 +77,5 @@ class LengthBuckets:
         for group in (self._group_needs < least).nonzero()[0].tolist():
             count = self._group_counts[group]
             left = most if most == UNBOUNDED else most - count
-            fitting[group] = self.lexers[self._group_states[group]].fits(least - count, left)
+            fitting[group] = fits(self.lexers[self._group_states[group]], least - count, left)
         return fitting

@@ -10,11 +10,14 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from guided.fsm.language import LexerState
 from guided.fsm.language.counted import Counted
-from guided.fsm.language.lexer import Hole, LexerState, WholeToken
+from guided.fsm.language.hints import HasApproximations, HasParts
 from guided.fsm.language.lookups import Entries
 from guided.fsm.language.plain_text import PLAIN_TEXT
 from guided.fsm.language.spans import Spans
+from guided.fsm.language.templates import Hole
+from guided.fsm.language.tokens import WholeToken
 from guided.fsm.language.words import Words
 from guided.fsm.scan import walk
 from guided.fsm.scan.bounds import Doubts, find_doubts, settle
@@ -145,7 +148,7 @@ class Scanner:
         """The first way that applies, from the cheapest to a sweep, which always does."""
         if self._is_shut(frontier, lexer):
             return NO_TOKENS
-        if depth <= _MAX_DEPTH and (parts := lexer.parts()):
+        if depth <= _MAX_DEPTH and isinstance(lexer, HasParts) and (parts := lexer.parts()):
             return self._scan_parts(frontier, parts, depth)
         heavy = self.trie.heavy_among(frontier.members)
         if not (heavy and takes_words(lexer)):
@@ -155,7 +158,11 @@ class Scanner:
             others = np.setdiff1d(frontier.array(), heavy[:1], assume_unique=True)
             halves = [self.frontier_of(heavy[:1]), self.frontier_of(others)]
             return self._union([], [self.scan(half, lexer, depth) for half in halves])
-        if depth <= _MAX_DEPTH and (approximations := lexer.approximations()):
+        if (
+            depth <= _MAX_DEPTH
+            and isinstance(lexer, HasApproximations)
+            and (approximations := lexer.approximations())
+        ):
             lower, upper = (self.scan(frontier, each, depth) for each in approximations)
             if (scan := self._between(frontier, lexer, lower, upper)) is not None:
                 return scan

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import LexerState
 from guided.fsm.scan.trie import BYTE_CLASSES, FlatTrie, Indices, Trie
 
 Numbers: TypeAlias = NDArray[np.integer[Any]]

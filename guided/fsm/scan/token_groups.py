@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import LexerState
 from guided.fsm.scan.scanner import Frontier, Scan, Scanner
 from guided.fsm.scan.sweep import FIRST_LIVE, sweep
 from guided.fsm.scan.trie import Indices

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from guided.fsm.language.lexer import LexerState
+from guided.fsm.language import LexerState
 from guided.fsm.language.words import Words
 from guided.fsm.language.words import branches as word_branches
 from guided.fsm.scan.trie import BYTES_OF_KINDS, ROOT, Indices, Trie

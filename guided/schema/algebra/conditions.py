@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from guided.fsm.language import UNBOUNDED, bits_of, numbers_in
+from guided.fsm.language import UNBOUNDED
+from guided.fsm.language.lookups import bits_of, numbers_in
 from guided.schema.algebra.ir import (
     ANYTHING,
     NEVER,

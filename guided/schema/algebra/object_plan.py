@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from guided.errors import LimitError
-from guided.fsm.language import Dictionary, bits_of, numbers_in
+from guided.fsm.language.lookups import Dictionary, bits_of, numbers_in
 from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
 from guided.regex.liveness import is_live

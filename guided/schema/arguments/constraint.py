@@ -7,7 +7,8 @@ from typing import Any
 
 from guided.constraint import Note
 from guided.errors import ConstraintError
-from guided.fsm.language import END, ParserState, feed
+from guided.fsm.language import END, ParserState
+from guided.fsm.language.threads import feed
 from guided.regex.derivatives import matches
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import is_inhabited

@@ -9,18 +9,11 @@ from itertools import chain
 from typing import NamedTuple, Protocol
 
 from guided.composition.text import starts_with_a_name
-from guided.fsm.language import (
-    Capture,
-    Destinations,
-    DistanceEdges,
-    Edge,
-    Edges,
-    Fixed,
-    ParserState,
-    Union,
-    numbers_in,
-    without_lookups,
-)
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.lookups import Destinations, numbers_in, without_lookups
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Fixed, Union
 from guided.regex.encodings import UTF8, Encoding
 from guided.regex.finite import without_dead_ends
 from guided.regex.lexers import text_lexer
@@ -61,7 +54,7 @@ class MemberList(NamedTuple):
         )
 
 
-class BetweenMembers(ParserState):
+class BetweenMembers(HasDistance):
     __slots__ = ("is_first", "members", "progress", "seen")
 
     def __init__(

@@ -8,7 +8,10 @@ from functools import partial
 from itertools import product
 
 from guided.composition.text import shared_marker
-from guided.fsm.language import Before, DistanceEdges, Edges, Fixed, ParserState, Union, word_lexers
+from guided.fsm.language import Edges, ParserState
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Before, Fixed, Union
+from guided.fsm.language.words import word_lexers
 from guided.regex import liveness, terms
 from guided.regex.encodings import UTF8
 from guided.regex.lexers import before_text, text_lexer
@@ -180,7 +183,7 @@ def _by_type(schema: Schema) -> Iterator[tuple[str, Shape]]:
         yield from ((kind, Constants(values)) for kind, values in groups.items())
 
 
-class _Lazy(ParserState):
+class _Lazy(HasDistance):
     """Before any of some ways to write a value, which may hold the same value again."""
 
     __slots__ = ("_find", "_ways")
@@ -199,7 +202,7 @@ class _Lazy(ParserState):
         return ((0, self._ways[0]),)
 
 
-class _BetweenItems(ParserState):
+class _BetweenItems(HasDistance):
     """`seen` has the unique items so far, and is None before the first item."""
 
     __slots__ = ("layout", "progress", "seen", "shape", "then")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
-from guided.fsm.language import DistanceEdges, Edge, Edges, Fixed, ParserState, any_parser_state
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Fixed, any_parser_state
 from guided.schema.algebra import array_plan
 from guided.schema.algebra.array_plan import Progress
 from guided.schema.algebra.closing import written_shapes
@@ -90,7 +92,7 @@ class ArrayFrame(Frame[Arrays]):
         )
 
 
-class AfterItem(InFrame):
+class AfterItem(InFrame, HasDistance):
     __slots__ = ("progress", "seen")
 
     frame: ArrayFrame

@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import ClassVar, Generic, TypeVar, cast
 
-from guided.fsm.language import DistanceEdges, ParserState, Union
+from guided.fsm.language import ParserState
+from guided.fsm.language.hints import HasUnavoidableBytes, Mergeable
+from guided.fsm.language.measures import DistanceEdges
+from guided.fsm.language.states import Union
 from guided.schema.algebra.ir import Schema
 from guided.schema.json.punctuation import Punctuation
 
@@ -52,7 +55,7 @@ class Frame(Generic[ShapeType]):
         return type(self)(self.shape, then, self.punctuation, self.depth, self.make_value)
 
 
-class InFrame(ParserState):
+class InFrame(HasUnavoidableBytes, Mergeable):
     """A parser state within a container. Equal ones merge, whatever follows the container."""
 
     __slots__ = ("frame",)

@@ -12,7 +12,7 @@ from functools import lru_cache
 from heapq import nsmallest
 from itertools import accumulate
 
-from guided.fsm.language import DOUBT, is_sure, length_of, shortest_text
+from guided.fsm.language.lengths import DOUBT, is_sure, length_of, shortest_text
 from guided.regex.terms import ANY_TEXT, UNBOUNDED
 from guided.schema.algebra import array_plan, object_plan
 from guided.schema.algebra.constants import string_spellings

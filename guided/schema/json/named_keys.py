@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from guided.fsm.language import Destinations, Dictionary, Edge, Lookup, numbers_in
+from guided.fsm.language import Edge
+from guided.fsm.language.lookups import Destinations, Dictionary, Lookup, numbers_in
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.object_plan import ObjectPlan, Progress
 

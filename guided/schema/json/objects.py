@@ -9,19 +9,13 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
 
-from guided.fsm.language import (
-    Destinations,
-    DistanceEdges,
-    Edge,
-    Edges,
-    FilledTemplate,
-    Lookup,
-    ParserState,
-    Union,
-    is_sure,
-    numbers_in,
-    without_lookups,
-)
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.hints import FollowsKey
+from guided.fsm.language.lengths import is_sure
+from guided.fsm.language.lookups import Destinations, Lookup, numbers_in, without_lookups
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Union
+from guided.fsm.language.templates import FilledTemplate
 from guided.regex.finite import without_dead_ends
 from guided.regex.terms import ANY_TEXT
 from guided.schema.algebra.constants import string_spellings
@@ -113,7 +107,7 @@ def _spelt_key(plan: ObjectPlan, number: int) -> tuple[tuple[bytes, ...], Schema
     return spellings, schema
 
 
-class BeforeKey(InObject):
+class BeforeKey(InObject, HasDistance):
     """After a key's opening quote."""
 
     __slots__ = ()
@@ -165,12 +159,10 @@ class BeforeKey(InObject):
         return edges
 
 
-class NamedKey(InObject, Destinations):
+class NamedKey(InObject, Destinations, FollowsKey):
     """One of many named keys."""
 
     __slots__ = ()
-
-    follows_key = True
 
     def after_word(self, number: int) -> ParserState:
         return self.frame.key_edges(self.progress, number, self.seen)[0][1]
@@ -218,10 +210,8 @@ class OtherKey(InObject, StringSlot):
         return super().merge_key(), self.key_class
 
 
-class AfterKey(InObject):
+class AfterKey(InObject, HasDistance, FollowsKey):
     __slots__ = ("schema",)
-
-    follows_key = True
 
     def __init__(
         self, frame: ObjectFrame, progress: Progress, seen: Seen | None, schema: Schema
@@ -249,7 +239,7 @@ class AfterKey(InObject):
         return super().merge_key(), self.schema
 
 
-class AfterMember(InObject):
+class AfterMember(InObject, HasDistance):
     __slots__ = ()
 
     def find_edges(self) -> Edges:

@@ -6,7 +6,8 @@ import sys
 from functools import cache, lru_cache
 
 from guided.errors import ConstraintError
-from guided.fsm.language import DOUBT, LexerState
+from guided.fsm.language import LexerState
+from guided.fsm.language.lengths import DOUBT
 from guided.regex import charset, liveness, terms
 from guided.regex.lexers import text_lexer
 from guided.regex.lowering import pattern_term

@@ -5,7 +5,10 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import NamedTuple
 
-from guided.fsm.language import LexerState, prefixed, word_lexers
+from guided.fsm.language import LexerState
+from guided.fsm.language.measures import HasLength
+from guided.fsm.language.states import prefixed
+from guided.fsm.language.words import word_lexers
 from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, Encoding
 from guided.regex.lexers import text_lexer
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term, negation
@@ -22,7 +25,7 @@ def string_encoding(term: Term) -> Encoding:
     return JSON_STRING if is_free else PLAIN_JSON_STRING
 
 
-def string_lexer(term: Term, least: int = 0, most: int = UNBOUNDED) -> LexerState:
+def string_lexer(term: Term, least: int = 0, most: int = UNBOUNDED) -> HasLength:
     """The inside of a string, and its closing quote."""
     return text_lexer(term, string_encoding(term), least, most)
 

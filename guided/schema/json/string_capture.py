@@ -11,7 +11,10 @@ import re
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, cast
 
-from guided.fsm.language import Capture, FilledTemplate, ParserState
+from guided.fsm.language import ParserState
+from guided.fsm.language.captures import Capture
+from guided.fsm.language.hints import Mergeable
+from guided.fsm.language.templates import FilledTemplate, HasTemplates
 from guided.schema.algebra.prefix_index import rests_after
 from guided.schema.json.frames import InFrame
 
@@ -38,10 +41,7 @@ class _Piece(NamedTuple):
 
 
 class StringSlot(InFrame):
-    """The place of a captured string in its container, which decides where each text leads.
-
-    Its `templates` are those of the parser state after any other text.
-    """
+    """The place of a captured string in its container, which decides where each text leads."""
 
     __slots__ = ()
 
@@ -55,8 +55,12 @@ class StringSlot(InFrame):
     def after_other_text(self) -> ParserState:
         raise NotImplementedError
 
+    def templates(self) -> Sequence[FilledTemplate] | None:
+        """Those of the parser state after any other text."""
+        return None
 
-class StringCapture(Capture):
+
+class StringCapture(Capture, HasTemplates, Mergeable):
     __slots__ = ("_closed", "_default", "_special_cases", "earlier", "pending", "slot", "text")
 
     delimiter = ord('"')

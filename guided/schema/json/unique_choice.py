@@ -12,18 +12,12 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from functools import lru_cache
 from typing import NamedTuple
 
-from guided.fsm.language import (
-    BEFORE_HOLE,
-    DistanceEdges,
-    Edge,
-    Edges,
-    FilledTemplate,
-    Fixed,
-    OneOfMany,
-    ParserState,
-    Template,
-    length_of,
-)
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.hints import HasUnavoidableBytes, unavoidable_bytes
+from guided.fsm.language.lengths import length_of
+from guided.fsm.language.measures import DistanceEdges, OneOfMany
+from guided.fsm.language.states import Fixed
+from guided.fsm.language.templates import BEFORE_HOLE, FilledTemplate, HasTemplates, Template
 from guided.schema.algebra.constants import spellings
 from guided.schema.algebra.ir import Constants, Scalar
 from guided.schema.json.string_capture import StringCapture
@@ -98,10 +92,8 @@ def _edges(words: _Words, choice: UniqueChoice) -> list[Edge]:
     return [(text, _AfterValue(value, choice)) for text, value in words if value not in seen]
 
 
-class _InGroup(OneOfMany):
+class _InGroup(OneOfMany, HasTemplates, HasUnavoidableBytes):
     __slots__ = ("choice", "free", "words")
-
-    may_have_templates = True
 
     def __init__(self, words: _Words, free: tuple[bytes, ...], choice: UniqueChoice) -> None:
         self.edges = None
@@ -130,10 +122,10 @@ class _InGroup(OneOfMany):
         )
 
     def unavoidable_bytes(self) -> bytes:
-        return self.choice.default().unavoidable_bytes()
+        return unavoidable_bytes(self.choice.default())
 
 
-class _AfterValue(OneOfMany):
+class _AfterValue(OneOfMany, HasUnavoidableBytes):
     """Few are ever reached, so it puts off making the real parser state."""
 
     __slots__ = ("choice", "value")
@@ -156,4 +148,4 @@ class _AfterValue(OneOfMany):
         return self.value not in scalars_in(later)
 
     def unavoidable_bytes(self) -> bytes:
-        return self.choice.default().unavoidable_bytes()
+        return unavoidable_bytes(self.choice.default())

@@ -9,19 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from decimal import Decimal
 
-from guided.fsm.language import (
-    END,
-    DistanceEdges,
-    Edge,
-    Edges,
-    FilledTemplate,
-    Fixed,
-    LexerState,
-    OneOfMany,
-    ParserState,
-    hole,
-    shortest_text,
-)
+from guided.fsm.language import END, Edge, Edges, LexerState, ParserState
+from guided.fsm.language.lengths import shortest_text
+from guided.fsm.language.measures import DistanceEdges, OneOfMany, shortest
+from guided.fsm.language.states import Fixed
+from guided.fsm.language.templates import FilledTemplate, HasTemplates, hole
 from guided.schema.json.unique_choice import UniqueChoice, scalars_in
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
@@ -53,15 +45,13 @@ def _steps(lexer: LexerState) -> list[tuple[bytes, LexerState]]:
             for byte in _NUMBER_BYTES
             if (rest := lexer.step(byte)) is not None
         ]
-        steps.sort(key=lambda step: step[1].shortest())
+        steps.sort(key=lambda step: shortest(step[1]))
         AUTOMATA.store(_known_steps, lexer, steps, 200 + 70 * len(steps))
     return steps
 
 
-class _Digits(OneOfMany):
+class _Digits(OneOfMany, HasTemplates):
     __slots__ = ("choice", "lexer", "text")
-
-    may_have_templates = True
 
     def __init__(self, choice: UniqueChoice, lexer: LexerState, text: bytes) -> None:
         self.edges = None

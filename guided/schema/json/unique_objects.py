@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from guided.fsm.language import DOUBT, END, DistanceEdges, Edge, ParserState
+from guided.fsm.language import END, Edge, ParserState
+from guided.fsm.language.lengths import DOUBT
+from guided.fsm.language.measures import DistanceEdges
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import NEVER, Arrays, Objects, Scalar, Schema
 from guided.schema.algebra.normal_form import shapes_of

@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from guided.fsm.language import DistanceEdges, Edge, Edges, Fixed, ParserState, any_parser_state
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Fixed, any_parser_state
 from guided.regex.finite import list_matches, without_dead_ends
 from guided.regex.lexers import text_lexer
 from guided.schema.algebra.emptiness import has_value
@@ -118,7 +120,7 @@ def _strings(values: Iterable[Scalar]) -> Iterator[str]:
     yield from (value for value in values if isinstance(value, str))
 
 
-class _BeforeScalar(ParserState):
+class _BeforeScalar(HasDistance):
     __slots__ = ("shapes", "slot")
 
     def __init__(self, slot: UniqueSlot, shapes: list[Constants | Strings | Numbers]) -> None:

@@ -6,16 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import cast
 
-from guided.fsm.language import (
-    BEFORE_HOLE,
-    DistanceEdges,
-    Edge,
-    Edges,
-    FilledTemplate,
-    ParserState,
-    Template,
-    Union,
-)
+from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.hints import HasUnavoidableBytes, Mergeable, unavoidable_bytes
+from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.states import Union
+from guided.fsm.language.templates import BEFORE_HOLE, FilledTemplate, HasTemplates, Template
 from guided.schema.algebra.ir import ALL_OBJECTS, ANYTHING, Objects, Schema
 from guided.schema.json.arrays import ArrayFrame
 from guided.schema.json.min_lengths import size_of
@@ -30,7 +25,7 @@ _MAX_LISTED_FRAMES = 1024
 _MAX_TEMPLATE_DEPTH = 32
 
 
-class Value(ParserState):
+class Value(HasDistance, HasTemplates, HasUnavoidableBytes, Mergeable):
     """Before a value that lies `depth` containers deep. `frames` has its document's arrays."""
 
     __slots__ = ("depth", "frames", "may_have_templates", "punctuation", "schema", "then")
@@ -89,7 +84,7 @@ class Value(ParserState):
             frame.clear()
 
     def unavoidable_bytes(self) -> bytes:
-        return self.then.unavoidable_bytes()
+        return unavoidable_bytes(self.then)
 
     def merge_key(self) -> Hashable:
         return self.schema

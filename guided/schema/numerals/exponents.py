@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from guided.fsm.language import DONE, LexerState, Transitions
+from guided.fsm.language.measures import HasLength
 from guided.util.memo import AUTOMATA
 
 MAX_EXPONENT = 324
@@ -38,7 +39,7 @@ def transitions_to(targets: Mapping[str, LexerState | None]) -> Transitions:
     return Transitions(bytes(table), tuple(numbers))
 
 
-class _Sign(LexerState):
+class _Sign(HasLength):
     __slots__ = ("negative", "positive")
 
     def __init__(self, allowed: Exponents) -> None:
@@ -55,7 +56,7 @@ class _Sign(LexerState):
         return min(_fewest(self.positive), 1 + _fewest(self.negative))
 
 
-class _Digits(LexerState):
+class _Digits(HasLength):
     __slots__ = ("endings",)
 
     def __init__(self, endings: _Endings) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 
 from guided.fsm.language import UNBOUNDED, LexerState, Transitions
+from guided.fsm.language.measures import HasLength, shortest
 from guided.schema.numerals import ranges
 from guided.schema.numerals.digits import Bound, Multiple, Rest, Stage, live
 from guided.schema.numerals.exponents import (
@@ -50,7 +51,7 @@ def number_lexer(numbers: Numbers) -> LexerState | None:
     return AUTOMATA.store(_interned, numbers, _Start(positive, negative), 1500)
 
 
-class _Start(LexerState):
+class _Start(HasLength):
     """Before the sign."""
 
     __slots__ = ("negative", "positive")
@@ -68,7 +69,7 @@ class _Start(LexerState):
         return _shortest_by_steps(self)
 
 
-class _FirstDigit(LexerState):
+class _FirstDigit(HasLength):
     """After the sign."""
 
     __slots__ = ("mantissas", "plains")
@@ -96,7 +97,7 @@ def _after_leading_zero(rest: Rest) -> Rest | None:
     return live(zero._replace(high=Bound(0))) if zero and zero.high.length else zero
 
 
-class _Digits(LexerState):
+class _Digits(HasLength):
     """After the first digit, and before any exponent."""
 
     __slots__ = ("mantissas", "plains")
@@ -127,7 +128,7 @@ class _Digits(LexerState):
             return 0
         best = min((rest.shortest() for rest in self.plains), default=UNBOUNDED)
         for rest, allowed in self.mantissas:
-            best = min(best, rest.shortest() + 1 + exponent_lexer(allowed).shortest())
+            best = min(best, rest.shortest() + 1 + shortest(exponent_lexer(allowed)))
         return best
 
 
@@ -168,7 +169,7 @@ def _merged(mantissas: Iterable[tuple[Rest | None, Exponents]]) -> _Mantissas:
 
 def _shortest_by_steps(lexer: LexerState) -> int:
     targets = (lexer.transitions or lexer.expand()).targets
-    return 1 + min(target.shortest() for target in targets if target)
+    return 1 + min(shortest(target) for target in targets if target)
 
 
 def _first_digit(numbers: Numbers | None) -> _FirstDigit | None:
