@@ -13,6 +13,7 @@ from guided.fsm.dfa import Dfa
 from guided.fsm.index import Index
 from guided.fsm.language.tokens import PlacesTokens
 from guided.fsm.scan.scanner import Scanner
+from guided.util.ageing import count_constraint
 from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, CacheAccount
 from guided.util.work import COMPILE, metered
 from guided.vocabulary import Vocabulary
@@ -41,13 +42,14 @@ def _shared_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     if digest is None:
         return _new_index(constraint, vocabulary)
     shared = vocabulary.memos.get(_SharedIndexes) or vocabulary.memos.setdefault(
-        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.account)
+        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.rows.account)
     )
     assert isinstance(shared, _SharedIndexes)
     return shared.index(digest, constraint, vocabulary)
 
 
 def _new_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
+    count_constraint()
     table = vocabulary.table
     unsure_ends = _check_tokens(constraint, table.scanner)
     is_spelt = table.spells_everything or constraint.always_finishes_with(table.single_bytes)

@@ -69,12 +69,12 @@ class BitmaskView:
                 words[token >> 5] |= 1 << (token & 31)
             return
         if patch is not None:
-            data[:], places, changed = patch
+            data[:], places, changed, extras = patch
             self.words[places] = changed
         else:
             data[:] = shared
-            for token in extras:
-                data[token >> 3] |= 1 << (token & 7)
+        for token in extras:
+            data[token >> 3] |= 1 << (token & 7)
 
 
 def _as_array(source: Any) -> np.ndarray[Any, Any]:

@@ -9,14 +9,15 @@ from itertools import count
 
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.gaps.search import Speller
-from guided.fsm.language import Edges
+from guided.fsm.language import Edges, ParserState
 from guided.fsm.language.captures import Capture
 from guided.fsm.language.lengths import COMMON_BYTES
 from guided.fsm.language.parts import tokens_left
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTrace
 from guided.fsm.scan.scanner import Scanner
-from guided.fsm.scan.token_sets import Mask, Patch, TokenSetUnion
+from guided.fsm.scan.strategies import STRATEGIES, scan_in_advance
+from guided.fsm.scan.token_sets import Mask, Patch
 
 # `token << TOKEN_SHIFT | state.number` names a move. A dictionary of moves in each state would
 # give the garbage collector twice as many objects to trace, and cycles among them.
@@ -82,8 +83,12 @@ class TokenTable:
         special = {name: token for name, token in named if token not in eos_token_ids}
         ends: dict[int | str, int] = {token: token for token in eos_token_ids}
         ends.update((name, token) for name, token in named if token in eos_token_ids)
-        self.scanner = Scanner(tokens, special, ends)
-        self.first_scanner = None if first_tokens is None else Scanner(first_tokens, special, ends)
+        self.scanner = Scanner(tokens, special, ends, STRATEGIES)
+        self.first_scanner: Scanner | None = None
+        if first_tokens is not None:
+            self.first_scanner = Scanner(first_tokens, special, ends, STRATEGIES)
+        for scanner in filter(None, [self.scanner, self.first_scanner]):
+            scan_in_advance(scanner)
         # First tokens that decode to nothing, such as a lone space that is then stripped.
         self.blanks = tuple(token for token, text in enumerate(first_tokens or ()) if text == b"")
         self.strips_until_text = strips_until_text
@@ -108,24 +113,28 @@ def find_state_mask(
 ) -> Mask:
     """Find and keep the mask. `trace` collects what it is made of, before any pruning."""
     scanner, threads = table.scanner, state.threads
-    pieces: TokenSetUnion
     textless = state.ends
     if type(state) is FirstState:
         scanner = table.scanner_for(state)
         textless += table.blanks if state.after_blank else ()
+    elif len(threads) == 1 and not textless and pruner is None:
+        lexer, parser = threads[0]
+        loops = (scanner.root.scans.get(lexer) or scanner.scan(scanner.root, lexer)).self_loops
+        if loops and loops[0] is lexer and _is_steady(parser):
+            state.self_loops = loops[1]
     if pruner is not None:
         if trace is not None:
             assemble_mask(scanner, threads, trace)
         row, extras = pruner.find_mask(scanner, threads)
-        pieces = (row, *extras)
+        mask = row, extras + textless
     else:
-        pieces = assemble_mask(scanner, threads, trace)
-        if len(threads) == 1 and not textless and scanner is table.scanner:
-            lexer, parser = threads[0]
-            loops = scanner.scan(scanner.root, lexer).self_loops
-            is_steady = not isinstance(parser, Capture) and tokens_left(parser) == math.inf
-            if loops and loops[0] is lexer and is_steady:
-                state.self_loops = loops[1]
-    mask, state.patch = scanner.rows.combine(pieces + textless)
+        own = [*textless]
+        pieces = assemble_mask(scanner, threads, trace, None, own)
+        mask, state.patch = scanner.rows.combine(pieces, tuple(own))
     state.mask = mask
     return mask
+
+
+def _is_steady(parser: ParserState) -> bool:
+    """Whether an edge leads to the same place however many tokens are read on it."""
+    return not isinstance(parser, Capture) and tokens_left(parser) == math.inf

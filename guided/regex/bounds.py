@@ -8,14 +8,14 @@ sure to be unused as an object's key.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from guided.fsm.language.captures import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
 from guided.regex import charset
 from guided.regex.derivatives import branches, letters_of
 from guided.regex.liveness import is_live
 from guided.regex.terms import Chars, Either, Repeat, Sequence, Term, WordList
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import DERIVATIVES, Recent
 
 # Printable ASCII that needs no escape in a JSON string.
 BARE = charset.from_ranges([(0x20, 0x22), (0x23, 0x5C), (0x5D, 0x7F)])
@@ -35,13 +35,17 @@ class CompletionBound(NamedTuple):
     is_bare: bool  # and one that needs no escape between quotes
 
 
+_bounds: dict[int, CompletionBound] = {}
+_fresh_texts: Recent[int, FreshTexts] = Recent(DERIVATIVES)
+
+
 def completion_bound(term: Term) -> CompletionBound:
     """`term` must be exact."""
     sequences = []
-    while CompletionBound not in term.memo and isinstance(term, Sequence):
+    while term.number not in _bounds and isinstance(term, Sequence):
         sequences.append(term)
         term = term.tail
-    known = cast("CompletionBound | None", term.memo.get(CompletionBound))
+    known = _bounds.get(term.number)
     bound = known or _keep(term, _find_bound(term))
     for sequence in reversed(sequences):
         head = completion_bound(sequence.head)
@@ -52,7 +56,7 @@ def completion_bound(term: Term) -> CompletionBound:
 
 
 def _keep(term: Term, bound: CompletionBound) -> CompletionBound:
-    AUTOMATA.store(term.memo, CompletionBound, bound, 150)
+    DERIVATIVES.store(_bounds, term.number, bound, 150)
     return bound
 
 
@@ -79,10 +83,8 @@ def _find_bound(term: Term) -> CompletionBound:
 
 def fresh_texts_of(term: Term) -> FreshTexts:
     """Counted in bare characters, which take one byte each. `term` must be closed and live."""
-    known = term.memo.get(FreshTexts) or AUTOMATA.store(
-        term.memo, FreshTexts, _find_fresh_texts(term), 150
-    )
-    return cast(FreshTexts, known)
+    number = term.number
+    return _fresh_texts.recall(number) or _fresh_texts.keep(number, _find_fresh_texts(term), 150)
 
 
 def _find_fresh_texts(start: Term) -> FreshTexts:

@@ -66,9 +66,13 @@ def difference(chars: CharSet, removed: CharSet) -> CharSet:
     return complement(union(complement(chars), removed))
 
 
-@lru_cache(maxsize=4096)
 def partition(sets: frozenset[CharSet]) -> tuple[CharSet, ...]:
     """Split all characters into classes whose members none of `sets` tells apart."""
+    return _partition(tuple(sorted(sets)))
+
+
+@lru_cache(maxsize=1024)
+def _partition(sets: tuple[CharSet, ...]) -> tuple[CharSet, ...]:
     toggles: dict[int, int] = {}
     for number, chars in enumerate((ALL_CHARS, *sets)):
         for bound in chars:
@@ -83,4 +87,4 @@ def partition(sets: frozenset[CharSet]) -> tuple[CharSet, ...]:
     return tuple(CharSet(tuple(members)) for members in classes.values())
 
 
-TERMS.cleaners.append(partition.cache_clear)
+TERMS.cleaners.append(_partition.cache_clear)

@@ -6,7 +6,7 @@ A lookahead travels along as a guard on the rest of the text. A lookbehind is an
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from itertools import chain
 from typing import Any, cast
 
@@ -29,7 +29,7 @@ from guided.regex.terms import (
     Term,
     WordList,
 )
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import DERIVATIVES
 from guided.util.work import check_part, tick
 
 History = Mapping[Term, Term]
@@ -38,6 +38,11 @@ _NO_HISTORY: History = {}
 # With more counts running at once, the states that one mask meets may be too many to build.
 _MANY_COUNTS = 8
 _AMBIGUOUS = "the counts of a pattern can divide this text in too many ways"
+
+# By the numbers of terms. They are only of use while lexer states are being worked out.
+_derivatives: dict[Hashable, Term] = {}
+_branches: dict[int, tuple[Any, ...]] = {}
+_sets: dict[Hashable, tuple[CharSet, ...]] = {}
 
 
 class Closed(Term):
@@ -82,8 +87,13 @@ def close(term: Term, history: History) -> Term:
     if isinstance(term, Negation):
         return terms.negation(close(term.operand, history))
     needed = {body: history[body] for body in term.behinds}
-    key = (Closed, term, frozenset(needed.items()))
+    key = ("closed", term.number, *_numbers_of(term, history))
     return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))
+
+
+def _numbers_of(term: Term, history: History) -> list[int]:
+    """They stand for as much of `history` as `term` can see."""
+    return [history[body].number for body in term.behinds]
 
 
 def matches(term: Term, text: str) -> bool:
@@ -97,7 +107,7 @@ def matches(term: Term, text: str) -> bool:
 
 def branches(term: Term) -> Iterator[tuple[CharSet, Term]]:
     """The distinct derivatives of a closed term, each with the characters that lead to it."""
-    known: Any = term.memo.get("branches") or _find_branches(term)
+    known = _branches.get(term.number) or _find_branches(term)
     return zip(known[0], known[1:], strict=True)
 
 
@@ -120,7 +130,7 @@ def starting_with(term: Term, first: CharSet) -> Term:
     )
 
 
-def _find_branches(term: Term) -> object:
+def _find_branches(term: Term) -> tuple[Any, ...]:
     """The sets, and then the terms: a pair for each would be more for the collector to trace."""
     classes: dict[Term, list[CharSet]] = {}
     for members in charset.partition(_tested_sets(term, _NO_HISTORY)):
@@ -128,7 +138,7 @@ def _find_branches(term: Term) -> object:
         if target is not NOTHING:
             classes.setdefault(target, []).append(members)
     sets = tuple(each[0] if len(each) == 1 else charset.union(*each) for each in classes.values())
-    return AUTOMATA.store(term.memo, "branches", (sets, *classes), 200 + 80 * len(sets))
+    return DERIVATIVES.store(_branches, term.number, (sets, *classes), 200 + 80 * len(sets))
 
 
 def _tested_sets(term: Term, history: History) -> frozenset[CharSet]:
@@ -160,16 +170,16 @@ def _history_sets(history: History) -> frozenset[CharSet]:
 
 
 def _telling_sets(term: Term, history: History) -> frozenset[CharSet]:
-    key = ("sets", *[history[body] for body in term.behinds])
-    known = term.memo.get(key)
+    key = (term.number, *_numbers_of(term, history))
+    known = _sets.get(key)
     if known is None:
         classes: dict[Term, list[CharSet]] = {}
         sets = character_sets(term, first_only=True) | _history_sets(history)
         for members in charset.partition(sets):
             classes.setdefault(derive(term, members[0], history), []).append(members)
-        found = frozenset([charset.union(*each) for each in classes.values()])
-        known = AUTOMATA.store(term.memo, key, found, 300 + 80 * len(found))
-    return cast("frozenset[CharSet]", known)
+        found = tuple([charset.union(*each) for each in classes.values()])
+        known = DERIVATIVES.store(_sets, key, found, 300 + 80 * len(found))
+    return frozenset(known)
 
 
 def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
@@ -179,11 +189,12 @@ def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
         return tail if charset.contains(head.members, char) else NOTHING
     if isinstance(head, WordList) and not head.nullable:  # too quick to be worth a memo
         return terms.sequence(_derive(head, char, history), tail)
-    key = (char, *[history[body] for body in term.behinds]) if term.behinds else char
-    known = term.memo.get(key)
-    if known is None:
-        known = AUTOMATA.store(term.memo, key, _derive(term, char, history), 100)
-    return cast(Term, known)
+    key: Hashable = term.number << 21 | char
+    if term.behinds:
+        key = (key, *_numbers_of(term, history))
+    return _derivatives.get(key) or DERIVATIVES.store(
+        _derivatives, key, _derive(term, char, history), 100
+    )
 
 
 def _derive(term: Term, char: int, history: History) -> Term:

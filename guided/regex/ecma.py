@@ -7,7 +7,6 @@ that Python gives it or, failing that, the one that browsers do.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 from guided import limits
 from guided.regex import charset, escapes
@@ -29,7 +28,7 @@ from guided.regex.syntax import (
 )
 from guided.regex.terms import Term
 from guided.regex.unicode import shorthand_class
-from guided.util.memo import TERMS
+from guided.util.ageing import DERIVATIVES, Recent
 
 LINE_BREAKS = charset.from_text("\n\r\u2028\u2029")
 
@@ -138,13 +137,15 @@ def xgrammar_term(pattern: str, flags: int = DOTALL) -> Term:
     return closed(Lowering(pattern).term(_XGrammarParser(pattern, flags).read_pattern()))
 
 
-@lru_cache(maxsize=1024)
+_search_terms: Recent[str, Term] = Recent(DERIVATIVES)
+
+
 def search_term(pattern: str) -> Term:
     """The closed term for the texts in which `pattern` finds a match."""
+    if (known := _search_terms.recall(pattern)) is not None:
+        return known
     try:
-        return closed(containing(parse_ecma(pattern), Lowering(pattern)))
+        term = closed(containing(parse_ecma(pattern), Lowering(pattern)))
     except RecursionError:
         raise limits.exceeded("nesting", "regex: the pattern nests too deeply") from None
-
-
-TERMS.cleaners.append(search_term.cache_clear)
+    return _search_terms.keep(pattern, term, 200 + len(pattern))

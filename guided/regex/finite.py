@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
 
 from guided.regex import charset, terms
 from guided.regex.derivatives import branches, derive
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
-from guided.util.memo import TERMS
+from guided.util.ageing import DERIVATIVES
 from guided.util.work import check_work
 
+# By the numbers of terms.
+_counts: dict[tuple[int, int], int] = {}
+_final_matches: dict[tuple[int, str], bool] = {}
 
-@lru_cache(maxsize=4096)
+
 def count_matches(term: Term, limit: int) -> int:
     """How many texts match, up to `limit`."""
+    key = (term.number, limit)
+    known = _counts.get(key)
+    return DERIVATIVES.store(_counts, key, _count(term, limit), 150) if known is None else known
+
+
+def _count(term: Term, limit: int) -> int:
     if term.exact and term.longest == UNBOUNDED:
         return limit
     found = 0
@@ -75,11 +83,12 @@ def without_dead_ends(term: Term, refused: Iterable[str]) -> Term:
     return terms.both(term, terms.negation(one_of_texts(prefixes.intersection(texts))))
 
 
-@lru_cache(maxsize=4096)
 def _is_final_match(term: Term, text: str) -> bool:
-    for char in text:
-        term = derive(term, ord(char))
-    return term.nullable and not any(is_live(target) for _, target in branches(term))
-
-
-TERMS.cleaners += [count_matches.cache_clear, _is_final_match.cache_clear]
+    key = (term.number, text)
+    known = _final_matches.get(key)
+    if known is None:
+        for char in text:
+            term = derive(term, ord(char))
+        is_final = term.nullable and not any(is_live(target) for _, target in branches(term))
+        known = DERIVATIVES.store(_final_matches, key, is_final, 150 + len(text))
+    return known

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any, cast
+from typing import cast
 
 from guided.fsm.language import DONE, LexerState, ParserState, Transitions
 from guided.fsm.language.captures import Capturable, FreshTexts
@@ -23,7 +22,7 @@ from guided.regex.derivatives import branches, character_sets, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
 from guided.regex.quotations import Quotation
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 # A class this large is worth a scan of its own, which other patterns then share.
 _BROAD_CLASS = 8
@@ -34,8 +33,8 @@ _PLAIN = charset.CharSet(PLAIN_CHARACTERS)
 _LAST_CHARACTER = charset.CODE_POINTS - 1
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
 
-_texts: defaultdict[Encoding, dict[Term, LexerState]] = defaultdict(dict)
-_partial_characters: dict[tuple[object, ...], LexerState] = {}
+# A key of numbers is not traced. Its value keeps the objects alive, and so their ids unique.
+_interned: Interned[tuple[int | None, ...], LexerState] = Interned()
 
 
 class Text(Countable, Capturable, HasParts, HasApproximations):
@@ -50,8 +49,13 @@ class Text(Countable, Capturable, HasParts, HasApproximations):
         self.encoding = encoding
         self._parts: Sequence[HeadAndTail] | None = None
 
+    def age(self) -> bool:
+        self._parts = None
+        return super().age()
+
     def clear(self) -> None:
-        self.transitions = self._parts = None
+        self._parts = None
+        super().clear()
 
     def find_transitions(self) -> Transitions:
         live = [branch for branch in branches(self.term) if liveness.is_live(branch[1])]
@@ -137,23 +141,25 @@ class Text(Countable, Capturable, HasParts, HasApproximations):
 class PartialCharacter(Countable):
     """Within a character, whose class will decide which term comes next."""
 
-    __slots__ = ("_key",)
+    __slots__ = ("_encoding", "_rests", "_spelling")
 
-    def __init__(self, key: tuple[Any, ...]) -> None:
-        """`key` is a spelling, its encoding, and the term that follows each of its classes."""
+    def __init__(self, spelling: Spelling, encoding: Encoding, rests: list[Term]) -> None:
+        """`rests` has the term that follows each class of the spelling."""
         super().__init__(accepting=False)
-        self._key = key
+        self._spelling = spelling
+        self._encoding = encoding
+        self._rests = rests
 
     def find_transitions(self) -> Transitions:
-        spelling, encoding, *following = self._key
-        return _spell_out(spelling, dict(zip(spelling.classes, following, strict=True)), encoding)
+        following = dict(zip(self._spelling.classes, self._rests, strict=True))
+        return _spell_out(self._spelling, following, self._encoding)
 
     def shortest(self) -> int:
-        return 1 + min(map(liveness.shortest_length, self._key[2:]))
+        return 1 + min(map(liveness.shortest_length, self._rests))
 
     def fits(self, least: int, most: int) -> bool:
         most = most if most == UNBOUNDED else most - 1
-        return any(liveness.fits(term, least - 1, most) for term in self._key[2:])
+        return any(liveness.fits(term, least - 1, most) for term in self._rests)
 
 
 def _spell_out(
@@ -164,17 +170,18 @@ def _spell_out(
         if isinstance(target, int):
             targets.append(_text(following[target], encoding))
             continue
-        key = (target, encoding, *[following[number] for number in target.classes])
+        rests = [following[number] for number in target.classes]
+        key = (None, id(target), id(encoding.spell), encoding.closer, *map(id, rests))
         targets.append(
-            _partial_characters.get(key)
-            or AUTOMATA.store(_partial_characters, key, PartialCharacter(key), 300)
+            _interned.get(key)
+            or AUTOMATA.store(_interned, key, PartialCharacter(target, encoding, rests), 400)
         )
     return Transitions(spelling.table, tuple(targets))
 
 
 def _text(term: Term, encoding: Encoding) -> LexerState:
-    known = _texts[encoding]
-    return known.get(term) or AUTOMATA.store(known, term, Text(term, encoding), 200)
+    key = (term.number, id(encoding.spell), encoding.closer)
+    return _interned.get(key) or AUTOMATA.store(_interned, key, Text(term, encoding), 300)
 
 
 def _after_plain_text(term: Term) -> Term | None:
@@ -271,12 +278,12 @@ def _as_bytes(head: Term, tail: Term, encoding: Encoding) -> LexerState | bytes 
     is_plain = encoding.spell is UTF8.spell or _NEVER_ESCAPED.fullmatch("".join(texts))
     if len(texts) < len(words) or not is_plain:
         return None
-    if isinstance(head, Chars):
+    if not isinstance(head, WordList):
         return texts[0].encode()
-    known = head.memo.get(Words) or AUTOMATA.store(
-        head.memo, Words, Words.of(map(str.encode, texts)), 200 + 50 * len(texts)
-    )
-    return cast(Words, known)
+    if head.lexer is None:
+        AUTOMATA.spent += 200 + 50 * len(texts)
+        head.lexer = Words.of(map(str.encode, texts))
+    return head.lexer
 
 
 def _counts(repeat: Repeat) -> bool:

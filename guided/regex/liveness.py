@@ -7,27 +7,29 @@ through their derivatives, which is what keeps a mask from leading into a dead e
 from __future__ import annotations
 
 from heapq import heappop, heappush
-from typing import cast
 
 from guided import limits
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, branches, character_sets, close
 from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import DERIVATIVES
+from guided.util.work import tick
 
 _CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
 
+_fitting: dict[tuple[int, int, int], bool] = {}  # by a term's number, and the bounds
+
 
 def is_live(term: Term) -> bool:
-    return term.exact or term.nullable or _distance(term, "some") < UNBOUNDED
+    return term.exact or term.nullable or _distance(term, is_shortest=False) < UNBOUNDED
 
 
 def shortest_length(term: Term) -> int:
     """The length of the shortest match, or UNBOUNDED if there is none."""
     if term.exact:
         return term.shortest
-    return _distance(term, "shortest") if is_live(term) else UNBOUNDED
+    return _distance(term, is_shortest=True) if is_live(term) else UNBOUNDED
 
 
 def fits(term: Term, least: int, most: int) -> bool:
@@ -45,17 +47,21 @@ def fits(term: Term, least: int, most: int) -> bool:
             known = _known_fit(*following)
             if known:
                 while state is not start:
-                    AUTOMATA.store(state[0].memo, state[1:], True, 150)
+                    _keep_fit(*state, True)
                     state = came_from[state]
-                AUTOMATA.store(start[0].memo, start[1:], True, 150)
+                _keep_fit(*start, True)
                 return True
             if known is None and following not in came_from:
                 came_from[following] = state
                 pending.append(following)
         _check_size(len(came_from))
     for state in came_from:
-        AUTOMATA.store(state[0].memo, state[1:], False, 150)
+        _keep_fit(*state, False)
     return False
+
+
+def _keep_fit(term: Term, least: int, most: int, verdict: bool) -> None:
+    DERIVATIVES.store(_fitting, (term.number, least, most), verdict, 150)
 
 
 def _known_fit(term: Term, least: int, most: int) -> bool | None:
@@ -68,23 +74,31 @@ def _known_fit(term: Term, least: int, most: int) -> bool | None:
     shortest = shortest_length(term)
     if shortest >= least:
         return shortest <= most and shortest < UNBOUNDED
-    return cast("bool | None", term.memo.get((least, most)))
+    return _fitting.get((term.number, least, most))
 
 
-def _known_distance(term: Term, goal: str) -> int | None:
+def _known_distance(term: Term, is_shortest: bool) -> int | None:
     if term is NOTHING:
         return UNBOUNDED
     if term.nullable:
         return 0
-    return term.shortest if term.exact else cast("int | None", term.memo.get(goal))
+    if term.exact:
+        return term.shortest
+    return term.distance if is_shortest else term.some_distance
 
 
-def _distance(start: Term, goal: str) -> int:
-    """The length of "some" match, found greedily, or of the "shortest", found by A*."""
-    known = _known_distance(start, goal)
+def _keep_distance(term: Term, is_shortest: bool, distance: int) -> None:
+    term.some_distance = distance
+    if is_shortest or distance == UNBOUNDED:
+        term.distance = distance
+
+
+def _distance(start: Term, is_shortest: bool) -> int:
+    """The length of the shortest match, found by A*, or else of any, found greedily."""
+    known = _known_distance(start, is_shortest)
     if known is not None:
         return known
-    weight = 1 if goal == "shortest" else 0
+    weight = int(is_shortest)
     depths = {start: 0}
     came_from: dict[Term, tuple[Term, int]] = {}
     # Of equal estimates a sure one goes first, and else the newest, so that the search dives.
@@ -92,12 +106,12 @@ def _distance(start: Term, goal: str) -> int:
     pushed = 0
     while queue:
         term = heappop(queue)[3]
-        distance = _known_distance(term, goal)
+        distance = _known_distance(term, is_shortest)
         if distance is not None:
             while term is not start:
                 term, length = came_from[term]
                 distance += length
-                AUTOMATA.store(term.memo, goal, distance, 100)
+                _keep_distance(term, is_shortest, distance)
             return distance
         targets, length = _alternatives(term), 0
         if not targets:
@@ -106,7 +120,7 @@ def _distance(start: Term, goal: str) -> int:
         for target in targets:
             if target in depths and (not weight or depths[target] <= depth):
                 continue
-            known = _known_distance(target, goal)
+            known = _known_distance(target, is_shortest)
             if known != UNBOUNDED:
                 depths[target] = depth
                 came_from[target] = (term, length)
@@ -115,7 +129,7 @@ def _distance(start: Term, goal: str) -> int:
                 heappush(queue, (depth * weight + estimate, known is None, -pushed, target))
         _check_size(pushed)
     for term in depths:
-        AUTOMATA.store(term.memo, goal, UNBOUNDED, 100)
+        _keep_distance(term, is_shortest, UNBOUNDED)
     return UNBOUNDED
 
 
@@ -134,6 +148,7 @@ def _alternatives(term: Term) -> list[Term]:
 
 
 def _check_size(states: int) -> None:
+    tick()
     if states > (most := limits.current.regex_states):
         raise limits.exceeded(
             "regex_states",

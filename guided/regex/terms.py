@@ -9,12 +9,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Collection, Hashable
 from collections.abc import Sequence as SequenceOf
-from typing import NamedTuple, TypeAlias, cast
+from itertools import count
+from typing import NamedTuple, TypeAlias
 
-from guided.fsm.language import UNBOUNDED
+from guided.fsm.language import UNBOUNDED, LexerState
 from guided.regex import charset
 from guided.regex.charset import ALL_CHARS, CharSet
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import DERIVATIVES, Interned
 
 __all__ = ["UNBOUNDED"]
 
@@ -22,33 +23,40 @@ Word: TypeAlias = "str | tuple[str | CharSet, ...]"
 
 _COUNT_DEPTH = 6
 _NO_TERMS: frozenset[Term] = frozenset()
+_numbers = count(1)
 
 
 class Term:
     """A language. Its fields are worked out once, from those of its parts."""
 
     __slots__ = (
+        "__weakref__",
         "behinds",
+        "distance",
         "exact",
         "gapless",
         "longest",
         "looks",
-        "memo",
         "nullable",
+        "number",
         "shortest",
+        "some_distance",
     )
 
     def __init__(
         self, shortest: int, longest: int, nullable: bool, parts: Collection[Term] = ()
     ) -> None:
-        self.shortest = min(shortest, UNBOUNDED - 1)
-        self.longest = min(longest, UNBOUNDED)
+        self.number = next(_numbers)  # for keys, which the collector passes over if all are numbers
+        self.shortest = shortest if shortest < UNBOUNDED else UNBOUNDED - 1
+        self.longest = longest if longest < UNBOUNDED else UNBOUNDED
         self.nullable = nullable  # matches the empty text, where the whole text ends
         self.exact = True  # texts as short and as long as the bounds exist
         self.gapless = False  # and so do texts of every length between
         self.looks = False  # depends on the text around it
         self.behinds = _NO_TERMS  # the bodies of the lookbehinds within it
-        self.memo: dict[Hashable, object] = {}
+        # All that a search leaves behind: the length of the shortest match, and of some match.
+        self.distance: int | None = None
+        self.some_distance: int | None = None
         for part in parts:
             if not part.exact:
                 self.exact = False
@@ -171,16 +179,18 @@ class WordList(Term):
     It is a trie that is built as it is visited. A letter is a character, or a class of them.
     """
 
-    __slots__ = ("words",)
+    __slots__ = ("_branches", "lexer", "words")
 
     def __init__(self, words: tuple[Word, ...]) -> None:
         shortest = min(map(len, words))
         super().__init__(shortest, max(map(len, words)), shortest == 0)
         self.words = words
+        self.lexer: LexerState | None = None  # of the words in UTF-8, once a scan has needed it
+        self._branches: dict[CharSet, Term] | None = None
 
     def branches(self) -> dict[CharSet, Term]:
         """Each first letter, and what is left after it."""
-        known = self.memo.get(WordList)
+        known = self._branches
         if known is None:
             groups: dict[str | CharSet, list[Word]] = {}
             for word in filter(None, self.words):
@@ -189,8 +199,16 @@ class WordList(Term):
             for letter, rests in groups.items():
                 members = members_of(letter)
                 found[members] = either(found.get(members, NOTHING), word_list(rests))
-            known = AUTOMATA.store(self.memo, WordList, found, 200 + 100 * len(found))
-        return cast("dict[CharSet, Term]", known)
+            DERIVATIVES.track(self, 200 + 100 * len(found))
+            known = self._branches = found
+        return known
+
+    def age(self) -> bool:
+        self.clear()
+        return False
+
+    def clear(self) -> None:
+        self._branches = None
 
 
 class AutomatonState(Term):
@@ -218,11 +236,18 @@ EMPTY.gapless = True
 ANY_CHAR: Term = Chars(ALL_CHARS)
 ANY_TEXT: Term = Repeat(ANY_CHAR, 0, UNBOUNDED)
 
-_interned: dict[Hashable, Term] = {}
+_interned: Interned[Hashable, Term] = Interned()
+# What a constructor gave, where it was not a term of its own.
+_simplified: dict[Hashable, Term] = {}
+_counts: dict[int, _Counts] = {}
 
 
 def intern(key: Hashable, term: Term, width: int = 1) -> Term:
-    return AUTOMATA.store(_interned, key, term, 400 + 64 * width)
+    return DERIVATIVES.store(_interned, key, term, 300 + 64 * width)
+
+
+def _simplify(key: Hashable, term: Term, width: int = 1) -> Term:
+    return DERIVATIVES.store(_simplified, key, term, 100 + 32 * width)
 
 
 def interned(key: Hashable) -> Term | None:
@@ -231,15 +256,15 @@ def interned(key: Hashable) -> Term | None:
 
 def chars(members: CharSet) -> Term:
     """Any one character of `members`."""
-    known = _interned.get(members)
+    known = _interned.get(members) or _simplified.get(members)
     if known is not None:
         return known
     real = charset.intersection(members, ALL_CHARS)
     if not real:
         return NOTHING
     if real == ALL_CHARS:
-        return intern(members, ANY_CHAR)
-    return intern(members, Chars(real) if real == members else chars(real))
+        return _simplify(members, ANY_CHAR)
+    return intern(members, Chars(real)) if real == members else _simplify(members, chars(real))
 
 
 def literal(text: str) -> Term:
@@ -252,7 +277,7 @@ def members_of(letter: str | CharSet) -> CharSet:
 
 def word_list(words: SequenceOf[Word]) -> Term:
     """Any of `words`, none of whose letters is empty or a surrogate."""
-    key = (WordList, *words)
+    key = ("words", *words)
     if key[1:] in (("",), ((),)):
         return EMPTY
     return _interned.get(key) or intern(key, WordList(tuple(words)), len(words))
@@ -294,7 +319,7 @@ def _prepend(head: Term, tail: Term) -> Term:
         return NOTHING
     if head is EMPTY:
         return tail
-    key = (head, tail)
+    key = head.number << 64 | tail.number
     known = _interned.get(key)
     if known is not None:
         return known
@@ -308,7 +333,7 @@ def _prepend(head: Term, tail: Term) -> Term:
         second, rest = first_factor(tail)
     if isinstance(head, Ahead) and isinstance(second, Ahead):
         return sequence(guard(both(head.rest, second.rest)), rest)
-    key = (head, tail)
+    key = head.number << 64 | tail.number
     return _interned.get(key) or intern(key, Sequence(head, tail))
 
 
@@ -323,13 +348,14 @@ def either(*terms: Term) -> Term:
         return next(iter(found), NOTHING)
     if ANY_TEXT in found:
         return ANY_TEXT
-    key = frozenset(found)
-    known = _interned.get(key)
+    key = ("either", *sorted([term.number for term in found]))
+    known = _interned.get(key) or _simplified.get(key)
     if known is not None:
         return known
     merged = _merge_options(found)
-    term = Either(tuple(found)) if len(merged) == len(found) else either(*merged)
-    return intern(key, term, len(found))
+    if len(merged) < len(found):
+        return _simplify(key, either(*merged), len(found))
+    return intern(key, Either(tuple(found)), len(found))
 
 
 class _Counts(NamedTuple):
@@ -384,8 +410,8 @@ def _without_subsumed(terms: list[Term]) -> list[Term]:
 
 def _counts_of(term: Term) -> _Counts | None:
     """Splits `term` at the last counted repeat near its start, or else at a leading repeat."""
-    if (known := term.memo.get(_Counts)) is not None:
-        return cast(_Counts, known)
+    if (known := _counts.get(term.number)) is not None:
+        return known
     found, rest = None, term
     heads: list[Term] = []
     while rest is not EMPTY and len(heads) < _COUNT_DEPTH:
@@ -404,7 +430,7 @@ def _counts_of(term: Term) -> _Counts | None:
     # Only where counts nest is a term asked often enough to be worth more objects to trace.
     is_nested = any(isinstance(each, Repeat) for each in counts.around[0])
     if is_nested:
-        AUTOMATA.store(term.memo, _Counts, counts, 500)
+        DERIVATIVES.store(_counts, term.number, counts, 500)
     return counts
 
 
@@ -431,7 +457,7 @@ def repeat(body: Term, least: int = 0, most: int = UNBOUNDED) -> Term:
         return repeat(body.body, min(least * body.least, UNBOUNDED - 1), most * body.most)
     if body is ANY_CHAR and least == 0 and most == UNBOUNDED:
         return ANY_TEXT
-    key = (body, least, most)
+    key = ("repeat", body.number, least, most)
     return _interned.get(key) or intern(key, Repeat(body, least, most))
 
 
@@ -447,17 +473,17 @@ def both(*terms: Term) -> Term:
             found[term] = None
     if len(found) < 2:
         return next(iter(found), ANY_TEXT)
-    key = (Both, frozenset(found))
-    known = _interned.get(key)
+    key = ("both", *sorted([term.number for term in found]))
+    known = _interned.get(key) or _simplified.get(key)
     if known is not None:
         return known
     term = Both(tuple(found))
     if term.shortest > term.longest or any(
         isinstance(operand, Negation) and operand.operand in found for operand in found
     ):
-        term = NOTHING
-    elif term.longest == 0 and not term.looks:
-        term = EMPTY if term.nullable else NOTHING
+        return _simplify(key, NOTHING, len(found))
+    if term.longest == 0 and not term.looks:
+        return _simplify(key, EMPTY if term.nullable else NOTHING, len(found))
     return intern(key, term, len(found))
 
 
@@ -469,7 +495,7 @@ def negation(term: Term) -> Term:
         return NOTHING
     if isinstance(term, Negation):
         return term.operand
-    key = (Negation, term)
+    key = -term.number
     return _interned.get(key) or intern(key, Negation(term))
 
 
@@ -479,7 +505,7 @@ def guard(rest: Term) -> Term:
         return EMPTY
     if rest is NOTHING:
         return NOTHING
-    key = (Ahead, rest)
+    key = ("ahead", rest.number)
     return _interned.get(key) or intern(key, Ahead(rest))
 
 
@@ -489,7 +515,7 @@ def ahead(body: Term, negate: bool = False) -> Term:
 
 
 def behind(body: Term, negate: bool = False) -> Term:
-    key = (Behind, body, negate)
+    key = ("behind", body.number, negate)
     return _interned.get(key) or intern(key, Behind(body, negate))
 
 

@@ -220,6 +220,3 @@ STATES = Pool(0.25)
 SCANS = Pool(0.45, dependant=STATES)
 TERMS = Pool(0.2, dependant=SCANS)
 KEPT_INDEXES_SHARE = 0.1
-
-# Terms and lexer states know no vocabulary, so the whole process shares them.
-AUTOMATA = CacheAccount(TERMS)

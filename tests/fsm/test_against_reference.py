@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
-from guided.fsm.scan import scanner, sweep, walk
-from guided.util import memo
+from guided.fsm.scan import scanner, strategies, sweep, walk
+from guided.util import ageing
 from random_patterns import random_pattern
 from reference import Reference
 
@@ -101,7 +101,8 @@ def test_tokens_that_run_out_of_rules(grammar):
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
 def test_while_memos_are_dropped(constraint, monkeypatch):
     vocabulary = fresh_vocabulary()
-    monkeypatch.setattr(memo.AUTOMATA, "limit", 60_000)
+    monkeypatch.setattr(ageing.AUTOMATA, "limit", 60_000)
+    monkeypatch.setattr(ageing.DERIVATIVES, "limit", 60_000)
     vocabulary.table.scanner.account.limit = 5_000
     for seed in range(2):
         random_walk(constraint, vocabulary, random.Random(seed), steps=20, against_reference=True)
@@ -142,8 +143,8 @@ WORDS = "|".join(f"{a}{b}{c}" for a in "abt" for b in "abhn" for c in ["", *"abd
 )
 @pytest.mark.parametrize("tail", ["", "\n,"])
 def test_a_scan_that_is_settled_between_two_others(pattern, tail, monkeypatch):
-    settled, settle = [], scanner.settle
-    monkeypatch.setattr(scanner, "settle", lambda *given: settled.append(1) or settle(*given))
+    settled, settle = [], strategies.settle
+    monkeypatch.setattr(strategies, "settle", lambda *given: settled.append(1) or settle(*given))
     monkeypatch.setattr(walk, "_MAX_FRONT", 0)
     constraint = guided.Regex(pattern.replace("W", WORDS)) + tail
     vocabulary = fresh_vocabulary()

@@ -57,7 +57,7 @@ def test_a_name_spares_the_scans_below_a_keyword_and_before_an_accent(monkeypatc
     monkeypatch.setattr(rules.RuleScanner, "_scan", noted)
     grammar = guided.Grammar(NAMES.replace("a-z", "a-zA-Z_0-9") % '"spared"')
     matcher = guided.compile(grammar, real).matcher()
-    assert allowed(matcher, real) == plain_mask(scanner, matcher._state.threads)
+    assert allowed(matcher, real) == plain_mask(scanner.trie, matcher._state.threads)
     assert encoding.encode_single_token(" index") in allowed(matcher, real)
     assert scanner.trie.find(b" ") in starts
     assert {scanner.trie.find(b" in"), scanner.trie.find(b" caf")}.isdisjoint(starts)

@@ -4,13 +4,13 @@ import pytest
 
 import guided
 from driving import accepts, llama3, masks_accept
-from guided.fsm.scan import scanner
+from guided.fsm.scan import strategies
 
 
 @pytest.fixture
 def sweeps(monkeypatch):
-    made, sweep = [], scanner.sweep
-    monkeypatch.setattr(scanner, "sweep", lambda *given: made.append(given) or sweep(*given))
+    made, sweep = [], strategies.sweep
+    monkeypatch.setattr(strategies, "sweep", lambda *given: made.append(given) or sweep(*given))
     return made
 
 

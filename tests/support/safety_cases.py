@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import guided
 from driving import allowed_array, small_vocabulary
-from guided.util import memo
+from guided.util import ageing, memo
 
 TREE = {
     "type": "object",
@@ -55,7 +55,8 @@ def cold_vocabulary():
 
 
 def forget_automata():
-    memo.AUTOMATA.evict()
+    ageing.AUTOMATA.evict()
+    ageing.DERIVATIVES.evict()
     for clean in memo.TERMS.cleaners:
         clean()
 

@@ -114,12 +114,17 @@ class CompletionCosts:
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, special_cases)))
         if reach < math.inf:
             return reach
-        key = (CompletionCosts, _uncounted(lexer), isinstance(term.parser, Capture) and lexer)
-        known = term.frontier.memo.get(key)
+        key = (
+            CompletionCosts,
+            term.frontier,
+            _uncounted(lexer),
+            isinstance(term.parser, Capture) and lexer,
+        )
+        known = scanner.memo.recall(key)
         if known is None:
             lengths = [length_of(rest) for rest, _ in _rests(scanner, term)[1] if rest is not None]
             known = max(lengths, default=0) if all(map(is_sure, lengths)) else math.inf
-            scanner.account.store(term.frontier.memo, key, known, 200)
+            scanner.memo.keep(key, known, 200)
         return cast(float, known)
 
     def by_group(self, scanner: Scanner, term: MaskTerm) -> GroupCosts:
@@ -158,12 +163,12 @@ class CompletionCosts:
             len(capture.pending),
             special_cases.bit_length(),
         )
-        known = scanner.root.memo.get(key)
+        known = scanner.memo.recall(key)
         if known is None:
             texts = distinct_texts(lexer, capture, self._table.single_bytes)
             enough = islice(texts, 1 << special_cases.bit_length())
             known = max((len(text) - 1 for text, _ in enough), default=math.inf)
-            scanner.account.store(scanner.root.memo, key, known, 250)
+            scanner.memo.keep(key, known, 250)
         return cast(float, known)
 
     def _completions_after(self, term: MaskTerm) -> Iterator[Completion]:

@@ -8,7 +8,7 @@ from typing import cast
 
 from guided.fsm.language.lexer import UNBOUNDED, LexerState, Transitions
 from guided.fsm.language.measures import HasLength
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 
 class Countable(HasLength):
@@ -86,20 +86,21 @@ class Counted(HasLength):
         """What is left once `count` characters have led to `base`."""
         least = self.least - count if self.least > count else 0
         most = self.most if self.most == UNBOUNDED else self.most - count
-        known = _interned.get((base, least, most))
+        known = _interned.get((id(base), least, most))
         if known is not None:
             return known
         return counted(base, least, most) if fits(base, least, most) else None
 
 
-_interned: dict[tuple[LexerState, int, int], LexerState] = {}
+# A key of numbers is not traced. Its value keeps the base alive, and so its id unique.
+_interned: Interned[tuple[int, int, int], LexerState] = Interned()
 
 
 def counted(base: LexerState, least: int, most: int) -> LexerState:
     """`base`, which must have a completion of `least` to `most` characters, held to those."""
     if base.has_no_transitions or (least == 0 and most == UNBOUNDED):
         return base
-    key = (base, least, most)
+    key = (id(base), least, most)
     return _interned.get(key) or AUTOMATA.store(
         _interned, key, Counted(cast(Countable, base), least, most), 300
     )

@@ -17,7 +17,8 @@ from guided.fsm.language.measures import HasLength, Span, distance_edges, shorte
 from guided.fsm.language.parser import END, ParserState
 from guided.fsm.language.templates import Hole
 from guided.fsm.language.tokens import WholeToken
-from guided.util.memo import AUTOMATA, STATES, CacheAccount
+from guided.util.ageing import AUTOMATA
+from guided.util.memo import STATES, CacheAccount
 
 DOUBT = 2.0**-24
 # No longer completion is ever written out, so none counts as known.

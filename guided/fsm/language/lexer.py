@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, IDLE_TURNS
 
 UNBOUNDED = 1 << 62
 
@@ -26,7 +26,15 @@ class LexerState:
     expected, `bytes` stand for what is left of a literal.
     """
 
-    __slots__ = ("accepting", "ends_character", "has_no_transitions", "transitions")
+    __slots__ = (
+        "__weakref__",
+        "_older",
+        "_turns",
+        "accepting",
+        "ends_character",
+        "has_no_transitions",
+        "transitions",
+    )
 
     def __init__(
         self, accepting: bool, has_no_transitions: bool = False, ends_character: bool = False
@@ -35,6 +43,8 @@ class LexerState:
         self.has_no_transitions = has_no_transitions  # a hint: False is always safe
         self.ends_character = ends_character  # arriving here completes a character
         self.transitions: Transitions | None = None
+        self._older: Transitions | None = None  # those that `age` has set aside
+        self._turns = 0  # how many more they may sit out
 
     def find_transitions(self) -> Transitions:
         """The one method that a front end must write."""
@@ -42,13 +52,26 @@ class LexerState:
 
     def expand(self) -> Transitions:
         """Find and keep the transitions. Hot loops write `lexer.transitions or lexer.expand()`."""
-        transitions = self.find_transitions()
-        AUTOMATA.track(self, 200 + 8 * len(transitions.targets))
+        transitions = self._older
+        if transitions is None:
+            transitions = self.find_transitions()
+            AUTOMATA.track(self, 200 + 8 * len(transitions.targets))
+        else:
+            self._turns = IDLE_TURNS
         self.transitions = transitions
         return transitions
 
+    def age(self) -> bool:
+        if self.transitions is not None:
+            self._older, self.transitions = self.transitions, None
+        elif self._turns > 0:
+            self._turns -= 1
+        else:
+            self._older = None
+        return self._older is not None
+
     def clear(self) -> None:
-        self.transitions = None
+        self._older = self.transitions = None
 
     def step(self, byte: int) -> LexerState | None:
         table, targets = self.transitions or self.expand()

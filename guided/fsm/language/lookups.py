@@ -10,7 +10,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 from guided.fsm.language.captures import Capture
 from guided.fsm.language.hints import Mergeable
@@ -19,7 +19,7 @@ from guided.fsm.language.lexer import LexerState, Transitions
 from guided.fsm.language.measures import DistanceEdges, HasDistance, HasLength
 from guided.fsm.language.parser import END, Edge, Edges, ParserState
 from guided.fsm.language.words import NOT_UTF8, branches
-from guided.util.memo import STATES, CacheAccount
+from guided.util.ageing import AUTOMATA, Interned
 
 
 def bits_of(numbers: Collection[int]) -> int:
@@ -39,6 +39,9 @@ def numbers_in(bits: int) -> Iterator[int]:
         bits ^= lowest
 
 
+_interned: Interned[tuple[int, int, int, int], Entries] = Interned()
+
+
 class Dictionary:
     """Numbered words, each with its spellings. No spelling begins another."""
 
@@ -49,11 +52,8 @@ class Dictionary:
         self.numbers = [number for _, number in entries]
         is_common = is_sure(length_of(b"".join(self.texts)) % 1)
         self.reach = max(map(len, self.texts), default=0) if is_common else math.inf
-        # All that is worked out about these words is kept here, and so goes when they go.
-        self.account = CacheAccount(STATES)
-        self.scans: dict[Hashable, Any] = {}  # kept here by `scan/scanner.py`
         self._bits: dict[tuple[int, int], int] = {}
-        self._lexers: dict[tuple[int, int, int], Entries] = {}
+        AUTOMATA.spent += 200 * len(entries)  # the memos of its lexer states keep it alive
 
     @cached_property
     def digest(self) -> int:
@@ -63,7 +63,7 @@ class Dictionary:
         """A bit for each word that `texts[start:stop]` spell."""
         if stop - start == 1:
             return 1 << self.numbers[start]
-        return self._bits.get((start, stop)) or self.account.store(
+        return self._bits.get((start, stop)) or AUTOMATA.store(
             self._bits, (start, stop), bits_of(self.numbers[start:stop]), 150 + len(self.texts) // 8
         )
 
@@ -74,9 +74,9 @@ class Dictionary:
         words &= self.bits(start, stop)
         if not words:
             return None
-        key = (start, depth, words)
-        return self._lexers.get(key) or self.account.store(
-            self._lexers, key, Entries(self, start, stop, depth, words), 300 + len(self.texts) // 8
+        key = (id(self), start, depth, words)
+        return _interned.get(key) or AUTOMATA.store(
+            _interned, key, Entries(self, start, stop, depth, words), 300 + len(self.texts) // 8
         )
 
 

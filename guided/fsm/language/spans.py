@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from guided.fsm.language.hints import HasParts, HeadAndTail
 from guided.fsm.language.lexer import DONE, LexerState, Transitions
 from guided.fsm.language.measures import HasLength
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA
 
 Offsets = NDArray[np.int32]
 

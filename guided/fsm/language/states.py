@@ -8,7 +8,7 @@ from guided.fsm.language.hints import HasParts, HeadAndTail, merge_edges
 from guided.fsm.language.lexer import LexerState, Transitions
 from guided.fsm.language.measures import DistanceEdges, HasDistance, HasLength
 from guided.fsm.language.parser import END, Edges, ParserState
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 
 class Fixed(HasDistance):
@@ -105,9 +105,9 @@ class Prefixed(HasLength, HasParts):
         return self.rest.max_min_bytes() + 1
 
 
-_prefixed: dict[tuple[int, LexerState], LexerState] = {}
+_prefixed: Interned[tuple[int, int], LexerState] = Interned()
 
 
 def prefixed(byte: int, rest: HasLength) -> LexerState:
-    key = (byte, rest)
+    key = (byte, id(rest))
     return _prefixed.get(key) or AUTOMATA.store(_prefixed, key, Prefixed(byte, rest), 200)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from guided.fsm.language.lengths import is_sure, length_of
 from guided.fsm.language.lexer import LexerState, Transitions
 from guided.fsm.language.measures import HasLength
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 # Up to this many texts are cheaper as literals, whose scans every constraint shares.
 _MAX_LITERALS = 16
@@ -21,28 +21,20 @@ class Words(HasLength):
     The sorted list serves as the trie, so building one costs no more than a sort.
     """
 
-    __slots__ = ("_interned", "depth", "start", "stop", "words")
+    __slots__ = ("depth", "start", "stop", "words")
 
-    def __init__(
-        self,
-        words: list[bytes],
-        start: int,
-        stop: int,
-        depth: int,
-        interned: dict[tuple[int, int], Words],
-    ) -> None:
+    def __init__(self, words: list[bytes], start: int, stop: int, depth: int) -> None:
         accepting = len(words[start]) == depth
         super().__init__(accepting, has_no_transitions=accepting and stop - start == 1)
         self.words = words
         self.start = start
         self.stop = stop
         self.depth = depth
-        self._interned = interned
 
     @classmethod
     def of(cls, texts: Iterable[bytes]) -> Words:
         words = sorted(set(texts))
-        return cls(words, 0, len(words), 0, {})
+        return cls(words, 0, len(words), 0)
 
     def find_transitions(self) -> Transitions:
         table = bytearray(256)
@@ -75,11 +67,13 @@ class Words(HasLength):
         return max(map(len, words)) if is_sure(length_of(b"".join(words)) % 1) else math.inf
 
     def _narrowed(self, start: int, stop: int, depth: int) -> Words:
-        key = (start, depth)
-        return self._interned.get(key) or AUTOMATA.store(
-            self._interned, key, Words(self.words, start, stop, depth, self._interned), 250
+        key = (id(self.words), start, depth)
+        return _interned.get(key) or AUTOMATA.store(
+            _interned, key, Words(self.words, start, stop, depth), 250
         )
 
+
+_interned: Interned[tuple[int, int, int], Words] = Interned()
 
 NOT_UTF8 = b"\xff"  # sorts after every byte of a word
 

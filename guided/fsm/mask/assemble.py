@@ -1,4 +1,4 @@
-"""The loop of `plain.py`, made fast. It gives rows and token ids whose union is the mask.
+"""The loop of `plain.py`, made fast. It gives sets of tokens whose union is the mask.
 
 It differs in three ways. A capture's scan is shared, and corrected for its special cases
 (`captures.py`). A parser state with templates is not scanned again in each context
@@ -14,19 +14,27 @@ from guided.fsm.language.captures import Capture
 from guided.fsm.language.lookups import Lookup, without_lookups
 from guided.fsm.language.templates import HasTemplates, Hole
 from guided.fsm.language.threads import MERGE_ABOVE, coalesce
-from guided.fsm.mask.captures import split_scan
+from guided.fsm.mask.captures import may_complete, split_scan
 from guided.fsm.mask.templates import through_templates
 from guided.fsm.mask.trace import Arrival, MaskTrace
+from guided.fsm.scan.entries import entry_tokens
 from guided.fsm.scan.exits import useful_part
 from guided.fsm.scan.scanner import AT_HOLE, NO_TOKENS, Frontier, Scanner
-from guided.fsm.scan.token_sets import TokenSetUnion
+from guided.fsm.scan.token_sets import TokenSet, TokenSetUnion
 
 
 def assemble_mask(
-    scanner: Scanner, threads: Edges, trace: MaskTrace | None, start: Arrival | None = None
+    scanner: Scanner,
+    threads: Edges,
+    trace: MaskTrace | None,
+    start: Arrival | None = None,
+    own: list[int] | None = None,
 ) -> TokenSetUnion:
-    """Scan `threads` from the root, or from `start`. `trace` collects each scan that is used."""
-    pieces: list[bytes | int] = []
+    """Scan `threads` from the root, or from `start`. `trace` collects each scan that is used.
+
+    If `own` is given, it gets the tokens of literals such as keys, which no other mask shares.
+    """
+    pieces: list[TokenSet] = []
     frontier, assumed = start or (scanner.root, False)
     edges = threads
     pending: list[tuple[Arrival, Edges]] = []
@@ -43,33 +51,38 @@ def assemble_mask(
             if scan is AT_HOLE:
                 cast(MaskTrace, trace).holes[(frontier, assumed), cast(Hole, lexer).number] = None
                 continue
-            if isinstance(parser, Capture):
-                if not isinstance(parser, Lookup):
-                    whole = (frontier, lexer, parser, scan, assumed)
-                    for term in split_scan(
-                        scanner, () if start else threads, whole, trace, verdicts
-                    ):
-                        _, _, parser, scan, _ = term
-                        pieces += scan.pieces
-                        if scan.exit is not None:
-                            templated.append(((scan.exit, isinstance(parser, Capture)), parser))
-                        if trace is not None and scan.pieces:
-                            trace.terms.append(term)
-                    continue
+            exit_ = scan.exit
+            is_capture = isinstance(parser, Capture)
+            if is_capture and isinstance(parser, Lookup):
                 if trace is not None and not trace.uses_templates:  # a budget prices each word
                     pending.append(((frontier, assumed), without_lookups(((lexer, parser),))))
                     continue
                 if crossed := _crossed_words(scanner, frontier, parser):
                     pending.append(((frontier, assumed), crossed))
-            pieces += scan.pieces
-            if trace is not None and scan.pieces:
-                trace.terms.append((frontier, lexer, parser, scan, assumed))
-            if scan.exit is None:
+            elif is_capture and (assumed or may_complete(scanner, frontier, cast(Capture, parser))):
+                whole = (frontier, lexer, parser, scan, assumed)
+                for term in split_scan(scanner, () if start else threads, whole, trace, verdicts):
+                    _, _, parser, scan, _ = term
+                    pieces.append(scan)
+                    if scan.exit is not None:
+                        templated.append(((scan.exit, isinstance(parser, Capture)), parser))
+                    if trace is not None and (scan.few or scan.row):
+                        trace.terms.append(term)
                 continue
-            if isinstance(parser, HasTemplates) and parser.may_have_templates:
-                templated.append(((scan.exit, assumed), parser))
+            if trace is not None and (scan.few or scan.row):
+                trace.terms.append((frontier, lexer, parser, scan, assumed))
+            if scan.is_own and own is not None:
+                own += scan.few
+                continue
+            pieces.append(scan)
+            if exit_ is None:
+                continue
+            if is_capture:
+                templated.append(((exit_, True), parser))
+            elif isinstance(parser, HasTemplates) and parser.may_have_templates:
+                templated.append(((exit_, assumed), parser))
             else:
-                pending.append(((scan.exit, assumed), parser.edges or parser.expand()))
+                pending.append(((exit_, assumed), parser.edges or parser.expand()))
         if templated:
             if trace is None and _after_letters(templated[0][1]) is not None:
                 templated = _useful(scanner, frontier, edges, templated)
@@ -113,7 +126,7 @@ def _useful(
 
 def _crossed_words(scanner: Scanner, frontier: Frontier, lookup: Lookup) -> Edges:
     """A lookup's scan has no exit. The few words that a token runs past get an edge each."""
-    crossed = scanner.entry_tokens(frontier, lookup.entries).crossed
+    crossed = entry_tokens(scanner, frontier, lookup.entries).crossed
     return (
         lookup.plain_edges(n for n in crossed if lookup.entries.words >> n & 1) if crossed else ()
     )

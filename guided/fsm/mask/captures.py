@@ -24,6 +24,14 @@ class CaptureEnd(NamedTuple):
     scan: Scan
 
 
+def may_complete(scanner: Scanner, frontier: Frontier, capture: Capture) -> bool:
+    """Whether some token below `frontier` may complete a special case. Mostly none does."""
+    special_cases = capture.special_cases()
+    if not special_cases:
+        return False
+    return not _capture_ends(scanner, frontier, capture).keys().isdisjoint(special_cases)
+
+
 def split_scan(
     scanner: Scanner,
     threads: Edges,
@@ -68,26 +76,21 @@ def _without_special_cases(
     scanner: Scanner, frontier: Frontier, lexer: LexerState, capture: Capture, scan: Scan
 ) -> tuple[Scan, list[CaptureEnd]]:
     """`scan` less the tokens that complete a special case, and those by the text that does."""
-    special_cases = capture.special_cases()
-    if not special_cases:
-        return scan, []
     by_meaning = _capture_ends(scanner, frontier, capture)
-    if by_meaning.keys().isdisjoint(special_cases):
-        return scan, []
-    meanings = by_meaning.keys() & special_cases
-    key = (scan, lexer, capture.pending, frozenset(meanings))
-    known: tuple[Scan, list[CaptureEnd]] | None = frontier.memo.get(key)
+    meanings = by_meaning.keys() & capture.special_cases()
+    key = (frontier, scan, lexer, capture.pending, frozenset(meanings))
+    known: tuple[Scan, list[CaptureEnd]] | None = scanner.memo.recall(key)
     if known is not None:
         return known
     capture_ends = [
-        CaptureEnd(text, members, scanner.reached(members))
+        CaptureEnd(text, members, _reached(scanner, members))
         for meaning in meanings
         for text, members in by_meaning[meaning].items()
         if _completes(lexer, text)
     ]
     if capture_ends:
-        scan = scanner.without(scan, [member for each in capture_ends for member in each.members])
-    scanner.account.store(frontier.memo, key, (scan, capture_ends), 600)
+        scan = _without(scanner, scan, [member for each in capture_ends for member in each.members])
+    scanner.memo.keep(key, (scan, capture_ends), 600)
     return scan, capture_ends
 
 
@@ -95,16 +98,33 @@ def _without_ends(
     scanner: Scanner, frontier: Frontier, capture: Capture, scan: Scan
 ) -> tuple[Scan, list[int]]:
     """The tokens of `scan` that stop short of the delimiter, and all that reach it."""
-    key = (scan, capture.decode, capture.pending)
-    known: tuple[Scan, list[int]] | None = frontier.memo.get(key)
+    key = (frontier, scan, capture.decode, capture.pending)
+    known: tuple[Scan, list[int]] | None = scanner.memo.recall(key)
     if known is None:
         by_meaning = _capture_ends(scanner, frontier, capture).values()
         members = [member for texts in by_meaning for each in texts.values() for member in each]
         nodes = np.array(members, dtype=np.intp)
         tokens = [*scanner.trie.tokens_at(nodes).tolist(), *scanner.trie.tokens_below(nodes)]
-        known = (scanner.without(scan, members) if members else scan, tokens)
-        scanner.account.store(frontier.memo, key, known, 600 + 40 * len(tokens))
+        known = (_without(scanner, scan, members) if members else scan, tokens)
+        scanner.memo.keep(key, known, 600 + 40 * len(tokens))
     return known
+
+
+def _reached(scanner: Scanner, members: list[int]) -> Scan:
+    """The scan of a lexeme that ends at the trie nodes `members`."""
+    nodes = np.array(members, dtype=np.intp)
+    return scanner.pack(scanner.trie.tokens_at(nodes), nodes[scanner.trie.child_counts[nodes] > 0])
+
+
+def _without(scanner: Scanner, scan: Scan, members: list[int]) -> Scan:
+    """`scan`, less the tokens that end at or run through the trie nodes `members`."""
+    tokens = list(scanner.with_duplicates(scanner.trie.tokens_at(np.array(members)).tolist()))
+    exit_ = scan.exit
+    if exit_ is not None:
+        exits = np.setdiff1d(exit_.array(), members)
+        exit_ = scanner.frontier_of(exits) if len(exits) else None
+    row = scan.row and scanner.rows.changed(scan.row, dict.fromkeys(tokens, False))
+    return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)
 
 
 def _completes(lexer: LexerState, text: bytes) -> bool:
@@ -117,8 +137,8 @@ def _capture_ends(
     scanner: Scanner, frontier: Frontier, capture: Capture
 ) -> dict[str, dict[bytes, list[int]]]:
     """Every way in which a token below `frontier` reaches the delimiter, by what it then means."""
-    key = (capture.decode, capture.pending)
-    known: dict[str, dict[bytes, list[int]]] | None = frontier.memo.get(key)
+    key = (frontier, capture.decode, capture.pending)
+    known: dict[str, dict[bytes, list[int]]] | None = scanner.memo.recall(key)
     if known is not None:
         return known
     labels, paths = scanner.trie.labels, scanner.trie.paths_to(capture.delimiter)
@@ -133,5 +153,5 @@ def _capture_ends(
                 meaning = capture.decode(capture.pending + text)
                 if meaning is not None:
                     found.setdefault(meaning, {}).setdefault(text, []).append(child)
-    scanner.account.store(frontier.memo, key, found, 200 + 400 * len(found))
+    scanner.memo.keep(key, found, 200 + 400 * len(found))
     return found

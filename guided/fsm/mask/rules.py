@@ -99,7 +99,7 @@ class RuleScanner:
         for first, lexer, state in known.edges:
             if first & labels:
                 scan = scans.get(lexer) or self._scanner.scan(frontier, lexer)
-                pieces += scan.pieces
+                pieces += (scan,)
                 if scan.is_name:
                     names = scan.row
                 if scan.exit is not None:

@@ -12,7 +12,7 @@ from guided.fsm.language.templates import HasTemplates, Template
 from guided.fsm.mask.rules import RuleScanner
 from guided.fsm.mask.trace import Arrival, MaskTrace, TemplateMask
 from guided.fsm.scan.scanner import Scanner
-from guided.fsm.scan.token_sets import TokenSetUnion
+from guided.fsm.scan.token_sets import TokenSet, TokenSetUnion
 
 # `assemble_mask`, which is handed down so that the imports go one way.
 Assemble = Callable[[Scanner, Edges, MaskTrace, Arrival], TokenSetUnion]
@@ -22,7 +22,7 @@ def through_templates(
     scanner: Scanner,
     arrivals: list[tuple[Arrival, ParserState]],
     seen: set[tuple[Arrival, ParserState]],
-    pieces: list[bytes | int],
+    pieces: list[TokenSet],
     trace: MaskTrace | None,
     assemble: Assemble,
 ) -> list[tuple[Arrival, Edges]]:
@@ -80,8 +80,8 @@ def _find_mask(
         is_inexact = trace.holes and not template.has_exact_holes
         if is_inexact or None in [term[1] for term in trace.terms]:
             return template.account.store(template.masks, arrival, True, 200)
-        mask = TemplateMask(arrival, pieces, tuple(trace.holes))
-    cost = 400 + 8 * len(mask.pieces) + 150 * len(mask.holes)
+        mask = TemplateMask(arrival, (scanner.rows.joined(pieces),), tuple(trace.holes))
+    cost = 600 + 8 * len(mask.pieces) + 150 * len(mask.holes)
     return template.account.store(template.masks, arrival, mask, cost)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from guided.fsm.language.lookups import Entries, numbers_in
 from guided.fsm.language.words import branches
+from guided.fsm.scan.scanner import Frontier, Scanner
 from guided.fsm.scan.token_sets import TokenSets
 from guided.fsm.scan.trie import Trie
 
@@ -46,10 +47,11 @@ class EntryTokens:
                 else:
                     pending.append((child, start, stop, span[2] + 1))
         self._all_words = dictionary.bits(entries.start, entries.stop)
-        self._by_word: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        by_word: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
         for each in self._spans if len(self._spans) > _MAX_LISTED else ():
             for number in numbers[each[1] : each[2]]:
-                self._by_word[number].append(each)
+                by_word[number].append(each)
+        self._by_word = {number: tuple(spans) for number, spans in by_word.items()}  # not traced
         self._whole: bytes | None = None
         self._latest: tuple[int, bytes] | None = None  # some words, and their row
         self.cost = 500 + 200 * len(self._spans) + 150 * len(self._by_word)
@@ -70,3 +72,12 @@ class EntryTokens:
         row = rows.changed(row, changes)
         self._latest = words, row
         return row, ()
+
+
+def entry_tokens(scanner: Scanner, frontier: Frontier, entries: Entries) -> EntryTokens:
+    key = (frontier, entries.dictionary, entries.start, entries.depth)
+    tokens: EntryTokens | None = scanner.memo.recall(key)
+    if tokens is None:
+        tokens = EntryTokens(scanner.trie, frontier.array().tolist(), entries)
+        scanner.memo.keep(key, tokens, tokens.cost)
+    return tokens

@@ -7,6 +7,7 @@ enough for it.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,15 +45,22 @@ class LengthBuckets:
         # No upper bound from here up cuts anything.
         self._ceiling = int(self._group_needs.max(initial=0))
 
+        # For each token, the least upper bound that it fits.
+        needs = np.full(len(sizes), self._ceiling + 1, np.min_scalar_type(self._ceiling + 1))
+        needs[self._groups] = self._group_needs
+        self._needs = self._by_token(needs)
+        self._most_needed = self._ceiling
+
         self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
         # With an upper bound of at least this, every token below an exit is inside the lexeme.
-        needs = self._exit_counts + sweep.trie.heights.take(self._exits) + lengths.max()
+        reach = self._exit_counts + sweep.trie.heights.take(self._exits) + lengths.max()
         self._exit_needs = np.where(
-            sweep.leaks(self._exits), UNBOUNDED, np.minimum(needs, self._ceiling)
+            sweep.leaks(self._exits), UNBOUNDED, np.minimum(reach, self._ceiling)
         )
         self._ceiling = max(self._ceiling, int(self._exit_counts.max(initial=0)))
         self.cost = 1000 + self._keys.nbytes + 24 * len(self._exits) + 50 * len(self._groups)
+        self.cost += self._needs.nbytes
         self.cost += 0 if self.tokens is None else self.tokens.nbytes
 
     def key(self, least: int, most: int) -> Hashable:
@@ -64,13 +72,19 @@ class LengthBuckets:
 
     def cut(self, least: int, most: int) -> tuple[NDArray[np.bool_], Indices]:
         """Which of `tokens` stay inside the bounded lexeme, and its exits."""
-        is_fitting = np.zeros(self._key_count, dtype=np.bool_)
-        is_fitting[self._groups] = self._fitting_groups(least, most)
+        if least == 0:
+            chosen = self._needs <= min(most, self._most_needed)
+        else:
+            is_fitting = np.zeros(self._key_count, dtype=np.bool_)
+            is_fitting[self._groups] = self._fitting_groups(least, most)
+            chosen = self._by_token(is_fitting)
         most = min(most, self._ceiling)
         complete = (self._exit_counts >= least) & (self._exit_counts <= most)
-        chosen = is_fitting.take(self._keys)
-        chosen = chosen if self._entries is None else chosen.take(self._entries)
         return chosen, self._exits[complete & (self._exit_needs > most)]
+
+    def _by_token(self, by_key: NDArray[Any]) -> NDArray[Any]:
+        by_entry = by_key.take(self._keys)
+        return by_entry if self._entries is None else by_entry.take(self._entries)
 
     def _fitting_groups(self, least: int, most: int) -> NDArray[np.bool_]:
         fitting: NDArray[np.bool_] = self._group_needs <= most

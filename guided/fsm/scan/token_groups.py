@@ -49,15 +49,15 @@ class TokensByState:
 def tokens_by_state(
     scanner: Scanner, frontier: Frontier, lexer: LexerState | bytes, counting: bool = False
 ) -> TokensByState:
-    key = (TokensByState, lexer, counting)
-    grouped = frontier.memo.get(key)
+    key = (TokensByState, frontier, lexer, counting)
+    grouped = scanner.memo.recall(key)
     if not isinstance(grouped, TokensByState):
         if isinstance(lexer, bytes):
             grouped = _followed(scanner, frontier, lexer)
         else:
             grouped = _swept(scanner, frontier, lexer, counting)
         cost = sum(300 + group.tokens.nbytes for group in grouped.groups) + grouped.crossing.nbytes
-        scanner.account.store(frontier.memo, key, grouped, 500 + cost)
+        scanner.memo.keep(key, grouped, 500 + cost)
     return grouped
 
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from guided.fsm.scan.trie import Indices
-from guided.util.memo import CacheAccount
+from guided.util.ageing import AgeingAccount, Recent
+from guided.util.memo import SCANS, CacheAccount
 
-TokenSetUnion: TypeAlias = tuple[bytes | int, ...]  # rows and token ids
 Mask: TypeAlias = tuple[bytes, tuple[int, ...]]  # a shared row, and more token ids
-# A mask as a row, some places in it, and new words for them. One NumPy call sets them all.
-Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32]]
+# A mask as a row, some places in it, new words for those, which one NumPy call sets, and more ids.
+Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32], tuple[int, ...]]
 
 # Up to this many extra tokens are quicker to set bit by bit than as a patch.
 _MAX_UNPATCHED = 12
@@ -22,15 +22,28 @@ _MAX_UNPATCHED = 12
 _MAX_EXTRAS = 64
 
 
+class TokenSet:
+    """The tokens of `row`, and a `few` more. Sets are compared by identity, which is quick."""
+
+    __slots__ = ("few", "row")
+
+    def __init__(self, row: bytes | None, few: tuple[int, ...]) -> None:
+        self.row = row
+        self.few = few
+
+
+TokenSetUnion: TypeAlias = tuple[TokenSet, ...]
+
+
 class TokenSets:
     """Makes rows as interned `bytes`: they hash once, copy at memory speed, and are not traced."""
 
-    def __init__(self, size: int, account: CacheAccount) -> None:
+    def __init__(self, size: int, recent: AgeingAccount) -> None:
         self._words = (size + 31) // 32
-        self._account = account
+        self.account = CacheAccount(SCANS)  # for the rows, which need not age
         self._interned: dict[bytes, bytes] = {}
-        self._unions: dict[frozenset[bytes], bytes] = {}
-        self._masks: dict[TokenSetUnion, tuple[Mask, Patch | None]] = {}
+        self._unions: Recent[frozenset[bytes], bytes] = Recent(recent)
+        self._masks: Recent[TokenSetUnion, tuple[Mask, Patch | None]] = Recent(recent)
         self.empty = bytes(4 * self._words)
 
     def of(self, tokens: Sequence[int] | Indices, row: bytes | None = None) -> bytes:
@@ -56,30 +69,46 @@ class TokenSets:
         if len(rows) < 2:
             return rows[0] if rows else self.empty
         key = frozenset(rows)
-        row = self._unions.get(key)
+        row = self._unions.recall(key)
         if row is None:
             first, *others = key
             words = np.frombuffer(first, dtype=np.uint32).copy()
             for other in others:
                 words |= np.frombuffer(other, dtype=np.uint32)
             row = self._intern(words.tobytes())
-            self._account.store(self._unions, key, row, 300 + 40 * len(key))
+            self._unions.keep(key, row, 300 + 40 * len(key))
         return row
 
-    def combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
-        """One mask for all the pieces, with a patch if that pays. Most recur."""
-        known = self._masks.get(pieces)
-        if known is None:
-            distinct: set[Any] = set(pieces)
-            rows = list(filter(bytes.__instancecheck__, distinct))
-            tokens = tuple(distinct.difference(rows))
-            row = self.union(rows)
-            if len(tokens) > _MAX_EXTRAS:
-                row, tokens = self.of(tokens, row), ()
-            known = (row, tokens), _patch(row, tokens) if len(tokens) > _MAX_UNPATCHED else None
-            cost = (700 if known[1] else 300) + 30 * len(tokens) + 8 * len(pieces)
-            self._account.store(self._masks, pieces, known, cost)
-        return known
+    def combine(
+        self, pieces: TokenSetUnion, own: tuple[int, ...] = ()
+    ) -> tuple[Mask, Patch | None]:
+        """One mask for all the pieces, with a patch if that pays.
+
+        Most pieces recur together. The few `own` tokens do not, and so stay out of the memo.
+        """
+        if len(own) > _MAX_UNPATCHED:
+            return self._patched(self.joined([*pieces, TokenSet(None, own)]))
+        known = self._masks.get(pieces) or self._masks.recall(pieces) or self._combine(pieces)
+        if not own:
+            return known
+        (row, tokens), patch = known
+        return (row, tokens + own), patch and (*patch[:3], own)
+
+    def _combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
+        mask, patch = found = self._patched(self.joined(pieces))
+        cost = (700 if patch else 300) + 30 * len(mask[1]) + 8 * len(pieces)
+        return self._masks.keep(pieces, found, cost)
+
+    def joined(self, pieces: Sequence[TokenSet]) -> TokenSet:
+        rows = [*{piece.row for piece in pieces if piece.row is not None}]
+        tokens = tuple(set().union(*[piece.few for piece in pieces]))
+        return TokenSet(self.union(rows) if rows else None, tokens)
+
+    def _patched(self, whole: TokenSet) -> tuple[Mask, Patch | None]:
+        row, tokens = whole.row or self.empty, whole.few
+        if len(tokens) > _MAX_EXTRAS:
+            row, tokens = self.of(tokens, row), ()
+        return (row, tokens), _patch(row, tokens) if len(tokens) > _MAX_UNPATCHED else None
 
     def common(self, first: bytes, second: bytes) -> bytes:
         words = np.frombuffer(first, dtype=np.uint32) & np.frombuffer(second, dtype=np.uint32)
@@ -105,7 +134,7 @@ class TokenSets:
         return tokens
 
     def _intern(self, row: bytes) -> bytes:
-        return self._interned.get(row) or self._account.store(self._interned, row, row, len(row))
+        return self._interned.get(row) or self.account.store(self._interned, row, row, len(row))
 
 
 def _patch(row: bytes, tokens: Sequence[int]) -> Patch:
@@ -115,4 +144,4 @@ def _patch(row: bytes, tokens: Sequence[int]) -> Patch:
         place = token >> 5
         words[place] = (words.get(place) or before[place]) | 1 << (token & 31)
     changed = np.fromiter(words.values(), np.uint32, len(words))
-    return row, np.fromiter(words, np.intp, len(words)), changed
+    return row, np.fromiter(words, np.intp, len(words)), changed, ()

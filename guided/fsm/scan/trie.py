@@ -181,7 +181,7 @@ class Trie(FlatTrie):
         self._heavy = frozenset(is_heavy.nonzero()[0].tolist())
         for node in self._heavy:  # now, so that no step waits for it
             self.class_trie.steps_below(int(self.class_trie.node_of[node]))
-        self._paths_to: dict[int, dict[int, list[int]]] = {}
+        self._paths_to: dict[int, dict[int, tuple[int, ...]]] = {}
 
     def _measure_subtrees(self, ends: Indices) -> tuple[NDArray[Any], ...]:
         """For each node: the levels, nodes, tokens (its own too) and kinds of byte below it."""
@@ -262,6 +262,11 @@ class Trie(FlatTrie):
         holds: NDArray[np.bool_] = places.searchsorted(firsts) < places.searchsorted(stops)
         return holds
 
+    def ids_at(self, node: int) -> list[int]:
+        """All the tokens that `node` spells."""
+        token = self.token[node]
+        return [token, *self.duplicate_ids.get(token, ())] if token >= 0 else []
+
     def tokens_at(self, nodes: Indices) -> Indices:
         tokens = self.token_array[nodes]
         return tokens[tokens >= 0]
@@ -273,7 +278,7 @@ class Trie(FlatTrie):
             found += self.tokens_at(nodes).tolist()
         return found
 
-    def paths_to(self, byte: int) -> dict[int, list[int]]:
+    def paths_to(self, byte: int) -> dict[int, tuple[int, ...]]:
         """For each node, the children that are labelled `byte` or have such a node below."""
         paths = self._paths_to.get(byte)
         if paths is None:
@@ -283,7 +288,7 @@ class Trie(FlatTrie):
                 while node not in linked:
                     linked.add(node)
                     parent = self.parent[node]
-                    paths.setdefault(parent, []).append(node)
+                    paths[parent] = (*paths.get(parent, ()), node)
                     node = parent
             self._paths_to[byte] = paths
         return paths

@@ -21,7 +21,9 @@ from guided.regex.derivatives import matches
 from guided.regex.terms import ANY_CHAR, ANY_TEXT, UNBOUNDED, Term
 from guided.schema.numerals.sets import Numbers
 from guided.schema.pointers import Notes, Place
-from guided.util.memo import AUTOMATA
+from guided.util.memo import TERMS, CacheAccount
+
+_SHARED = CacheAccount(TERMS)  # for what is worked out from schemas that every document shares
 
 
 class Schema:
@@ -159,7 +161,7 @@ def all_of(*schemas: Schema) -> Schema:
     if not owner.is_shared:
         return owner.intersections.setdefault(parts, common)
     common.is_shared = True
-    return AUTOMATA.store(owner.intersections, parts, common, 1500)
+    return _SHARED.store(owner.intersections, parts, common, 1500)
 
 
 # null, true and false are kept as their text, since Python takes True for 1.

@@ -80,8 +80,11 @@ class Expansion:
         self._too_many: set[Schema] = set()  # not worth another peek
         self._peek_depth = 0
         self._partial_uses = 0
-        self._comparison = Comparison(self._peek)
         self._tags: dict[OneOf, list[frozenset[Scalar] | None]] = {}
+
+    @property
+    def _comparison(self) -> Comparison:
+        return Comparison(self._peek)  # not kept, as it would close a cycle
 
     def spend(self, steps: int) -> None:
         self.steps += steps

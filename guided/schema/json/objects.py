@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from guided.fsm.language import Edge, Edges, ParserState
 from guided.fsm.language.hints import FollowsKey
@@ -15,7 +16,7 @@ from guided.fsm.language.lengths import is_sure
 from guided.fsm.language.lookups import Destinations, Lookup, numbers_in, without_lookups
 from guided.fsm.language.measures import DistanceEdges, HasDistance
 from guided.fsm.language.states import Union
-from guided.fsm.language.templates import FilledTemplate
+from guided.fsm.language.templates import FilledTemplate, Template
 from guided.regex.finite import without_dead_ends
 from guided.regex.terms import ANY_TEXT
 from guided.schema.algebra.constants import string_spellings
@@ -32,15 +33,21 @@ from guided.schema.json.string_capture import StringCapture, StringSlot
 _ANY_KEY = string_lexer(ANY_TEXT)
 
 
+class FreeKeyTemplates(NamedTuple):
+    """What follows an undeclared key, in an object where any may come with any value."""
+
+    last: Template  # the object may close after it
+    early: Template  # a required key is still to come
+
+
 class ObjectFrame(Frame[Objects]):
-    __slots__ = ("after_free_key", "plan")
+    __slots__ = ("free_key_templates", "plan")
 
     closer = b"}"
 
     def prepare(self) -> None:
         self.plan = plan_of(self.shape)
-        # If any key may come with any value: what follows one.
-        self.after_free_key: tuple[FilledTemplate] | None = None
+        self.free_key_templates: FreeKeyTemplates | None = None
 
     def opening_edges(self) -> list[Edge]:
         start = self.plan.start
@@ -53,7 +60,7 @@ class ObjectFrame(Frame[Objects]):
 
     def has_room(self, progress: Progress) -> bool:
         plan = self.plan
-        if (self.after_free_key is not None and plan.is_plain) or not plan.can_close(progress):
+        if (self.free_key_templates is not None and plan.is_plain) or not plan.can_close(progress):
             return True
         if any(
             plan.other_members(progress, key_class, is_inhabited) for key_class in plan.key_classes
@@ -136,7 +143,9 @@ class BeforeKey(InObject, HasDistance):
         required, optional = self.frame.plan.next_keys(self.progress)
         first = required & -required
         slot.named_keys = (required | optional) ^ first
-        slot.may_be_last = not first
+        if (templates := self.frame.free_key_templates) is not None:
+            beyond = AfterMember(self.frame, self.progress, self.seen) if first else self.frame.then
+            slot.after_any_key = ((templates.early if first else templates.last, (beyond,)),)
         edges = (
             self.frame.key_edges(self.progress, first.bit_length() - 1, self.seen) if first else ()
         )
@@ -176,14 +185,14 @@ class NamedKey(InObject, Destinations, FollowsKey):
 class OtherKey(InObject, StringSlot):
     """A key from one key class, unless it turns out to be a named one or a repeat."""
 
-    __slots__ = ("key_class", "may_be_last", "members", "named_keys")
+    __slots__ = ("after_any_key", "key_class", "members", "named_keys")
 
     def __init__(self, before: BeforeKey, key_class: KeyClass, members: list[Member]) -> None:
         super().__init__(before.frame, before.progress, before.seen)
         self.key_class = key_class
         self.members = members
         self.named_keys = 0  # a bit for each named key that may come here too
-        self.may_be_last = False  # any key may come, and the object may close after it
+        self.after_any_key: tuple[FilledTemplate] | None = None
 
     def special_texts(self, prefix: str) -> Collection[str]:
         named = self.frame.plan.key_texts.after(prefix)
@@ -204,7 +213,7 @@ class OtherKey(InObject, StringSlot):
         return self.frame.after_key(self.members, Seen(b"", self.seen))  # one more, of no text
 
     def templates(self) -> Sequence[FilledTemplate] | None:
-        return self.frame.after_free_key if self.may_be_last else None
+        return self.after_any_key
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.key_class

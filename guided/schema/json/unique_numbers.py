@@ -18,7 +18,7 @@ from guided.schema.json.unique_choice import UniqueChoice, scalars_in
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
 from guided.schema.numerals.sets import Numbers
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA
 
 _NUMBER_BYTES = b"0123456789.-+eE"
 

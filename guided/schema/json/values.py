@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 from guided.fsm.language import Edge, Edges, ParserState
 from guided.fsm.language.hints import HasUnavoidableBytes, Mergeable, unavoidable_bytes
 from guided.fsm.language.measures import DistanceEdges, HasDistance
-from guided.fsm.language.states import Union
+from guided.fsm.language.states import Fixed, Union
 from guided.fsm.language.templates import BEFORE_HOLE, FilledTemplate, HasTemplates, Template
 from guided.schema.algebra.ir import ALL_OBJECTS, ANYTHING, Objects, Schema
 from guided.schema.json.arrays import ArrayFrame
 from guided.schema.json.min_lengths import size_of
-from guided.schema.json.objects import AfterKey, ObjectFrame
+from guided.schema.json.objects import AfterKey, FreeKeyTemplates, ObjectFrame
 from guided.schema.json.punctuation import Punctuation
 from guided.schema.json.scalars import openings
 from guided.util.memo import STATES, CacheAccount
@@ -59,8 +59,7 @@ class Value(HasDistance, HasTemplates, HasUnavoidableBytes, Mergeable):
             if isinstance(shape, Objects):
                 frame = ObjectFrame(shape, *setting)
                 if shape.rest is ANYTHING and not shape.rules and depth <= _MAX_TEMPLATE_DEPTH:
-                    template = _shared_template(_after_free_key, frame.punctuation, depth)
-                    frame.after_free_key = ((template, (then,)),)
+                    frame.free_key_templates = _templates(frame.punctuation, depth).after_free_key
             else:
                 frame = ArrayFrame(shape, *setting)
                 if len(self.frames) >= _MAX_LISTED_FRAMES:
@@ -75,7 +74,7 @@ class Value(HasDistance, HasTemplates, HasUnavoidableBytes, Mergeable):
     def templates(self) -> Sequence[FilledTemplate] | None:
         if not self.may_have_templates or self.depth > _MAX_TEMPLATE_DEPTH:
             return None
-        return ((_shared_template(_any_value, self.punctuation, self.depth), (self.then,)),)
+        return ((_templates(self.punctuation, self.depth).any_value, (self.then,)),)
 
     def clear(self) -> None:
         frames = self.frames.copy()  # another thread may be clearing them too
@@ -94,24 +93,30 @@ class Value(HasDistance, HasTemplates, HasUnavoidableBytes, Mergeable):
         return Value(self.frames, self.schema, then, self.punctuation, self.depth)
 
 
-_TEMPLATES = CacheAccount(STATES)
-_shared_templates: dict[Hashable, Template] = {}
+class _Templates(NamedTuple):
+    """Those of the parser states that are the same in every schema."""
+
+    any_value: Template
+    after_free_key: FreeKeyTemplates
 
 
-def _shared_template(
-    make: Callable[[Punctuation, int], ParserState], punctuation: Punctuation, depth: int
-) -> Template:
-    """The template of a parser state that is the same in every schema."""
-    key = (make, punctuation, depth)
-    return _shared_templates.get(key) or _TEMPLATES.store(
-        _shared_templates, key, Template(make(punctuation, depth), _TEMPLATES), 20_000
-    )
+_ACCOUNT = CacheAccount(STATES)
+_known: dict[tuple[Punctuation, int], _Templates] = {}
 
 
-def _any_value(punctuation: Punctuation, depth: int) -> ParserState:
-    return Value([], ANYTHING, BEFORE_HOLE, punctuation, depth)
+def _templates(punctuation: Punctuation, depth: int) -> _Templates:
+    key = (punctuation, depth)
+    return _known.get(key) or _ACCOUNT.store(_known, key, _new_templates(*key), 60_000)
 
 
-def _after_free_key(punctuation: Punctuation, depth: int) -> ParserState:
+def _new_templates(punctuation: Punctuation, depth: int) -> _Templates:
     frame = ObjectFrame(ALL_OBJECTS, BEFORE_HOLE, punctuation, depth, partial(Value, []))
-    return AfterKey(frame, frame.plan.start, None, ANYTHING)
+    last = AfterKey(frame, frame.plan.start, None, ANYTHING)
+    more = frame.value(ANYTHING, Fixed(((punctuation.next_key, BEFORE_HOLE),)))
+    early = Fixed(((last.expand()[0][0], more),))
+    return _Templates(
+        Template(frame.value(ANYTHING, BEFORE_HOLE), _ACCOUNT),
+        FreeKeyTemplates(
+            Template(last, _ACCOUNT), Template(early, _ACCOUNT, has_exact_holes=False)
+        ),
+    )

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from guided.fsm.language import UNBOUNDED
 from guided.schema.numerals.ranges import MAX_PLACES
-from guided.util.memo import TERMS, CacheAccount
+from guided.util.ageing import AgeingAccount
+from guided.util.memo import TERMS
 
 _BELOW, _ABOVE = -1, 1
 
@@ -240,7 +241,7 @@ class Rest(NamedTuple):
 
 
 # These only help to find transitions, and are many objects for the garbage collector to trace.
-_HELPERS = CacheAccount(TERMS)
+_HELPERS = AgeingAccount(TERMS)
 _HELPERS.limit = 1 << 20
 _after_digits: dict[Rest, tuple[Rest | None, ...]] = {}
 _live: dict[Rest, Rest] = {}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from guided.fsm.language import DONE, LexerState, Transitions
 from guided.fsm.language.measures import HasLength
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 MAX_EXPONENT = 324
 _MAX_DIGITS = 3
@@ -16,7 +16,7 @@ Exponents = int
 # Per count of digits still to come, a bit for each value that they may spell.
 _Endings = tuple[int, ...]
 
-_interned: dict[Exponents | _Endings, LexerState] = {}
+_interned: Interned[Exponents | _Endings, LexerState] = Interned()
 
 
 def exponents(least: int, most: int) -> Exponents:

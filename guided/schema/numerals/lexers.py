@@ -24,7 +24,7 @@ from guided.schema.numerals.exponents import (
 )
 from guided.schema.numerals.ranges import MAX_PLACES, MAX_WHOLE_DIGITS, ZERO
 from guided.schema.numerals.sets import Numbers, significand
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA, Interned
 
 _GREATEST_DOUBLE = Decimal(repr(sys.float_info.max))
 # Under a step, each exponent needs a mantissa of its own, so few are offered: from the greatest
@@ -37,7 +37,7 @@ _SAFE_EXPONENTS = exponents(-MAX_EXPONENT, sys.float_info.max_10_exp - MAX_WHOLE
 _Plains = tuple[Rest, ...]
 _Mantissas = tuple[tuple[Rest, Exponents], ...]
 
-_interned: dict[Hashable, LexerState] = {}
+_interned: Interned[Hashable, LexerState] = Interned()
 
 
 def number_lexer(numbers: Numbers) -> LexerState | None:

@@ -100,6 +100,7 @@ class DocumentReader:
             self._is_test = is_test
             self._attempt(fill, source)
         self._queue.clear()  # it refers back to this reader
+        self.resolver.clear()
         return schema
 
     def read(self, raw: object, scope: Scope, place: Place) -> Schema:

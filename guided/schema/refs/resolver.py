@@ -58,6 +58,11 @@ class Resolver:
         root = self._catalogue.root
         self.root = self._scope(root, root.draft, _UNBOUND)
 
+    def clear(self) -> None:
+        """Break the cycles that references make, which would keep the document alive."""
+        for scope in self._scopes.values():
+            scope.targets.clear()
+
     def enter(self, scope: Scope, source: dict[str, Any]) -> Scope:
         """The scope inside `source`. Entering it a second time changes nothing."""
         resource, draft = self._catalogue.enter(scope.resource, scope.draft, source)

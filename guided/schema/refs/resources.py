@@ -53,12 +53,16 @@ class Resource:
         self.uri = uri
         self.draft = draft
         self.parent = parent
-        self.firm: Resource = parent.firm if parent and doubtful else self
+        self._firm = parent.firm if parent and doubtful else None  # not itself, which is a cycle
         self.place: Place = uri  # until a scan finds it in its document
         self.is_scanned = False
         self.anchors: dict[str, list[Location]] = {}
         self.dynamic_anchors: dict[str, Location] = {}
         self.children: list[Resource] = []
+
+    @property
+    def firm(self) -> Resource:
+        return self._firm or self
 
     @property
     def location(self) -> Location:
