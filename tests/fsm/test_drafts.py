@@ -140,7 +140,7 @@ def test_every_draft_is_allowed_and_a_rollback_leaves_no_trace(seed):
         constraint = guided.JsonSchema(random_schema(rng))
     except guided.ConstraintError:
         constraint = guided.Grammar('start: "[" (start | /[a-c]+/ ",")* "]"')
-    tokens = random_walk(constraint, vocabulary, rng, steps=40) or []
+    tokens = random_walk(constraint, vocabulary, rng, steps=40)
     matcher = guided.compile(constraint, vocabulary).matcher()
     drafter, reference = guided.Drafter(matcher, tokens[::-1]), Reference(constraint, vocabulary)
     for count, token in enumerate(tokens):

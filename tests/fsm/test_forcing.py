@@ -55,7 +55,7 @@ def test_forced_bytes_are_all_that_the_masks_leave_no_choice_about():
         except guided.ConstraintError:
             continue
         matcher = guided.compile(constraint, vocabulary).matcher()
-        for token in random_walk(constraint, vocabulary, rng, steps=30) or ():
+        for token in random_walk(constraint, vocabulary, rng, steps=30):
             trial, expected = matcher.fork(), []
             while len(choices := allowed(trial, vocabulary)) == 1 and not trial.can_end:
                 expected += choices

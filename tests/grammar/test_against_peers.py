@@ -9,8 +9,8 @@ import pytest
 import guided
 from budgets import budgeted_walk, needed
 from random_grammars import (
+    ALL,
     END,
-    LONGEST,
     OTHER_BYTES,
     TOKENS,
     VOCABULARY,
@@ -78,9 +78,18 @@ def compiled(piece, syntax):
         return None
 
 
+def takes(matcher, data):
+    _, advance = matcher
+    return all(map(advance, [*Tokenizer()(data), END]))
+
+
 def check_budget(index, piece, rng):
-    text = VOCABULARY.decode(budgeted_walk(index, VOCABULARY, needed(index) + 1, rng))
-    assert text in piece.texts or len(text) > LONGEST or set(text) - set("abc")
+    """A walk's text, if it is too long or too strange for the sets to judge."""
+    tokens = budgeted_walk(index, VOCABULARY, needed(index) + 1, rng)
+    if (text := VOCABULARY.decode(tokens)) in ALL:
+        assert text in piece.texts, (piece.source, text)
+        return None
+    return text
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -92,6 +101,8 @@ def test_llguidance_allows_nothing_more(seed):
         return
     ours = short_texts(index)
     assert ours <= piece.texts if has_lazy else ours == piece.texts, piece.source
+    for text in piece.texts - ours:
+        assert not takes(llguidance_matcher(piece.source), text.encode()), (piece.source, text)
     check_budget(index, piece, rng)
     for _ in range(5):
         for text, ours, theirs in walk_beside(index, *llguidance_matcher(piece.source), rng):
@@ -104,7 +115,8 @@ def test_xgrammar_has_the_same_masks(seed):
     piece = xgrammar_grammar(rng)
     index = compiled(piece, "gbnf")
     assert short_texts(index) == piece.texts, piece.source
-    check_budget(index, piece, rng)
+    if (text := check_budget(index, piece, rng)) and "[lazy]" not in piece.source:
+        assert takes(xgrammar_matcher(piece.source), text.encode()), (piece.source, text)
     for _ in range(5):
         for text, ours, theirs in walk_beside(index, *xgrammar_matcher(piece.source), rng):
             # It loses a lazy rule's match where one that began earlier has ended.

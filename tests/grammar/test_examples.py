@@ -98,10 +98,8 @@ def test_what_sqlite_refuses_is_masked(shop, query):
 
 def test_sqlite_runs_random_walks(shop):
     vocabulary, rng = small_vocabulary(), random.Random(0)
-    walks = [random_walk(grammar("sql.lark"), vocabulary, rng) for _ in range(40)]
-    queries = [text_of(tokens, vocabulary).decode() for tokens in walks if tokens]
-    assert len(queries) >= 10
-    for query in queries:
+    for _ in range(40):
+        query = text_of(random_walk(grammar("sql.lark"), vocabulary, rng), vocabulary).decode()
         shop.execute(query).fetchall()
 
 

@@ -63,7 +63,7 @@ def test_xgrammar_agrees(name):
     compiled = compiler.compile_grammar(source)
     grammar, rng, vocabulary = guided.Grammar(source), random.Random(0), small_vocabulary()
     walks = [random_walk(grammar, vocabulary, rng, steps=30) for _ in range(5)]
-    walked = [text_of(tokens, vocabulary).decode() for tokens in walks if tokens is not None]
+    walked = [text_of(tokens, vocabulary).decode() for tokens in walks]
     for text in good + bad + walked:
         matcher = xgrammar.GrammarMatcher(compiled)
         assert (matcher.accept_string(text) and matcher.accept_token(1)) == (text not in bad), text

@@ -127,8 +127,8 @@ def test_language(name):
         assert lark_accepts(parser, text) == accepts(grammar, text) == (text in good), text
     rng, vocabulary = random.Random(0), small_vocabulary()
     for _ in range(3):
-        if (tokens := random_walk(grammar, vocabulary, rng, steps=30)) is not None:
-            assert lark_accepts(parser, text_of(tokens, vocabulary).decode())
+        tokens = random_walk(grammar, vocabulary, rng, steps=30)
+        assert lark_accepts(parser, text_of(tokens, vocabulary).decode())
 
 
 # A grammar, the line and column of its fault, and what is said of it.

@@ -11,10 +11,10 @@ import guided
 from driving import accepts, allowed, masks_accept, random_walk, small_vocabulary, text_of
 from guided import limits
 
-LONGEST = 5
+SHORT = {"".join(each) for length in range(6) for each in itertools.product("ab", repeat=length)}
 NAMES = ["root", "x", "y"]
 LEAVES = {'"a"': {"a"}, '"b"': {"b"}, '"ab"': {"ab"}, '""': {""}, "[ab]": {"a", "b"}}
-REPEATS = {"*": (0, 9), "+": (1, 9), "?": (0, 1), "{2,3}": (2, 3), "{0}": (0, 0)}
+REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1), "{2,3}": (2, 3), "{0}": (0, 0)}
 
 expressions = st.recursive(
     st.sampled_from([*LEAVES, *NAMES, *NAMES]),
@@ -37,26 +37,27 @@ def written(expression):
     return inner + kind if kind in REPEATS else inner
 
 
-def joined(heads, tails):
-    return {head + tail for head in heads for tail in tails if len(head + tail) <= LONGEST}
-
-
-def texts_of(expression, known):
+def texts_of(expression, known, among):
     if isinstance(expression, str):
-        return LEAVES.get(expression) or known[expression]
+        return (LEAVES.get(expression) or known[expression]) & among
+
+    def joined(heads, tails):
+        return {head + tail for head in heads for tail in tails} & among
+
     kind, *parts = expression
-    sets = [texts_of(part, known) for part in parts]
+    sets = [texts_of(part, known, among) for part in parts]
     if kind not in REPEATS:
         return joined(*sets) if kind == " " else set.union(*sets)
     least, most = REPEATS[kind]
+    most = max(map(len, among)) + 1 if most is None else most
     rounds = list(itertools.accumulate(sets * most, joined, initial={""}))
     return set.union(*rounds[least:])
 
 
-def short_texts(rules):
-    """The language up to a length, by its definition as a least fixed point."""
+def language(rules, among):
+    """By its definition as a least fixed point. `among` has every substring of its texts."""
     known = {name: set() for name in rules}
-    while known != (grown := {name: texts_of(body, known) for name, body in rules.items()}):
+    while known != (grown := {name: texts_of(body, known, among) for name, body in rules.items()}):
         known = grown
     return known["root"]
 
@@ -73,7 +74,7 @@ def steps_to_end(parser):
 @given(grammars, st.randoms(use_true_random=True))
 def test_the_language_is_the_least_fixed_point(rules, rng):
     source = "\n".join(f"{name} ::= {written(body)}" for name, body in rules.items())
-    expected = short_texts(rules)
+    expected = language(rules, SHORT)
     try:
         grammar = guided.Grammar(source)
     except guided.ConstraintError as error:
@@ -82,12 +83,12 @@ def test_the_language_is_the_least_fixed_point(rules, rng):
         return
     vocabulary = small_vocabulary()
     index = guided.compile(grammar, vocabulary)
-    for length in range(LONGEST + 1):
-        for text in map("".join, itertools.product("ab", repeat=length)):
-            assert masks_accept(index, vocabulary, text.encode()) == (text in expected), text
+    for text in sorted(SHORT):
+        assert masks_accept(index, vocabulary, text.encode()) == (text in expected), text
     tokens = random_walk(grammar, vocabulary, rng, steps=2, against_reference=True)
-    if tokens is not None and len(text := text_of(tokens, vocabulary)) <= LONGEST:
-        assert text.decode() in expected
+    text = text_of(tokens, vocabulary).decode()
+    pieces = {text[start:stop] for stop in range(len(text) + 1) for start in range(stop + 1)}
+    assert text in language(rules, pieces)
     parser = grammar.start()
     for _ in range(6):
         assert steps_to_end(parser) is not None

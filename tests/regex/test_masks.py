@@ -5,6 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import guided
+from driving import ending, text_of
 from random_patterns import ALPHABET, all_texts, compile_as_guided_reads, random_pattern
 
 # Besides single bytes: whole words, and tokens that begin or end inside é, É, 中 or 😀.
@@ -49,20 +50,20 @@ def masks_accept(matcher, tokens):
     return all(token in allowed(matcher) and matcher.advance(token) for token in [*tokens, END])
 
 
-def random_walk(matcher, rng, steps):
-    """The text of a walk, or None if it has not ended after `steps` tokens."""
-    data = b""
+def random_walk(index, rng, steps):
+    """The text of a walk that roams for `steps` tokens at most, and then must end."""
+    matcher, tokens = index.matcher(), []
     for _ in range(steps):
         choices = allowed(matcher)
-        assert choices, f"dead end after {data!r}"
+        assert choices, f"dead end after {text_of(tokens, VOCABULARY)!r}"
         if choices == [END] or (END in choices and rng.random() < 0.3):
-            return data.decode()
+            return text_of(tokens, VOCABULARY).decode()
         # Uniform choices would nearly always be characters that no pattern names.
         familiar = [t for t in choices if 256 <= t < END or (t < 128 and chr(t) in ALPHABET)]
         token = rng.choice(rng.choice([familiar, []]) or [t for t in choices if t != END])
         assert matcher.advance(token)
-        data += TOKENS[token]
-    return None
+        tokens.append(token)
+    return text_of(tokens + ending(index, VOCABULARY, tokens), VOCABULARY).decode()
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
@@ -78,5 +79,4 @@ def test_masks_accept_exactly_the_matching_texts_in_any_tokenisation(pattern, rn
 def test_random_walks_meet_no_dead_end_and_end_in_a_match(pattern, rng):
     index, oracle = compiled(pattern)
     for _ in range(4):
-        text = random_walk(index.matcher(), rng, steps=16)
-        assert text is None or oracle.fullmatch(text)
+        assert oracle.fullmatch(random_walk(index, rng, steps=16))

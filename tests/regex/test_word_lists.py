@@ -43,7 +43,7 @@ def test_masks_equal_those_of_a_union_and_verdicts_those_of_re(form, in_json, se
         built.append(guided.JsonSchema(schema) if in_json else guided.Regex(pattern))
     tokens = random_walk(built[1], vocabulary, rng, steps=12, against_reference=True)
     matchers = [guided.compile(each, vocabulary).matcher() for each in built]
-    for token in tokens or ():
+    for token in tokens:
         assert allowed(matchers[0], vocabulary) == allowed(matchers[1], vocabulary)
         assert all(matcher.advance(token) for matcher in matchers)
     for _ in range(20):

@@ -158,8 +158,8 @@ def test_closing_leaves_a_document_that_ends_and_is_valid(rng):
         return
     closed, vocabulary = guided.JsonSchema(schema), small_vocabulary()
     assert distance_of(closed.start()) < math.inf
-    if (tokens := random_walk(closed, vocabulary, rng, steps=60)) is not None:
-        jsonschema.Draft202012Validator(schema).validate(json.loads(text_of(tokens, vocabulary)))
+    tokens = random_walk(closed, vocabulary, rng, steps=60)
+    jsonschema.Draft202012Validator(schema).validate(json.loads(text_of(tokens, vocabulary)))
 
 
 def test_every_order_is_accepted_that_keeps_the_required_keys_in_theirs():

@@ -228,10 +228,8 @@ def test_what_the_masks_let_through_is_valid(schema):
         constraint = guided.JsonSchema(
             schema, undeclared_keys=undeclared_keys, property_order=order
         )
-        walks = (random_walk(constraint, vocabulary, rng, steps=60) for _ in range(50))
-        finished = (text_of(tokens, vocabulary) for tokens in walks if tokens is not None)
         for _ in range(2):
-            text = next(finished)
+            text = text_of(random_walk(constraint, vocabulary, rng, steps=60), vocabulary)
             assert find_fault(json.dumps(schema), text) is None, text
 
 

@@ -38,8 +38,7 @@ def takes(adapter, text):
 
 def walks(constraint, count):
     rng, vocabulary = random.Random(0), small_vocabulary()
-    found = [random_walk(constraint, vocabulary, rng) for _ in range(count)]
-    return [text_of(tokens, vocabulary) for tokens in found if tokens is not None]
+    return [text_of(random_walk(constraint, vocabulary, rng), vocabulary) for _ in range(count)]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -50,9 +49,7 @@ def test_a_type_gets_what_pydantic_takes(name):
         text = json.dumps(value, ensure_ascii=False)
         verdict = any(value is each for each in valid)
         assert (takes(adapter, text), advances_over(constraint, text)) == (verdict, verdict), text
-    texts = walks(constraint, 3)
-    assert texts
-    assert [text for text in texts if not takes(adapter, text)] == []
+    assert [text for text in walks(constraint, 3) if not takes(adapter, text)] == []
 
 
 def a_zone(rng):

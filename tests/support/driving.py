@@ -1,6 +1,7 @@
 """Vocabularies, and ways to drive a matcher through its masks."""
 
 import functools
+import math
 import random
 
 import numpy as np
@@ -95,8 +96,9 @@ def _latest_index(constraint):
 
 
 def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False):
-    """The tokens of a walk through the masks, or None if it has not ended in time."""
-    matcher = guided.compile(constraint, vocabulary).matcher()
+    """The tokens of a whole text. The walk roams for `steps` tokens at most, and then must end."""
+    index = guided.compile(constraint, vocabulary)
+    matcher = index.matcher()
     reference = Reference(constraint, vocabulary) if against_reference else None
     long_tokens, closers = _token_kinds(vocabulary)
     tokens = []
@@ -119,7 +121,24 @@ def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False)
         tokens.append(token)
         if reference:
             reference.advance(token)
-    return None
+    return tokens + ending(index, vocabulary, tokens)
+
+
+def ending(index, vocabulary, tokens):
+    """Tokens that finish `tokens`. A budget finds the way, and the masks must allow it."""
+    matcher, rest = index.matcher(), []
+    assert all(map(matcher.advance, tokens))
+    # A walk under the budget itself would be several times as slow.
+    way = index.matcher(max_tokens=10**6)._filter.completion(matcher._state)
+    assert way.count < math.inf, f"no way to end after {vocabulary.decode(tokens)!r}"
+    while not matcher.can_end:
+        where = f"dead end after {vocabulary.decode(tokens + rest)!r}"
+        assert way.count and way.token in allowed_array(matcher, vocabulary), where
+        assert matcher.advance(way.token), where
+        rest.append(way.token)
+        way = way.after
+    assert vocabulary.eos_token_ids[0] in allowed_array(matcher, vocabulary)
+    return rest
 
 
 def text_of(tokens, vocabulary):

@@ -106,7 +106,7 @@ class Engines:
 
 
 def walk(mask, advance, rng, tidy=False):
-    """Tokens up to the end, or None. A `tidy` walk has white space only where it must."""
+    """Tokens up to the end. A `tidy` walk has white space only where it must."""
     tokens = []
     for _ in range(250):
         choices = mask().tolist()
@@ -122,7 +122,7 @@ def walk(mask, advance, rng, tidy=False):
         words = [each for each in visible if each >= 256 and rng.random() < 0.8]
         tokens.append(rng.choice(words if words and rng.random() < 0.7 else visible or plain))
         assert advance(tokens[-1])
-    return None
+    raise AssertionError(f"runs on: {b''.join(TOKENS[each] for each in tokens)!r}")
 
 
 @pytest.mark.parametrize(("model", "request_"), MODEL_CASES)
@@ -144,9 +144,8 @@ def test_tools_of_real_models(model, request_):
     crossing = tokenise("\n\n\n</") if "token_markers" in request_ else []
     their_walk = functools.partial(engines.their_walk, without=crossing)
     for write, check in (engines.our_walk, engines.theirs), (their_walk, engines.ours):
-        walks = [tokens for _ in range(6) if (tokens := write(rng)) is not None]
-        assert walks
-        for tokens in walks:
+        for _ in range(6):
+            tokens = write(rng)
             assert check(tokens), b"".join(TOKENS[each] for each in tokens)
 
 

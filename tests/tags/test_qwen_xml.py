@@ -94,11 +94,9 @@ NUMBER = {"type": "integer"}
 def test_walks_parse_to_valid_arguments(keywords):
     document = {"type": "object", **keywords}
     constraint = guided.StructuralTag(tag("", schema(document, style="qwen_xml"), "."))
-    rng, finished = random.Random(0), 0
+    rng = random.Random(0)
     for number in range(10):
         tokens = random_walk(constraint, vocabulary(), rng, 150, against_reference=number == 0)
-        if tokens is None:
-            continue
         text = text_of(tokens, vocabulary()).decode()
         pairs = re.findall(r"<parameter=([^>]*)>\n?(.*?)\n?</parameter>", text, re.DOTALL)
         found = {key: raw if re.fullmatch("a-?a*", key) else None for key, raw in pairs}
@@ -106,13 +104,13 @@ def test_walks_parse_to_valid_arguments(keywords):
             found = {key: raw if key == "a" else json.loads(raw) for key, raw in pairs}
         assert len(found) == len(pairs)
         jsonschema.validate(found, document)
-        finished += 1
-    assert finished
 
 
 def test_a_vocabulary_with_gaps_meets_no_dead_end():
     tokens = [None if text == b"z" else text for text in vocabulary().tokens]
     words = guided.Vocabulary(tokens, vocabulary().eos_token_ids)
     constraint = guided.StructuralTag(arguments({"a": SHORT, "z": NUMBER}, required=["a"]))
-    walks = [random_walk(constraint, words, random.Random(seed), 60) for seed in range(2)]
-    assert any(walks)
+    for seed in range(2):
+        assert b"<parameter=a>" in text_of(
+            random_walk(constraint, words, random.Random(seed), 60), words
+        )

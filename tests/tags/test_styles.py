@@ -210,8 +210,8 @@ def test_excludes_reach_every_string_and_key():
     assert not any(accepts(constraint, text) for text in ('[["cab"]]', '{"a": {"ab": 1}}'))
     words, rng = small_vocabulary(), random.Random(0)
     for _ in range(10):
-        if (tokens := random_walk(constraint, words, rng, 40, against_reference=True)) is not None:
-            assert "ab" not in json.dumps(json.loads(text_of(tokens, words)), ensure_ascii=False)
+        tokens = random_walk(constraint, words, rng, 40, against_reference=True)
+        assert "ab" not in json.dumps(json.loads(text_of(tokens, words)), ensure_ascii=False)
 
 
 def test_a_key_comes_once_whatever_styles_the_vocabulary_has_served():

@@ -143,10 +143,7 @@ def _free_the_tokenizers():
 
 def walks(name, constraint, count):
     rng, chosen = random.Random(0), family(name)
-    walked = [random_walk(constraint, chosen.vocabulary, rng) for _ in range(count)]
-    texts = [chosen.decode(tokens) for tokens in walked if tokens is not None]
-    assert len(texts) > count // 2
-    return texts
+    return [chosen.decode(random_walk(constraint, chosen.vocabulary, rng)) for _ in range(count)]
 
 
 def accepts(name, constraint, text):

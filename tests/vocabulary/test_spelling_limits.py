@@ -92,8 +92,7 @@ SCHEMA = {
 def test_what_can_be_spelt_never_meets_a_dead_end(missing):
     vocabulary = without(missing)
     walks = [random_walk(guided.JsonSchema(SCHEMA), vocabulary, random.Random(n)) for n in range(4)]
-    documents = [json.loads(text_of(walk, vocabulary)) for walk in walks if walk is not None]
-    assert documents
+    documents = [json.loads(text_of(walk, vocabulary)) for walk in walks]
     assert all(each.get("a", "b") == "b" and "b" not in each for each in documents)
 
 
