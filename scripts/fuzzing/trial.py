@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 from collections.abc import Callable
@@ -69,24 +68,36 @@ def run(kind: str, seed: int) -> str:
         [str(note) for note in constraint.notes]
         index = guided.compile(constraint, vocabulary())
         _walk(index.matcher(), rng)
-        with contextlib.suppress(guided.BudgetError):
-            _walk(index.matcher(max_tokens=rng.choice([_STEPS, 100])), rng)
+        _walk_to_the_end(index, rng)
     except guided.LimitError:
         return "limited"
+    except guided.GenerationError as error:
+        raise AssertionError("a dead end") from error
     except guided.GuidedError:
         return "refused"
     return "walked"
 
 
-def _walk(matcher: guided.Matcher, rng: Random) -> None:
+def _walk_to_the_end(index: guided.Index, rng: Random) -> None:
+    try:
+        matcher = index.matcher(max_tokens=(budget := rng.choice([_STEPS, 100])))
+    except guided.BudgetError:
+        return
+    _walk(matcher, rng, budget)
+    assert matcher.is_finished, "a walk has outrun its budget"
+
+
+def _walk(matcher: guided.Matcher, rng: Random, steps: int = _STEPS) -> None:
     bitmask = np.zeros((1, (vocabulary().size + 31) // 32), dtype=np.int32)
-    for _ in range(_STEPS):
+    for step in range(steps):
         matcher.fill_bitmask(bitmask)
         allowed = np.unpackbits(bitmask.view(np.uint8), bitorder="little").nonzero()[0].tolist()
         assert allowed, "a dead end"
         # Containers have more to go wrong than scalars, and few tokens open one.
         openers = [token for token in b'{["' if token in allowed]
         token = rng.choice(openers if openers and rng.random() < 0.5 else allowed)
+        if step >= _STEPS and matcher.can_end:
+            token = vocabulary().eos_token_ids[0]
         assert matcher.advance(token), "a token of the mask was refused"
         if matcher.is_finished:
             return
