@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections import Counter
 
 import lark
 import pytest
@@ -53,7 +54,57 @@ def parses(parser, text):
     return True
 
 
-def compare(source, longest=4, refusals=()):
+def terminal_ends(pattern, text, start):
+    """As Lark scans: the match, and what matches of each of its prefixes by itself."""
+    if not (match := pattern.match(text, start)):
+        return set()
+    shorter = (pattern.match(match[0][:cut]) for cut in range(1, len(match[0])))
+    return {match.end(), *(start + each.end() for each in shorter if each)}
+
+
+def ignored_ends(pattern, text, start):
+    return {match.end()} if (match := pattern.match(text, start)) else set()
+
+
+def is_unsettled(text, patterns, ends):
+    """Whether a match in `text` could be undone by what comes after its next character."""
+    matches = [
+        (pattern, start, end)
+        for pattern in patterns
+        for start in range(len(text))
+        for end in ends(pattern, text, start) - {start, len(text)}
+    ]
+    return any(
+        end not in ends(pattern, text[: end + 1] + rest, start)
+        for rest in texts(8)
+        for pattern, start, end in matches
+    )
+
+
+def unexplained(lost, parser, notes):
+    """A text may be lost only to a documented narrowing that has a note and bears on that text."""
+    messages = {note.message for note in notes}
+    patterns = {each.name: re.compile(each.pattern.to_regexp()) for each in parser.terminals}
+    ignored = [patterns.pop(name) for name in parser.ignore_tokens]
+    if "no ignored text may precede it that its first character could extend" in messages:
+        lost = {text for text in lost if not is_unsettled(text, ignored, ignored_ends)}
+    if "narrowed: of the text around it, only one character is asked" in messages:
+        lost = {text for text in lost if not is_unsettled(text, patterns.values(), terminal_ends)}
+    return lost
+
+
+def loses_few(test):
+    """Gives `test` a tally, and holds that it had many texts and that notes excused few of them."""
+
+    def counted():
+        tally = Counter()
+        test(tally)
+        assert tally["valid"] > 5 * EXAMPLES and tally["lost"] < 0.15 * tally["valid"], tally
+
+    return counted
+
+
+def compare(source, tally, longest=4, refusals=()):
     try:
         parser = lark.Lark(source, lexer="dynamic_complete", ambiguity="forest")
     except lark.GrammarError as error:
@@ -72,7 +123,8 @@ def compare(source, longest=4, refusals=()):
         return
     ours = our_texts(grammar, longest)
     assert ours <= theirs
-    assert ours == theirs or grammar.notes
+    assert not unexplained(theirs - ours, parser, grammar.notes)
+    tally.update(valid=len(theirs), lost=len(theirs - ours))
 
 
 def expressions(leaves, repeats, separator, max_leaves):
@@ -104,11 +156,12 @@ looking_regexes = expressions([*CHARACTERS, *CHARACTERS, *LOOKS], QUANTIFIERS, "
 EMPTY_LOOP = "cannot loop over what would rather be empty"
 
 
+@loses_few
 @SEEDED
 @given(rules, rules, rules, terminals, ignores)
-def test_rules(start, first, second, terminal, ignored):
+def test_rules(tally, start, first, second, terminal, ignored):
     source = f'start: {start}\n?x: {first} -> one\n | {second}\nT.2: "a" {terminal}\n'
-    compare(source + "pair{y}: y y\n" + ignored, refusals=[EMPTY_LOOP])
+    compare(source + "pair{y}: y y\n" + ignored, tally, refusals=[EMPTY_LOOP])
 
 
 @settings(SEEDED, max_examples=3 * EXAMPLES)
@@ -128,14 +181,16 @@ def test_a_terminal_is_what_re_match_takes_whole(head, tail):
     assert grammar.notes or is_lazy or not has_more
 
 
+@loses_few
 @SEEDED
 @given(looking_regexes, looking_regexes, ignores)
-def test_lookarounds_let_nothing_through_that_lark_rejects(head, tail, ignored):
+def test_lookarounds_let_nothing_through_that_lark_rejects(tally, head, tail, ignored):
     source = f"start: /./? /{head}[ab]{tail}/ /[ab ]+/?\n{ignored}"
-    compare(source, refusals=[EMPTY_LOOP, "depends on more than one character"])
+    compare(source, tally, refusals=[EMPTY_LOOP, "depends on more than one character"])
 
 
+@loses_few
 @SEEDED
 @given(regexes, st.sampled_from(LITERALS), st.sampled_from(LITERALS))
-def test_ignored_text_ends_where_lark_ends_it(ignored, first, second):
-    compare(f"start: {first} {second}?\n%ignore /[b ]{ignored}/\n", refusals=[EMPTY_LOOP])
+def test_ignored_text_ends_where_lark_ends_it(tally, ignored, first, second):
+    compare(f"start: {first} {second}?\n%ignore /[b ]{ignored}/\n", tally, refusals=[EMPTY_LOOP])

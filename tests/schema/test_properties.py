@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import random
+import re
 
 import jsonschema
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 import guided
 from driving import masks_accept, random_tokenisation, random_walk, small_vocabulary, text_of
+from narrowings import explains
 from random_schemas import random_document, random_schema
 
 RANDOMS = st.randoms(use_true_random=True)
@@ -46,16 +49,18 @@ def without_duplicates(pairs):
     return dict(pairs)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(SCHEMAS, RANDOMS)
-def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
-    validator = jsonschema.Draft202012Validator(schema)
-    constraint, vocabulary = (
-        constraint_or_none(schema, undeclared_keys=True, property_order=rng.choice(ORDERS)),
-        small_vocabulary(),
-    )
-    index = constraint and guided.compile(constraint, vocabulary)
-    is_narrowed = "uniqueItems" in json.dumps(schema) if index is None else constraint.notes
+def judge_documents(schema, rng):
+    """For each valid one of some documents, whether it was lost. A note must explain each loss."""
+    validator, vocabulary = jsonschema.Draft202012Validator(schema), small_vocabulary()
+    try:
+        constraint = guided.JsonSchema(
+            schema, undeclared_keys=True, property_order=rng.choice(ORDERS)
+        )
+    except guided.ConstraintError as error:
+        assert "no document satisfies" in str(error)
+        index, notes = None, re.split("; (?=#)", str(error))[1:]
+    else:
+        index, notes = guided.compile(constraint, vocabulary), list(map(str, constraint.notes))
     for _ in range(25):
         document = random_document(rng)
         orders = list(itertools.islice(key_orders(document), 25))
@@ -65,8 +70,20 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
         accepted = index is not None and any(
             masks_accept(index, vocabulary, random_tokenisation(text, rng)) for text in texts
         )
-        is_valid = validator.is_valid(document)
-        assert accepted == is_valid or (is_valid and is_narrowed), document
+        if validator.is_valid(document):
+            is_explained = any(explains(note, schema, document) for note in notes)
+            assert accepted or is_explained, (schema, document)
+            yield not accepted
+        else:
+            assert not accepted, (schema, document)
+
+
+def test_a_document_is_accepted_exactly_when_it_is_valid():
+    losses = []
+    for seed in range(300):
+        rng = random.Random(seed)
+        losses += judge_documents(random_schema(rng), rng)
+    assert len(losses) > 1000 and sum(losses) < 0.01 * len(losses)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -74,11 +91,9 @@ def test_a_document_is_accepted_exactly_when_it_is_valid(schema, rng):
 def test_random_walks_meet_no_dead_end_and_end_in_a_valid_document(schema, rng):
     constraint, vocabulary = constraint_or_none(schema, **random_options(rng)), small_vocabulary()
     for _ in range(5 if constraint else 0):
-        tokens = random_walk(constraint, vocabulary, rng)
-        if tokens is not None:
-            text = text_of(tokens, vocabulary).decode()
-            document = json.loads(text, object_pairs_hook=without_duplicates)
-            jsonschema.Draft202012Validator(schema).validate(document)
+        text = text_of(random_walk(constraint, vocabulary, rng), vocabulary).decode()
+        document = json.loads(text, object_pairs_hook=without_duplicates)
+        jsonschema.Draft202012Validator(schema).validate(document)
 
 
 @settings(max_examples=120, derandomize=True, deadline=None)
