@@ -15,8 +15,9 @@ from guided.fsm.language import END, ParserState
 from guided.fsm.language.states import Before
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
-from guided.regex.lexers import before_text, text_lexer
+from guided.regex.lexers import before_text, early_lexer, text_lexer
 from guided.regex.liveness import always_finishes_with
+from guided.regex.lowering import FEW_WORDS, SURROGATE
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 
@@ -39,13 +40,14 @@ class FreeText(Constraint):
         self.max_tokens = max_tokens
         self.footprint = 2_000 + 400 * sum(map(len, self.excluding))
         self._term = self._find_term()
+        self._table = early_lexer(self._term)
         self._capped = None if max_tokens is None else Capped(FreeText(self.excluding), max_tokens)
 
     def content(self) -> object:
         return self.__reduce__()[1]
 
     def _find_term(self) -> terms.Term:
-        return terms.negation(terms.sequence(ANY_TEXT, one_of_texts(self.excluding), ANY_TEXT))
+        return terms.negation(terms.sequence(ANY_TEXT, _any_of(self.excluding), ANY_TEXT))
 
     def start(self, then: ParserState = END) -> ParserState:
         return before_text(self._term, then) if self._capped is None else self._capped.start(then)
@@ -64,7 +66,7 @@ class _ThroughFirst(FreeText):
     """Text that ends where one of the strings first occurs."""
 
     def _find_term(self) -> terms.Term:
-        ending = terms.sequence(ANY_TEXT, one_of_texts(self.excluding))
+        ending = terms.sequence(ANY_TEXT, _any_of(self.excluding))
         return terms.both(ending, terms.negation(terms.sequence(ending, ANY_CHAR, ANY_TEXT)))
 
 
@@ -144,6 +146,11 @@ class Until(Either):
 
     def __repr__(self) -> str:
         return f"Until({', '.join(map(repr, self.delimiters))}{_shown_cap(self.max_tokens)})"
+
+
+def _any_of(texts: tuple[str, ...]) -> terms.Term:
+    words = [text for text in texts if not SURROGATE.search(text)]  # no output can hold the others
+    return terms.word_list(words) if len(words) > FEW_WORDS else one_of_texts(words)
 
 
 def _shown_cap(max_tokens: int | None) -> str:

@@ -10,7 +10,7 @@ from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState
 from guided.regex.ecma import xgrammar_term
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
-from guided.regex.lexers import before_text
+from guided.regex.lexers import before_text, early_lexer
 from guided.regex.liveness import always_finishes_with, is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
@@ -43,6 +43,7 @@ class Regex(Constraint):
             if isinstance(text, str):
                 raise error_at(text, 0, "the pattern matches no text")
             raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
+        self._table = early_lexer(self.term)
 
     def _read(self, pattern: object) -> Term:
         return _term(pattern)

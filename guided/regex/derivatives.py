@@ -54,6 +54,7 @@ class Closed(Term):
         super().__init__(inner.shortest, inner.longest, _holds_at_end(inner, history))
         self.inner = inner
         self.history = history
+        self.has_words = inner.has_words
         self.exact = False
 
 

@@ -21,6 +21,7 @@ from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import branches, character_sets, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
 from guided.regex.quotations import Quotation
+from guided.regex.tables import needs_table, table_lexer
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.ageing import AUTOMATA, Interned
 
@@ -304,12 +305,14 @@ def text_lexer(
             least, most = max(least, operand.least), min(most, operand.most)
             operands[number] = terms.repeat(operand.body)
     term = terms.both(*operands)
-    lexer = counted(
-        _text(term, encoding),
-        least if least > term.shortest else 0,
-        most if most < term.longest else UNBOUNDED,
-    )
-    return cast(HasLength, lexer)
+    least, most = least if least > term.shortest else 0, most if most < term.longest else UNBOUNDED
+    table = table_lexer(term, encoding, least) if needs_table(term) else None
+    return cast(HasLength, counted(table or _text(term, encoding), least, most))
+
+
+def early_lexer(term: Term) -> LexerState | None:
+    """For a constraint to hold from the start: the term's lexer state, if that is slow to make."""
+    return text_lexer(term) if needs_table(term) else None
 
 
 def before_text(term: Term, then: ParserState) -> ParserState:

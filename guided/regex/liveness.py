@@ -14,9 +14,13 @@ from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, branches, character_sets, close
 from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
 from guided.util.ageing import DERIVATIVES
-from guided.util.work import tick
+from guided.util.work import check_part, tick
 
 _CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
+
+# From this many on, the orders in which keywords may come are too many to take one by one.
+_MANY_KEYWORDS = 5
+_MANY_ORDERS = "the patterns that a string of bounded length must hold can come in too many orders"
 
 _fitting: dict[tuple[int, int, int], bool] = {}  # by a term's number, and the bounds
 
@@ -71,6 +75,8 @@ def _known_fit(term: Term, least: int, most: int) -> bool | None:
         return True
     if least <= 0 and most == UNBOUNDED:
         return is_live(term)
+    if not term.exact and least <= _distance(term, is_shortest=False) <= min(most, UNBOUNDED - 1):
+        return True  # any match is far quicker to find than the shortest
     shortest = shortest_length(term)
     if shortest >= least:
         return shortest <= most and shortest < UNBOUNDED
@@ -128,9 +134,18 @@ def _distance(start: Term, is_shortest: bool) -> int:
                 estimate = target.shortest if known is None else known * weight
                 heappush(queue, (depth * weight + estimate, known is None, -pushed, target))
         _check_size(pushed)
+        if is_shortest and has_many_keywords(start):
+            check_part("regex_seconds", _MANY_ORDERS)
     for term in depths:
         _keep_distance(term, is_shortest, UNBOUNDED)
     return UNBOUNDED
+
+
+def has_many_keywords(term: Term) -> bool:
+    if not isinstance(term, Both) or len(term.operands) < _MANY_KEYWORDS:
+        return False
+    keywords = [each for each in term.operands if each.shortest and each.longest == UNBOUNDED]
+    return len(keywords) >= _MANY_KEYWORDS
 
 
 def _alternatives(term: Term) -> list[Term]:

@@ -46,8 +46,8 @@ MAX_ATOMIC_NESTING = 12
 MAX_UNROLLED_ROUNDS = 64
 # Nested repeats multiply those rounds, so all of a pattern's share one allowance.
 _MAX_UNROLLED_NODES = 20_000
-_FEW_WORDS = 32
-_SURROGATE = re.compile("[\ud800-\udfff]")
+FEW_WORDS = 32
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def pattern_term(pattern: str, flags: int = 0) -> Term:
@@ -98,9 +98,9 @@ class Lowering:
         return term
 
     def _alternation(self, options: list[Node]) -> Term:
-        words = list(map(_as_word, options)) if len(options) > _FEW_WORDS else []
+        words = list(map(_as_word, options)) if len(options) > FEW_WORDS else []
         listed = [word for word in words if word is not None]
-        if len(listed) <= _FEW_WORDS:
+        if len(listed) <= FEW_WORDS:
             return either(*map(self.term, options))
         others = [each for each, word in zip(options, words, strict=True) if word is None]
         return either(terms.word_list(listed), *map(self.term, others))
@@ -241,7 +241,7 @@ class Lowering:
 def _as_word(node: Node) -> Word | None:
     """The letters of a node that is nothing but characters and classes, if it is."""
     if isinstance(node, Text):
-        return None if _SURROGATE.search(node.text) else node.text
+        return None if SURROGATE.search(node.text) else node.text
     if isinstance(node, OneOf):
         return (members,) if (members := _real_characters(node.chars)) else None
     if not isinstance(node, Sequence):

@@ -35,6 +35,7 @@ class Term:
         "distance",
         "exact",
         "gapless",
+        "has_words",
         "longest",
         "looks",
         "nullable",
@@ -53,6 +54,7 @@ class Term:
         self.exact = True  # texts as short and as long as the bounds exist
         self.gapless = False  # and so do texts of every length between
         self.looks = False  # depends on the text around it
+        self.has_words = False  # there is a `WordList` within it
         self.behinds = _NO_TERMS  # the bodies of the lookbehinds within it
         # All that a search leaves behind: the length of the shortest match, and of some match.
         self.distance: int | None = None
@@ -60,6 +62,8 @@ class Term:
         for part in parts:
             if not part.exact:
                 self.exact = False
+            if part.has_words:
+                self.has_words = True
             if part.looks:
                 self.looks = True
                 if not part.behinds <= self.behinds:
@@ -185,6 +189,7 @@ class WordList(Term):
         shortest = min(map(len, words))
         super().__init__(shortest, max(map(len, words)), shortest == 0)
         self.words = words
+        self.has_words = True
         self.lexer: LexerState | None = None  # of the words in UTF-8, once a scan has needed it
         self._branches: dict[CharSet, Term] | None = None
 

@@ -37,7 +37,7 @@ def test_a_new_schema_reuses_the_scans_of_another(sweeps):
     ],
 )
 def test_a_count_costs_no_sweep_of_its_own(sweeps, constraint, quote):
-    replay(constraint(100_000), f"{quote}one two{quote}")
+    replay(constraint(90), f"{quote}one two{quote}")
     sweeps.clear()
     replay(constraint(40), f"{quote}a few more words to count up to forty{quote}")
     assert sweeps == []

@@ -17,7 +17,7 @@ from guided.errors import ConstraintError, LimitError
 from guided.fsm.language.measures import shortest
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.sets import Numbers
-from guided.util.memo import AUTOMATA
+from guided.util.ageing import AUTOMATA
 
 SEEDS = st.integers(0, 2**32)
 SEEDED = settings(max_examples=120, derandomize=True, deadline=None, database=None)

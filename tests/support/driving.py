@@ -107,7 +107,7 @@ def random_walk(constraint, vocabulary, rng, steps=300, against_reference=False)
         assert len(choices), f"dead end after {text_of(tokens, vocabulary)!r}"
         if reference:
             assert set(choices.tolist()) == reference.allowed(), text_of(tokens, vocabulary)
-            plain = plain_mask(vocabulary.table.scanner, matcher._state.threads)
+            plain = plain_mask(vocabulary.table.scanner.trie, matcher._state.threads)
             assert plain == set(choices.tolist()).difference(vocabulary.eos_token_ids)
         if matcher.can_end and rng.random() < 0.3:
             return tokens

@@ -16,6 +16,8 @@ class Countable(HasLength):
 
     __slots__ = ()
 
+    is_gapless = False  # if True, it has completions of every length from the shortest up
+
     def fits(self, least: int, most: int) -> bool:
         """Whether some completion has `least` to `most` characters."""
         raise NotImplementedError

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from guided.fsm.language import UNBOUNDED
 from guided.fsm.language.counted import fits
-from guided.fsm.language.measures import shortest
-from guided.fsm.scan.sweep import FIRST_LIVE, Sweep
+from guided.fsm.language.tables import FIRST_LIVE
+from guided.fsm.scan.sweep import Sweep
 from guided.fsm.scan.trie import Indices
 
 
@@ -35,13 +35,10 @@ class LengthBuckets:
         self._key_count = len(sizes)
         (used,) = sizes.nonzero()
         self._groups = used[used % len(lexers) >= FIRST_LIVE]
-        group_counts, group_states = np.divmod(self._groups, len(lexers))
-        self._group_counts = group_counts.tolist()
-        self._group_states = group_states.tolist()
-        lengths = np.zeros(len(lexers), dtype=np.intp)
-        for state in set(self._group_states):
-            lengths[state] = shortest(lexers[state])
-        self._group_needs = group_counts + lengths.take(group_states)
+        self._group_counts, self._group_states = np.divmod(self._groups, len(lexers))
+        lengths = sweep.automaton.lengths(self._group_states)
+        self._group_needs = self._group_counts + lengths
+        self._has_gaps = ~sweep.automaton.flags("is_gapless").take(self._group_states)
         # No upper bound from here up cuts anything.
         self._ceiling = int(self._group_needs.max(initial=0))
 
@@ -54,7 +51,7 @@ class LengthBuckets:
         self._exits, complete = sweep.inner_completions()
         self._exit_counts = counts.take(complete)
         # With an upper bound of at least this, every token below an exit is inside the lexeme.
-        reach = self._exit_counts + sweep.trie.heights.take(self._exits) + lengths.max()
+        reach = self._exit_counts + sweep.trie.heights.take(self._exits) + lengths.max(initial=0)
         self._exit_needs = np.where(
             sweep.leaks(self._exits), UNBOUNDED, np.minimum(reach, self._ceiling)
         )
@@ -88,8 +85,10 @@ class LengthBuckets:
 
     def _fitting_groups(self, least: int, most: int) -> NDArray[np.bool_]:
         fitting: NDArray[np.bool_] = self._group_needs <= most
-        for group in (self._group_needs < least).nonzero()[0].tolist():
-            count = self._group_counts[group]
-            left = most if most == UNBOUNDED else most - count
-            fitting[group] = fits(self.lexers[self._group_states[group]], least - count, left)
+        (unsure,) = ((self._group_needs < least) & self._has_gaps).nonzero()
+        counts, states = self._group_counts[unsure].tolist(), self._group_states[unsure].tolist()
+        fitting[unsure] = [
+            fits(self.lexers[state], least - count, most if most == UNBOUNDED else most - count)
+            for count, state in zip(counts, states, strict=True)
+        ]
         return fitting

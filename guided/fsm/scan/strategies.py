@@ -13,6 +13,7 @@ from guided.fsm.language.hints import HasApproximations, HasParts
 from guided.fsm.language.lookups import Entries
 from guided.fsm.language.plain_text import PLAIN_TEXT
 from guided.fsm.language.spans import Spans
+from guided.fsm.language.tables import FIRST_LIVE, TableState
 from guided.fsm.language.templates import Hole
 from guided.fsm.language.tokens import WholeToken
 from guided.fsm.language.words import Words
@@ -22,7 +23,7 @@ from guided.fsm.scan.entries import entry_tokens
 from guided.fsm.scan.length_buckets import LengthBuckets
 from guided.fsm.scan.scanner import AT_HOLE, MAX_FEW, NO_TOKENS, Frontier, Scan, Scanner, Strategy
 from guided.fsm.scan.spans import walk_spans
-from guided.fsm.scan.sweep import FIRST_LIVE, sweep, takes_words
+from guided.fsm.scan.sweep import sweep, takes_words
 from guided.fsm.scan.trie import ROOT
 
 Lexer: TypeAlias = LexerState | bytes
@@ -156,6 +157,8 @@ def parts(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) -> S
 
 def narrow(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) -> Scan | None:
     """The trie is walked in Python, for as long as few nodes of a level are live."""
+    if isinstance(lexer, TableState):  # it would make an object for each state that it meets
+        return None
     if scanner.trie.heavy_among(start.members) and takes_words(lexer):
         return None
     found = walk.walk_narrow(scanner.trie, scanner.branches(start), lexer)
@@ -208,7 +211,7 @@ def swept(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) -> S
     tokens, places = found.token_entries()
     scan = scanner.pack_chosen(tokens, (found.states >= FIRST_LIVE).take(places), found.exits())
     may_stay = tokens is None and start is scanner.root and found.always_stops_when_complete()
-    if may_stay and (stays := found.states == FIRST_LIVE).any():
+    if may_stay and (stays := found.states == found.automaton.start).any():
         scan.self_loops = (lexer, np.packbits(stays.take(places), bitorder="little").tobytes())
         scanner.account.spent += len(places) // 8
     return scan

@@ -3,63 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from guided.fsm.language import LexerState
+from guided.fsm.language.tables import DEAD, FIRST_LIVE, JUST_DIED
+from guided.fsm.scan.automata import Automaton, Numbers, automaton_of
 from guided.fsm.scan.trie import BYTE_CLASSES, FlatTrie, Indices, Trie
 
-Numbers: TypeAlias = NDArray[np.integer[Any]]
-
-# States are numbered from 2, and kept times 256, so that adding a byte gives a cell of the table.
-_DEAD = 0
-_JUST_DIED = 256
-FIRST_LIVE = 2
-_UNKNOWN = -1
+_JUST_DIED = JUST_DIED << 8  # as a code
 # With more live nodes than this in a level, it is quicker to take every node than to pick them.
 _MAX_SPARSE_WIDTH = 1500
-
-
-class Automaton:
-    """A lexer's transitions as a table, filled only as far as the trie leads into it."""
-
-    def __init__(self, lexer: LexerState) -> None:
-        self.lexers = [lexer] * (FIRST_LIVE + 1)  # by number
-        self._codes: dict[LexerState | None, int] = {None: _JUST_DIED, lexer: FIRST_LIVE << 8}
-        self._table = np.full(32 * 256, _UNKNOWN, dtype=np.int32)
-        self._table[: FIRST_LIVE << 8] = _DEAD
-        self._untabulated = 1
-        self._tabulate(FIRST_LIVE)
-
-    def follow(self, cells: Numbers, out: Numbers | None = None) -> Numbers:
-        codes: Numbers = self._table.take(cells, out=out, mode="wrap")
-        if self._untabulated and len(codes) and codes[codes.argmin()] == _UNKNOWN:
-            for state in np.bincount(cells[codes == _UNKNOWN] >> 8).nonzero()[0].tolist():
-                self._tabulate(state)
-            codes = self._table.take(cells, out=out, mode="wrap")
-        return codes
-
-    def _tabulate(self, state: int) -> None:
-        lexer = self.lexers[state]
-        table, targets = lexer.transitions or lexer.expand()
-        for target in targets:
-            if target not in self._codes and target is not None:
-                self._codes[target] = len(self.lexers) << 8
-                self.lexers.append(target)
-                self._untabulated += 1
-        while 256 * len(self.lexers) > len(self._table):
-            self._table = np.concatenate((self._table, np.full_like(self._table, _UNKNOWN)))
-        codes = np.array([self._codes[target] for target in targets], dtype=np.int32)
-        self._table[state << 8 : (state + 1) << 8] = codes.take(np.frombuffer(table, np.uint8))
-        self._untabulated -= 1
-
-    def flags(self, attribute: str) -> NDArray[np.bool_]:
-        """For each state number, an attribute of its lexer state."""
-        flags = np.array([getattr(lexer, attribute) for lexer in self.lexers])
-        flags[:FIRST_LIVE] = False
-        return flags
 
 
 class Sweep(ABC):
@@ -105,7 +60,8 @@ class Sweep(ABC):
         return nodes[is_inner], entries[is_inner]
 
     def always_stops_when_complete(self) -> bool:
-        return all(each.has_no_transitions for each in self.automaton.lexers if each.accepting)
+        flags = self.automaton.flags
+        return not (flags("accepting") > flags("has_no_transitions")).any()
 
     def leaks(self, nodes: Indices) -> NDArray[np.bool_]:
         """Of some nodes where the lexeme is complete, those above a token that is not inside."""
@@ -128,7 +84,7 @@ class _Sparse(Sweep):
         self._parents: list[Indices] = []  # for each level, places in the level above
         found, found_codes, dead = [starts[:0]], [np.zeros(0, dtype=np.int32)], [starts[:0]]
         nodes: Indices = starts
-        codes: Numbers = np.full(len(starts), FIRST_LIVE << 8, dtype=np.int32)
+        codes: Numbers = np.full(len(starts), automaton.start << 8, dtype=np.int32)
         while len(nodes) and (len(nodes) <= max_width or nodes is starts):
             children, parents = trie.children(nodes)
             cells = codes.take(parents)
@@ -176,7 +132,7 @@ class _Dense(Sweep):
         self._tree = tree
         self._start = start
         codes = np.zeros(len(tree), dtype=np.int32)
-        codes[start] = FIRST_LIVE << 8
+        codes[start] = automaton.start << 8
         self._levels = levels = tree.levels_below(start)
         for depth, (level, parents, labels) in enumerate(tree.steps_below(start)):
             cells = codes.take(parents)
@@ -185,7 +141,7 @@ class _Dense(Sweep):
                 break
             cells += labels
             automaton.follow(cells, codes[level])
-        codes[start] = _DEAD
+        codes[start] = DEAD
         codes >>= 8
         self.states = codes
 
@@ -194,7 +150,7 @@ class _Dense(Sweep):
         return nodes, nodes
 
     def stops(self) -> Indices:
-        return self.trie.parent_array.take(self.locate(self.states == _JUST_DIED >> 8)[0])
+        return self.trie.parent_array.take(self.locate(self.states == JUST_DIED)[0])
 
     def token_entries(self) -> tuple[Indices | None, Indices]:
         return None, self._tree.node_array
@@ -226,7 +182,7 @@ class _ByClass(_Dense):
         """Whether each range of bytes was met only in states that treat all of it alike."""
         class_trie, lexers = self.trie.class_trie, self.automaton.lexers
         states = self.states.copy()
-        states[self._start] = FIRST_LIVE
+        states[self._start] = self.automaton.start
         met = np.bincount(
             states.take(class_trie.class_parents) * len(BYTE_CLASSES) + class_trie.class_numbers
         )
@@ -259,7 +215,7 @@ def takes_words(lexer: LexerState) -> bool:
 
 
 def sweep(trie: Trie, starts: Indices, lexer: LexerState) -> Sweep:
-    automaton = Automaton(lexer)
+    automaton = automaton_of(lexer)
     may_be_dense = len(starts) == 1 and trie.is_heavy(starts[0])
     if not (may_be_dense and takes_words(lexer)):
         max_width = _MAX_SPARSE_WIDTH if may_be_dense else len(trie) << 8
@@ -275,8 +231,8 @@ def sweep(trie: Trie, starts: Indices, lexer: LexerState) -> Sweep:
 
 def refused_characters(trie: Trie, nodes: Indices, lexer: LexerState) -> Indices:
     """Where `lexer`, of one character, dies if it starts with the label of each of `nodes`."""
-    automaton, dead = Automaton(lexer), [nodes[:0]]
-    codes: Numbers = np.full(len(nodes), FIRST_LIVE << 8, dtype=np.int32)
+    automaton, dead = automaton_of(lexer), [nodes[:0]]
+    codes: Numbers = np.full(len(nodes), automaton.start << 8, dtype=np.int32)
     while len(nodes):
         codes = automaton.follow(codes + trie.label_array.take(nodes))
         is_dead = codes == _JUST_DIED

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from guided.fsm.language import LexerState
+from guided.fsm.language.tables import FIRST_LIVE
 from guided.fsm.scan.scanner import Frontier, Scan, Scanner
-from guided.fsm.scan.sweep import FIRST_LIVE, sweep
+from guided.fsm.scan.sweep import sweep
 from guided.fsm.scan.trie import Indices
 
 
