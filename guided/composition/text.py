@@ -18,6 +18,7 @@ from guided.regex.finite import one_of_texts
 from guided.regex.lexers import before_text, early_lexer, text_lexer
 from guided.regex.liveness import always_finishes_with
 from guided.regex.lowering import FEW_WORDS, SURROGATE
+from guided.regex.tables import bytes_held
 from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 
@@ -41,6 +42,7 @@ class FreeText(Constraint):
         self.footprint = 2_000 + 400 * sum(map(len, self.excluding))
         self._term = self._find_term()
         self._table = early_lexer(self._term)
+        self.footprint += bytes_held([self._table])
         self._capped = None if max_tokens is None else Capped(FreeText(self.excluding), max_tokens)
 
     def content(self) -> object:
@@ -50,7 +52,9 @@ class FreeText(Constraint):
         return terms.negation(terms.sequence(ANY_TEXT, _any_of(self.excluding), ANY_TEXT))
 
     def start(self, then: ParserState = END) -> ParserState:
-        return before_text(self._term, then) if self._capped is None else self._capped.start(then)
+        if self._capped is not None:
+            return self._capped.start(then)
+        return before_text(self._term, then, self._table)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self._term, single_bytes)

@@ -14,6 +14,7 @@ from guided.regex.lexers import before_text, early_lexer
 from guided.regex.liveness import always_finishes_with, is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
+from guided.regex.tables import bytes_held
 from guided.regex.terms import Term
 from guided.util.work import COMPILE, metered
 
@@ -44,6 +45,7 @@ class Regex(Constraint):
                 raise error_at(text, 0, "the pattern matches no text")
             raise ConstraintError(f"the interegular {type(pattern).__name__} matches no text")
         self._table = early_lexer(self.term)
+        self.footprint += bytes_held([self._table])
 
     def _read(self, pattern: object) -> Term:
         return _term(pattern)
@@ -54,7 +56,7 @@ class Regex(Constraint):
         return (self.pattern,) if isinstance(self.pattern, str) else None
 
     def start(self, then: ParserState = END) -> ParserState:
-        return before_text(self.term, then)
+        return before_text(self.term, then, self._table)
 
     def always_finishes_with(self, single_bytes: frozenset[int]) -> bool:
         return always_finishes_with(self.term, single_bytes)

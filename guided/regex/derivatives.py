@@ -87,6 +87,8 @@ def close(term: Term, history: History) -> Term:
         return terms.both(close(head.rest, history), close(tail, history))
     if isinstance(term, Negation):
         return terms.negation(close(term.operand, history))
+    if isinstance(term, Both):
+        return terms.both(*[close(operand, history) for operand in term.operands])
     needed = {body: history[body] for body in term.behinds}
     key = ("closed", term.number, *_numbers_of(term, history))
     return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))

@@ -20,6 +20,7 @@ from guided.regex.terms import (
     ANY_TEXT,
     NOTHING,
     Both,
+    Chars,
     Either,
     Negation,
     Term,
@@ -49,13 +50,35 @@ def determinise(term: Term) -> tuple[Dfa, Sequence[CharSet]] | None:
     """The automaton of a closed term, with its classes. None if it is too large."""
     classes = charset.partition(character_sets(term, first_only=False))
     try:
-        operands = term.operands if isinstance(term, Both) else (term,)
-        dfas = [_of_operand(operand, classes) for operand in operands]
+        dfas = [_of_operand(operand, classes) for operand in _operands(term)]
         while len(dfas) > 1:  # in pairs, so that only the last product is large
             dfas.append(_product(dfas.pop(0), dfas.pop(0)))
     except _TooLarge:
         return None
     return dfas[0], classes
+
+
+def banned_texts(term: Term) -> dict[Term, Word]:
+    """The operands of an intersection that each ban one word, with that word."""
+    found: dict[Term, Word] = {}
+    for operand in term.operands if isinstance(term, Both) else ():
+        if isinstance(operand, Negation) and operand.operand.exact:
+            first, *letters = terms.factors(operand.operand)
+            if first is ANY_TEXT and letters and letters.pop() is ANY_TEXT:
+                word = tuple(letter.members for letter in letters if isinstance(letter, Chars))
+                found |= {operand: word} if len(word) == len(letters) else {}
+    return found
+
+
+def _operands(term: Term) -> list[Term]:
+    """Words that are banned one by one become one list."""
+    banned = banned_texts(term)
+    operands = term.operands if isinstance(term, Both) else (term,)
+    others = [operand for operand in operands if operand not in banned]
+    if not banned:
+        return others
+    words = terms.word_list(list(banned.values()))
+    return [terms.negation(terms.sequence(ANY_TEXT, words, ANY_TEXT)), *others]
 
 
 def _of_operand(term: Term, classes: Sequence[CharSet]) -> Dfa:

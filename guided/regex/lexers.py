@@ -18,7 +18,7 @@ from guided.fsm.language.states import Before
 from guided.fsm.language.words import Words
 from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
-from guided.regex.derivatives import branches, character_sets, derive
+from guided.regex.derivatives import Closed, branches, character_sets, close, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
 from guided.regex.quotations import Quotation
 from guided.regex.tables import needs_table, table_lexer
@@ -287,6 +287,11 @@ def _as_bytes(head: Term, tail: Term, encoding: Encoding) -> LexerState | bytes 
     return head.lexer
 
 
+def _is_one_character(term: Term) -> bool:
+    """A class, or one that a long list of words guards, as in `((?!cat|goat).){1,80}`."""
+    return isinstance(term, Chars) or (term.has_words and term.shortest == term.longest == 1)
+
+
 def _counts(repeat: Repeat) -> bool:
     """`?`, `*` and `+` have too few states to be worth a counter."""
     return repeat.least > 1 or 1 < repeat.most < UNBOUNDED
@@ -301,10 +306,12 @@ def text_lexer(
         return cast(HasLength, term.source.lexer(in_json, least, most))
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
-        if isinstance(operand, Repeat) and isinstance(operand.body, Chars) and _counts(operand):
-            least, most = max(least, operand.least), min(most, operand.most)
-            operands[number] = terms.repeat(operand.body)
-    term = terms.both(*operands)
+        run = operand.inner if isinstance(operand, Closed) else operand
+        if isinstance(run, Repeat) and _counts(run) and _is_one_character(run.body):
+            least, most = max(least, run.least), min(most, run.most)
+            loop = terms.repeat(run.body)
+            operands[number] = close(loop, operand.history) if isinstance(operand, Closed) else loop
+            term = terms.both(*operands)
     least, most = least if least > term.shortest else 0, most if most < term.longest else UNBOUNDED
     table = table_lexer(term, encoding, least) if needs_table(term) else None
     return cast(HasLength, counted(table or _text(term, encoding), least, most))
@@ -315,6 +322,6 @@ def early_lexer(term: Term) -> LexerState | None:
     return text_lexer(term) if needs_table(term) else None
 
 
-def before_text(term: Term, then: ParserState) -> ParserState:
+def before_text(term: Term, then: ParserState, early: LexerState | None = None) -> ParserState:
     """The start of a text that is one match of a closed, live term."""
-    return Before((text_lexer(term),), term.nullable, then)
+    return Before((early or text_lexer(term),), term.nullable, then)

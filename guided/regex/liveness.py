@@ -7,19 +7,22 @@ through their derivatives, which is what keeps a mask from leading into a dead e
 from __future__ import annotations
 
 from heapq import heappop, heappush
+from operator import attrgetter
 
 from guided import limits
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, branches, character_sets, close
-from guided.regex.terms import NOTHING, UNBOUNDED, Both, Either, Term, both
+from guided.regex.terms import ANY_TEXT, NOTHING, UNBOUNDED, Both, Either, Term, both, factors
 from guided.util.ageing import DERIVATIVES
-from guided.util.work import check_part, tick
+from guided.util.work import tick
 
 _CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
 
 # From this many on, the orders in which keywords may come are too many to take one by one.
 _MANY_KEYWORDS = 5
+# The shortest text that holds many keywords is asked of hundreds of states in one step.
+_ORDERS_SHARE = 50
 _MANY_ORDERS = "the patterns that a string of bounded length must hold can come in too many orders"
 
 _fitting: dict[tuple[int, int, int], bool] = {}  # by a term's number, and the bounds
@@ -75,12 +78,22 @@ def _known_fit(term: Term, least: int, most: int) -> bool | None:
         return True
     if least <= 0 and most == UNBOUNDED:
         return is_live(term)
-    if not term.exact and least <= _distance(term, is_shortest=False) <= min(most, UNBOUNDED - 1):
-        return True  # any match is far quicker to find than the shortest
+    # Any match is far quicker to find than the shortest.
+    some = UNBOUNDED if term.exact else _distance(term, is_shortest=False)
+    if some <= min(most, UNBOUNDED - 1) and (some >= least or _takes_any_ending(term)):
+        return True
     shortest = shortest_length(term)
     if shortest >= least:
         return shortest <= most and shortest < UNBOUNDED
     return _fitting.get((term.number, least, most))
+
+
+def _takes_any_ending(term: Term) -> bool:
+    if isinstance(term, Both | Either):
+        return all(
+            map(_takes_any_ending, term.operands if isinstance(term, Both) else term.options)
+        )
+    return not term.looks and factors(term)[-1] is ANY_TEXT
 
 
 def _known_distance(term: Term, is_shortest: bool) -> int | None:
@@ -105,6 +118,8 @@ def _distance(start: Term, is_shortest: bool) -> int:
     if known is not None:
         return known
     weight = int(is_shortest)
+    has_keywords = has_many_keywords(start)
+    estimate_of = _sum_of_operands if has_keywords and not is_shortest else attrgetter("shortest")
     depths = {start: 0}
     came_from: dict[Term, tuple[Term, int]] = {}
     # Of equal estimates a sure one goes first, and else the newest, so that the search dives.
@@ -131,11 +146,11 @@ def _distance(start: Term, is_shortest: bool) -> int:
                 depths[target] = depth
                 came_from[target] = (term, length)
                 pushed += 1
-                estimate = target.shortest if known is None else known * weight
+                estimate = estimate_of(target) if known is None else known * weight
                 heappush(queue, (depth * weight + estimate, known is None, -pushed, target))
         _check_size(pushed)
-        if is_shortest and has_many_keywords(start):
-            check_part("regex_seconds", _MANY_ORDERS)
+        if is_shortest and has_keywords and pushed > limits.current.regex_states // _ORDERS_SHARE:
+            raise limits.exceeded("regex_states", _MANY_ORDERS)
     for term in depths:
         _keep_distance(term, is_shortest, UNBOUNDED)
     return UNBOUNDED
@@ -146,6 +161,11 @@ def has_many_keywords(term: Term) -> bool:
         return False
     keywords = [each for each in term.operands if each.shortest and each.longest == UNBOUNDED]
     return len(keywords) >= _MANY_KEYWORDS
+
+
+def _sum_of_operands(term: Term) -> int:
+    """It falls with each letter of any keyword, where the greatest of their lengths would not."""
+    return sum([each.shortest for each in term.operands]) if isinstance(term, Both) else 0
 
 
 def _alternatives(term: Term) -> list[Term]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from guided.fsm.language import LexerState
-from guided.fsm.language.tables import DEAD, FIRST_LIVE, JUST_DIED, Flags, Table
+from guided.fsm.language.counted import Counted
+from guided.fsm.language.tables import DEAD, FIRST_LIVE, JUST_DIED, Flags, Table, TableState
 from guided.regex import charset, terms
 from guided.regex.bounds import BARE
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed
-from guided.regex.determinise import MAX_STATES, Dfa, determinise
+from guided.regex.determinise import MAX_STATES, Dfa, banned_texts, determinise
 from guided.regex.encodings import Encoding, Spelling
 from guided.regex.liveness import has_many_keywords
 from guided.regex.terms import (
@@ -32,18 +34,23 @@ from guided.util.work import tick
 
 Numbers = NDArray[np.int32]
 
+_MANY_BANS = 16
 _FAR = 1 << 30
 _DONE = FIRST_LIVE
 _START = _DONE + 1
 
-_tables: Recent[tuple[Term, Encoding], tuple[Table | None]] = Recent(DERIVATIVES)
+# By the numbers of terms. A table lasts for as long as a constraint or a memo holds a state of it.
+_tables: WeakValueDictionary[tuple[int, Encoding], Table] = WeakValueDictionary()
+_too_large: Recent[int, bool] = Recent(DERIVATIVES)
 
 
 def needs_table(term: Term) -> bool:
     """Whether a closed term has too many states within a token's reach to find one by one."""
-    if term.longest < UNBOUNDED or not (term.has_words or has_many_keywords(term)):
+    if not (term.has_words or isinstance(term, Both)):
         return False
-    is_needed = has_many_keywords(term)
+    is_needed = has_many_keywords(term) or len(banned_texts(term)) > _MANY_BANS
+    if not (is_needed or term.has_words):
+        return False
     pending, seen = [(term, False)], set()
     while pending:
         # A list of words that can begin anywhere in a text, or that is banned, is searched for.
@@ -86,15 +93,23 @@ def _children(term: Term) -> Sequence[Term]:
 
 def table_lexer(term: Term, encoding: Encoding, least: int) -> LexerState | None:
     """The start of a live term's table. None if it is too large, or cannot be held to `least`."""
-    known = _tables.recall((term, encoding))
-    if known is None:
+    key = (term.number, encoding)
+    table = _tables.get(key)
+    if table is None and not _too_large.recall(term.number):
         found = determinise(term)
-        known = _tables.keep((term, encoding), (found and _spelt_out(*found, encoding),), 500)
-        _tables.favour((term, encoding))
-    (table,) = known
-    if table is None or (least and not table.flags.is_gapless[_START:].all()):
+        if found is None or (table := _spelt_out(*found, encoding)) is None:
+            _too_large.keep(term.number, True, 150)
+            return None
+        table = _tables.setdefault(key, table)
+    if table is None or (least and not table.flags.is_gapless[_START]):
         return None
     return table[_START]
+
+
+def bytes_held(lexers: Iterable[LexerState | None]) -> int:
+    """By the tables of some lexer states."""
+    bases = [each.base if isinstance(each, Counted) else each for each in lexers]
+    return sum(each.table.codes.nbytes for each in bases if isinstance(each, TableState))
 
 
 def _distances(moves: Numbers, goals: NDArray[np.bool_]) -> Numbers:
@@ -146,7 +161,7 @@ def _spelt_out(dfa: Dfa, classes: Sequence[CharSet], encoding: Encoding) -> Tabl
         flags.accepting[whole] = dfa.accepting[is_live]
     else:
         codes[whole, encoding.closer] = np.where(dfa.accepting[is_live], _DONE, JUST_DIED) << 8
-    return Table(codes, flags, lengths, int(encoding.closer is not None) if has_bare_ends else None)
+    return Table(codes, flags, lengths, encoding.closer, has_bare_ends)
 
 
 class _Rows:

@@ -186,7 +186,7 @@ class _Writer:
             return f'{key} ":" {space} {self._value(value, gap)}'
 
         is_counted = shape.least > len(shape.required) or shape.most < UNBOUNDED
-        self.allows_more |= bool(is_counted or shape.rules or shape.choices or shape.exists_keys)
+        self.allows_more |= bool(is_counted or shape.rules or shape.conditions or shape.exists_keys)
         others = [(ir.Strings(term), ir.all_of(shape.rest, each)) for term, each in shape.rules]
         others = [*others, (ir.ALL_STRINGS, shape.rest)]
         free = [member(self._shape(key, gap), each) for key, each in others if is_inhabited(each)]

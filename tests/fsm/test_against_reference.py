@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import guided
 from driving import allowed, llama3, random_walk, small_vocabulary
 from guided.fsm.scan import scanner, strategies, sweep, walk
+from guided.regex import lexers
 from guided.util import ageing
 from random_patterns import random_pattern
 from reference import Reference
@@ -146,6 +147,7 @@ def test_a_scan_that_is_settled_between_two_others(pattern, tail, monkeypatch):
     settled, settle = [], strategies.settle
     monkeypatch.setattr(strategies, "settle", lambda *given: settled.append(1) or settle(*given))
     monkeypatch.setattr(walk, "_MAX_FRONT", 0)
+    monkeypatch.setattr(lexers, "needs_table", lambda term: False)  # as if it were too large
     constraint = guided.Regex(pattern.replace("W", WORDS)) + tail
     vocabulary = fresh_vocabulary()
     for seed in range(2):

@@ -7,6 +7,7 @@ import pytest
 
 from driving import llama3
 from guided.fsm.scan import sweep
+from guided.fsm.scan.automata import automaton_of
 from guided.regex.encodings import JSON_STRING, UTF8
 from guided.regex.lexers import text_lexer
 from guided.regex.lowering import pattern_term
@@ -51,7 +52,7 @@ def test_each_token_ends_in_its_own_state(pattern, encoding, prefix):
 def test_the_skeleton_has_the_exits_and_counts_of_the_trie(pattern, encoding):
     lexer, by_class = swept(pattern, encoding, b"")
     assert isinstance(by_class, sweep._ByClass)
-    whole = sweep._Dense(by_class.trie, sweep.Automaton(lexer), by_class.trie, 0)
+    whole = sweep._Dense(by_class.trie, automaton_of(lexer), by_class.trie, 0)
     assert np.array_equal(by_class.exits(), whole.exits())
     is_live = whole.states.take(whole.token_entries()[1]) >= sweep.FIRST_LIVE
     first, second = (

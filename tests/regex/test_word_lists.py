@@ -37,7 +37,7 @@ def test_masks_equal_those_of_a_union_and_verdicts_those_of_re(form, in_json, se
         form = "(?:W)+"
     built = []
     for few in (1000, 32):
-        monkeypatch.setattr(lowering, "_FEW_WORDS", few)
+        monkeypatch.setattr(lowering, "FEW_WORDS", few)
         pattern = form.replace("W", words) + "(?:)" * (few == 32)  # or they would share an index
         schema = {"type": "string", "pattern": f"^(?:{pattern})$"}
         built.append(guided.JsonSchema(schema) if in_json else guided.Regex(pattern))

@@ -12,7 +12,7 @@ import guided
 from budgets import needed
 from driving import advances_over, small_vocabulary
 from guided.fsm.language import ParserState
-from guided.util import memo, work
+from guided.util import ageing, memo, work
 from safety_cases import MAKERS, cold_vocabulary, forget_automata, limited, masks_on_a_walk
 
 ROUNDS = 1
@@ -38,18 +38,32 @@ def test_eviction_changes_no_mask(make, monkeypatch):
 
 
 @each_kind
+@pytest.mark.parametrize("turns", [1, 2, ageing.IDLE_TURNS + 2])
+def test_ageing_changes_no_mask(make, turns):
+    walks, expected = walks_of(make, 4)
+    index = guided.compile(make(), cold_vocabulary())
+    for walk, masks in zip(walks, expected, strict=True):
+        assert masks_on_a_walk(index, *walk) == masks
+        for _ in range(turns):
+            ageing.take_turn()
+
+
+@each_kind
 @pytest.mark.parametrize("cache_bytes", [1_000_000, 1_000_000_000])
 def test_sixteen_threads_get_the_masks_that_one_gets(make, cache_bytes):
     walks, expected = walks_of(make, 16)
     vocabulary, interval = cold_vocabulary(), sys.getswitchinterval()
     forget_automata()
     sys.setswitchinterval(1e-5)
+
+    def run(walk):
+        if walk[0] % 4 == 3:
+            ageing.take_turn()
+        return masks_on_a_walk(guided.compile(make(), vocabulary), *walk)
+
     try:
         with limited(cache_bytes=cache_bytes), ThreadPoolExecutor(16) as pool:
-            found = pool.map(
-                lambda walk: masks_on_a_walk(guided.compile(make(), vocabulary), *walk), walks
-            )
-            assert list(found) == expected
+            assert list(pool.map(run, walks)) == expected
     finally:
         sys.setswitchinterval(interval)
 

@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import json
 import random
+import re
 
 import jsonschema
 import pytest
@@ -28,6 +29,13 @@ def listed(count):
     return f"(?:{'|'.join(words(count))})"
 
 
+# Each is a token, and a part of many more.
+ENGLISH = [
+    word.decode().strip()
+    for word in llama3()[1].tokens[:40_000:7]
+    if re.fullmatch(rb" [a-z]{6,}", word) and word.decode() not in PROSE
+][:1000]
+
 CASES = {
     "a word list": (
         f"{listed(10_000)}(?: {listed(10_000)})*",
@@ -35,6 +43,13 @@ CASES = {
         None,
     ),
     "banned words": (rf"(?!.*\b{listed(1000)}\b).*", PROSE, None),
+    "banned English": ({"type": "string", "not": {"pattern": "|".join(ENGLISH)}}, PROSE, 4096),
+    "banned English, one letter at a time": (f"(?:(?!{'|'.join(ENGLISH)}).){{1,300}}", PROSE, None),
+    "keywords and a length": (
+        {"maxLength": 300, "allOf": [{"pattern": word} for word in PROSE.split()[:10]]},
+        PROSE,
+        4096,
+    ),
     "counts that end late": (".*(?:[a-m].{40}|[h-t].{41}|[aeiou ].{42})", PROSE, None),
     "counted lines": (r"(.{1,200}\n?){5,50}", PROSE, None),
     "nested counts": (r"((.{1,50} ?){5,20}\n?){5,20}", PROSE, None),

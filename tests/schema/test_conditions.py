@@ -1,84 +1,295 @@
-"""Many conditions on one object are kept apart, and mean what their product does."""
+"""Many conditions on one object make one diagram, which means what their product does."""
 
 import json
 import random
+from dataclasses import replace
 
 import jsonschema
 import pytest
 
 import guided
-from driving import advances_over, allowed, random_walk, small_vocabulary, text_of
+from driving import accepts, advances_over, allowed, random_walk, small_vocabulary, text_of
+from guided import limits
 from guided.schema.algebra import normal_form
+from guided.schema.arguments.constraint import Arguments
 
 FLAG, TEXT = {"type": "boolean"}, {"type": "string", "maxLength": 2}
-VALUES = [True, False, 0, 3, "", "ab"]
+KEYS = "abcdef"
+VALUES = [True, False, None, 0, 3, 0.5, "", "ab", "abc", [], {}, {"a": 0}]
+TESTS = [
+    *[{"const": value} for value in (True, 3, "ab", "")],
+    *[{"type": name} for name in ("string", "integer", ["null", "array"])],
+    {"enum": [0, "", None]},
+    {"not": {"const": "ab"}},
+    {"minimum": 1},
+    {"type": "object", "required": ["a"]},
+    TEXT,
+    False,
+    True,
+]
 
 
-def random_condition(rng, first, second):
-    test = {"properties": {first: rng.choice([{"const": True}, {"enum": [0, ""]}, TEXT])}}
-    test |= rng.choice([{}, {"required": [first]}])
-    then = rng.choice(
-        [
-            {"required": [second]},
-            {"properties": {second: {"type": "integer", "minimum": 1}}},
-            {"properties": {second: TEXT}, "required": [second]},
-            {"properties": {second: False}},
-        ]
-    )
+def random_leaf(rng):
+    keys = rng.sample(KEYS, rng.randint(1, 2))
+    properties = {"properties": {key: rng.choice(TESTS) for key in keys}}
+    leaf = rng.choice([properties, {"required": keys}, properties | {"required": keys}])
+    return leaf | rng.choice([{}] * 8 + [{"type": "object"}, {"minLength": 1}])
+
+
+def random_branch(rng, depth):
+    if depth and rng.random() < 0.25:
+        return random_condition(rng, depth - 1)
+    others = [{"additionalProperties": each} for each in (False, True, TEXT)]
+    return random_leaf(rng) | rng.choice([{}] * 20 + others)
+
+
+def random_condition(rng, depth=1):
+    key, *others = rng.sample(KEYS, 3)
+    test, then, otherwise = random_leaf(rng), random_branch(rng, depth), random_branch(rng, depth)
     return rng.choice(
         [
-            {"if": test, "then": then},
-            {"if": test, "then": then, "else": {"required": [first]}},
-            {"dependentRequired": {first: [second]}},
-            {"dependentSchemas": {first: then}},
+            *[{"if": test, "then": then}] * 3,
+            {"if": test, "then": then, "else": otherwise},
+            {"if": {"oneOf": [test, random_leaf(rng)]}, "then": then},
+            {"if": test, "then": {"anyOf": [then, otherwise]}},
+            {"if": test, "then": {"not": random_leaf(rng)}},
+            {"dependentRequired": {key: others[: rng.randint(1, 2)]}},
+            {"dependentSchemas": {key: then}},
+            {"oneOf": [random_leaf(rng) | {"required": [each]} for each in (key, *others)]},
         ]
     )
 
 
-def random_case(rng):
-    keys = rng.sample("abcdefg", 7)
-    pairs = [keys[0:2], keys[2:4], keys[4:6], rng.sample(keys, 2)][: rng.randint(2, 4)]
-    declared = sorted(rng.sample(keys, rng.choice([7, 7, 4])))
-    schema = {
-        "properties": {key: rng.choice([{}, {}, FLAG, TEXT]) for key in declared},
-        "required": rng.sample(declared, rng.randint(0, 2)),
-        "allOf": [random_condition(rng, *pair) for pair in pairs],
-        **rng.choice([{"type": "object"}] * 4 + [{}, {"type": "object", "maxProperties": 5}]),
-    }
-    options = {"undeclared_keys": rng.random() < 0.3, "whitespace": ""}
-    orders = ["any", "required", "schema"] if len(declared) == 7 else ["any"]
-    return schema, options | {"property_order": rng.choice(orders)}
+def random_schema(rng):
+    declared = sorted(rng.sample(KEYS, rng.choice([6, 6, 3, 0])))
+    schema = {"allOf": [random_condition(rng) for _ in range(rng.randint(2, 3))]}
+    if declared:
+        schema["properties"] = {key: rng.choice([{}, {}, {}, FLAG, TEXT]) for key in declared}
+    schema["required"] = rng.sample(declared or KEYS, rng.randint(0, 2))
+    return schema | rng.choice([{"type": "object"}] * 6 + [{}, {"maxProperties": 4}])
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_masks_equal_those_of_the_product_and_outputs_are_valid(seed, monkeypatch):
-    rng, vocabulary = random.Random(seed), small_vocabulary()
-    schema, options = random_case(rng)
-    built = []
-    for few in (100, 1):
-        monkeypatch.setattr(normal_form, "_FEW_CHOICES", few)
-        try:
-            built.append(guided.JsonSchema({**schema, "title": str(few)}, **options))
-        except guided.ConstraintError:
-            built.append(None)
-    product, apart = built
-    assert (product is None) == (apart is None)
+def random_texts(rng, count):
+    for _ in range(count):
+        keys = rng.sample(KEYS + "z", rng.randint(0, 5))
+        keys = sorted(keys) if rng.random() < 0.5 else keys
+        yield json.dumps({key: rng.choice(VALUES) for key in keys})
+    yield from map(json.dumps, VALUES)
+
+
+def built(schema, few, monkeypatch, **options):
+    """With a diagram for more than `few` conditions. None if no document satisfies it."""
+    monkeypatch.setattr(normal_form, "_FEW_CONDITIONS", few)
+    try:
+        return guided.JsonSchema({**schema, "title": str(few)}, **options)
+    except guided.ConstraintError:
+        return None
+
+
+def walk_within(budget, index, rng):
+    matcher, tokens = index.matcher(budget), []
+    while not matcher.is_finished:
+        tokens.append(rng.choice(sorted(allowed(matcher, small_vocabulary()))))
+        assert matcher.advance(tokens[-1])
+    assert len(tokens) <= budget
+    return json.loads(small_vocabulary().decode(tokens))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_diagram_accepts_just_the_valid_documents(seed, monkeypatch):
+    rng = random.Random(seed)
+    schema = random_schema(rng)
+    constraint = built(schema, 0, monkeypatch, undeclared_keys=True, property_order="any")
     validator = jsonschema.Draft202012Validator(schema)
-    for _ in range(0 if apart is None else 3):
-        tokens = random_walk(apart, vocabulary, rng, steps=120)
-        assert tokens is None or validator.is_valid(json.loads(text_of(tokens, vocabulary)))
-        matchers = [guided.compile(each, vocabulary).matcher() for each in built]
-        for token in (tokens or ())[:40]:
-            # Only some open objects take an escaped spelling of a declared key.
-            if b"\\" in vocabulary.tokens[token]:
+    for text in random_texts(rng, 60):
+        is_accepted = constraint is not None and advances_over(constraint, text)
+        assert is_accepted == validator.is_valid(json.loads(text)), text
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_walks_through_a_diagram_end_valid_with_a_budget_and_without(seed, monkeypatch):
+    rng, vocabulary = random.Random(seed), small_vocabulary()
+    schema, order = random_schema(rng), rng.choice(["any", "required", "required", "schema"])
+    options = {"undeclared_keys": rng.random() < 0.3, "whitespace": "", "property_order": order}
+    if (constraint := built(schema, 0, monkeypatch, **options)) is None:
+        return
+    for _ in range(3):
+        if (tokens := random_walk(constraint, vocabulary, rng, steps=120)) is not None:
+            jsonschema.validate(json.loads(text_of(tokens, vocabulary)), schema)
+    jsonschema.validate(walk_within(70, guided.compile(constraint, vocabulary), rng), schema)
+
+
+def kinds(count, then, test=None, **more):
+    conditions = [
+        {"if": {"properties": {"kind": {"const": f"k{n}"}}, **(test or {})}, **then(n)}
+        for n in range(count)
+    ]
+    properties = {"kind": {"enum": [f"k{n}" for n in range(count)]}}
+    return {"type": "object", "properties": properties, "allOf": conditions, **more}
+
+
+def having(*keys, **more):
+    return {"properties": dict.fromkeys(keys, TEXT), "required": list(keys), **more}
+
+
+def with_fields(count, schema):
+    properties = schema.get("properties", {}) | {f"f{n}": TEXT for n in range(count + 1)}
+    return {**schema, "type": "object", "properties": properties}
+
+
+def needs_field(n):
+    return {"then": {"required": [f"f{n}"]}}
+
+
+def else_chain(count):
+    schema = kinds(min(count, 50), needs_field)
+    first, *others = conditions = schema.pop("allOf")
+    for outer, inner in zip(conditions, others, strict=False):
+        outer["else"] = inner
+    return with_fields(count, schema | first)
+
+
+def dependent(count, needs, **more):
+    wanted = {f"f{n}": [f"f{each}" for each in needs(n)] for n in range(1, count + 1)}
+    return with_fields(count, {"dependentRequired": wanted, **more})
+
+
+ONE_KIND = {"kind": "k1", "f1": "x"}
+# Each makes a schema of so many conditions, and has a document that is valid.
+FAMILIES = {
+    "kinds": (lambda n: with_fields(n, kinds(n, needs_field)), ONE_KIND),
+    "kinds, if there is one": (
+        lambda n: with_fields(n, kinds(n, needs_field, {"required": ["kind"]})),
+        ONE_KIND,
+    ),
+    "kinds that declare keys": (
+        lambda n: kinds(n, lambda i: {"then": having(f"f{i}", f"g{i}")}, required=["kind"]),
+        ONE_KIND | {"g1": "x"},
+    ),
+    "kinds that forbid other keys": (
+        lambda n: kinds(
+            n,
+            lambda i: {"then": having("kind", f"f{i}", additionalProperties=False)},
+            required=["kind"],
+        ),
+        ONE_KIND,
+    ),
+    "kinds with else": (
+        lambda n: with_fields(
+            n, kinds(n, lambda i: needs_field(i) | {"else": {"not": {"required": [f"f{i}"]}}})
+        ),
+        ONE_KIND,
+    ),
+    "kinds with a payload": (
+        lambda n: kinds(
+            n, lambda i: {"then": {"properties": {"spec": having(f"f{i}")}}}, required=["kind"]
+        ),
+        {"spec": {"f1": "x"}, "kind": "k1"},
+    ),
+    "a chain of else": (else_chain, ONE_KIND),
+    "one key of many": (
+        lambda n: {"oneOf": [having(f"f{i}", type="object") for i in range(n)]},
+        {"f1": "x"},
+    ),
+    "one key of many, and no other": (
+        lambda n: {"oneOf": [having(f"f{i}", additionalProperties=False) for i in range(n)]},
+        {"f1": "x"},
+    ),
+    "one declared key of many": (
+        lambda n: with_fields(n, {"oneOf": [{"required": [f"f{i}"]} for i in range(n)]}),
+        {"f1": "x"},
+    ),
+    "a hub": (lambda n: dependent(n, lambda i: [0]), {"f2": "x", "f0": "x", "f1": "x"}),
+    "hubs": (
+        lambda n: dependent(n, lambda i: [i % 3] if i > 2 else [], required=["f4"]),
+        {"f4": "x", "f1": "x"},
+    ),
+    "a chain": (lambda n: dependent(n, lambda i: [i - 1]), {"f2": "x", "f0": "x", "f1": "x"}),
+}
+
+
+@pytest.mark.parametrize("undeclared_keys", [False, True])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_masks_equal_those_of_the_product(name, undeclared_keys, monkeypatch):
+    make, document = FAMILIES[name]
+    rng, vocabulary = random.Random(name), small_vocabulary()
+    options = {"undeclared_keys": undeclared_keys, "whitespace": ""}
+    constraints = [built(make(4), few, monkeypatch, **options) for few in (100, 1)]
+    for _ in range(8):
+        members = [*document.items(), (f"f{rng.randrange(4)}", rng.choice(["x", 3]))]
+        chosen = dict(rng.sample(members, len(members)))
+        matchers = [guided.compile(each, vocabulary).matcher() for each in constraints]
+        for token in json.dumps(chosen, separators=(",", ":")).encode():
+            assert allowed(matchers[0], vocabulary) == allowed(matchers[1], vocabulary)
+            if not all(matcher.advance(token) for matcher in matchers):
                 break
-            differences = allowed(matchers[0], vocabulary) ^ allowed(matchers[1], vocabulary)
-            assert all(b"\\" in vocabulary.tokens[each] for each in differences)
-            assert all(matcher.advance(token) for matcher in matchers)
-    for _ in range(0 if apart is None else 30):
-        document = {key: rng.choice(VALUES) for key in "abcdefg" if rng.random() < 0.5}
-        text = json.dumps(document, separators=(",", ":"))
-        assert advances_over(apart, text) == advances_over(product, text)
+
+
+@pytest.mark.parametrize("undeclared_keys", [False, True])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_two_hundred_conditions_take_few_steps(name, undeclared_keys, monkeypatch):
+    make, document = FAMILIES[name]
+    schema = make(200)
+    monkeypatch.setattr(limits, "current", replace(limits.current, schema_steps=200_000))
+    constraint = guided.JsonSchema(schema, undeclared_keys=undeclared_keys)
+    assert not constraint.notes
+    validator = jsonschema.Draft202012Validator(schema)
+    assert validator.is_valid(document)
+    fewer = [{key: value for key, value in document.items() if key != gone} for gone in document]
+    for each in [document, *fewer, document | {"f7": "x"}, document | {"f1": 3}]:
+        if advances_over(constraint, json.dumps(each)):
+            assert validator.is_valid(each)
+        else:
+            assert not validator.is_valid(each) or (each is not document and not undeclared_keys)
+
+
+def test_a_branch_keeps_the_order_of_its_keys_and_closes_the_object():
+    constraint = guided.JsonSchema(FAMILIES["kinds that declare keys"][0](30))
+    assert advances_over(constraint, '{"kind": "k9", "f9": "", "g9": ""}')
+    assert not advances_over(constraint, '{"kind": "k9", "g9": "", "f9": ""}')
+    assert not advances_over(constraint, '{"f9": "", "kind": "k9", "g9": ""}')
+    assert not advances_over(constraint, '{"kind": "k9", "f9": "", "g9": "", "f8": ""}')
+
+
+def test_unique_items_with_a_dozen_kinds_are_still_told_apart():
+    items = with_fields(12, kinds(12, needs_field, required=["kind", "f0"]))
+    constraint = guided.JsonSchema({"type": "array", "items": items, "uniqueItems": True})
+    assert advances_over(constraint, '[{"kind": "k0", "f0": "a"}, {"kind": "k0", "f0": "b"}]')
+
+
+def test_tool_arguments_follow_a_diagram():
+    def spelt(**members):
+        return "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in members.items())
+
+    constraint = Arguments(FAMILIES["kinds"][0](30), "qwen_xml", ())
+    assert accepts(constraint, spelt(f7="x", kind="k7"))
+    assert not accepts(constraint, spelt(f8="x", kind="k7"))
+    for seed in range(3):
+        random_walk(constraint, small_vocabulary(), random.Random(seed), steps=150)
+
+
+def test_a_diagram_backs_up_the_product(monkeypatch):
+    monkeypatch.setattr(limits, "current", replace(limits.current, schema_alternatives=20))
+    constraint = guided.JsonSchema(FAMILIES["a hub"][0](6))
+    assert advances_over(constraint, '{"f3": "", "f0": ""}')
+    assert not advances_over(constraint, '{"f3": ""}')
+
+
+def test_a_count_beside_a_diagram_is_multiplied_out():
+    one_key = FAMILIES["one declared key of many"][0](12)
+    halves = [{"properties": {"x": each}} for each in (one_key, {"minProperties": 2})]
+    constraint = guided.JsonSchema({"allOf": halves})
+    assert advances_over(constraint, '{"x": {"f3": "", "f12": ""}}')
+    assert not advances_over(constraint, '{"x": {"f3": ""}}')
+    assert not advances_over(constraint, '{"x": {"f3": "", "f4": ""}}')
+
+
+def test_two_diagrams_that_meet_on_one_value_become_one():
+    halves = [FAMILIES[name][0](30) for name in ("a hub", "kinds")]
+    constraint = guided.JsonSchema({"allOf": [{"properties": {"x": each}} for each in halves]})
+    assert advances_over(constraint, '{"x": {"kind": "k5", "f5": "", "f0": ""}}')
+    assert not advances_over(constraint, '{"x": {"kind": "k5", "f5": ""}}')
+    assert not advances_over(constraint, '{"x": {"kind": "k5", "f0": ""}}')
 
 
 def survey(count, **more):
@@ -106,10 +317,6 @@ def test_thirty_conditions():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_budget_leaves_room_for_what_a_condition_asks(seed):
-    schema, rng, vocabulary = survey(8, required=["has3"]), random.Random(seed), small_vocabulary()
-    matcher, tokens = guided.compile(guided.JsonSchema(schema), vocabulary).matcher(40), []
-    while not matcher.is_finished:
-        tokens.append(rng.choice(sorted(allowed(matcher, vocabulary))))
-        assert matcher.advance(tokens[-1])
-    assert len(tokens) <= 40
-    jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)
+    schema = survey(8, required=["has3"])
+    index = guided.compile(guided.JsonSchema(schema), small_vocabulary())
+    jsonschema.validate(walk_within(40, index, random.Random(seed)), schema)

@@ -28,19 +28,20 @@ def nested(wrap, depth):
 
 
 def dependencies(count):
-    """They share keys, or each would be settled by itself."""
-    return {"dependentRequired": {f"a{n}": [f"b{n}", f"b{n + 1}"] for n in range(count)}}
+    """Every key is linked to keys far and wide, so that no diagram stays small."""
+    needs = {f"a{n}": [f"b{n * step % count}" for step in (1, 7, 23)] for n in range(count)}
+    return {"dependentRequired": needs}
 
 
 TOO_COSTLY = {
     "allOf of oneOf": ({"allOf": choices("oneOf", 40)}, "allOf", ALTERNATIVES),
     "allOf of anyOf": ({"allOf": choices("anyOf", 40)}, "allOf", ALTERNATIVES),
     "conditions": (
-        {"allOf": [{"if": has(f"a{n}"), "then": has(f"b{n}")} for n in range(40)]},
+        {"allOf": [{"if": has(f"a{n}"), "then": {"minProperties": n + 2}} for n in range(40)]},
         "allOf",
         ALTERNATIVES,
     ),
-    "dependencies": (dependencies(40), "dependentRequired", ALTERNATIVES),
+    "dependencies": (dependencies(101), "dependentRequired", ALTERNATIVES),
     "overlapping patterns": (
         {"patternProperties": {letter: {"minimum": n} for n, letter in enumerate("abcdefghi")}},
         "patternProperties",

@@ -15,6 +15,7 @@ from guided.fsm.language.captures import Capture, fresh_texts
 from guided.fsm.language.lexer import LexerState
 from guided.fsm.language.measures import HasLength, Span, distance_edges, shortest
 from guided.fsm.language.parser import END, ParserState
+from guided.fsm.language.tables import TableState
 from guided.fsm.language.templates import Hole
 from guided.fsm.language.tokens import WholeToken
 from guided.util.ageing import AUTOMATA
@@ -81,6 +82,8 @@ def _known_length(lexer: LexerState) -> float | None:
 
 def best_step(lexer: LexerState) -> tuple[int, LexerState]:
     """The byte that brings a lexer state nearest to its end, and what is then left."""
+    if isinstance(lexer, TableState) and (closing := lexer.closing_step()):
+        return closing  # a budget asks thousands of them, and most have no transitions yet
     table, targets = lexer.transitions or lexer.expand()
     moves = PREFERRED_BYTES.translate(table)
     *_, rank, rest = min(

@@ -37,17 +37,22 @@ class Table(Sequence[LexerState]):
     """The byte `b` leads from state `n` to `codes[n, b] // 256`. Its items are the states."""
 
     def __init__(
-        self, codes: NDArray[np.int32], flags: Flags, lengths: NDArray[np.int32], closer: int | None
+        self,
+        codes: NDArray[np.int32],
+        flags: Flags,
+        lengths: NDArray[np.int32],
+        closer: int | None,
+        has_plain_ends: bool,
     ) -> None:
-        """`lengths` has each state's `shortest`. If a `closer` is given, that many bytes will do.
+        """`lengths` has each state's `shortest`. A `closer` is a byte after the last character.
 
-        It is then 1 where a byte follows the characters, and else 0.
+        If the table `has_plain_ends`, each state has a shortest completion of one-byte characters.
         """
         self.codes = codes
         self.flags = flags
         self.lengths = lengths
         self.closer = closer
-        self.reach = math.inf if closer is None else int(lengths.max()) + MAX_CHARACTER_BYTES
+        self.reach = int(lengths.max()) + MAX_CHARACTER_BYTES if has_plain_ends else math.inf
         AUTOMATA.spent += codes.nbytes  # the memos of its lexer states keep it alive
 
     def __len__(self) -> int:
@@ -90,8 +95,16 @@ class TableState(Countable):
         return is_open and max(least, self.shortest()) <= most
 
     def min_bytes(self) -> float | None:
+        if self.table.reach == math.inf or not self.ends_character:
+            return None
+        return self.shortest() + (self.table.closer is not None)
+
+    def closing_step(self) -> tuple[int, LexerState] | None:
+        """The closer and the state after it, if it may come now."""
         closer = self.table.closer
-        return None if closer is None or not self.ends_character else self.shortest() + closer
+        if closer is None or not self.ends_character or self.shortest():
+            return None
+        return closer, self.table[int(self.table.codes[self.number, closer]) >> 8]
 
     def max_min_bytes(self) -> float:
         return self.table.reach

@@ -18,15 +18,21 @@ from guided.fsm.language.tables import FIRST_LIVE
 from guided.fsm.scan.sweep import Sweep
 from guided.fsm.scan.trie import Indices
 
+_FEW_STATES = 256
+
 
 class LengthBuckets:
     """Tokens are grouped by the state that they end in and the characters that they use up."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self.lexers = lexers = sweep.automaton.lexers
+        self.lexers = sweep.automaton.lexers
         counts = sweep.character_counts()
         self.tokens, entries = sweep.token_entries()
-        keys = counts * len(lexers) + sweep.states
+        states, places = np.arange(len(self.lexers)), sweep.states
+        if len(states) > _FEW_STATES:  # only those that were met, or the keys would run to millions
+            is_met = np.bincount(places, minlength=1) > 0
+            states, places = is_met.nonzero()[0], (is_met.cumsum() - 1).take(places)
+        keys = counts * len(states) + places
         # In the class trie, there are far fewer entries than tokens.
         self._entries = entries if len(keys) < len(entries) and self.tokens is None else None
         keys = keys.take(entries) if self._entries is None else keys
@@ -34,8 +40,9 @@ class LengthBuckets:
         self._keys = keys.astype(np.min_scalar_type(len(sizes)))
         self._key_count = len(sizes)
         (used,) = sizes.nonzero()
-        self._groups = used[used % len(lexers) >= FIRST_LIVE]
-        self._group_counts, self._group_states = np.divmod(self._groups, len(lexers))
+        self._groups = used[states.take(used % len(states)) >= FIRST_LIVE]
+        self._group_counts = self._groups // len(states)
+        self._group_states = states.take(self._groups % len(states))
         lengths = sweep.automaton.lengths(self._group_states)
         self._group_needs = self._group_counts + lengths
         self._has_gaps = ~sweep.automaton.flags("is_gapless").take(self._group_states)

@@ -15,9 +15,9 @@ from itertools import islice
 from guided.regex import terms
 from guided.regex.derivatives import matches
 from guided.schema.algebra.branch_order import with_early_tags
-from guided.schema.algebra.conditions import is_separable
+from guided.schema.algebra.conditions import can_be_planned
 from guided.schema.algebra.emptiness import has_value, needed_parts
-from guided.schema.algebra.ir import NEVER, NO_NAMES, Arrays, Choice, Names, Objects, Schema, Shape
+from guided.schema.algebra.ir import NEVER, NO_NAMES, Arrays, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.operations import intersect
 
@@ -66,7 +66,7 @@ def _needs_stray_key(shape: Objects, closed: Objects | None) -> bool:
     """
     names = shape.names
     if closed is None:
-        return bool(shape.exists_keys)
+        return bool(shape.exists_keys or shape.conditions)
     return names.closes and not all(map(names.has, shape.required))
 
 
@@ -78,27 +78,19 @@ def _closed(shape: Objects) -> Objects:
     if not (properties.keys() == names.keys.keys() >= shape.required.keys()):
         keys = [key for key in properties if any(matches(term, key) for term in names.patterns)]
         properties = {key: shape.value(key) for key in [*names.keys, *keys, *shape.required]}
-    if shape.choices:
-        named = [key for choice in shape.choices for each in choice for key in each.names.keys]
-        properties = properties | {key: shape.value(key) for key in named}
-        shape = replace(shape, choices=tuple([_closed_choice(c, names) for c in shape.choices]))
+    if shape.conditions:
+        # A key that only some branches name may come only where one of those holds.
+        (conditions,) = shape.conditions
+        properties = properties | {key: shape.value(key) for key in conditions.keys}
+        unnamed = frozenset([key for key in conditions.keys if not names.has(key)])
+        conditions = replace(conditions, unnamed=unnamed.difference(shape.required))
+        shape = replace(shape, conditions=(conditions,))
     if not names.patterns:
         return replace(
             shape, rest=NEVER, properties=properties, rules=(), names=NO_NAMES, plan=None
         )
     rules = (*shape.rules, (terms.negation(terms.either(*names.patterns)), NEVER))
     return replace(shape, properties=properties, rules=rules, names=NO_NAMES, plan=None)
-
-
-def _closed_choice(choice: Choice, names: Names) -> Choice:
-    """A key that only some branches name may come only where one of those holds."""
-    keys = [key for branch in choice for key in branch.names.keys if not names.has(key)]
-
-    def closed(branch: Objects) -> Objects:
-        barred = {key: NEVER for key in keys if not branch.names.has(key)}
-        return replace(branch, properties=branch.properties | barred, plan=None)
-
-    return tuple(map(closed, choice))
 
 
 class _Search:
@@ -114,7 +106,8 @@ class _Search:
     def closed(self, shape: Objects) -> Objects | None:
         """None if it has to stay open."""
         closed = _closed(shape)
-        needs_more = shape.exists_keys or shape.least > len(shape.required)
+        has_strays = any(each.has_strays for each in shape.conditions)
+        needs_more = shape.exists_keys or shape.least > len(shape.required) or has_strays
         return None if needs_more and closed is not shape and not self.ends(closed) else closed
 
     def ends(self, shape: Shape | None, depth: int = _MAX_DEPTH) -> bool:
@@ -139,7 +132,7 @@ def _joint_shapes(options: list[Objects], schema: Schema) -> list[Objects]:
     for first, second in islice(pairs, _MAX_JOINT_TRIES):
         both = intersect(first, second)
         assert isinstance(both, Objects)
-        if is_separable(both) and has_value(both):
+        if can_be_planned(both) and has_value(both):
             # A lone required key has no others of its option to keep an order with.
             for one, other in ((first, second), (second, first)):
                 if len(own := one.required.keys() - other.required.keys()) == 1:

@@ -1,132 +1,151 @@
-"""Keeps independent conditions on an object apart, where their branches would multiply.
-
-Twelve `if`s on twelve pairs of keys make 4,096 shapes. Instead, one shape gets twelve `choices`. An
-object must fit one *branch* of each, and no two choices speak of the same key. So whether it can be
-finished is settled choice by choice, and its progress has a bit for each branch that it still fits.
-"""
+"""Conditions on an object that are kept as a diagram, and which schemas can be kept so."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from guided.fsm.language import UNBOUNDED
-from guided.fsm.language.lookups import bits_of, numbers_in
+from guided.schema.algebra.cells import Cells
+from guided.schema.algebra.diagrams import (
+    Node,
+)
 from guided.schema.algebra.ir import (
+    ALL_OBJECTS,
+    ALL_SHAPES,
     ANYTHING,
     NEVER,
-    Choice,
-    Constants,
+    AllOf,
+    AnyOf,
+    Between,
+    Combination,
+    KeyNames,
     Not,
     Objects,
+    OneOf,
     Schema,
     all_of,
+    any_of,
     negation,
 )
 
 
-def keys_of(choice: Choice) -> dict[str, None]:
-    return {
-        key: None for each in choice for key in (*each.properties, *each.required, *each.names.keys)
-    }
+@dataclass(eq=False, frozen=True, slots=True)
+class Conditions:
+    """The objects that fit all of `sources`, among those of the shape that has this."""
+
+    sources: tuple[Schema, ...]
+    root: Node
+    levels: list[str]  # the key of each
+    keys: dict[str, Cells]  # those that some node asks about
+    is_loose: bool  # the order in which branches declare keys does not count
+    has_strays: bool  # a path may need a key that it does not name
+    unnamed: frozenset[str] = frozenset()  # once closed: these need an arc that names them
 
 
 def is_uncounted(shape: Objects) -> bool:
     return shape.least == 0 and shape.most == UNBOUNDED and not shape.exists_keys
 
 
-def is_separable(shape: Objects) -> bool:
-    """Whether the choices can be settled one by one, as far as validity and closing go."""
-    keys = [key for choice in shape.choices for key in keys_of(choice)]
-    if len(keys) != len(set(keys)) or not is_uncounted(shape):
-        return not shape.choices
-    names = shape.names
-    is_settled = names.has_properties or names.speaks_of_others
-    return all(
-        (is_settled or not branch.names.has_properties)
-        and not (branch.names.speaks_of_others or branch.names.patterns)
-        and (not names.closes or all(map(names.joined(branch.names).has, branch.required)))
-        for choice in shape.choices
-        for branch in choice
-    )
+def can_be_planned(shape: Objects) -> bool:
+    """A plan follows one diagram, and then counts nothing."""
+    return not shape.conditions or (len(shape.conditions) == 1 and is_uncounted(shape))
 
 
-def can_be_branch(shape: Objects) -> bool:
-    return is_uncounted(shape) and shape.rest is ANYTHING and not (shape.rules or shape.choices)
+def objects_of(leaf: Schema) -> list[Objects]:
+    return [shape for shape in leaf.shapes or () if isinstance(shape, Objects)]
 
 
-class _Branch(NamedTuple):
-    required: int  # a bit for each key that it needs, if it is the one that holds
-    values: dict[int, Schema]  # the whole schema of each key of its choice
+def keys_of(shape: Objects) -> list[str]:
+    return [*shape.properties, *shape.required, *shape.names.keys]
 
 
-class Branches:
-    """The choices of one shape, by key number. `alive` has a bit for each branch that fits."""
-
-    def __init__(self, shape: Objects, numbers: Mapping[str, int]) -> None:
-        self._branches: list[_Branch] = []
-        self._choices: list[int] = []  # a bit for each branch
-        self.choice_of: dict[int, int] = {}
-        self._own: dict[tuple[int, int], Schema] = {}  # what a branch itself asks of a key
-        for choice in shape.choices:
-            keys = keys_of(choice)
-            bits = (1 << len(choice)) - 1 << len(self._branches)
-            self._choices.append(bits)
-            self.choice_of.update(dict.fromkeys(map(numbers.__getitem__, keys), bits))
-            for each in choice:
-                needed = [numbers[key] for key in keys if key in each.required | shape.required]
-                values = {numbers[key]: all_of(shape.value(key), each.value(key)) for key in keys}
-                self._own |= {(len(self._branches), numbers[key]): each.value(key) for key in keys}
-                self._branches.append(_Branch(bits_of(needed), values))
-        self.all = (1 << len(self._branches)) - 1
-
-    def split(self, number: int, alive: int) -> list[tuple[Schema, int]]:
-        """The kinds of value for a key, each with the branches that are alive after it."""
-        choice = self.choice_of[number]
-        groups: dict[Schema, int] = {}
-        for branch in numbers_in(alive & choice):
-            own = self._own[branch, number]
-            groups[own] = groups.get(own, 0) | 1 << branch
-        groups.pop(NEVER, None)
-        indifferent = groups.pop(ANYTHING, 0)
-        kinds = [(own, bits | indifferent) for own, bits in groups.items()]
-        if indifferent:
-            # Kinds that overlap are threads that stay apart, so leave out what is cheap to.
-            kinds.append((all_of(*[negation(own) for own in groups if _is_list(own)]), indifferent))
-        return [(own, alive & ~choice | bits) for own, bits in kinds]
-
-    def are_met(self, alive: int, used: int) -> bool:
-        return all(
-            any(not self._branches[each].required & ~used for each in numbers_in(alive & choice))
-            for choice in self._choices
-        )
-
-    def owed(self, alive: int, used: int, first: int) -> Iterator[list[dict[int, Schema]]]:
-        """For each choice and each of its branches that can still hold, the members that it lacks.
-
-        No key numbered below `first` can come any more.
-        """
-        for choice in self._choices:
-            branches = (self._branches[each] for each in numbers_in(alive & choice))
-            yield [
-                {number: branch.values[number] for number in numbers_in(missing)}
-                for branch in branches
-                if not (missing := branch.required & ~used) & (1 << first) - 1
-            ]
-
-    def can_be_met(self, alive: int, used: int, first: int, test: Callable[[Schema], bool]) -> bool:
-        # Lists, since `test` must hear of every schema that is still in doubt.
-        verdicts = [
-            any([all([test(each) for each in lacks.values()]) for lacks in options])  # noqa: C419
-            for options in self.owed(alive, used, first)
-        ]
-        return all(verdicts)
-
-    def values(self) -> Sequence[Schema]:
-        return [each for branch in self._branches for each in branch.values.values()]
+def graph_of(*schemas: Schema) -> list[Schema]:
+    """The schemas and all that they combine, each once and in the document's order."""
+    found: dict[Schema, None] = {}
+    pending = list(reversed(schemas))
+    while pending:
+        if (schema := pending.pop()) not in found:
+            found[schema] = None
+            if isinstance(schema, Combination) and not isinstance(schema, KeyNames):
+                pending += reversed(schema.parts)
+    return list(found)
 
 
-def _is_list(schema: Schema) -> bool:
-    """Whether it is an `enum` of scalars or the opposite, whose negation is exact and cheap."""
-    stated = schema.parts[0] if isinstance(schema, Not) else schema
-    return type(stated) is Schema and all(isinstance(s, Constants) for s in stated.shapes or ())
+def stated_objects(graph: Iterable[Schema]) -> list[Objects]:
+    return [shape for each in graph if type(each) is Schema for shape in objects_of(each)]
+
+
+def shun_diagram(*schemas: Schema) -> None:
+    """Have these multiplied out however many they are, as long as that stays within the limits."""
+    for each in graph_of(*schemas):
+        if isinstance(each, Combination) and not each.is_shared:
+            each.shuns_diagram = True
+
+
+def fits_diagram(schema: Schema) -> bool:
+    """Whether it counts no keys, and never fails for a key that it does not name."""
+    graph = graph_of(schema)
+    for each in graph:
+        if type(each) is Schema:
+            objects = objects_of(each)
+            if len(objects) > 1 or any(s.names.is_class or not is_uncounted(s) for s in objects):
+                return False
+        elif isinstance(each, KeyNames) or not isinstance(each, Combination):
+            return False
+    negated = graph_of(*[each for each in graph if isinstance(each, (Not, OneOf))])
+    return all(map(leaves_others_alone, stated_objects(negated)))
+
+
+def leaves_others_alone(shape: Objects) -> bool:
+    return shape.rest is ANYTHING and not (shape.rules or shape.names.patterns)
+
+
+def declare_keys(conditions: Sequence[Schema]) -> bool:
+    return any(shape.names.has_properties for shape in stated_objects(graph_of(*conditions)))
+
+
+def keeps_whole_order(condition: Schema) -> bool:
+    """Whether it puts optional keys in order too, which a diagram does not."""
+    return any(each.orders_optional and each.order for each in stated_objects(graph_of(condition)))
+
+
+def count_groups(conditions: Sequence[Schema]) -> int:
+    """How many groups they fall into, if those that share a key are in the same one."""
+    groups: list[set[str]] = []
+    for condition in conditions:
+        shapes = stated_objects(graph_of(condition))
+        if not all(map(leaves_others_alone, shapes)):
+            return 1
+        keys = {key for shape in shapes for key in keys_of(shape)}
+        apart = [group for group in groups if group.isdisjoint(keys)]
+        groups = [*apart, keys.union(*[group for group in groups if not group.isdisjoint(keys)])]
+    return len(groups)
+
+
+def without_objects(schema: Schema, known: dict[Schema, Schema]) -> Schema:
+    """A schema that agrees with this one on all other values. Mostly it is all of them, or none."""
+    if schema not in known:
+        if isinstance(schema, Combination):
+            parts = [without_objects(part, known) for part in schema.parts]
+            known[schema] = _recombined(schema, parts)
+        else:
+            shapes = tuple([each for each in schema.shapes or () if not isinstance(each, Objects)])
+            is_all = {*shapes, ALL_OBJECTS} == set(ALL_SHAPES)
+            known[schema] = ANYTHING if is_all else Schema(shapes) if shapes else NEVER
+    return known[schema]
+
+
+def _recombined(schema: Combination, parts: list[Schema]) -> Schema:
+    if isinstance(schema, Not):
+        return negation(parts[0])
+    if isinstance(schema, AllOf):
+        return all_of(*parts)
+    if isinstance(schema, Between):
+        return parts[0] if parts[0] is parts[1] else Between(tuple(parts))
+    options = [part for part in parts if part is not NEVER]
+    if isinstance(schema, AnyOf) or len(options) < 2:
+        return any_of(options)
+    one_of = OneOf(tuple(options))
+    one_of.origin = schema.origin
+    return NEVER if options.count(ANYTHING) > 1 else one_of

@@ -41,6 +41,15 @@ def option_tags(options: Sequence[Schema]) -> list[frozenset[Scalar] | None]:
     return [each.get(key) for each in tags]
 
 
+def required_keys(option: Schema) -> set[str]:
+    """Keys that every object of the option has."""
+    found: set[str] = set()
+    for shapes in _stated(option):
+        objects = [shape for shape in shapes if isinstance(shape, Objects)]
+        found.update(objects[0].required if len(objects) == 1 else ())
+    return found
+
+
 def fixed_keys(parts: Sequence[Sequence[Shape]]) -> dict[str, frozenset[Scalar]]:
     """The required keys that list their values, in an object that is in all of `parts`."""
     found = {}

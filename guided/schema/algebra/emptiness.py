@@ -85,7 +85,7 @@ def has_value(shape: Shape, inhabited: Callable[[Schema], bool] = is_inhabited) 
     if False in [part.inhabited or inhabited(part) for _, part in needed_parts(shape)]:
         return False
     if isinstance(shape, Objects):
-        if is_uncounted(shape) and not shape.choices:
+        if is_uncounted(shape) and not shape.conditions:
             return True
         plan = plan_of(shape)
         return plan.can_finish(plan.start, inhabited)

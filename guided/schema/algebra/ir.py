@@ -68,11 +68,12 @@ class Derived(Schema):
 
 
 class Combination(Schema):
-    __slots__ = ("parts",)
+    __slots__ = ("parts", "shuns_diagram")
 
     def __init__(self, parts: tuple[Schema, ...]) -> None:
         super().__init__()
         self.parts = parts
+        self.shuns_diagram = False  # kept here by `conditions.py`
 
 
 class AllOf(Combination):
@@ -277,7 +278,7 @@ class Objects:
     least: int = 0
     most: int = UNBOUNDED
     exists_keys: tuple[ExistsKey, ...] = ()
-    choices: tuple[Choice, ...] = ()  # see `conditions.py`
+    conditions: tuple[Any, ...] = ()  # the `Conditions` of `conditions.py`
     names: Names = NO_NAMES
     plan: Any = None  # kept here by `object_plan.py`
 
@@ -288,7 +289,6 @@ class Objects:
         return all_of(self.rest, *[each for term, each in self.rules if matches(term, key)])
 
 
-Choice: TypeAlias = tuple[Objects, ...]
 Shape: TypeAlias = Constants | Strings | Numbers | Arrays | Objects
 
 NULL = Constants((b"null",))

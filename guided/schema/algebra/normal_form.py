@@ -6,6 +6,7 @@ above 9.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -17,9 +18,21 @@ from guided.regex import terms
 from guided.regex.finite import one_of_texts
 from guided.regex.terms import Term
 from guided.schema.algebra.branch_order import ordered_as_stated
-from guided.schema.algebra.conditions import can_be_branch, is_separable, keys_of
-from guided.schema.algebra.discriminators import option_tags
+from guided.schema.algebra.conditions import (
+    can_be_planned,
+    count_groups,
+    declare_keys,
+    fits_diagram,
+    graph_of,
+    is_uncounted,
+    keeps_whole_order,
+    shun_diagram,
+    without_objects,
+)
+from guided.schema.algebra.diagrams import TooLarge
+from guided.schema.algebra.discriminators import option_tags, required_keys
 from guided.schema.algebra.ir import (
+    ALL_OBJECTS,
     ALL_SHAPES,
     ANY_NAMES,
     ANYTHING,
@@ -28,7 +41,6 @@ from guided.schema.algebra.ir import (
     AnyOf,
     Arrays,
     Between,
-    Choice,
     Combination,
     Conditional,
     Constants,
@@ -48,13 +60,18 @@ from guided.schema.algebra.ir import (
     other_kinds,
 )
 from guided.schema.algebra.operations import Comparison, complement, intersect
+from guided.schema.algebra.translation import Translation
 from guided.util.work import tick
 
 # Per option of a oneOf, and for a whole negation.
 MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
 _MAX_PEEK_DEPTH = 4
-# Up to this many independent conditions are multiplied out, which is quicker to write from.
-_FEW_CHOICES = 4
+# Up to this many conditions are multiplied out, which is quicker to write from,
+_FEW_CONDITIONS = 9
+# unless they fall into more groups than this that share no key.
+_FEW_GROUPS = 4
+# A diagram may take this share of `Limits.schema_steps`, as its steps are slow ones.
+_DIAGRAM_SHARE = 10
 
 Shapes = tuple[Shape, ...]
 
@@ -81,6 +98,8 @@ class Expansion:
         self._peek_depth = 0
         self._partial_uses = 0
         self._tags: dict[OneOf, list[frozenset[Scalar] | None]] = {}
+        self._too_large: set[Schema] = set()  # was part of a diagram that could not be made
+        self._required: dict[OneOf, list[set[str]]] = {}
 
     @property
     def _comparison(self) -> Comparison:
@@ -140,13 +159,11 @@ class Expansion:
         assert isinstance(schema, Combination)
         part = schema.parts[0]
         if isinstance(schema, AllOf):
-            return ordered_as_stated(self._intersection(schema.parts), schema.parts)
-        if isinstance(schema, OneOf):
-            return self._conjunction((schema,))
+            return ordered_as_stated(self._either_way(schema), schema.parts)
+        if isinstance(schema, (OneOf, Conditional)):
+            return self._either_way(schema)
         if isinstance(schema, AnyOf):
-            options = [shape for part in schema.parts for shape in self.shapes(part)]
-            self.spend(sum(map(_weight, options)) // 8)
-            return _united(options)
+            return self._union(schema.parts)
         if isinstance(schema, Not):
             return self._negated(part)
         if isinstance(schema, KeyNames):
@@ -184,63 +201,122 @@ class Expansion:
                 options.append(one_of_texts(v for v in shape.values if isinstance(v, str)))
         return terms.either(*options)
 
-    def _intersection(self, parts: Sequence[Schema]) -> Shapes:
-        conditionals = [part for part in parts if isinstance(part, Conditional)]
-        if len(conditionals) <= _FEW_CHOICES:
+    def _union(self, parts: Sequence[Schema]) -> Shapes:
+        options = [shape for part in parts for shape in self.shapes(part)]
+        self.spend(sum(map(_weight, options)) // 8)
+        return _united(options)
+
+    def _either_way(self, schema: Combination) -> Shapes:
+        """With its conditions in a diagram, or multiplied out. Each way backs up the other."""
+        parts = schema.parts if isinstance(schema, AllOf) else (schema,)
+        counts = self._conditions_among(parts)
+        if counts and (shapes := self._with_diagram(parts, _diagram_parts(counts))) is not None:
+            return shapes
+        steps = self.steps
+        try:
+            if isinstance(schema, Conditional):
+                return self._union(schema.parts)
             return self._conjunction(parts)
-        sides = {part: self.shapes(part) for part in conditionals}
-        branches = {
-            part: objects
-            for part, shapes in sides.items()
-            if all(map(can_be_branch, objects := _objects_in(shapes)))
+        except LimitError:
+            sources = [
+                each for each in counts if each not in self._too_large and fits_diagram(each)
+            ]
+            if not sources:
+                raise
+            self.steps = steps
+            if (shapes := self._with_diagram(parts, sources)) is None:
+                raise
+            return shapes
+
+    def diagram_parts(self, parts: Sequence[Schema]) -> list[Combination]:
+        """Those of an intersection's parts that go into a diagram at once."""
+        return _diagram_parts(self._conditions_among(parts))
+
+    def _conditions_among(self, parts: Sequence[Schema]) -> dict[Combination, int]:
+        return {
+            part: count
+            for part in parts
+            if isinstance(part, (Conditional, OneOf, Between)) and part not in self._too_large
+            if (count := self._count_conditions(part))
         }
-        choices = self._independent(branches.values())
-        if len(choices) <= _FEW_CHOICES:
-            return self._conjunction(parts)
-        shapes = self._conjunction([part for part in parts if part not in branches])
-        others: Shapes = tuple([each for each in shapes if not isinstance(each, Objects)])
-        for part in branches:
-            others = self._restricted(others, sides[part])
-        factored = [
-            replace(each, choices=each.choices + choices, plan=None) for each in _objects_in(shapes)
-        ]
-        return (*others, *[found for each in factored for found in self._separable(each)])
 
-    def _independent(self, choices: Iterable[Choice]) -> tuple[Choice, ...]:
-        """Multiply out the choices that share a key."""
-        owners: dict[str, Choice] = {}
-        found: dict[Choice, None] = {}
-        for choice in choices:
-            for other in dict.fromkeys([owners[key] for key in keys_of(choice) if key in owners]):
-                if found.pop(other, True) is None:
-                    choice = _objects_in(self._restricted(other, choice))
-                    _check_count(len(choice))
-            owners.update(dict.fromkeys(keys_of(choice), choice))
-            found[choice] = None
-        return tuple(found)
+    def _count_conditions(self, part: Schema) -> int:
+        if not isinstance(part, OneOf):
+            return sum(isinstance(each, Conditional) for each in graph_of(part))
+        options = part.parts
+        if len(options) <= _FEW_CONDITIONS or not all(map(required_keys, options)):
+            return 0
+        # Options that a discriminator tells apart do not multiply.
+        tags = Counter(self._tags_of(part))
+        count = sum([count for tag, count in tags.items() if tag is None or count > 1])
+        return count if count > _FEW_CONDITIONS else 0
 
-    def _separable(self, shape: Objects) -> Shapes:
-        """The shape, or if its choices depend on each other after all, their product."""
-        if is_separable(shape):
+    def _with_diagram(self, parts: Sequence[Schema], sources: Sequence[Schema]) -> Shapes | None:
+        """The intersection of `parts`, with one diagram for the `sources` among them."""
+        if not sources:
+            return None
+        taken = set(sources)
+        others = [part for part in parts if part not in taken]
+        shapes = self._conjunction(others)
+        objects = stated = _objects_in(shapes)
+        if len(objects) > 1:
+            plain = [part for part in others if type(part) is Schema]
+            stated = _objects_in(self._conjunction(plain))
+        if objects and not any(map(is_uncounted, objects)):
+            # Or each link of an `else` chain would make a diagram, only to multiply it out.
+            shun_diagram(*[each for each in sources if isinstance(each, Conditional)])
+            return None
+        found = self._diagrams(sources, stated[0] if len(stated) == 1 else ALL_OBJECTS)
+        if found is None:
+            return None
+        rest: Shapes = tuple([each for each in shapes if not isinstance(each, Objects)])
+        if rest:
+            known: dict[Schema, Schema] = {}
+            agreeing = all_of(*[without_objects(source, known) for source in sources])
+            rest = self._restricted(rest, self.shapes(agreeing))
+            rest = tuple([each for each in rest if not isinstance(each, Objects)])
+        return (*rest, *self._restricted(objects, found))
+
+    def _diagrams(self, sources: Sequence[Schema], stated: Objects) -> Shapes | None:
+        # In one order, the keys of many unrelated conditions would only get in each other's way.
+        names = stated.names
+        is_settled = names.has_properties or names.speaks_of_others or not declare_keys(sources)
+        is_loose = is_settled and _are_independent(sources)
+        most = limits.current.schema_steps // _DIAGRAM_SHARE
+        translation = Translation(sources, stated, is_loose, most)
+        try:
+            return tuple(translation.shapes())
+        except TooLarge:
+            self._too_large.update(graph_of(*sources))
+            return None
+
+    def _planned(self, shape: Objects) -> Shapes:
+        """The shape, or if no plan can follow it, others with one diagram or with none."""
+        if can_be_planned(shape):
             return (shape,)
-        shapes: Shapes = (replace(shape, choices=(), plan=None),)
-        for choice in shape.choices:
-            shapes = self._restricted(shapes, choice)
-            _check_count(len(shapes))
-        return shapes
+        stated = replace(shape, conditions=(), plan=None)
+        sources = [*{source: None for each in shape.conditions for source in each.sources}]
+        if is_uncounted(shape) and (found := self._diagrams(sources, stated)) is not None:
+            return self._restricted((stated,), found)
+        shun_diagram(*sources)
+        return self._conjunction(sources, (stated,))
 
-    def _conjunction(self, parts: Sequence[Schema]) -> Shapes:
+    def _conjunction(self, parts: Sequence[Schema], start: Shapes = ALL_SHAPES) -> Shapes:
         # Each oneOf first picks an option. The others are ruled out last, when most is known and
         # so most of them are plainly out already.
-        branches: list[tuple[Shapes, tuple[tuple[OneOf, int], ...]]] = [(ALL_SHAPES, ())]
+        branches: list[tuple[Shapes, tuple[tuple[OneOf, int], ...]]] = [(start, ())]
         for part in parts:
-            if isinstance(part, OneOf) and not (part.shapes is not None and not part.is_partial):
+            if isinstance(part, OneOf) and not _is_expanded(part):
                 branches = [
                     (common, (*picks, (part, number)))
                     for shapes, picks in branches
                     for number, option in enumerate(part.parts)
                     if (common := self._restricted(shapes, self.shapes(option)))
                 ]
+            elif isinstance(part, Conditional) and start is not ALL_SHAPES:
+                # Its own shapes may hold the very diagram that is being multiplied out.
+                sides = self._union(part.parts)
+                branches = [(self._restricted(shapes, sides), picks) for shapes, picks in branches]
             else:
                 negated = part.parts[0] if isinstance(part, Not) else None
                 branches = [
@@ -260,21 +336,35 @@ class Expansion:
             _check_count(len(found))
         return _united(found)
 
-    def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
+    def _tags_of(self, one_of: OneOf) -> list[frozenset[Scalar] | None]:
         if one_of not in self._tags:
             self._tags[one_of] = option_tags(one_of.parts)
-        tags = self._tags[one_of]
+        return self._tags[one_of]
+
+    def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
+        tags = self._tags_of(one_of)
         own = tags[picked]
         self.spend(len(tags) // 16)
         only_objects = all(isinstance(shape, Objects) for shape in shapes)
         for number, tag in enumerate(tags):
             if number == picked or (only_objects and own and tag and own.isdisjoint(tag)):
                 continue
+            if only_objects and self._lacks_keys(shapes, one_of, number):
+                continue
             shapes = self._limited(shapes, negation(one_of.parts[number]), one_of, "oneOf")
             if not shapes:
                 break
             only_objects = only_objects or all(isinstance(shape, Objects) for shape in shapes)
         return shapes
+
+    def _lacks_keys(self, shapes: Shapes, one_of: OneOf, number: int) -> bool:
+        """Whether an option requires a key that the one object in `shapes` cannot have."""
+        shape = shapes[0] if len(shapes) == 1 else None
+        if not isinstance(shape, Objects) or shape.rest is not NEVER:
+            return False
+        if one_of not in self._required:
+            self._required[one_of] = list(map(required_keys, one_of.parts))
+        return not shape.properties.keys() >= self._required[one_of][number]
 
     def _limited(self, shapes: Shapes, by: Schema, cause: Schema | None, keyword: str) -> Shapes:
         """Restrict `shapes`. The ways to differ from a `cause` multiply, so few are kept."""
@@ -312,19 +402,39 @@ class Expansion:
                 if common is not None and not (
                     (is_forking or len(shapes) > 1) and self._comparison.is_empty(common)
                 ):
-                    has_choices = isinstance(common, Objects) and common.choices
-                    found += self._separable(cast(Objects, common)) if has_choices else [common]
+                    has_diagram = isinstance(common, Objects) and common.conditions
+                    found += self._planned(cast(Objects, common)) if has_diagram else [common]
         return _united(found)
 
 
-def _objects_in(shapes: Shapes) -> Choice:
+def _diagram_parts(counts: dict[Combination, int]) -> list[Combination]:
+    if len(counts) <= _FEW_GROUPS and sum(counts.values()) <= _FEW_CONDITIONS:
+        return []
+    sources = [part for part in counts if fits_diagram(part)]
+    willing = [part for part in sources if not (part.shuns_diagram or keeps_whole_order(part))]
+    is_many = sum([counts[part] for part in willing]) > _FEW_CONDITIONS
+    return sources if is_many or _are_independent(sources) else []
+
+
+def _are_independent(sources: Sequence[Schema]) -> bool:
+    return count_groups([each for each in sources if isinstance(each, Conditional)]) > _FEW_GROUPS
+
+
+def _is_expanded(one_of: OneOf) -> bool:
+    """Whether its shapes are all known, and hold no diagram."""
+    if one_of.shapes is None or one_of.is_partial:
+        return False
+    return not any(one_of in c.sources for s in _objects_in(one_of.shapes) for c in s.conditions)
+
+
+def _objects_in(shapes: Shapes) -> tuple[Objects, ...]:
     return tuple([shape for shape in shapes if isinstance(shape, Objects)])
 
 
 def _gains_names(shape: Shape, rivals: Shapes) -> bool:
     """A rival that rules out no value may still name keys, which a closed object would lose."""
     return isinstance(shape, Objects) and any(
-        rival.names.has_properties or rival.names.adds_to(shape.names)
+        rival.names.has_properties or rival.conditions or rival.names.adds_to(shape.names)
         for rival in rivals
         if isinstance(rival, Objects) and rival is not shape
     )

@@ -14,8 +14,9 @@ from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
 from guided.regex.liveness import is_live
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
-from guided.schema.algebra.conditions import Branches, is_uncounted, keys_of
+from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
+from guided.schema.algebra.paths import Paths, Position
 from guided.schema.algebra.prefix_index import Texts
 from guided.util.work import check_work
 
@@ -50,7 +51,11 @@ class Progress(NamedTuple):
     used: int  # a bit for each unordered named key that has come
     size: int  # members so far, for as long as that matters
     owed: int  # a bit for each `ExistsKey` condition not yet met
-    alive: int  # a bit for each branch of a choice that the members fit
+    alive: int  # a bit for each arc of the conditions' diagram that the members allow
+
+    @property
+    def position(self) -> Position:
+        return Position(self.alive, self.used, self.number)
 
 
 class Member(NamedTuple):
@@ -102,8 +107,8 @@ class ObjectPlan:
         self._leading = (1 << leading_count) - 1 << self.ordered_count
         names.update(dict.fromkeys(shape.properties))
         names.update(dict.fromkeys(shape.required))
-        for choice in shape.choices:
-            names.update(keys_of(choice))
+        for conditions in shape.conditions:
+            names.update(dict.fromkeys(conditions.keys))
         self.key_classes = [] if shape.rest is NEVER else [KeyClass(ANY_TEXT, shape.rest, 0)]
         if shape.rules or shape.exists_keys:
             self._divide_keys(names)
@@ -125,18 +130,26 @@ class ObjectPlan:
             if (meets := self._exists_met(key))
         }
         # In a plain object, no choice of member can make the object impossible to finish.
-        self.is_plain = is_uncounted(shape) and self.most == UNBOUNDED and not shape.choices
-        self.branches = Branches(shape, self.numbers) if shape.choices else None
-        # These four are kept here by `json/min_lengths.py`.
+        self.is_plain = is_uncounted(shape) and self.most == UNBOUNDED and not shape.conditions
+        self.paths = Paths(shape, self.numbers, self._in_order()) if shape.conditions else None
+        # These five are kept here by `json/min_lengths.py`.
         self.required_sizes: list[float] | None = None
         self.member_sizes: dict[int, float] = {}
         self.size_ranking: tuple[list[int], Schema] | None = None
         self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
+        self.next_sizes: dict[Progress, dict[int, float]] = {}
         self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `json/objects.py`
         self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `json/named_keys.py`
         self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
-        alive = self.branches.all if self.branches else 0
+        alive = self.paths.all if self.paths else 0
         self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1, alive)
+
+    def _in_order(self) -> int:
+        """A bit for each key that has its place already, so that no condition may give it one."""
+        keys = [*self.shape.order, *self.keys[: self.ordered_count]]
+        if self._others_wait or self._waits_for:
+            keys += self.shape.required
+        return bits_of([self.numbers[key] for key in keys if key in self.numbers])
 
     def _divide_keys(self, names: dict[str, None]) -> None:
         shape = self.shape
@@ -189,7 +202,14 @@ class ObjectPlan:
         """Whether an unnamed key may come, after `count` of them."""
         if count < _EARLY_OTHER_KEYS and not self._others_wait:
             return True
-        return self.next_required(progress) is None and not self._leading & ~progress.used
+        if self.next_required(progress) is not None or self._leading & ~progress.used:
+            return False
+        return self.paths is None or self.paths.are_met(progress.position, only_due=True)
+
+    def is_late(self, progress: Progress) -> bool:
+        """Whether the required keys that the object itself puts in order have all come."""
+        unordered = (1 << len(self._waits_for)) - 1 & self._unordered_required
+        return self.next_required(progress) is None and not unordered & ~progress.used
 
     def required_after(self, progress: Progress) -> tuple[list[int], list[int]]:
         """The required keys that have not come yet: the ordered ones, and the others."""
@@ -212,7 +232,7 @@ class ObjectPlan:
             and not self._unordered_required & ~progress.used
             and progress.size >= self.shape.least
             and not progress.owed
-            and (self.branches is None or self.branches.are_met(progress.alive, progress.used))
+            and (self.paths is None or self.paths.are_met(progress.position))
         )
 
     def next_keys(self, progress: Progress) -> tuple[int, int]:
@@ -240,8 +260,6 @@ class ObjectPlan:
         """Whether each of `next_keys` that has a value leaves a way to finish."""
         if self.is_plain:
             return True
-        if self.branches is not None:
-            return False
         needs_later_keys = progress.owed or progress.size < self.shape.least
         if self._others_wait and needs_later_keys:
             return False  # a key rules out those that it skips
@@ -258,15 +276,13 @@ class ObjectPlan:
         key = self.keys[number]
         meets = self._exists_met(key) if progress.owed else 0
         schema, after = self.shape.value(key), self.after_named(progress, number)
-        if self.branches is None or number not in self.branches.choice_of:
+        if self.paths is None or number not in self.paths.tested:
             return self._members(schema, meets, after, test)
-        used = after.used | 1 << number  # even if it is ordered, as a branch must know that it came
+        used = after.used | 1 << number  # even if it is ordered, as a path must know that it came
         return [
             member
-            for kind, alive in self.branches.split(number, progress.alive)
-            for member in self._members(
-                all_of(schema, kind), meets, after._replace(used=used, alive=alive), test
-            )
+            for kind, alive in self.paths.split(number, progress.position, self.is_late(progress))
+            for member in self._members(kind, meets, after._replace(used=used, alive=alive), test)
         ]
 
     def other_members(
@@ -317,9 +333,9 @@ class ObjectPlan:
         return size + (self._unordered_required & ~progress.used).bit_count()
 
     def can_finish(self, progress: Progress, test: IsInhabited) -> bool:
-        """Whether counts, conditions and choices can be met. Required values are not tested."""
-        shape, (number, used, _, _, alive) = self.shape, progress
-        if self.branches is not None and not self.branches.can_be_met(alive, used, number, test):
+        """Whether counts and conditions can be met. Required values are not tested."""
+        shape = self.shape
+        if self.paths is not None and not self.paths.can_be_met(progress.position, test):
             return False
         size = self._least_size(progress)
         if max(size, shape.least) > self.most:

@@ -91,7 +91,7 @@ def _intersect_objects(first: Objects, second: Objects) -> Objects:
         least=max(first.least, second.least),
         most=min(first.most, second.most),
         exists_keys=tuple(dict.fromkeys(first.exists_keys + second.exists_keys)),
-        choices=tuple(dict.fromkeys(first.choices + second.choices)),
+        conditions=tuple(dict.fromkeys(first.conditions + second.conditions)),
         names=first.names.joined(second.names),
     )
 
@@ -210,7 +210,7 @@ class Comparison:
         return (
             outer.required.keys() <= inner.required.keys()
             and outer.rest is ANYTHING
-            and not (outer.rules or outer.choices)
+            and not (outer.rules or outer.conditions)
             and outer.least <= max(inner.least, len(inner.required))
             and inner.most <= outer.most
             # Otherwise the keys of `outer` would lose their place in the order.

@@ -13,7 +13,6 @@ from guided.regex.lowering import pattern_term
 from guided.regex.quotations import Quotation
 from guided.regex.terms import ANY_TEXT, NOTHING, Term
 from guided.schema.algebra.closing import written_shapes
-from guided.schema.algebra.conditions import keys_of
 from guided.schema.algebra.ir import (
     NEVER,
     NO_NAMES,
@@ -86,7 +85,7 @@ class Narrowing:
         return replace(shape, rest=self.of(shape.rest), prefix=prefix, plan=None)
 
     def _object(self, shape: Objects, is_key: Callable[[str], bool], others: Term) -> Objects:
-        conditional = [key for choice in shape.choices for key in keys_of(choice)]
+        conditional = [key for each in shape.conditions for key in each.keys]
         properties = {
             key: self.of(shape.value(key)) if is_key(key) else NEVER
             for key in [*shape.properties, *shape.required, *conditional]

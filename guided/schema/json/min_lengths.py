@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from heapq import nsmallest
 from itertools import accumulate
 
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of, shortest_text
+from guided.fsm.language.lookups import numbers_in
 from guided.regex.terms import ANY_TEXT, UNBOUNDED
 from guided.schema.algebra import array_plan, object_plan
 from guided.schema.algebra.constants import string_spellings
+from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import (
     ALL_ARRAYS,
     ALL_OBJECTS,
@@ -40,6 +42,7 @@ _AROUND_KEY = len(',":')  # the closing quote counts as part of the key
 # Where any string may come, this many more bytes are enough to avoid a capture's special cases.
 FREE_DETOUR = 4
 _MAX_ITEMS = 256
+_MAX_KEPT_POINTS = 64
 
 
 def size_of(schema: Schema) -> float:
@@ -136,21 +139,9 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
         total += _member(plan, number, size)
     if plan.is_plain:
         return total
+    if plan.paths is not None:
+        return total + plan.paths.least_cost(progress.position, partial(_extra, plan, size))
     required = {*ordered, *unordered}
-    if plan.branches is not None:
-        for options in plan.branches.owed(progress.alive, progress.used, progress.number):
-            sizes = [
-                sum(
-                    [
-                        _key(plan.keys[n]) + size(each)
-                        for n, each in lacks.items()
-                        if n not in required
-                    ]
-                )
-                for lacks in options
-            ]
-            total += min(sizes, default=math.inf)
-        return total and total + DOUBT
     missing = plan.shape.least - progress.size - len(required)
     if missing <= 0 and not progress.owed:
         return total
@@ -169,6 +160,47 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
         cheaper = [each for each in named if each < other]
         total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
     return total + DOUBT
+
+
+def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, float]:
+    """Under conditions: the named keys that can come next, each with the bytes owed after it.
+
+    The keys that lead to the end soonest come first.
+    """
+    if (known := plan.next_sizes.get(progress)) is not None:
+        return known
+    assert plan.paths is not None
+    required, optional = plan.next_keys(progress)
+    sizes = dict.fromkeys([*numbers_in(required), *numbers_in(optional)], math.inf)
+    if plan.shape.orders_optional:  # a key rules out those that it skips
+        for number in sizes:
+            for schema, after in plan.named_members(progress, number, is_inhabited):
+                sizes[number] = min(sizes[number], size_of(schema) + members_owed(plan, after))
+    else:
+        price = partial(_extra, plan, size_of)
+        costs = plan.paths.costs_by_key(progress.position, plan.is_late(progress), price)
+        least = plan.paths.least_cost(progress.position, price)
+        ordered, unordered = plan.required_after(progress)
+        stated = sum([_member(plan, number, size_of) for number in ordered + unordered])
+        for number in sizes:
+            key = plan.keys[number]
+            if number not in plan.paths.tested:
+                costs[number] = least + price(number, plan.shape.value(key))
+            sizes[number] = stated + costs.get(number, math.inf) - _key(key)
+    totals = {n: size + _key(plan.keys[n]) for n, size in sizes.items() if size < math.inf}
+    if len(plan.next_sizes) >= _MAX_KEPT_POINTS:
+        plan.next_sizes.clear()
+    ranked = {number: sizes[number] for number in sorted(totals, key=totals.__getitem__)}
+    return plan.next_sizes.setdefault(progress, ranked)
+
+
+def _extra(plan: ObjectPlan, size: SizeOf, number: int, value: Schema) -> float:
+    """What a member adds to the bytes of the required ones."""
+    key = plan.keys[number]
+    if key not in plan.shape.required:
+        return _key(key) + size(value)
+    own, stated = size(value), size(plan.shape.value(key))
+    return own - stated if stated < math.inf else stated
 
 
 def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
@@ -215,6 +247,7 @@ def _member(plan: ObjectPlan, number: int, size: SizeOf) -> float:
     return found
 
 
+@lru_cache(maxsize=4096)
 def _key(key: str) -> float:
     return _AROUND_KEY + min(map(length_of, string_spellings(key)))
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from guided.fsm.language import Edge
-from guided.fsm.language.lookups import Destinations, Dictionary, Lookup, numbers_in
+from guided.fsm.language.lookups import Destinations, Dictionary, Lookup, bits_of, numbers_in
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.object_plan import ObjectPlan, Progress
+from guided.schema.json.min_lengths import next_sizes
 
 # Up to this many keys are cheaper as literals, whose scans every schema shares.
 MAX_LITERAL_KEYS = 16
@@ -17,6 +18,10 @@ Spell = Callable[[str], Sequence[bytes]]
 
 def split_keys(plan: ObjectPlan, progress: Progress) -> tuple[list[int], int]:
     """The next keys that get an edge each, those nearest to the end first, and the rest as bits."""
+    if plan.paths is not None:
+        numbers = list(next_sizes(plan, progress))
+        cut = 1 if len(numbers) > MAX_LITERAL_KEYS else len(numbers)
+        return numbers[:cut], bits_of(numbers[cut:])
     required, optional = plan.next_keys(progress)
     keys = required | optional
     if keys.bit_count() <= MAX_LITERAL_KEYS or not plan.takes_any_next_key(progress):

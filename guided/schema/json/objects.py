@@ -24,7 +24,7 @@ from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import Objects, Schema
 from guided.schema.algebra.object_plan import KeyClass, Member, ObjectPlan, Progress, plan_of
 from guided.schema.json.frames import Frame, InFrame
-from guided.schema.json.min_lengths import members_owed, size_of, size_ranking
+from guided.schema.json.min_lengths import members_owed, next_sizes, size_of, size_ranking
 from guided.schema.json.named_keys import lookup_edges, split_keys
 from guided.schema.json.scalars import openings, string_lexer
 from guided.schema.json.seen import Seen, count_of
@@ -66,12 +66,17 @@ class ObjectFrame(Frame[Objects]):
             plan.other_members(progress, key_class, is_inhabited) for key_class in plan.key_classes
         ):
             return True
+        if plan.paths is not None:
+            return bool(next_sizes(plan, progress))
         _, optional = plan.next_keys(progress)
         return any(plan.named_members(progress, n, is_inhabited) for n in numbers_in(optional))
 
     def key_edges(self, progress: Progress, number: int, seen: Seen | None) -> Edges:
         """The spellings of a named key that order allows: none, if it cannot come."""
         plan = self.plan
+        if plan.paths is not None:  # then only keys that can come are asked for
+            tested = AfterTestedKey(self, progress, seen, number)
+            return tuple([(text, tested) for text in string_spellings(plan.keys[number])])
         if not plan.is_plain:
             members = plan.named_members(progress, number, is_inhabited)
             spellings = string_spellings(plan.keys[number]) if members else ()
@@ -177,6 +182,9 @@ class NamedKey(InObject, Destinations, FollowsKey):
         return self.frame.key_edges(self.progress, number, self.seen)[0][1]
 
     def farthest(self) -> ParserState:
+        if self.frame.plan.paths is not None:
+            sizes = next_sizes(self.frame.plan, self.progress)
+            return self.after_word(max(sizes, key=lambda n: (not is_sure(sizes[n]), sizes[n])))
         if not self.frame.plan.is_plain:
             return super().farthest()
         return AfterKey(self.frame, self.progress, self.seen, size_ranking(self.frame.plan)[1])
@@ -246,6 +254,31 @@ class AfterKey(InObject, HasDistance, FollowsKey):
 
     def merge_key(self) -> Hashable:
         return super().merge_key(), self.schema
+
+
+class AfterTestedKey(InObject, HasDistance, FollowsKey):
+    """After a named key, under conditions. Few keys are taken, so its value's kinds can wait."""
+
+    __slots__ = ("number",)
+
+    def __init__(
+        self, frame: ObjectFrame, progress: Progress, seen: Seen | None, number: int
+    ) -> None:
+        super().__init__(frame, progress, seen)
+        self.number = number
+
+    def find_edges(self) -> Edges:
+        plan = self.frame.plan
+        members = plan.named_members(self.progress, self.number, is_inhabited)
+        if len(members) > 1:
+            members.sort(key=lambda each: size_of(each.schema) + members_owed(plan, each.progress))
+        return self.frame.after_key(members, self.seen).expand()
+
+    def distance_edges(self) -> DistanceEdges:
+        return self.frame.edge_past_end(1 + next_sizes(self.frame.plan, self.progress)[self.number])
+
+    def merge_key(self) -> Hashable:
+        return super().merge_key(), self.number
 
 
 class AfterMember(InObject, HasDistance):

@@ -110,8 +110,8 @@ def _values(shape: Arrays | Objects) -> Iterator[Schema]:
     values = [*shape.properties.values(), shape.rest, *others]
     values += [all_of(shape.rest, schema) for _, schema in shape.rules]
     yield from values
-    if shape.choices and (branches := plan_of(shape).branches) is not None:
-        yield from branches.values()
+    if shape.conditions and (paths := plan_of(shape).paths) is not None:
+        yield from paths.values()
     yield from (all_of(value, exists.schema) for exists in shape.exists_keys for value in values)
 
 

@@ -6,10 +6,12 @@ The error can then name its keyword. Most of a schema is never visited, so the r
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from guided.errors import ConstraintError, LimitError
+from guided.schema.algebra.conditions import graph_of
 from guided.schema.algebra.emptiness import has_value
-from guided.schema.algebra.ir import AllOf, Arrays, Objects, Schema, Shape
+from guided.schema.algebra.ir import AllOf, Arrays, Combination, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import Expansion
 from guided.schema.algebra.object_plan import MAX_KEY_CLASSES, plan_of
 from guided.schema.pointers import Notes, Place, TooCostly, error_at, too_costly
@@ -23,10 +25,13 @@ _FEW_ITEMS = 1_000
 # Each keyword that lenient mode drops for its cost takes one more attempt at the whole schema.
 MAX_DROPPED = 8
 
+Watched = tuple[Schema, Place, str]
+
 
 def read_within_limits(
     document: object, documents: Mapping[str, object] | None, options: KeyOptions, lenient: bool
-) -> tuple[Schema, Notes]:
+) -> tuple[Schema, Notes, list[Schema]]:
+    """The schema of the whole document, its notes, and all its subschemas."""
     dropped: dict[tuple[str, str], str] = {}
     while True:
         reader = DocumentReader(document, documents, options, lenient, dropped)
@@ -39,7 +44,7 @@ def read_within_limits(
                 raise
             dropped[culprit] = error.problem
         else:
-            return root, reader.notes
+            return root, reader.notes, reader.schemas
 
 
 def _meet_limits(reader: DocumentReader) -> None:
@@ -49,16 +54,35 @@ def _meet_limits(reader: DocumentReader) -> None:
     try:
         for shape, place, keyword in reader.intricate_shapes:  # noqa: B007
             _check_shape(shape)
-        for schema, place, keyword in reader.combinations:  # noqa: B007
+        combinations = _without_parts_of_diagrams(reader.combinations, expansion)
+        for schema, place, keyword in combinations:  # noqa: B007
             expansion.shapes(schema)
         expansion.steps = 0
         seen: set[Schema] = set()
-        for schema, place, keyword in reversed(reader.combinations):  # noqa: B007
+        for schema, place, keyword in reversed(combinations):  # noqa: B007
             _look_within(schema, expansion, seen)
     except LimitError as error:
         raise too_costly(place, keyword, str(error)) from None
     except ConstraintError as error:
         raise error_at(place, f"{keyword!r}: {error}", ConstraintError) from None
+
+
+def _without_parts_of_diagrams(combinations: list[Watched], expansion: Expansion) -> list[Watched]:
+    """A diagram is made from its conditions as they were read, so they need not be expanded."""
+    within: set[Schema] = set()
+    kept: list[Watched] = []
+    for watched in reversed(combinations):
+        schema = watched[0]
+        parts = schema.parts if isinstance(schema, AllOf) else (schema,)
+        combined = [part for part in parts if isinstance(part, Combination)] if within else ()
+        if combined and within.issuperset(combined):
+            continue
+        kept.append(watched)
+        if sources := expansion.diagram_parts(parts):
+            with suppress(LimitError, ConstraintError):  # met again in its turn, and blamed then
+                if any(isinstance(s, Objects) and s.conditions for s in expansion.shapes(schema)):
+                    within.update(graph_of(*sources))
+    return kept[::-1]
 
 
 def _look_within(schema: Schema, expansion: Expansion, seen: set[Schema]) -> None:

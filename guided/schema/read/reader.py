@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from guided import limits
 from guided.errors import ConstraintError, GuidedError, LimitError, brief
 from guided.regex.substring import Substring
+from guided.schema.algebra.conditions import shun_diagram
 from guided.schema.algebra.constants import constant_schema
 from guided.schema.algebra.discriminators import one_of_constants
 from guided.schema.algebra.ir import (
@@ -92,6 +93,7 @@ class DocumentReader:
         self._known: dict[tuple[int, Scope, bool], Schema] = {}
         self._open: set[tuple[int, Scope, bool]] = set()
         self._queue: list[tuple[Callable[[Source], None], Source, bool]] = []
+        self._unique: list[Arrays] = []
         self._is_test = False  # while it reads the schema of an `if` or a `contains`
 
     def read_document(self) -> Schema:
@@ -101,7 +103,14 @@ class DocumentReader:
             self._attempt(fill, source)
         self._queue.clear()  # it refers back to this reader
         self.resolver.clear()
+        # Only objects without a diagram are told apart by a key (`array_plan.identifying_key`).
+        shun_diagram(*[items.rest for items in self._unique])
         return schema
+
+    @property
+    def schemas(self) -> list[Schema]:
+        """One for each subschema that has been read."""
+        return list(self._known.values())
 
     def read(self, raw: object, scope: Scope, place: Place) -> Schema:
         if not isinstance(raw, dict):
@@ -249,6 +258,8 @@ class DocumentReader:
                 shapes.append(items := Arrays())
                 fill = partial(fill_array, items, read=self.read, read_test=self._read_test)
                 self._later(fill, source)
+                if keywords.get("uniqueItems") is True:
+                    self._unique.append(items)
                 if "contains" in keywords:
                     self.intricate_shapes.append((items, source.place, "contains"))
             elif name == "string" and not kinds.STRING.isdisjoint(keywords):
