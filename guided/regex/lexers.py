@@ -13,7 +13,7 @@ from guided.fsm.language.captures import Capturable, FreshTexts
 from guided.fsm.language.counted import Countable, counted
 from guided.fsm.language.hints import HasApproximations, HasParts, HeadAndTail
 from guided.fsm.language.measures import MAX_CHARACTER_BYTES, HasLength
-from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
+from guided.fsm.language.plain_text import PLAIN_TEXTS
 from guided.fsm.language.states import Before
 from guided.fsm.language.words import Words
 from guided.regex import approximations, charset, liveness, terms
@@ -30,7 +30,6 @@ _BROAD_CLASS = 8
 # Past this many options, one walk for them all beats a walk for each.
 _MAX_PARTS = 12
 _MAX_SEPARATOR = 2
-_PLAIN = charset.CharSet(PLAIN_CHARACTERS)
 _LAST_CHARACTER = charset.CODE_POINTS - 1
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]*")
 
@@ -78,8 +77,9 @@ class Text(Countable, Capturable, HasParts, HasApproximations):
         return parts
 
     def _find_parts(self) -> Sequence[HeadAndTail]:
-        if self.encoding == UTF8 and (others := _after_plain_text(self.term)) is not None:
-            return [(PLAIN_TEXT, _text(others, UTF8))]
+        for members, plain in PLAIN_TEXTS.items() if self.encoding == UTF8 else ():
+            if (others := _after_plain_text(self.term, charset.CharSet(members))) is not None:
+                return [(plain, _text(others, UTF8))]
         if self.encoding == UTF8 and not self.term.exact:
             return _up_to_quotation(self.term)
         options = terms.options(self.term)
@@ -185,15 +185,15 @@ def _text(term: Term, encoding: Encoding) -> LexerState:
     return _interned.get(key) or AUTOMATA.store(_interned, key, Text(term, encoding), 300)
 
 
-def _after_plain_text(term: Term) -> Term | None:
-    """If plain text leaves `term` as it is: its texts that start otherwise, the empty one too."""
+def _after_plain_text(term: Term, plain: charset.CharSet) -> Term | None:
+    """If `plain` text leaves `term` as it is: its texts that start otherwise, the empty one too."""
     if term.longest < UNBOUNDED or not term.exact or derive(term, _LAST_CHARACTER) is not term:
         return None
     options = [EMPTY] if term.nullable else []
     for members, rest in branches(term):
-        if charset.intersection(members, _PLAIN) != (_PLAIN if rest is term else ()):
+        if charset.intersection(members, plain) != (plain if rest is term else ()):
             return None
-        others = charset.intersection(members, charset.complement(_PLAIN))
+        others = charset.intersection(members, charset.complement(plain))
         options.append(terms.sequence(terms.chars(others), rest))
     return terms.either(*options)
 

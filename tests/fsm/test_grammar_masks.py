@@ -7,7 +7,7 @@ import pytest
 
 import guided
 from driving import allowed, llama3, random_walk
-from guided.fsm.language.plain_text import PLAIN_CHARACTERS, PLAIN_TEXT
+from guided.fsm.language.plain_text import PLAIN_TEXTS
 from guided.fsm.mask import rules
 from guided.fsm.mask.plain import plain_mask
 from guided.regex import terms
@@ -69,8 +69,9 @@ def test_a_token_that_opens_more_rules_than_the_stack_holds():
     assert allowed(matcher, deep) == {0, 2, 3}
 
 
-def test_plain_text_is_the_characters_that_it_lists():
-    pairs = [(PLAIN_TEXT, text_lexer(terms.repeat(terms.chars(PLAIN_CHARACTERS))))]
+@pytest.mark.parametrize("members", PLAIN_TEXTS)
+def test_plain_text_is_the_characters_that_it_lists(members):
+    pairs = [(PLAIN_TEXTS[members], text_lexer(terms.repeat(terms.chars(members))))]
     for own, spelt in pairs:
         assert own.accepting == spelt.accepting
         for pair in {(own.step(byte), spelt.step(byte)) for byte in range(256)} - {*pairs}:

@@ -11,7 +11,7 @@ from guided.fsm.language import LexerState
 from guided.fsm.language.counted import Counted
 from guided.fsm.language.hints import HasApproximations, HasParts
 from guided.fsm.language.lookups import Entries
-from guided.fsm.language.plain_text import PLAIN_TEXT
+from guided.fsm.language.plain_text import PLAIN_TEXTS
 from guided.fsm.language.spans import Spans
 from guided.fsm.language.tables import FIRST_LIVE, TableState
 from guided.fsm.language.templates import Hole
@@ -33,6 +33,7 @@ _MAX_DEPTH = 16
 # More tokens than this are quicker to sweep than to read one by one.
 _MAX_DOUBTFUL = 1000
 _FEW_SPANS = 2
+_OPENING_QUOTES = (b'"', b' "', b'{"', b'["', b'("', b':"', b',"', b'":"', b'","', b"'", b" '")
 # A walk that finds more is as costly as a sweep.
 _MANY_TOKENS = 100
 
@@ -226,9 +227,16 @@ STRATEGIES: tuple[Strategy, ...] = (
 
 def scan_in_advance(scanner: Scanner) -> None:
     """What nearly every constraint needs: plain text, and the punctuation that tokens hold."""
-    plain = scanner.scan(scanner.root, PLAIN_TEXT).exit
-    quoted = plain and scanner.scan(plain, b'"').exit
-    for start in filter(None, [scanner.root, scanner.scan(scanner.root, b" ").exit, quoted]):
+    root = scanner.root
+    starts = [root, scanner.scan(root, b" ").exit]
+    for plain in PLAIN_TEXTS.values():
+        if (inside := scanner.scan(root, plain).exit) is not None:
+            starts.append(scanner.scan(inside, b'"').exit)
+        for opening in _OPENING_QUOTES:
+            quoted = scanner.scan(root, opening).exit
+            if quoted is not None and (inside := scanner.scan(quoted, plain).exit) is not None:
+                scanner.scan(inside, b'"')
+    for start in filter(None, starts):
         for mark in punctuation:
             if (after := scanner.scan(start, mark.encode()).exit) is not None:
                 scanner.labels(after)
