@@ -20,7 +20,7 @@ from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import Closed, branches, character_sets, close, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
-from guided.regex.quotations import Quotation
+from guided.regex.quotations import Quotation, quotation_lexer
 from guided.regex.tables import needs_table, table_lexer
 from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.ageing import AUTOMATA, Interned
@@ -301,9 +301,8 @@ def text_lexer(
     term: Term, encoding: Encoding = UTF8, least: int = 0, most: int = UNBOUNDED
 ) -> HasLength:
     """The matches of a closed term that have `least` to `most` characters. One must exist."""
-    in_json = encoding.closer == ord('"') and encoding.spell is not UTF8.spell
-    if isinstance(term, Quotation) and term.is_whole and (in_json or encoding == UTF8):
-        return cast(HasLength, term.source.lexer(in_json, least, most))
+    if (spans := quotation_lexer(term, encoding, least, most)) is not None:
+        return spans
     operands = list(term.operands) if isinstance(term, Both) else [term]
     for number, operand in enumerate(operands):
         run = operand.inner if isinstance(operand, Closed) else operand

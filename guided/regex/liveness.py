@@ -13,6 +13,7 @@ from guided import limits
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, branches, character_sets, close
+from guided.regex.quotations import quotes_of
 from guided.regex.terms import ANY_TEXT, NOTHING, UNBOUNDED, Both, Either, Term, both, factors
 from guided.util.ageing import DERIVATIVES
 from guided.util.work import tick
@@ -20,7 +21,7 @@ from guided.util.work import tick
 _CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
 
 # From this many on, the orders in which keywords may come are too many to take one by one.
-_MANY_KEYWORDS = 5
+MANY_KEYWORDS = 5
 # The shortest text that holds many keywords is asked of hundreds of states in one step.
 _ORDERS_SHARE = 50
 _MANY_ORDERS = "the patterns that a string of bounded length must hold can come in too many orders"
@@ -41,6 +42,8 @@ def shortest_length(term: Term) -> int:
 
 def fits(term: Term, least: int, most: int) -> bool:
     """Whether `term` matches some text of `least` to `most` characters."""
+    if (quotes := quotes_of(term, least, most)) is not None:
+        return not quotes.is_empty
     known = _known_fit(term, least, most)
     if known is not None:
         return known
@@ -157,10 +160,10 @@ def _distance(start: Term, is_shortest: bool) -> int:
 
 
 def has_many_keywords(term: Term) -> bool:
-    if not isinstance(term, Both) or len(term.operands) < _MANY_KEYWORDS:
+    if not isinstance(term, Both) or len(term.operands) < MANY_KEYWORDS:
         return False
     keywords = [each for each in term.operands if each.shortest and each.longest == UNBOUNDED]
-    return len(keywords) >= _MANY_KEYWORDS
+    return len(keywords) >= MANY_KEYWORDS
 
 
 def _sum_of_operands(term: Term) -> int:

@@ -1,111 +1,175 @@
-"""The quotations from a text, as a term and as a lexer state. Both take linear time and memory."""
+"""The quotations from a text, as a term and as lexer states."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.errors import ConstraintError
 from guided.fsm.language import LexerState
-from guided.fsm.language.lengths import is_sure, length_of
-from guided.fsm.language.spans import Document, Spans
+from guided.fsm.language.spans import Columns, Numbers, Spans, unspent
 from guided.regex import terms
 from guided.regex.charset import CharSet
-from guided.regex.terms import UNBOUNDED, AutomatonState, Term
+from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, UTF8, Encoding
+from guided.regex.quoted_text import QuotedText, Spelling
+from guided.regex.runs import Runs, find_runs
+from guided.regex.terms import ANY_TEXT, UNBOUNDED, AutomatonState, Both, Chars, Repeat, Term
+from guided.util.memo import STATES, CacheAccount
 
-Numbers = NDArray[np.intp]
+# The keys of an object may each bring a pattern of their own.
+_MAX_PATTERNS = 32
 
 
 class Source:
-    """A text in chunks. A quotation is a run of whole chunks, which may be empty."""
+    """A text, with the quotations that have been asked for."""
 
     def __init__(self, chunks: Sequence[str]) -> None:
-        """A string is its own characters."""
-        self.text = "".join(chunks)
-        try:
-            self._code_points = np.frombuffer(self.text.encode("utf-32-le"), dtype="<u4")
-        except UnicodeEncodeError as error:
-            problem = f"character {error.start} is a lone surrogate, which UTF-8 cannot spell"
-            raise ConstraintError(f"in the text to quote, {problem}") from None
-        # In characters: the places between two chunks, with the start and the end.
-        self._cuts: Numbers = np.arange(len(chunks) + 1)
-        if not isinstance(chunks, str):
-            self._cuts = np.unique(np.cumsum([0, *map(len, chunks)]))
-        self._lexers: dict[tuple[bool, int, int], Spans | None] = {}
+        self._quoted = QuotedText(chunks)
+        self.text = self._quoted.text
+        self._runs: dict[Term, Runs | None] = {}
+        self._quotes: dict[tuple[Term, int, int], Quotes | None] = {}
 
     @cached_property
     def alphabet(self) -> tuple[Term, ...]:
         return tuple(map(terms.literal, set(self.text)))
 
-    def lexer(self, in_json: bool = False, least: int = 0, most: int = UNBOUNDED) -> Spans | None:
-        """For those of `least` to `most` characters, if there are any.
+    def quotes(self, pattern: Term, least: int, most: int) -> Quotes | None:
+        """Those that match and have `least` to `most` characters. None if that is too much work."""
+        key = (pattern, least, most)
+        if (known := self._quotes.get(key)) is None:
+            if len(self._quotes) > _MAX_PATTERNS:
+                self._runs, self._quotes = {}, {}
+            by_pattern, quoted = self._runs, self._quoted
+            if pattern not in by_pattern:
+                by_pattern[pattern] = find_runs(pattern, quoted.code_points, quoted.cuts)
+            runs = by_pattern[pattern]
+            known = runs and Quotes(quoted, runs, quoted.starts(runs, least, most))
+            self._quotes[key] = known
+        return known
 
-        A JSON string is spelt in one of the two ways of `json.dumps`, and has its closing quote.
-        """
-        key = (in_json, least, most)
-        if key not in self._lexers:
-            self._lexers[key] = self._new_lexer(*key)
-        return self._lexers[key]
 
-    def _new_lexer(self, in_json: bool, least: int, most: int) -> Spans | None:
-        cuts = self._cuts
-        numbers = np.stack(
-            [
-                np.arange(len(cuts)),
-                cuts.searchsorted(cuts + least),
-                cuts.searchsorted(cuts + most, side="right") - 1,
-            ]
+class _Occurrences(NamedTuple):
+    """Where one quotation ends, among the columns of a lexer state."""
+
+    columns: NDArray[np.intp]
+    ends: Numbers
+    later_ends: Numbers
+    is_final: bool  # no other quotation begins with it
+
+
+class Quotes:
+    """Some of the quotations from a text."""
+
+    def __init__(self, text: QuotedText, runs: Runs, starts: Columns) -> None:
+        self._text, self._runs, self._starts = text, runs, starts
+        self.is_empty = not starts.size
+        self._lexers: dict[Spelling, Spans] = {}
+        self._account = CacheAccount(STATES)
+        self._found: dict[str, _Occurrences] = {}
+        self._without: dict[frozenset[str], Spans] = {}
+        self.listing: Any = None  # kept here by `schema/algebra/listings.py`
+
+    def lexer(self, spelling: Spelling) -> Spans:
+        """A JSON string has its closing quote."""
+        return self._lexers.get(spelling) or self._lexers.setdefault(
+            spelling, self._text.lexer(self._runs, self._starts, spelling)
         )
-        numbers = numbers[:, numbers[1] <= numbers[2]]
-        if not numbers.size:
+
+    def shortest(self, count: int) -> list[str]:
+        """That many, or all of them, by their bytes in JSON."""
+        texts = () if self.is_empty else islice(self.lexer(Spelling.JSON).texts(), count)
+        return [json.loads('"' + text.decode()) for text in texts]
+
+    def without_dead_ends(self, refused: Iterable[str]) -> Spans | None:
+        """As in `finite.py`, for a JSON string. None if there are no such dead ends."""
+        found = {text: self._found.get(text) or self._find(text) for text in refused}
+        if not (final := [text for text, each in found.items() if each.is_final]):
             return None
-        data, tables, next_ends, reach = b"", [], [], 0
-        for spelt, offsets in dict(self._spellings(in_json)).items():
-            ends = len(data) + offsets.take(cuts)
-            tables.append(ends.take(numbers))
-            lengths = np.diff(ends, prepend=len(data) - 1)
-            next_ends.append(ends.repeat(lengths))
-            reach = max(reach, lengths.max(), (tables[-1][1] - tables[-1][0]).max())
-            data += spelt + b" "  # so that the offset of its end belongs to no other
-        is_common = is_sure(length_of(bytes(set(data))))
-        document = Document(
-            np.frombuffer(data, np.uint8),
-            np.concatenate(next_ends).astype(np.int32),
-            int(reach) if is_common else math.inf,
-        )
-        return Spans(document, np.hstack(tables).astype(np.int32), ord('"') if in_json else None)
+        going_on = [text for text, each in found.items() if not each.is_final]
+        key = frozenset(final + [t for t in going_on if any(f.startswith(t) for f in final)])
+        if (known := self._without.get(key)) is not None:
+            return known
+        whole = self.lexer(Spelling.JSON)
+        table = whole.table.copy()
+        for text in sorted(key, key=len, reverse=True):
+            columns, ends, later_ends, _ = found[text]
+            lasts = table[2].take(columns)
+            table[2, columns] = np.where(later_ends > lasts, np.minimum(ends - 1, lasts), lasts)
+        lexer = Spans(whole.document, unspent(table), whole.closer)
+        return self._account.store(self._without, key, lexer, 300 + table.nbytes)
 
-    def _spellings(self, in_json: bool) -> Iterator[tuple[bytes, Numbers]]:
-        """The text in bytes, with the offset of each character and of the end."""
-        distinct, places = np.unique(self._code_points, return_inverse=True)
-        for is_ascii in (False, True) if in_json else (False,):
+    def _find(self, text: str) -> _Occurrences:
+        whole = self.lexer(Spelling.JSON)
+        document = whole.document
+        (spelt,) = document.spell(text)
+        columns = document.starting_with(whole.table, spelt)
+        table = whole.table.take(columns, axis=1)
+        table[1] = ends = document.ends_from(table, len(spelt))
+        is_own = (document.lengths(table) == len(spelt)) & (ends <= table[2])
+        later_ends = document.ends_from(table, len(spelt) + 1)
+        is_final = bool(is_own.any() and (later_ends > table[2]).all())
+        found = _Occurrences(columns[is_own], ends[is_own], later_ends[is_own], is_final)
+        return self._account.store(self._found, text, found, 600 + len(text) + 16 * len(columns))
 
-            def spell(text: str, is_ascii: bool = is_ascii) -> bytes:
-                return (json.dumps(text, ensure_ascii=is_ascii)[1:-1] if in_json else text).encode()
 
-            sizes = np.array([len(spell(chr(each))) for each in distinct.tolist()], np.intp)
-            yield spell(self.text), np.concatenate(([0], sizes.take(places).cumsum()))
+def quotes_of(term: Term, least: int = 0, most: int = UNBOUNDED) -> Quotes | None:
+    """If `term` is the quotations from one text that match some patterns: those of that length."""
+    if not isinstance(term, (Both, Quotation)):
+        return None
+    operands = term.operands if isinstance(term, Both) else (term,)
+    quotations = [each for each in operands if isinstance(each, Quotation)]
+    if len(quotations) != 1 or not quotations[0].is_whole:
+        return None
+    patterns = []
+    for operand in operands:
+        if operand is not quotations[0]:
+            if (uncounted := _uncounted(operand)) is not None:
+                least, most = max(least, operand.shortest), min(most, operand.longest)
+            patterns.append(uncounted or operand)
+    return quotations[0].source.quotes(terms.both(*patterns), least, most)
+
+
+def quotation_lexer(term: Term, encoding: Encoding, least: int, most: int) -> Spans | None:
+    """As `text_lexer`, if `term` is such quotations."""
+    if encoding not in (UTF8, JSON_STRING, PLAIN_JSON_STRING):
+        return None
+    if (quotes := quotes_of(term, least, most)) is None:
+        return None
+    in_json = Spelling.DUMPS if isinstance(term, Quotation) else Spelling.JSON
+    return quotes.lexer(Spelling.UTF8 if encoding == UTF8 else in_json)
+
+
+def _uncounted(term: Term) -> Term | None:
+    """`a.{5,90}b` as `a.*b`, if its own lengths then say the rest. A count multiplies the runs."""
+    factors = terms.factors(term)
+    counted = [n for n, factor in enumerate(factors) if isinstance(factor, Repeat)]
+    varying = [n for n, factor in enumerate(factors) if factor.shortest != factor.longest]
+    places = varying or counted
+    if not term.exact or len(places) != 1:
+        return None
+    run = factors[places[0]]
+    if not (isinstance(run, Repeat) and isinstance(run.body, Chars)):
+        return None
+    factors[places[0]] = terms.repeat(run.body)
+    return terms.sequence(*factors)
 
 
 class Quotation(AutomatonState):
     """What is left of the quotations from `source`: the texts of `lexer`, which reads UTF-8."""
 
-    __slots__ = ("lexer", "source")
+    __slots__ = ("is_whole", "lexer", "source")
 
-    def __init__(self, source: Source, lexer: LexerState) -> None:
+    def __init__(self, source: Source, lexer: LexerState, is_whole: bool = False) -> None:
         super().__init__(lexer.accepting, int(not lexer.accepting))
         self.longest = len(source.text)
         self.source = source
         self.lexer = lexer
-
-    @property
-    def is_whole(self) -> bool:
-        return self.lexer is self.source.lexer()
+        self.is_whole = is_whole
 
     def branches(self) -> Sequence[tuple[CharSet, Term]]:
         if not self.transitions:
@@ -132,6 +196,6 @@ def _next_characters(lexer: LexerState, begun: bytes) -> Iterator[tuple[str, Lex
 
 def quotations_from(chunks: Sequence[str]) -> Quotation:
     source = Source(chunks)
-    lexer = source.lexer()
-    assert lexer is not None  # the empty quotation always exists
-    return Quotation(source, lexer)
+    quotes = source.quotes(ANY_TEXT, 0, UNBOUNDED)
+    assert quotes is not None
+    return Quotation(source, quotes.lexer(Spelling.UTF8), is_whole=True)

@@ -11,7 +11,8 @@ from guided.constraint import Constraint
 from guided.errors import ConstraintError, brief
 from guided.fsm.language import END, UNBOUNDED, ParserState
 from guided.fsm.language.states import Before
-from guided.regex.quotations import quotations_from
+from guided.regex.quotations import quotations_from, quotes_of
+from guided.regex.quoted_text import Spelling
 from guided.regex.words import words_of
 from guided.util.work import COMPILE, metered
 
@@ -52,10 +53,10 @@ class Substring(Constraint):
         size = len(self.term.source.text)
         self.footprint = 2_000 + 60 * size
         self.most = most if most < size else UNBOUNDED
-        lexer = self.term.source.lexer(False, min(min_length, size + 1), self.most)
-        if lexer is None:
+        quotes = quotes_of(self.term, min_length, self.most)
+        if quotes is None or quotes.is_empty:
             raise ConstraintError("no quotation from the text is as long as those bounds ask")
-        self._lexer = lexer
+        self._lexer = quotes.lexer(Spelling.UTF8)
 
     def content(self) -> object:
         return self.text, self.by, self.min_length, self.max_length

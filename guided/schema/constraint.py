@@ -8,16 +8,15 @@ from typing import Any
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError, brief
 from guided.fsm.language import END, ParserState
-from guided.regex.tables import bytes_held
 from guided.schema.algebra.constants import ESSENTIAL_BYTES
 from guided.schema.algebra.emptiness import explain_emptiness, is_inhabited
 from guided.schema.algebra.ir import Schema
 from guided.schema.algebra.lifetime import Lifetime
 from guided.schema.json.punctuation import one_line, punctuation
-from guided.schema.json.scalars import early_lexers
 from guided.schema.json.values import Value
 from guided.schema.load.source import is_type, load_document
 from guided.schema.pointers import pointer
+from guided.schema.preparation import prepare
 from guided.schema.read.keywords import KeyOptions, PropertyOrder
 from guided.schema.read.narrowing_notes import note_narrowing
 from guided.schema.read.precheck import read_within_limits
@@ -67,8 +66,9 @@ class JsonSchema(Constraint):
         self._documents = None if documents is None else Snapshot(documents, "documents")
         size = self._document.size + (self._documents.size if self._documents else 0)
         self.footprint = 2_000 + _BYTES_PER_SOURCE_BYTE * size
-        self._root, self._notes, schemas = read_within_limits(document, documents, options, lenient)
-        self._lifetime = Lifetime(schemas)
+        self._root, reader = read_within_limits(document, documents, options, lenient)
+        self._notes = reader.notes
+        self._lifetime = Lifetime(reader.schemas)
         self._is_surveyed = False
         try:
             has_document = is_inhabited(self._root)
@@ -79,8 +79,8 @@ class JsonSchema(Constraint):
             cause, place = explain_emptiness(self._root)
             message = f"no document satisfies the schema: {cause}{''.join(losses[:3])}"
             raise ConstraintError(message).at(pointer(place))
-        if lexers := early_lexers(schemas):
-            self.footprint += bytes_held(lexers)
+        if reader.has_long_parts:
+            self.footprint += prepare(self._root)
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -1,5 +1,6 @@
 """Unique numbers, and unique items from a list that is long enough to be grouped."""
 
+import dataclasses
 import itertools
 import json
 import random
@@ -9,7 +10,7 @@ import pytest
 
 import guided
 from budgets import budgeted_walk, needed
-from driving import allowed, small_vocabulary, text_of
+from driving import allowed, llama3, small_vocabulary, text_of
 
 WORDS = ["".join(each) for size in range(5) for each in itertools.product("ab", repeat=size)]
 VALUES = [*WORDS, "c", 1, 10, 100, 101, 1000, 12, 120, True, None]
@@ -81,3 +82,51 @@ def test_a_tight_budget_is_kept(items):
     for spare in (0, 3, 12):
         tokens = budgeted_walk(index, vocabulary, needed(index) + spare, rng)
         jsonschema.validate(json.loads(text_of(tokens, vocabulary)), schema)
+
+
+def lists(count):
+    rng = random.Random(0)
+    return {
+        "labels": [f"label{number}" for number in range(count)],
+        "words": sorted(
+            {"".join(rng.choices('abcdé"', k=rng.randint(1, 9))) for _ in range(count)}
+        ),
+        "integers": list(range(-5, count)),
+        "mixed": [None, True, 1.5, 1, 10, *[f"a{number}" for number in range(count)]],
+    }
+
+
+def within_object(array):
+    properties = {"tags": array, "label1": {"type": "integer"}}
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+@pytest.mark.parametrize("least", [0, 3, 12, 45])
+@pytest.mark.parametrize("kind", lists(0))
+def test_a_long_list_fits_its_budget(kind, least):
+    array = unique({"enum": lists(50)[kind]}, minItems=least, maxItems=least + 2)
+    schema, vocabulary, rng = within_object(array), small_vocabulary(), random.Random(0)
+    index = guided.compile(guided.JsonSchema(schema), vocabulary)
+    for spare in (0, 7):
+        tokens = budgeted_walk(index, vocabulary, needed(index) + spare, rng)
+        jsonschema.validate(json.loads(text_of(tokens, vocabulary)), schema)
+
+
+@pytest.mark.parametrize("spare", [1, 50_000])
+@pytest.mark.parametrize("least", [40, 990])
+@pytest.mark.parametrize("kind", ["labels", "integers"])
+def test_no_step_in_a_long_list_builds_much(kind, least, spare):
+    (encoding, vocabulary), values = llama3(), lists(1000)[kind][5:]
+    schema = within_object(unique({"enum": values}, minItems=least))
+    document = {"tags": random.Random(0).sample(values, least), "label1": 0}
+    tokens = encoding.encode(json.dumps(document, separators=(",", ":")))
+    index = guided.compile(guided.JsonSchema(schema), vocabulary)
+    bitmask, usual = guided.allocate_bitmask(1, vocabulary.size), guided.get_limits()
+    guided.set_limits(dataclasses.replace(usual, work_bytes=2 << 20, step_seconds=60))
+    try:
+        matcher = index.matcher(len(tokens) + spare)
+        for token in tokens[:130]:
+            matcher.fill_bitmask(bitmask)
+            assert matcher.advance(token)
+    finally:
+        guided.set_limits(usual)

@@ -54,7 +54,7 @@ LAYERS = {
         {"pointers", "numerals"},
         {"refs", "algebra"},
         {"read", "json"},
-        {"pydantic_types"},
+        {"pydantic_types", "preparation"},
         {"load"},
         {"constraint"},
         {"arguments", "__init__"},

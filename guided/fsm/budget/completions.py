@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache, partial
 from heapq import heappop, heappush
 from typing import NamedTuple, cast
 
+import numpy as np
+
+from guided.fsm.budget.token_counts import UNSPELT, can_count, count_between, item_counts, item_text
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language import UNBOUNDED, Edge, LexerState, ParserState
 from guided.fsm.language.captures import Capture, default_of
@@ -20,17 +23,25 @@ from guided.fsm.language.lengths import (
     is_sure,
     length_of,
 )
+from guided.fsm.language.listings import Owed, owed_by
 from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.measures import OneOfMany
+from guided.fsm.language.spans import Spans
 from guided.fsm.language.tokens import WholeToken
 from guided.fsm.scan.scanner import Scanner
-from guided.fsm.scan.trie import ROOT
+from guided.fsm.scan.trie import ROOT, Indices
 from guided.fsm.state import TokenTable
 from guided.util.memo import CacheAccount
 
 _NO_BYTE = -1
 # From here on, each further token of a run is its longest.
 _LONG_RUN = 256
+# A longer text is written in chunks, from its end, which texts that end alike then share.
+_CHUNK = 32
+# A longer quotation is only counted, until the matcher comes to dictate it.
+_LONG_SPAN = 1024
+# More owed values than this are counted one by one, and written out only if they are needed.
+FEW_VALUES = 8
 
 
 class Completion:
@@ -82,6 +93,23 @@ class _InRun(Completion):
         return self._run.before(self._length - (1 if name == "rest" else len(self._run.ends)))
 
 
+class _Unwritten(Completion):
+    """A long text that was only counted. No token spans its start, and it may take fewer."""
+
+    __slots__ = ("text", "write")
+
+    def __init__(
+        self, count: float, write: Callable[[], Completion], text: Callable[[], bytes]
+    ) -> None:
+        self.byte, self.count, self.write, self.text = _NO_BYTE, count, write, text
+
+    def __getattr__(self, name: str) -> object:
+        """`token` or `after`."""
+        written = self.write()
+        self.token, self.after = written.token, written.after
+        return getattr(written, name)
+
+
 def shorter(first: Completion, second: Completion) -> Completion:
     return second if second.count < first.count else first
 
@@ -104,6 +132,7 @@ class CompletionBuilder:
             while cursor.byte != _NO_BYTE:
                 found.append(cursor.byte)
                 cursor = cursor.rest
+            found += cursor.text() if isinstance(cursor, _Unwritten) else b""
             known = self._account.store(self._texts, completion, bytes(found), 150 + len(found))
         return known
 
@@ -118,6 +147,10 @@ class CompletionBuilder:
             return self._account.store(
                 self._known, (piece, completion), self._whole(piece, completion), 250
             )
+        if isinstance(piece, bytes) and len(piece) > _CHUNK:
+            for stop in range(len(piece), 0, -_CHUNK):
+                completion = self.before(piece[max(stop - _CHUNK, 0) : stop], completion)
+            return completion
         if isinstance(piece, bytes):
             longer = completion
             for byte in reversed(piece):
@@ -130,6 +163,10 @@ class CompletionBuilder:
             if isinstance(piece, Counted) and (run := self._long_run(piece, completion)):
                 known = run.before(piece.least - _LONG_RUN)
                 break
+            if isinstance(piece, Spans):
+                known = self.before_span(piece, next(piece.texts()), completion)
+                self._account.store(self._known, (piece, completion), known, 250)
+                break
             byte, rest = best_step(piece)
             path.append((piece, byte))
             piece = rest
@@ -138,6 +175,57 @@ class CompletionBuilder:
             longer = self._prepend(byte, longer)
             self._account.store(self._known, (piece, completion), longer, 250)
         return longer
+
+    def before_values(self, owed: Owed, completion: Completion) -> Completion:
+        """The first `count` of the free values, and then `completion`."""
+        texts, chosen = owed.listing.texts, owed.free[: owed.count]
+        if len(chosen) < owed.count or completion is NO_WAY:
+            return NO_WAY
+        is_few = len(chosen) <= FEW_VALUES and sum([len(texts[n]) for n in chosen]) <= _LONG_SPAN
+        if is_few or owed.listing.is_short or len(chosen) == 1:
+            for number in reversed(chosen.tolist()):
+                completion = self.before(owed.separator + texts[number], completion)
+            return completion
+        counts = np.cumsum(item_counts(self._scanner.trie, owed).take(chosen[-2::-1]))[::-1]
+        if counts[0] >= UNSPELT:
+            return NO_WAY
+        last = self.last_value(owed, chosen[-1], completion)
+        items = self._items(owed._replace(free=chosen[:-1]), counts, last)
+        return self.before_values_begin(owed, items)
+
+    def _items(self, owed: Owed, counts: Indices, last: Completion) -> Completion:
+        """All of `owed.free`, and then `last`. `counts` has the tokens from each to `last`."""
+
+        def write() -> Completion:
+            others = owed._replace(free=owed.free[1:])
+            rest = self._items(others, counts[1:], last) if len(others.free) else last
+            return self.before(item_text(owed, owed.free[0]), rest)
+
+        def text() -> bytes:
+            return b"".join([item_text(owed, n) for n in owed.free.tolist()]) + self.text(last)
+
+        return _Unwritten(int(counts[0]) + last.count, write, text)
+
+    def before_span(self, spans: Spans, text: bytes, completion: Completion) -> Completion:
+        """`text` is one of the completions of `spans`."""
+        trie, document = self._scanner.trie, spans.document
+        if len(text) <= _LONG_SPAN or completion is NO_WAY or not can_count(trie, document):
+            return self.before(text, completion)
+        inner, rest = text.removesuffix(spans.ending), self.before(spans.ending, completion)
+        start = np.array([document.data.find(inner)])
+        count = count_between(trie, document, start, start + len(inner)).item()
+        write = partial(self.before, inner, rest)
+        return _Unwritten(count + rest.count, write, lambda: inner + self.text(rest))
+
+    def before_values_begin(self, owed: Owed, completion: Completion) -> Completion:
+        """Up to where the first `item_text` begins."""
+        quote = owed.listing.quote
+        return self.before(quote and owed.separator + quote, completion)
+
+    def last_value(self, owed: Owed, number: int, completion: Completion) -> Completion:
+        """From where `item_text` begins."""
+        text, quote = owed.listing.texts[number], owed.listing.quote
+        return self.before(text[len(quote) :] if quote else owed.separator + text, completion)
 
     def _long_run(self, lexer: Counted, then: Completion) -> _Run | None:
         """None unless the shortest text of `lexer` is one byte many times, and then its end."""
@@ -199,6 +287,13 @@ def distinct_texts(
 ) -> Iterator[tuple[bytes, str]]:
     """One completion for each meaning, and that meaning, shortest first."""
     meanings = set()
+    if isinstance(lexer, Spans) and single_bytes.issuperset(lexer.document.used_bytes):
+        for text in lexer.texts():
+            meaning = capture.decode(capture.pending + text)
+            if meaning is not None and meaning not in meanings:
+                meanings.add(meaning)
+                yield text, meaning
+        return
     # An entry holds all the bytes that lead to one lexer state, and gives them up one at a time.
     queue: list[tuple[float, int, bytes, bytes, LexerState]] = [(0, 0, b"", b"", lexer)]
     pushed = 0
@@ -267,6 +362,10 @@ class Completions:
             if parser.can_end:
                 way = _ARRIVED
                 break
+            if (owed := self.owed_by(parser)) is not None:
+                way = self._paying(owed, avoided)
+                self._account.store(known, parser, way, 400 + 8 * owed.count + 40 * len(way.texts))
+                break
             edge = self._best_edge(parser) if len(path) < patience else None
             step = edge and self._cross(*edge, avoided)
             if step is None:
@@ -278,6 +377,18 @@ class Completions:
             way = _Path(self.builder.before(piece, way.completion), texts)
             self._account.store(known, passed, way, 200 + 40 * len(texts))
         return way
+
+    def owed_by(self, parser: ParserState) -> Owed | None:
+        """None too if the vocabulary may be unable to spell the shortest values."""
+        return owed_by(parser) if self._table.has_common_bytes and not self._pruner else None
+
+    def _paying(self, owed: Owed, avoided: frozenset[str]) -> _Path:
+        later, listing = self.from_state(owed.then, avoided), owed.listing
+        texts = later.texts
+        if owed.are_captured:
+            owed = owed._replace(free=owed.free[~listing.spells(avoided).take(owed.free)])
+            texts |= {str(listing.values[number]) for number in owed.free[: owed.count].tolist()}
+        return _Path(self.builder.before_values(owed, later.completion), texts)
 
     def completion_from(
         self, parser: ParserState, avoided: frozenset[str] = NO_TEXTS
@@ -292,6 +403,8 @@ class Completions:
         """For one of many: the way to finish that it has in common with the others, if it holds."""
         if not isinstance(parser, OneOfMany):
             return None
+        if self.owed_by(parser) is not None:
+            return self.from_state(parser, avoided).completion
         text, shared = parser.way_out()
         later = self.from_state(shared, avoided).completion
         completion = self.builder.before(text, later)
@@ -313,7 +426,11 @@ class Completions:
         lexer, parser = thread
         completion = NO_WAY
         if length_of(lexer) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
-            completion = self.builder.before(step[0], self.completion_from(step[2], avoided))
+            piece, later = step[0], self.completion_from(step[2], avoided)
+            if isinstance(lexer, Spans) and isinstance(piece, bytes):
+                completion = self.builder.before_span(lexer, piece, later)
+            else:
+                completion = self.builder.before(piece, later)
         if completion.count < math.inf or self._distances.of(default_of(parser)) > MAX_LENGTH:
             return completion
         is_complete = lexer == b"" or (isinstance(lexer, LexerState) and lexer.accepting)
@@ -338,7 +455,7 @@ class Completions:
         promised = is_sure(distance)
         best: tuple[bool, bool, float] = (True, True, math.inf)
         best_edge = None
-        for edge in without_lookups(parser.expand()):
+        for edge in without_lookups(parser.expand(), only_nearest=not self._pruner):
             length, then = distances.measure(*edge)
             if length == 0:  # what lies beyond is among the edges too
                 continue

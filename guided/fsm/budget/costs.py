@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple, cast
 
+from guided.fsm.budget.bulk import is_priced_in_bulk
 from guided.fsm.budget.completions import (
     NO_WAY,
     NOTHING_LEFT,
@@ -112,7 +113,7 @@ class CompletionCosts:
         reach = lexer.max_min_bytes() if isinstance(lexer, HasLength) else math.inf
         if isinstance(term.parser, Capture) and (special_cases := term.parser.special_cases()):
             return reach + MAX_CHARACTER_BYTES * (1 + max(map(len, special_cases)))
-        if reach < math.inf:
+        if reach < math.inf or is_priced_in_bulk(term):
             return reach
         key = (
             CompletionCosts,
@@ -183,7 +184,7 @@ class CompletionCosts:
         threads, can_end = feed(threads, text) if text else (threads, False)
         if can_end:
             return NOTHING_LEFT
-        threads = without_lookups(threads)
+        threads = without_lookups(threads, only_nearest=self._table.spells_everything)
         estimates = [self._estimate(*thread) for thread in threads]
         order = sorted(range(len(threads)), key=estimates.__getitem__)
         best_sure = next((number for number in order if is_sure(estimates[number])), None)

@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from guided.fsm.budget.bulk import BulkCosts, TokenCosts, without_repeats
 from guided.fsm.budget.completions import NO_WAY, NOTHING_LEFT, Completion, Completions, shorter
 from guided.fsm.budget.costs import CompletionCosts, GroupCosts
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language import ParserState
 from guided.fsm.language.captures import Capture, default_of
 from guided.fsm.language.lengths import Distances, length_of
+from guided.fsm.language.lookups import Lookup
 from guided.fsm.language.measures import OneOfMany
 from guided.fsm.language.tokens import WholeToken
 from guided.fsm.mask.assemble import assemble_mask
 from guided.fsm.mask.trace import MaskTerm, MaskTrace
 from guided.fsm.scan.scanner import NO_TOKENS, Scanner
 from guided.fsm.scan.token_sets import Mask
+from guided.fsm.scan.trie import Indices
 from guided.fsm.state import DfaState, FirstState, TokenTable, find_state_mask
 from guided.util.memo import CacheAccount
 from guided.util.work import STEP, metered
@@ -40,12 +43,13 @@ class BudgetMask(NamedTuple):
 class _TermCosts:
     """A term of a mask, with what has been worked out about its costs so far."""
 
-    __slots__ = ("by_group", "by_token", "in_bytes", "in_tokens", "term")
+    __slots__ = ("by_group", "by_token", "in_bulk", "in_bytes", "in_tokens", "term")
 
     def __init__(self, term: MaskTerm, in_bytes: float) -> None:
         self.term = term
         self.in_bytes = in_bytes
         self.in_tokens: float | None = None
+        self.in_bulk: TokenCosts | None = None
         self.by_group: GroupCosts | None = None
         self.by_token: dict[int, float] = {}
 
@@ -66,6 +70,15 @@ class _Room:
         self.too_much = min(self.too_much, cost)
         return False
 
+    def select(self, bulk: TokenCosts) -> Indices:
+        """Those of the tokens that fit."""
+        fits = (bulk.costs <= self.room) & (bulk.costs < math.inf)
+        if fits.any():
+            self.admits(float(bulk.costs[fits].max()))
+        if not fits.all():
+            self.is_whole = self.admits(float(bulk.costs[~fits].min()))
+        return bulk.tokens[fits]
+
 
 def _has_token(scanner: Scanner, lexer: WholeToken, then: ParserState) -> bool:
     if scanner.scan(scanner.root, lexer) is not NO_TOKENS:
@@ -83,6 +96,7 @@ class BudgetFilter:
         self._distances = Distances(account, partial(_has_token, table.scanner))
         self._completions = Completions(table, self._distances, pruner, account)
         self._costs = CompletionCosts(table, self._distances, self._completions)
+        self._bulk = BulkCosts(table, self._completions)
         self._priced: dict[DfaState, list[_TermCosts]] = {}
         self._budget_masks: dict[DfaState, BudgetMask] = {}
 
@@ -149,7 +163,7 @@ class BudgetFilter:
             scanner = self._table.scanner_for(state)
             trace = MaskTrace(uses_templates=False)
             assemble_mask(scanner, state.threads, trace)
-            terms = list(map(MaskTerm._make, trace.terms))
+            terms = without_repeats(list(map(MaskTerm._make, trace.terms)))
             terms_priced = [_TermCosts(term, self._costs.in_bytes(scanner, term)) for term in terms]
             self._account.store(self._priced, state, terms_priced, 200 + 600 * len(terms))
         return terms_priced
@@ -166,17 +180,19 @@ class BudgetFilter:
         scanner, term = self._table.scanner_for(state), priced.term
         if term.lexer is not None:
             fits = fit.admits(priced.in_bytes)
-            if not fits and (floor := self._floor(term)) > fit.room:
-                fit.is_whole = fit.admits(floor)
-                return
-            if not fits:
-                fit.admits(floor)
+            if not fits and not isinstance(term.parser, Lookup):
+                if not fit.admits(self._floor(term)):
+                    fit.is_whole = False
+                    return
                 if priced.in_tokens is None:
                     priced.in_tokens = self._costs.in_tokens(scanner, term)
                 fits = fit.admits(priced.in_tokens)
             if fits:
                 rows += [term.scan.row] if term.scan.row else []
                 extras += term.scan.few
+                return
+            if (bulk := self._in_bulk(scanner, priced)) is not None:
+                rows.append(scanner.rows.of(scanner.with_duplicates(fit.select(bulk))))
                 return
         own = scanner.row_of(term.scan)
         unsettled = own
@@ -204,6 +220,12 @@ class BudgetFilter:
                 extras.append(token)
             else:
                 fit.is_whole = False
+
+    def _in_bulk(self, scanner: Scanner, priced: _TermCosts) -> TokenCosts | None:
+        if priced.in_bulk is None and priced.by_group is None:
+            priced.in_bulk = self._bulk.of(scanner, priced.term)
+            self._account.spent += 24 * len(priced.in_bulk.tokens) if priced.in_bulk else 0
+        return priced.in_bulk
 
     def _floor(self, term: MaskTerm) -> float:
         """Fewer tokens cannot do. It spares writing out a completion that is far too long.
@@ -239,10 +261,13 @@ class BudgetFilter:
     def promise(self, state: DfaState, token: int) -> Completion:
         """The completion for the sake of which `token` was allowed in `state`."""
         scanner: Scanner = self._table.scanner_for(state)
-        promised = [
-            completion
-            for priced in self._price(state)
-            if scanner.rows.holds(scanner.row_of(priced.term.scan), token)
-            for completion in self._costs.promised_after(scanner, priced.term, state.threads, token)
-        ]
+        promised: list[Completion] = []
+        for priced in self._price(state):
+            term = priced.term
+            if not scanner.rows.holds(scanner.row_of(term.scan), token):
+                continue
+            if term.lexer is not None and (bulk := self._in_bulk(scanner, priced)) is not None:
+                promised += self._bulk.promised_after(scanner, term, bulk, token)
+            else:
+                promised += self._costs.promised_after(scanner, term, state.threads, token)
         return reduce(shorter, promised, NO_WAY)

@@ -150,6 +150,12 @@ class Destinations(Mergeable):
 
     __slots__ = ()
 
+    is_priced_in_bulk = False  # or else a budget takes an edge for each word
+
+    def nearest(self, words: int) -> int:
+        """Some of `words`, among which is one that is nearest to the end."""
+        return words
+
     def after_word(self, number: int) -> ParserState:
         raise NotImplementedError
 
@@ -205,12 +211,14 @@ class Lookup(Capture, Mergeable):
         return Lookup(self.entries, cast(Destinations, merged))
 
 
-def without_lookups(edges: Sequence[Edge]) -> Edges:
+def without_lookups(edges: Sequence[Edge], only_nearest: bool = False) -> Edges:
     """The same edges with one for each word, for work that has to weigh each by itself."""
     plain: list[Edge] = []
     for edge in edges:
         if isinstance(lookup := edge[1], Lookup):
-            plain += lookup.plain_edges(numbers_in(lookup.entries.words))
+            words = lookup.entries.words
+            words = lookup.destinations.nearest(words) if only_nearest else words
+            plain += lookup.plain_edges(numbers_in(words))
         else:
             plain.append(edge)
     return tuple(plain)

@@ -132,6 +132,9 @@ class _DestinationsWithin(_Wrapped, Destinations):
     def after_word(self, number: int) -> ParserState:
         return self.part.wrap(self.inner.after_word(number))
 
+    def nearest(self, words: int) -> int:
+        return self.inner.nearest(words)
+
     def farthest(self) -> ParserState:
         return self.part.wrap(self.inner.farthest())
 

@@ -54,7 +54,8 @@ def assemble_mask(
             exit_ = scan.exit
             is_capture = isinstance(parser, Capture)
             if is_capture and isinstance(parser, Lookup):
-                if trace is not None and not trace.uses_templates:  # a budget prices each word
+                by_word = assumed or not parser.destinations.is_priced_in_bulk
+                if trace is not None and not trace.uses_templates and by_word:  # for a budget
                     pending.append(((frontier, assumed), without_lookups(((lexer, parser),))))
                     continue
                 if crossed := _crossed_words(scanner, frontier, parser):

@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import NamedTuple, cast
 
 from guided.errors import LimitError
-from guided.regex.finite import count_matches
 from guided.regex.terms import UNBOUNDED
 from guided.schema.algebra.ir import (
     BY_TYPE,
@@ -22,6 +21,7 @@ from guided.schema.algebra.ir import (
     any_of,
     negation,
 )
+from guided.schema.algebra.listings import count_strings
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import plan_of
 from guided.schema.numerals.lexers import number_lexer
@@ -223,7 +223,7 @@ def _count_values(schema: Schema, limit: int, test: IsInhabited) -> int:
         if isinstance(shape, Constants):
             counts |= Counter(map(type, shape.values))
         elif isinstance(shape, Strings):
-            counts |= Counter({str: count_matches(shape.as_term(), limit)})
+            counts |= Counter({str: count_strings(shape, limit)})
         elif isinstance(shape, Numbers):
             counts |= Counter(
                 {Decimal: count_written(shape, limit) or int(bool(number_lexer(shape)))}

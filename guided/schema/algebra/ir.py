@@ -172,7 +172,7 @@ Scalar: TypeAlias = str | Decimal | bytes
 @dataclass(eq=False, slots=True)
 class Constants:
     values: Collection[Scalar]
-    groups: Any = None  # kept here by `json/unique_choice.py`
+    listing: Any = None  # kept here by `listings.py`
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import partial
 
 from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language.listings import Owed, OwesValues
 from guided.fsm.language.measures import DistanceEdges, HasDistance
 from guided.fsm.language.states import Fixed, any_parser_state
 from guided.schema.algebra import array_plan
@@ -18,7 +19,7 @@ from guided.schema.json.frames import Frame, InFrame
 from guided.schema.json.min_lengths import items_owed
 from guided.schema.json.seen import Seen, SeenItems
 from guided.schema.json.unique_objects import identified_edges
-from guided.schema.json.unique_values import UniqueSlot
+from guided.schema.json.unique_values import UniqueSlot, values_owed
 
 # Under a large `maxItems`, every item has a parser state of its own.
 _MAX_KEPT_STATES = 256
@@ -92,7 +93,7 @@ class ArrayFrame(Frame[Arrays]):
         )
 
 
-class AfterItem(InFrame, HasDistance):
+class AfterItem(InFrame, HasDistance, OwesValues):
     __slots__ = ("progress", "seen")
 
     frame: ArrayFrame
@@ -114,6 +115,10 @@ class AfterItem(InFrame, HasDistance):
 
     def distance_edges(self) -> DistanceEdges:
         return self.frame.edge_past_end(items_owed(self.frame.shape, self.progress))
+
+    def owed(self) -> Owed | None:
+        seen = self.seen
+        return None if seen is None else values_owed(self.frame, self.progress.size, seen.values)
 
     def merge_key(self) -> Hashable:
         return self.frame.shape, self.progress, self.seen

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from guided.fsm.language import LexerState
 from guided.fsm.language.measures import HasLength
-from guided.fsm.language.states import Prefixed, prefixed
+from guided.fsm.language.states import prefixed
 from guided.fsm.language.words import word_lexers
 from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, Encoding
 from guided.regex.lexers import text_lexer
-from guided.regex.tables import needs_table
 from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term, negation
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.constants import spellings
@@ -29,18 +28,6 @@ def string_encoding(term: Term) -> Encoding:
 def string_lexer(term: Term, least: int = 0, most: int = UNBOUNDED) -> HasLength:
     """The inside of a string, and its closing quote."""
     return text_lexer(term, string_encoding(term), least, most)
-
-
-def early_lexers(schemas: list[Schema]) -> list[LexerState]:
-    """Make the lexer states of strings that need a table now, as a step has no time for it."""
-    return [
-        lexer.rest
-        for schema in schemas
-        for shape in schema.shapes or ()
-        if type(shape) is Strings and needs_table(shape.term)
-        for lexer in openings(schema).scalars
-        if isinstance(lexer, Prefixed)
-    ]
 
 
 def scalar_lexers(shape: Constants | Strings | Numbers) -> tuple[LexerState | bytes, ...]:

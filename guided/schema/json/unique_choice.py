@@ -1,25 +1,32 @@
 """What a unique value may be, and the parser states for one from a list, such as an `enum`.
 
-What follows depends on the value, so each needs an edge of its own, at every item. A long list is
-therefore grouped by how its values start. An item changes one group, and the others keep their
-templates, so that only a group that the text enters is opened.
+What follows depends on the value. A short list has an edge for each value that is left, and a long
+one is a lookup.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from guided.fsm.language import Edge, Edges, ParserState
 from guided.fsm.language.hints import HasUnavoidableBytes, unavoidable_bytes
-from guided.fsm.language.lengths import length_of
+from guided.fsm.language.listings import (
+    ListedDestinations,
+    ListedWord,
+    Listing,
+    Owed,
+    OwesValues,
+    owed_by,
+)
+from guided.fsm.language.lookups import Lookup
 from guided.fsm.language.measures import DistanceEdges, OneOfMany
-from guided.fsm.language.states import Fixed
-from guided.fsm.language.templates import BEFORE_HOLE, FilledTemplate, HasTemplates, Template
-from guided.schema.algebra.constants import spellings
-from guided.schema.algebra.ir import Constants, Scalar
+from guided.fsm.language.templates import FilledTemplate, Template
+from guided.schema.algebra.ir import Scalar
 from guided.schema.json.string_capture import StringCapture
 from guided.schema.numerals.ranges import loaded_value
 from guided.util.memo import STATES, CacheAccount
@@ -31,19 +38,11 @@ _SCALAR = re.compile(
 _TEMPLATES = CacheAccount(STATES)
 _templates: dict[Hashable, Template] = {}
 
-_MAX_UNGROUPED = 32
-_HEAD_BYTES = 2  # of a string, its quote and one more
-
-# Each spelling, or what is left of it, with its value.
-_Words = list[tuple[bytes, Scalar]]
-# By their first bytes, which are none for those that are not grouped.
-_Groups = dict[bytes, _Words]
-
 
 class UniqueChoice(NamedTuple):
     """Any value but those `seen`. Budgets measure `default` in place of each `after_value`."""
 
-    seen: Collection[Scalar]
+    seen: Iterable[Scalar]
     after_value: Callable[[Scalar], ParserState]
     default: Callable[[], ParserState]
 
@@ -66,86 +65,67 @@ def scalars_in(text: bytes) -> frozenset[Scalar | None]:
     )
 
 
-def listed_edges(shape: Constants, choice: UniqueChoice) -> Iterator[Edge]:
-    if shape.groups is None:
-        shape.groups = _grouped(shape.values)
-    for head, words in shape.groups.items():
-        if not head:
-            yield from _edges(words, choice)
-        elif free := tuple([text for text, value in words if value not in choice.seen]):
-            yield head, _InGroup(words, free, choice)
+def listed_edges(listing: Listing, choice: UniqueChoice) -> list[Edge]:
+    destinations, is_free = _Values(listing, choice), ~listing.spells(choice.seen)
+    if listing.is_short:
+        numbers = is_free.nonzero()[0].tolist()
+        return [(listing.texts[number], destinations.after_word(number)) for number in numbers]
+    words = int.from_bytes(np.packbits(is_free, bitorder="little").tobytes(), "little")
+    offers = [dictionary.offering(words) for dictionary in listing.dictionaries]
+    return [(entries, Lookup(entries, destinations)) for entries in offers if entries]
 
 
-def _grouped(values: Iterable[Scalar]) -> _Groups:
-    words = [(text, value) for value in values for text in spellings(value)]
-    if len(words) <= _MAX_UNGROUPED:
-        return {b"": words}
-    groups: _Groups = {}
-    for text, value in sorted(words, key=lambda word: length_of(word[0])):
-        cut = _HEAD_BYTES if len(text) > _HEAD_BYTES else 0
-        groups.setdefault(text[:cut], []).append((text[cut:], value))
-    return groups
-
-
-def _edges(words: _Words, choice: UniqueChoice) -> list[Edge]:
-    seen = choice.seen
-    return [(text, _AfterValue(value, choice)) for text, value in words if value not in seen]
-
-
-class _InGroup(OneOfMany, HasTemplates, HasUnavoidableBytes):
-    __slots__ = ("choice", "free", "words")
-
-    def __init__(self, words: _Words, free: tuple[bytes, ...], choice: UniqueChoice) -> None:
-        self.edges = None
-        self.words = words
-        self.free = free  # the shortest first
+class _Values(ListedDestinations):
+    def __init__(self, listing: Listing, choice: UniqueChoice) -> None:
+        self.listing = listing
         self.choice = choice
 
-    def find_edges(self) -> Edges:
-        return tuple(_edges(self.words, self.choice))
+    def after_word(self, number: int) -> ParserState:
+        return _AfterValue(self, number)
 
-    def distance_edges(self) -> DistanceEdges:
-        return (self.way_out(),)
+    def farthest(self) -> ParserState:
+        return self.choice.default()
 
-    def way_out(self) -> tuple[bytes, ParserState]:
-        return self.free[0], self.choice.default()
+    def values_in(self, text: bytes) -> Iterable[Hashable]:
+        return scalars_in(text)
 
-    def goes_with(self, later: bytes) -> bool:
-        value = next(value for text, value in self.words if text == self.free[0])
-        return value not in scalars_in(later)
-
-    def templates(self) -> Sequence[FilledTemplate]:
-        return self.choice.templated(
-            self.free,
-            lambda: Fixed(tuple([(text, BEFORE_HOLE) for text in self.free])),
-            500 + 120 * len(self.free),
-        )
-
-    def unavoidable_bytes(self) -> bytes:
-        return unavoidable_bytes(self.choice.default())
+    @cached_property
+    def owed(self) -> Owed | None:
+        return owed_by(self.choice.default())
 
 
-class _AfterValue(OneOfMany, HasUnavoidableBytes):
+class _AfterValue(OneOfMany, ListedWord, OwesValues, HasUnavoidableBytes):
     """Few are ever reached, so it puts off making the real parser state."""
 
-    __slots__ = ("choice", "value")
+    __slots__ = ("destinations", "number")
 
-    def __init__(self, value: Scalar, choice: UniqueChoice) -> None:
+    destinations: _Values
+
+    def __init__(self, destinations: _Values, number: int) -> None:
         self.edges = None
-        self.value = value
-        self.choice = choice
+        self.destinations = destinations
+        self.number = number
+
+    @property
+    def _value(self) -> Scalar:
+        return cast(Scalar, self.destinations.listing.values[self.number])
 
     def find_edges(self) -> Edges:
-        return self.choice.after_value(self.value).expand()
+        return self.destinations.choice.after_value(self._value).expand()
 
     def distance_edges(self) -> DistanceEdges:
-        return ((0, self.choice.default()),)
+        return ((0, self.destinations.farthest()),)
 
     def way_out(self) -> tuple[bytes, ParserState]:
-        return b"", self.choice.default()
+        return b"", self.destinations.farthest()
 
     def goes_with(self, later: bytes) -> bool:
-        return self.value not in scalars_in(later)
+        return self._value not in scalars_in(later)
+
+    def owed(self) -> Owed | None:
+        if (owed := self.destinations.owed) is None:
+            return None
+        return owed._replace(free=owed.free[owed.free != owed.listing.numbers.get(self._value, -1)])
 
     def unavoidable_bytes(self) -> bytes:
-        return unavoidable_bytes(self.choice.default())
+        return unavoidable_bytes(self.destinations.farthest())

@@ -13,10 +13,12 @@ from guided.fsm.language import END, Edge, ParserState
 from guided.fsm.language.lengths import DOUBT
 from guided.fsm.language.measures import DistanceEdges
 from guided.schema.algebra.emptiness import has_value
-from guided.schema.algebra.ir import NEVER, Arrays, Objects, Scalar, Schema
+from guided.schema.algebra.ir import NEVER, Arrays, Constants, Objects, Scalar, Schema
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.json.frames import Frame
+from guided.schema.json.min_lengths import size_of
 from guided.schema.json.objects import AfterMember, ObjectFrame
+from guided.schema.json.scalars import openings
 from guided.schema.json.seen import Seen, SeenItems
 from guided.schema.json.unique_values import UniqueSlot
 
@@ -47,7 +49,10 @@ def identified_edges(
         yield from opened(without, after_item(_WITHOUT_KEY), ObjectFrame).opening_edges()
 
     # A schema of its own marks the key's value, so that the frame knows when it has come.
-    marker = Schema(shapes_of(shape.value(key)))
+    shapes = shapes_of(marked := shape.value(key))
+    marker = Schema(shapes)
+    if all(isinstance(each, Constants) for each in shapes):  # or each item would measure the list
+        marker.size, marker.openings = size_of(marked), openings(marked)
     properties, required = {**shape.properties, key: marker}, {key: False, **shape.required}
     with_key = replace(shape, properties=properties, required=required, plan=None)
     if not has_value(with_key):

@@ -8,13 +8,19 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language import Edge, Edges, LexerState, ParserState
+from guided.fsm.language.lengths import shortest_text
+from guided.fsm.language.listings import Owed
+from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.measures import DistanceEdges, HasDistance
 from guided.fsm.language.states import Fixed, any_parser_state
-from guided.regex.finite import list_matches, without_dead_ends
+from guided.regex.finite import without_dead_ends
 from guided.regex.lexers import text_lexer
+from guided.regex.quotations import quotes_of
+from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import Arrays, Constants, Objects, Scalar, Schema, Shape, Strings
+from guided.schema.algebra.listings import FEW_STRINGS, listing_of, shortest_quotes
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.prefix_index import rests_after
 from guided.schema.json.frames import Frame
@@ -25,9 +31,6 @@ from guided.schema.json.unique_choice import UniqueChoice, listed_edges
 from guided.schema.json.unique_numbers import number_edges
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
-
-# Fewer strings than this are listed, so that they can run out exactly.
-_FEW_STRINGS = 256
 
 
 class UniqueSlot(StringSlot):
@@ -71,25 +74,24 @@ class UniqueSlot(StringSlot):
         return self.seen is not None and value in self.seen
 
     def _choice(self) -> UniqueChoice:
-        return UniqueChoice(set(self.seen or ()), self.after_value, self.after_other_text)
+        return UniqueChoice(self.seen or (), self.after_value, self.after_other_text)
 
     def scalar_edges(self, shape: Constants | Strings | Numbers) -> Iterator[Edge]:
         if isinstance(shape, Numbers):
             yield from number_edges(shape, self._choice())
-        elif (values := _listed(shape, self._count)) is not None:
-            listed = shape if isinstance(shape, Constants) else Constants(values)
-            yield from listed_edges(listed, self._choice())
+        elif (listing := listing_of(shape, self._count)) is not None:
+            yield from listed_edges(listing, self._choice())
         elif isinstance(shape, Strings):
-            term = without_dead_ends(shape.as_term(), _strings(self.seen or ()))
-            encoding = string_encoding(shape.term)
-            yield b'"', Fixed(((text_lexer(term, encoding), StringCapture(self)),))
+            lexer = _unseen_lexer(shape, _strings(self.seen or ()))
+            yield b'"', Fixed(((lexer, StringCapture(self)),))
 
     def special_texts(self, prefix: str) -> Collection[str]:
         """Those seen, and those that the next value may be left without."""
         rests = self.seen.texts_after(prefix) if self.seen else []
         for schema in self.later():
             for shape in shapes_of(schema):
-                rests += rests_after(prefix, _strings(_listed(shape, self._count) or ()))
+                if (listing := listing_of(shape, self._count)) is not None:
+                    rests += rests_after(prefix, _strings(listing.numbers))
         return rests
 
     def after_text(self, text: str) -> ParserState | None:
@@ -101,10 +103,34 @@ class UniqueSlot(StringSlot):
         return self._default
 
 
-def _listed(shape: Shape, seen_count: int) -> Collection[Scalar] | None:
+def _unseen_lexer(shape: Strings, seen: Iterable[str]) -> LexerState:
+    """It may allow a string that was seen, but only one that can go on to be another."""
+    term, encoding = shape.as_term(), string_encoding(shape.term)
+    if (quotes := quotes_of(term)) is None:
+        return text_lexer(without_dead_ends(term, seen), encoding)
+    return quotes.without_dead_ends(seen) or text_lexer(term, encoding)
+
+
+def values_owed(frame: Frame[Arrays], done: int, seen: Seen | None) -> Owed | None:
+    """The items that a unique array lacks, if all come from one list or are all quotations."""
+    array, punctuation = frame.shape, frame.punctuation
+    count = array.least - done
+    if count <= 0 or array.contains or done < len(array.prefix):
+        return None
+    shape, *others = written_shapes(array.rest)
+    listing, quotes = None, None
     if isinstance(shape, Strings):
-        return list_matches(shape.as_term(), _FEW_STRINGS + seen_count)
-    return shape.values if isinstance(shape, Constants) else None
+        quotes = quotes_of(shape.term, shape.least, shape.most)
+    if not others:  # A budget may ask for a second way, with none of the values of the first.
+        wanted = count_of(seen) + 2 * count
+        listing = shortest_quotes(quotes, wanted) if quotes else listing_of(shape, count_of(seen))
+    if listing is None:
+        return None
+    comma = punctuation.next_item
+    separator = comma if isinstance(comma, bytes) else shortest_text(comma)
+    then = Fixed(((punctuation.close_array, frame.then),))
+    are_captured = isinstance(shape, Strings) and len(listing.numbers) >= FEW_STRINGS
+    return Owed(listing, listing.others(seen or ()), count, separator, then, are_captured)
 
 
 def _outnumbers(shape: Constants | Strings | Numbers, count: int) -> bool:
@@ -112,11 +138,11 @@ def _outnumbers(shape: Constants | Strings | Numbers, count: int) -> bool:
     if isinstance(shape, Numbers):  # with `not_steps`, counting would try each in turn
         return not shape.not_steps and count_written(shape, count + 1) > count
     if isinstance(shape, Strings):
-        return _listed(shape, count) is None
+        return listing_of(shape, count) is None
     return len(shape.values) > count
 
 
-def _strings(values: Iterable[Scalar]) -> Iterator[str]:
+def _strings(values: Iterable[object]) -> Iterator[str]:
     yield from (value for value in values if isinstance(value, str))
 
 
@@ -132,4 +158,4 @@ class _BeforeScalar(HasDistance):
         return tuple([edge for shape in self.shapes for edge in self.slot.scalar_edges(shape)])
 
     def distance_edges(self) -> DistanceEdges:
-        return self.expand()
+        return without_lookups(self.expand(), only_nearest=True)

@@ -14,7 +14,7 @@ from guided.schema.algebra.emptiness import has_value
 from guided.schema.algebra.ir import AllOf, Arrays, Combination, Objects, Schema, Shape
 from guided.schema.algebra.normal_form import Expansion
 from guided.schema.algebra.object_plan import MAX_KEY_CLASSES, plan_of
-from guided.schema.pointers import Notes, Place, TooCostly, error_at, too_costly
+from guided.schema.pointers import Place, TooCostly, error_at, too_costly
 from guided.schema.read.keywords import KeyOptions
 from guided.schema.read.reader import DocumentReader
 
@@ -30,8 +30,7 @@ Watched = tuple[Schema, Place, str]
 
 def read_within_limits(
     document: object, documents: Mapping[str, object] | None, options: KeyOptions, lenient: bool
-) -> tuple[Schema, Notes, list[Schema]]:
-    """The schema of the whole document, its notes, and all its subschemas."""
+) -> tuple[Schema, DocumentReader]:
     dropped: dict[tuple[str, str], str] = {}
     while True:
         reader = DocumentReader(document, documents, options, lenient, dropped)
@@ -44,7 +43,7 @@ def read_within_limits(
                 raise
             dropped[culprit] = error.problem
         else:
-            return root, reader.notes, reader.schemas
+            return root, reader
 
 
 def _meet_limits(reader: DocumentReader) -> None:

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 from guided import limits
 from guided.errors import ConstraintError, GuidedError, LimitError, brief
+from guided.regex import substring
+from guided.regex.liveness import MANY_KEYWORDS
+from guided.regex.lowering import FEW_WORDS
 from guided.regex.substring import Substring
 from guided.schema.algebra.conditions import shun_diagram
 from guided.schema.algebra.constants import constant_schema
@@ -54,6 +57,7 @@ from guided.util.work import tick
 
 # Each level takes more of Python's stack than `Limits.nesting` reckons with.
 MAX_DEPTH = 64
+_LONG_ENUM = 1000  # values
 
 _ALL_TYPES = ("null", "boolean", "string", "number", "array", "object")
 _FREE_TEXT_FORMATS = ("", "string", "text", "textarea", "html", "markdown")
@@ -85,6 +89,7 @@ class DocumentReader:
         # The combinations that may be costly or narrowed, each with its place and keyword.
         self.combinations: list[tuple[Schema, Place, str]] = []
         self.intricate_shapes: list[tuple[Shape, Place, str]] = []  # likewise
+        self.has_long_parts = False  # a quotation, a long enum, or a search for many words
         self._document = document
         self._options = options
         self._lenient = lenient
@@ -264,6 +269,7 @@ class DocumentReader:
                     self.intricate_shapes.append((items, source.place, "contains"))
             elif name == "string" and not kinds.STRING.isdisjoint(keywords):
                 shapes.append(read_strings(source))
+                self.has_long_parts |= substring.KEYWORD in keywords or _has_many_words(source)
             elif name in ("number", "integer") and not kinds.NUMBER.isdisjoint(keywords):
                 numbers = read_numbers(source, integral=name == "integer")
                 shapes += [numbers] if numbers else []
@@ -278,12 +284,16 @@ class DocumentReader:
             yield self._read_reference(source, keyword)
         elif keyword in ("enum", "const"):
             values = source.array(keyword) if keyword == "enum" else [value]
+            self.has_long_parts |= len(values) > _LONG_ENUM
             yield constant_schema(values, place, keyword)
         elif keyword == "format":
             yield self._read_format(source)
         elif keyword in ("allOf", "anyOf", "oneOf"):
             entries = enumerate(source.array(keyword))
             options = [self.read(raw, scope, (place, keyword, number)) for number, raw in entries]
+            if len(options) >= MANY_KEYWORDS:
+                patterns = sum(map(_has_pattern, source.array(keyword)))
+                self.has_long_parts |= patterns >= MANY_KEYWORDS
             if keyword == "allOf":
                 yield from options
             elif keyword == "anyOf" or len(options) < 2:
@@ -398,6 +408,18 @@ class DocumentReader:
             # What the refused keyword would have evaluated is unknown.
             problem = f"depends on {error.keyword!r} at {error.pointer}, which is ignored"
             raise refusal(source.place, keyword, problem) from None
+
+
+def _has_many_words(source: Source) -> bool:
+    pattern = source.keywords.get("pattern")
+    if not isinstance(pattern, str):
+        return False
+    return pattern.count("|") >= FEW_WORDS or pattern.count("(?=") >= MANY_KEYWORDS
+
+
+def _has_pattern(raw: object) -> bool:
+    stated = raw.get("not", raw) if isinstance(raw, dict) else None
+    return isinstance(stated, dict) and "pattern" in stated
 
 
 def _restricts_strings(source: Source) -> bool:
