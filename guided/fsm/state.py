@@ -29,16 +29,7 @@ _numbers = count()
 class DfaState:
     """The ways in which the text so far may go on, with what has been worked out about them."""
 
-    __slots__ = (
-        "ample_room",
-        "can_end",
-        "ends",
-        "mask",
-        "number",
-        "patch",
-        "self_loops",
-        "threads",
-    )
+    __slots__ = ("can_end", "ends", "mask", "number", "patch", "self_loops", "threads")
 
     def __init__(self, threads: Edges, can_end: bool, ends: tuple[int, ...]) -> None:
         self.threads = threads
@@ -48,7 +39,6 @@ class DfaState:
         self.mask: Mask | None = None
         self.patch: Patch | None = None  # of the mask, if it has many extra tokens
         self.self_loops: bytes | None = None  # if known, a bit for each token that leads back here
-        self.ample_room: float | None = None  # kept here by `budget/filter.py`
         self.number = next(_numbers)
 
 

@@ -50,7 +50,7 @@ class Vocabulary:
         if first_tokens is not None:
             self.first_tokens = self._only_text(_checked_tokens(first_tokens))
         self.strips_until_text = strips_until_text
-        self.memos: dict[type, object] = {}  # kept here by `compiler.py`
+        self.memos: dict[type, object] = {}  # for what refers back to it, and must go with it
         self.table = TokenTable(
             self.tokens,
             self.eos_token_ids,

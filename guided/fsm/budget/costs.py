@@ -50,7 +50,7 @@ class CompletionCosts:
     def of_trace(self, scanner: Scanner, trace: MaskTrace) -> float:
         """A bound in bytes for a whole mask."""
         most = -math.inf
-        distances = self._distances.known
+        distances, memo = self._distances.known, scanner.memo
         if trace.terms and not self._table.has_common_bytes:
             return math.inf
         # Backwards, since a distance is quickest to find when the next one is known.
@@ -61,24 +61,23 @@ class CompletionCosts:
             elif isinstance(parser, Capture):
                 reach = self._reach(scanner, MaskTerm._make(term))
                 parser = parser.default()
-            # A scan may serve several lexer states, but nearly always the same as last time.
-            elif (known := scan.reach) is not None and known[0] is lexer:
-                reach = known[1]
+            elif (known := memo.recall((scan, lexer))) is not None:
+                reach = known
             else:
                 reach = self._reach(scanner, MaskTerm._make(term))
-                scan.reach = (lexer, reach)
+                memo.keep((scan, lexer), reach, 200)
             cost = reach + (distances.get(parser) or self._distances.of(parser))
             if cost % 1 != 0:
                 return math.inf
             if cost > most:
                 most = cost
         for template_mask, (template, beyond) in trace.template_masks:
-            if template_mask.cost is None:  # as far as the nearest hole
+            if (within := memo.recall(template_mask)) is None:  # as far as the nearest hole
                 inner = MaskTrace(uses_templates=False)
                 assemble_mask(scanner, template.parser.expand(), inner, template_mask.arrival)
-                template_mask.cost = self.of_trace(scanner, inner)
-            for parser in beyond if template_mask.cost >= 0 else ():
-                cost = template_mask.cost + self._distances.of(parser)
+                within = memo.keep(template_mask, self.of_trace(scanner, inner), 200)
+            for parser in beyond if within >= 0 else ():
+                cost = within + self._distances.of(parser)
                 if cost % 1 != 0:
                     return math.inf
                 if cost > most:

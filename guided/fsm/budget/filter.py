@@ -98,6 +98,7 @@ class BudgetFilter:
         self._costs = CompletionCosts(table, self._distances, self._completions)
         self._bulk = BulkCosts(table, self._completions)
         self._priced: dict[DfaState, list[_TermCosts]] = {}
+        self.ample_rooms: dict[int, float] = {}  # by the number of each state
         self._budget_masks: dict[DfaState, BudgetMask] = {}
 
     @metered(STEP)
@@ -108,8 +109,11 @@ class BudgetFilter:
         ample = self._costs.of_trace(self._table.scanner_for(state), trace)
         if type(state) is FirstState and (blank := state.after_blank) is not None:
             ample = max(ample, 1 + max(self.find_ample_room(blank), -1))
-        state.ample_room = ample
-        return ample
+        return self._keep_ample_room(state, ample)
+
+    def _keep_ample_room(self, state: DfaState, room: float) -> float:
+        self.ample_rooms.pop(state.number, None)
+        return self._account.store(self.ample_rooms, state.number, room, 100)
 
     def budget_mask(self, state: DfaState, room: float) -> BudgetMask:
         budget_mask = self._budget_masks.get(state)
@@ -141,7 +145,7 @@ class BudgetFilter:
             else:
                 fit.is_whole = False
         if fit.is_whole:
-            state.ample_room = fit.least
+            self._keep_ample_room(state, fit.least)
             return BudgetMask(None, fit.least, math.inf)
         extras += state.ends
         free = state.mask or find_state_mask(self._table, self._pruner, state)

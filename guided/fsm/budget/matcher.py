@@ -83,7 +83,7 @@ class BudgetMatcher(Matcher):
         """None if the budget takes nothing away."""
         state = self._state
         room = self._room - self._earlier_count - len(self._tokens)
-        ample = state.ample_room
+        ample = self._filter.ample_rooms.get(state.number)
         if ample is None:
             ample = self._filter.find_ample_room(state)
         return None if room >= ample else self._filter.budget_mask(state, room).mask

@@ -30,7 +30,7 @@ MaskTermFields: TypeAlias = tuple[Frontier, LexerState | bytes | None, ParserSta
 class TemplateMask:
     """What a template allows below one frontier, and where tokens reach its holes."""
 
-    __slots__ = ("arrival", "cost", "holes", "pieces")
+    __slots__ = ("arrival", "holes", "pieces")
 
     def __init__(
         self, arrival: Arrival, pieces: TokenSetUnion, holes: tuple[tuple[Arrival, int], ...]
@@ -38,7 +38,6 @@ class TemplateMask:
         self.arrival = arrival
         self.pieces = pieces
         self.holes = holes
-        self.cost: float | None = None  # kept here by `budget/costs.py`
 
 
 class MaskTrace:

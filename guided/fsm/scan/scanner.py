@@ -46,7 +46,7 @@ class Scan(TokenSet):
     trie node of `1`, below which the comma waits for the next lexeme.
     """
 
-    __slots__ = ("exit", "is_name", "is_own", "reach", "self_loops")
+    __slots__ = ("exit", "is_name", "is_own", "self_loops")
 
     def __init__(self, row: bytes | None, few: tuple[int, ...], exit_: Frontier | None) -> None:
         self.row = row
@@ -54,7 +54,6 @@ class Scan(TokenSet):
         self.exit = exit_
         self.is_own = False  # it is a few tokens with no exit, and hardly any other mask has them
         self.is_name = False  # it has a row, from a lexer state that takes words but no spaces
-        self.reach: tuple[object, float] | None = None  # kept here by `budget/costs.py`
         # If known, a lexer state that has this scan, and a bit for each token that loops on it.
         self.self_loops: tuple[LexerState, bytes] | None = None
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from guided.errors import LimitError
-from guided.fsm.language.lookups import Dictionary, bits_of, numbers_in
+from guided.fsm.language.lookups import bits_of, numbers_in
 from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
 from guided.regex.liveness import is_live
@@ -132,14 +132,7 @@ class ObjectPlan:
         # In a plain object, no choice of member can make the object impossible to finish.
         self.is_plain = is_uncounted(shape) and self.most == UNBOUNDED and not shape.conditions
         self.paths = Paths(shape, self.numbers, self._in_order()) if shape.conditions else None
-        # These five are kept here by `json/min_lengths.py`.
-        self.required_sizes: list[float] | None = None
-        self.member_sizes: dict[int, float] = {}
-        self.size_ranking: tuple[list[int], Schema] | None = None
-        self.host_sizes: dict[int, tuple[dict[int, float], float]] = {}
-        self.next_sizes: dict[Progress, dict[int, float]] = {}
-        self.spelt_keys: dict[int, tuple[tuple[bytes, ...], Schema]] = {}  # by `json/objects.py`
-        self.dictionaries: dict[Hashable, Dictionary] = {}  # kept here by `json/named_keys.py`
+        self.texts: Any = None  # see `json/object_texts.py`
         self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
         alive = self.paths.all if self.paths else 0
         self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1, alive)

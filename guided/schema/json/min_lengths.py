@@ -29,6 +29,7 @@ from guided.schema.algebra.ir import (
 )
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import ObjectPlan, plan_of
+from guided.schema.json.object_texts import texts_of
 from guided.schema.json.scalars import openings
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
@@ -123,17 +124,17 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
     if plan.is_plain and (left := plan.ordered_keys_owed(progress)) is not None:
         if not left:
             return 0
-        if plan.required_sizes is not None:
-            return plan.required_sizes[left]
+        if (sums := texts_of(plan).required_sizes) is not None:
+            return sums[left]
     ordered, unordered = plan.required_after(progress)
     total: float = 0
     if ordered:
-        sums = plan.required_sizes
+        sums = texts_of(plan).required_sizes
         if sums is None:
             every, _ = plan.required_after(plan.start)
             sums = [0, *accumulate(_member(plan, number, size) for number in reversed(every))]
             if size is size_of:
-                plan.required_sizes = sums
+                texts_of(plan).required_sizes = sums
         total = sums[len(ordered)]
     for number in unordered:
         total += _member(plan, number, size)
@@ -167,7 +168,7 @@ def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, fl
 
     The keys that lead to the end soonest come first.
     """
-    if (known := plan.next_sizes.get(progress)) is not None:
+    if (known := texts_of(plan).next_sizes.get(progress)) is not None:
         return known
     assert plan.paths is not None
     required, optional = plan.next_keys(progress)
@@ -188,10 +189,10 @@ def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, fl
                 costs[number] = least + price(number, plan.shape.value(key))
             sizes[number] = stated + costs.get(number, math.inf) - _key(key)
     totals = {n: size + _key(plan.keys[n]) for n, size in sizes.items() if size < math.inf}
-    if len(plan.next_sizes) >= _MAX_KEPT_POINTS:
-        plan.next_sizes.clear()
+    if len(texts_of(plan).next_sizes) >= _MAX_KEPT_POINTS:
+        texts_of(plan).next_sizes.clear()
     ranked = {number: sizes[number] for number in sorted(totals, key=totals.__getitem__)}
-    return plan.next_sizes.setdefault(progress, ranked)
+    return texts_of(plan).next_sizes.setdefault(progress, ranked)
 
 
 def _extra(plan: ObjectPlan, size: SizeOf, number: int, value: Schema) -> float:
@@ -205,19 +206,20 @@ def _extra(plan: ObjectPlan, size: SizeOf, number: int, value: Schema) -> float:
 
 def size_ranking(plan: ObjectPlan) -> tuple[list[int], Schema]:
     """The named keys, shortest member first, and the longest value, or one that is in doubt."""
-    if plan.size_ranking is None:
+    texts = texts_of(plan)
+    if texts.size_ranking is None:
         values = {n: plan.shape.value(key) for n, key in enumerate(plan.keys)}
         values = {n: value for n, value in values.items() if size_of(value) < math.inf}
-        plan.size_ranking = (
+        texts.size_ranking = (
             sorted(values, key=lambda number: _member(plan, number, size_of)),
             max(values.values(), key=lambda each: (not is_sure(size_of(each)), size_of(each))),
         )
-    return plan.size_ranking
+    return texts.size_ranking
 
 
 def _hosts(plan: ObjectPlan, condition: int, size: SizeOf) -> tuple[dict[int, float], float]:
     """The size of each named member that could meet an `ExistsKey`, and the least of any other."""
-    found = plan.host_sizes.get(condition)
+    found = texts_of(plan).host_sizes.get(condition)
     if found is None:
         exists = plan.shape.exists_keys[condition]
         named = {
@@ -233,17 +235,17 @@ def _hosts(plan: ObjectPlan, condition: int, size: SizeOf) -> tuple[dict[int, fl
         hosts = {number: each for number, each in named.items() if each < math.inf}
         found = (hosts, min(others, default=math.inf))
         if size is size_of:  # any other is on its way to a fixed point
-            plan.host_sizes[condition] = found
+            texts_of(plan).host_sizes[condition] = found
     return found
 
 
 def _member(plan: ObjectPlan, number: int, size: SizeOf) -> float:
-    found = plan.member_sizes.get(number)
+    found = texts_of(plan).member_sizes.get(number)
     if found is None:
         key = plan.keys[number]
         found = _key(key) + size(plan.shape.value(key))
         if size is size_of:
-            plan.member_sizes[number] = found
+            texts_of(plan).member_sizes[number] = found
     return found
 
 

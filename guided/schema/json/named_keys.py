@@ -9,6 +9,7 @@ from guided.fsm.language.lookups import Destinations, Dictionary, Lookup, bits_o
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.object_plan import ObjectPlan, Progress
 from guided.schema.json.min_lengths import next_sizes
+from guided.schema.json.object_texts import texts_of
 
 # Up to this many keys are cheaper as literals, whose scans every schema shares.
 MAX_LITERAL_KEYS = 16
@@ -32,10 +33,10 @@ def split_keys(plan: ObjectPlan, progress: Progress) -> tuple[list[int], int]:
 
 def lookup_edges(plan: ObjectPlan, keys: int, spell: Spell, leads: Destinations) -> list[Edge]:
     """One edge for all of `keys`, or none if none of them has a value."""
-    dictionary: Dictionary | None = plan.dictionaries.get(spell)
+    dictionary: Dictionary | None = texts_of(plan).dictionaries.get(spell)
     if dictionary is None:
         numbered = enumerate(plan.keys)
-        dictionary = plan.dictionaries[spell] = Dictionary(
+        dictionary = texts_of(plan).dictionaries[spell] = Dictionary(
             {number: spell(key) for number, key in numbered if is_inhabited(plan.shape.value(key))}
         )
     entries = dictionary.offering(keys)

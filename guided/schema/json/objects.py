@@ -26,6 +26,7 @@ from guided.schema.algebra.object_plan import KeyClass, Member, ObjectPlan, Prog
 from guided.schema.json.frames import Frame, InFrame
 from guided.schema.json.min_lengths import members_owed, next_sizes, size_of, size_ranking
 from guided.schema.json.named_keys import lookup_edges, split_keys
+from guided.schema.json.object_texts import texts_of
 from guided.schema.json.scalars import openings, string_lexer
 from guided.schema.json.seen import Seen, count_of
 from guided.schema.json.string_capture import StringCapture, StringSlot
@@ -82,7 +83,7 @@ class ObjectFrame(Frame[Objects]):
             spellings = string_spellings(plan.keys[number]) if members else ()
             after = self.after_key(members, seen)
             return tuple([(text, after) for text in spellings])
-        spellings, schema = plan.spelt_keys.get(number) or _spelt_key(plan, number)
+        spellings, schema = texts_of(plan).spelt_keys.get(number) or _spelt_key(plan, number)
         after = AfterKey(self, plan.after_named(progress, number), seen, schema)
         if len(spellings) == 1:
             return ((spellings[0], after),)
@@ -115,7 +116,7 @@ def _spelt_key(plan: ObjectPlan, number: int) -> tuple[tuple[bytes, ...], Schema
     key = plan.keys[number]
     schema = plan.shape.value(key)
     spellings = string_spellings(key) if schema.inhabited or is_inhabited(schema) else ()
-    plan.spelt_keys[number] = spellings, schema
+    texts_of(plan).spelt_keys[number] = spellings, schema
     return spellings, schema
 
 

@@ -195,15 +195,17 @@ class GLRMask(Engine):
 
         super().__init__(encoding)
         self.library = glrmask
+        self.strategy: Any = None
 
     def load_vocabulary(self) -> None:
         texts = {number: text for number, text in enumerate(self.tokens) if text}
         self.vocabulary = self.library.Vocab.from_id_to_bytes(texts)
-        self.library.Grammar.from_json_schema('{"type": "string"}').compile(self.vocabulary)
+        self.compile(Case("", None, '{"type": "string"}', []))
 
     def compile(self, case: Case) -> Any:
         try:
-            return self.library.Grammar.from_json_schema(case.schema_json).compile(self.vocabulary)
+            grammar = self.library.Grammar.from_json_schema(case.schema_json)
+            return grammar.compile(self.vocabulary, mask_strategy=self.strategy)
         except (RuntimeError, ValueError) as error:
             raise Refused(error) from error
 
@@ -213,7 +215,19 @@ class GLRMask(Engine):
         return Cursor(fill, state.commit_token, state.is_accepting)
 
 
+class GLRMaskBalanced(GLRMask):
+    """Between its extremes: it walks a trie, but only of the tokens that the schema tells apart."""
+
+    name = "glrmask-balanced"
+
+    def __init__(self, encoding: tiktoken.Encoding) -> None:
+        super().__init__(encoding)
+        backend = self.library.ParserBackend.TEMPLATE_DFA
+        self.strategy = self.library.TokenTrie(parser_backend=backend, merge_equivalent_tokens=True)
+
+
 ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Guided, GuidedClosed, LLGuidance, XGrammar, GLRMask)
+    engine.name: engine
+    for engine in (Guided, GuidedClosed, LLGuidance, XGrammar, GLRMask, GLRMaskBalanced)
 }
 USUAL_ENGINES = (Guided.name, LLGuidance.name, XGrammar.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -106,7 +107,10 @@ def _serve(engine_type: type[Engine], load: Callable[[], Encoding], pipe: Connec
         floor_ns, imported_bytes = time_copy(engine.bitmask), peak_bytes()
         started = perf_counter_ns()
         engine.load_vocabulary()
-        pipe.send(SetUp(perf_counter_ns() - started, floor_ns, imported_bytes))
+        vocabulary_ns = perf_counter_ns() - started
+        gc.collect()
+        gc.freeze()  # as vLLM does once it has started
+        pipe.send(SetUp(vocabulary_ns, floor_ns, imported_bytes))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return
