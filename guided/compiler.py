@@ -19,6 +19,7 @@ from guided.util.work import COMPILE, metered
 from guided.vocabulary import Vocabulary
 
 _REMEMBERED_DIGESTS = 4096
+_GONE: ref[Index] = ref(Index.__new__(Index))  # for all that have gone, as one object to trace
 
 
 def compile(constraint: Constraint, vocabulary: Vocabulary) -> Index:
@@ -42,7 +43,7 @@ def _shared_index(constraint: Constraint, vocabulary: Vocabulary) -> Index:
     if digest is None:
         return _new_index(constraint, vocabulary)
     shared = vocabulary.memos.get(_SharedIndexes) or vocabulary.memos.setdefault(
-        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.rows.account)
+        _SharedIndexes, _SharedIndexes(vocabulary.table.scanner.account)
     )
     assert isinstance(shared, _SharedIndexes)
     return shared.index(digest, constraint, vocabulary)
@@ -104,11 +105,13 @@ class _SharedIndexes:
         self._scans = scans
         self._seen: OrderedDict[bytes, ref[Index]] = OrderedDict()
         self._kept: OrderedDict[bytes, tuple[Index, int]] = OrderedDict()  # least recent first
+        self._idle: set[bytes] = set()  # those of them that were not asked for in this turn
 
     def index(self, digest: bytes, constraint: Constraint, vocabulary: Vocabulary) -> Index:
         if (kept := self._kept.get(digest)) is not None:
             with suppress(KeyError):
                 self._kept.move_to_end(digest)
+            self._idle.discard(digest)
             return kept[0]
         seen = self._seen.get(digest)
         index = (seen and seen()) or _new_index(constraint, vocabulary)
@@ -118,17 +121,33 @@ class _SharedIndexes:
             if seen is own:
                 while len(self._seen) > _REMEMBERED_DIGESTS:
                     self._seen.popitem(last=False)
+                self._scans.track(self, 200)
                 return index
         index = self._keep(digest, seen() or index, INSTALMENT + constraint.footprint)
         self._seen[digest] = ref(index)
         return index
+
+    def age(self) -> bool:
+        """An index that sits a turn out keeps its schema, and lets go of its many states."""
+        for digest, (index, _) in list(self._kept.items()):
+            if digest in self._idle:
+                index.dfa.account.evict()
+        self._idle = set(self._kept)
+        for digest, seen in list(self._seen.items()):
+            if seen() is None and seen is not _GONE and digest in self._seen:
+                self._seen[digest] = _GONE
+        return True
+
+    def clear(self) -> None:
+        self._kept.clear()
 
     def _keep(self, digest: bytes, index: Index, weight: int) -> Index:
         room = KEPT_INDEXES_SHARE * limits.current.cache_bytes
         if weight > room:
             return index
         # Their masks would keep the rows of dropped scans alive, so they are dropped together.
-        index, _ = self._scans.store(self._kept, digest, (index, weight), 200)
+        index, _ = self._kept.setdefault(digest, (index, weight))
+        self._scans.track(self, 200)
         total = sum(weight for _, weight in list(self._kept.values()))
         with suppress(KeyError):
             while total > room:

@@ -85,7 +85,7 @@ def _by_leading_digit(spans: Spans, bits: int) -> Iterator[tuple[int, int, Spans
         yield digit, digit + 1, tuple(pieces)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _continuation(spans: Spans, count: int) -> Target:
     if count == 0:
         return spans[0][2]
@@ -105,12 +105,12 @@ def _utf8_transitions(spans: Spans) -> list[tuple[int, int, Target]]:
     ]
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def spell_utf8(classes: tuple[CharSet, ...]) -> Spelling:
     return Spelling(_utf8_transitions(_spans(classes)))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _hex_digits(spans: Spans, count: int) -> Target:
     if count == 0:
         return spans[0][2]
@@ -132,7 +132,7 @@ def _low_surrogate(spans: Spans) -> Spelling:
     return _after(ord("\\"), _after(ord("u"), _hex_digits(units, 4)))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _spell_json(numbered: tuple[tuple[int, int], ...], classes: tuple[CharSet, ...]) -> Spelling:
     """Only the `numbered` ranges get a `\\u` escape. A surrogate comes only as half of a pair."""
     spans = _spans(classes)

@@ -127,15 +127,18 @@ class AgeingAccount(CacheAccount):
 
 _accounts: list[ref[AgeingAccount]] = []
 _constraints_since_turn = 0
+_has_surplus = False  # the last turn set far more aside than is usual, which must not linger
 
 
 def count_constraint() -> None:
     """Call for each new constraint. It takes a turn, if one is due."""
-    global _constraints_since_turn
+    global _constraints_since_turn, _has_surplus
     _constraints_since_turn += 1
     if _constraints_since_turn >= _MIN_CONSTRAINTS_PER_TURN:
         _constraints_since_turn = 0
-        if sum([account.growth for account in _living()]) > TURN_BYTES:
+        growth = sum([account.growth for account in _living()])
+        if growth > TURN_BYTES or _has_surplus:
+            _has_surplus = growth > 2 * TURN_BYTES
             take_turn()
 
 

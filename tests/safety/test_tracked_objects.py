@@ -113,3 +113,17 @@ def test_only_a_new_constraint_brings_a_turn(monkeypatch):
     for number in range(4):
         guided.compile(guided.Regex(f"turn {number}"), vocabulary)
     assert turns == [1]
+
+
+def test_a_kept_index_lets_go_of_its_states_while_nobody_asks_for_it():
+    encoding, vocabulary = llama3()
+    pattern = "an index that is kept[.!]"
+    index = [guided.compile(guided.Regex(pattern), vocabulary) for _ in range(2)][-1]
+    assert masks_accept(index, vocabulary, encoding.encode("an index that is kept."))
+    for _ in range(3):
+        assert guided.compile(guided.Regex(pattern), vocabulary) is index
+        ageing.take_turn()
+    assert index.dfa.successors
+    ageing.take_turn()
+    assert not index.dfa.successors
+    assert guided.compile(guided.Regex(pattern), vocabulary) is index
