@@ -18,7 +18,7 @@ from guided.chat.schema_views import View
 from guided.composition.rest import may_begin
 from guided.constraint import Choice, Constraint, Either, Sequence
 from guided.errors import ConstraintError, LimitError
-from guided.fsm.language import END, ParserState
+from guided.fsm.language import END, UNBOUNDED, ParserState
 from guided.grammar.constraint import Grammar
 from guided.regex import terms
 from guided.regex.constraint import Regex
@@ -95,7 +95,7 @@ def _match(pattern: Regex) -> ShortValue | None:
 
     if not may_hold(r"\D"):  # Within quotes, small models get a number wrong far more often.
         return ShortValue(describe(pattern), _SENTENCE, (".",))
-    is_short = not may_hold(r"\w \w") or not fits(pattern.term, _SHORT_STRING + 1, terms.UNBOUNDED)
+    is_short = not may_hold(r"\w \w") or not fits(pattern.term, _SHORT_STRING + 1, UNBOUNDED)
     # A model puts its full stop within the quotes. Only in prose is that a part of the value.
     endings = ('".', '."', '"') if is_short else ('".', '"', '."')
     if not may_hold('["\\n]') and not may_be_document(pattern):

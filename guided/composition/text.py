@@ -15,11 +15,11 @@ from guided.fsm.language import END, ParserState
 from guided.fsm.language.states import Before
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
+from guided.regex.kinds import ANY_CHAR, ANY_TEXT, Term
 from guided.regex.lexers import before_text, early_lexer, text_lexer
 from guided.regex.liveness import always_finishes_with
 from guided.regex.lowering import FEW_WORDS, SURROGATE
 from guided.regex.tables import bytes_held
-from guided.regex.terms import ANY_CHAR, ANY_TEXT
 from guided.util.work import COMPILE, metered
 
 # Text that overlaps itself makes the automaton that watches for it slow to build.
@@ -48,7 +48,7 @@ class FreeText(Constraint):
     def content(self) -> object:
         return self.__reduce__()[1]
 
-    def _find_term(self) -> terms.Term:
+    def _find_term(self) -> Term:
         return terms.negation(terms.sequence(ANY_TEXT, _any_of(self.excluding), ANY_TEXT))
 
     def start(self, then: ParserState = END) -> ParserState:
@@ -69,7 +69,7 @@ class FreeText(Constraint):
 class _ThroughFirst(FreeText):
     """Text that ends where one of the strings first occurs."""
 
-    def _find_term(self) -> terms.Term:
+    def _find_term(self) -> Term:
         ending = terms.sequence(ANY_TEXT, _any_of(self.excluding))
         return terms.both(ending, terms.negation(terms.sequence(ending, ANY_CHAR, ANY_TEXT)))
 
@@ -81,7 +81,7 @@ class FreeTextBefore(FreeText):
         self.following = following
         super().__init__(excluding)
 
-    def _find_term(self) -> terms.Term:
+    def _find_term(self) -> Term:
         begun = [
             text[:cut]
             for text in self.excluding
@@ -152,7 +152,7 @@ class Until(Either):
         return f"Until({', '.join(map(repr, self.delimiters))}{_shown_cap(self.max_tokens)})"
 
 
-def _any_of(texts: tuple[str, ...]) -> terms.Term:
+def _any_of(texts: tuple[str, ...]) -> Term:
     words = [text for text in texts if not SURROGATE.search(text)]  # no output can hold the others
     return terms.word_list(words) if len(words) > FEW_WORDS else one_of_texts(words)
 

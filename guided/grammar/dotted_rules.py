@@ -20,7 +20,7 @@ from guided.grammar.nodes import (
     Terminal,
     repeated_cost,
 )
-from guided.regex.terms import EMPTY
+from guided.regex.kinds import EMPTY
 from guided.util.memo import CacheAccount
 
 Symbol: TypeAlias = Terminal | Embedded | Nonterminal

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from guided.fsm.language import UNBOUNDED
 from guided.grammar.nodes import Chain, Fork, Loop, Node, Nonterminal, Terminal
 from guided.regex import charset, terms
+from guided.regex.kinds import EMPTY, Chars, Term
 from guided.regex.lexers import literal_text
 from guided.regex.quotations import Quotation
-from guided.regex.terms import EMPTY, UNBOUNDED, Chars, Term
 
 # A term is stepped by recursion, and holds a copy of each rule that it uses.
 _MAX_DEPTH = 24

@@ -26,6 +26,7 @@ from guided.grammar.rules import (
 )
 from guided.grammar.words import Word, token_of
 from guided.regex import terms
+from guided.regex.kinds import ANY_CHAR
 from guided.util.text import BYTE_ORDER_MARK, LINE_BREAK
 from guided.util.work import tick
 
@@ -157,7 +158,7 @@ def _references(word: Word, names: Collection[str]) -> Iterator[Expression]:
         return
     for piece in pieces:
         location = Location(word.location.line, word.location.column + piece.start())
-        yield terms.ANY_CHAR if piece[0] == "." else Reference(piece[0], location)
+        yield ANY_CHAR if piece[0] == "." else Reference(piece[0], location)
 
 
 def _terminal(word: Word) -> Expression:

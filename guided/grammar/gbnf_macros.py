@@ -10,13 +10,14 @@ from typing import NamedTuple, TypeAlias
 from guided.composition import FreeText, Marker, Repeat, Token
 from guided.composition.text import FreeTextBefore, check_watched, up_to_special_token
 from guided.constraint import Constraint
+from guided.fsm.language import UNBOUNDED
 from guided.grammar.gbnf_words import string_value
 from guided.grammar.rules import Expression, Reference, Repetition, all_of, any_of
 from guided.grammar.words import Word, token_ids
 from guided.regex import charset, terms
 from guided.regex.ecma import xgrammar_term
+from guided.regex.kinds import EMPTY
 from guided.regex.quotations import quotations_from
-from guided.regex.terms import UNBOUNDED
 
 _REGEX_FLAGS = {"i": re.IGNORECASE, "s": re.DOTALL, "u": 0}
 _ESCAPED_IN_JSON = charset.from_text('"\\' + "".join(map(chr, range(0x20))))
@@ -129,7 +130,7 @@ def _token_tag_dispatch(call: Call) -> Expression:
     excludes = call.group(call.options.pop("excludes", []))
     avoided = [*(trigger for trigger, _ in rules), *(call.token_ids(excludes) if excludes else ())]
     into = [all_of([Token(trigger), rule]) for trigger, rule in rules]
-    return _dispatch(call, Repeat(Token(*avoided, negate=True)), into, terms.EMPTY)
+    return _dispatch(call, Repeat(Token(*avoided, negate=True)), into, EMPTY)
 
 
 def _dispatch(call: Call, free: Constraint, into: list[Expression], last: Expression) -> Expression:

@@ -14,9 +14,9 @@ from guided.constraint import Constraint, Sequence
 from guided.fsm.language import END, ParserState
 from guided.grammar.nodes import Embedded, Terminal
 from guided.regex import terms
+from guided.regex.kinds import ANY_CHAR, ANY_TEXT, EMPTY, NOTHING, Chars, Repeat, Term
 from guided.regex.lexers import before_text, literal_text
 from guided.regex.liveness import always_finishes_with, is_live
-from guided.regex.terms import ANY_CHAR, ANY_TEXT, EMPTY, NOTHING, Chars, Repeat, Term
 
 _SOME_TEXT = terms.sequence(ANY_CHAR, ANY_TEXT)
 

@@ -24,9 +24,10 @@ from guided.grammar.rules import (
 )
 from guided.regex import charset
 from guided.regex.derivatives import character_sets
+from guided.regex.kinds import ANY_CHAR, Term
 from guided.regex.lexers import text_lexer
 from guided.regex.liveness import is_live
-from guided.regex.terms import ANY_CHAR, Term, both, chars, repeat
+from guided.regex.terms import both, chars, repeat
 from guided.util.work import tick
 
 _LETTERS = charset.union(*charset.CASES)

@@ -10,7 +10,7 @@ from guided.constraint import Constraint
 from guided.fsm.language.lengths import DOUBT, distance_of
 from guided.regex import liveness
 from guided.regex.bounds import completion_bound
-from guided.regex.terms import Term
+from guided.regex.kinds import Term
 
 # A cost is that of the shortest text: 0 if it is empty, and infinite if there is none.
 Cost: TypeAlias = float

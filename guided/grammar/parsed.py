@@ -9,9 +9,9 @@ from guided.fsm.language import END, ParserState
 from guided.grammar.earley import Earley
 from guided.grammar.linking import Linked
 from guided.grammar.rules import Rules
+from guided.regex.kinds import ANY_CHAR
 from guided.regex.lexers import text_lexer
 from guided.regex.liveness import always_finishes_with
-from guided.regex.terms import ANY_CHAR
 
 
 class Parsed(Constraint):

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias
 from guided import limits
 from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, LimitError
+from guided.fsm.language import UNBOUNDED
 from guided.regex.charset import ALL_CHARS, CharSet
-from guided.regex.terms import EMPTY, UNBOUNDED, Term
+from guided.regex.kinds import EMPTY, Term
 
 SHORT_COUNTS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 

@@ -5,10 +5,12 @@ A term without lookarounds knows its own lengths, and is live without a search.
 
 from __future__ import annotations
 
-from guided.regex import terms
+from guided.fsm.language import UNBOUNDED
+from guided.regex import kinds, terms
+from guided.regex.kinds import ANY_TEXT, EMPTY, NOTHING, Term
 from guided.regex.lowering import Lowering
 from guided.regex.syntax import Alternation, Anchor, Lookaround, Node, Place, Repeat, Sequence, Text
-from guided.regex.terms import ANY_TEXT, EMPTY, NOTHING, UNBOUNDED, Term, either, sequence
+from guided.regex.terms import either, sequence
 
 # The ends of the text that a match is anchored to, as bits.
 _FREE, _START, _END, _WHOLE = range(4)
@@ -98,7 +100,7 @@ def _repeated(body: _Matches, least: int, most: int) -> _Matches:
 
 def _starting_with(matches: _Matches) -> Term:
     """What a lookahead asks of the rest of the text."""
-    at_start = terms.behind(terms.ANY_CHAR, negate=True)
+    at_start = terms.behind(kinds.ANY_CHAR, negate=True)
     found = []
     for anchors, term in matches.items():
         if not anchors & _END:
@@ -113,11 +115,11 @@ def _empty_matches(term: Term) -> Term:
         return NOTHING
     if not term.looks:
         return EMPTY
-    if isinstance(term, terms.Sequence):
+    if isinstance(term, kinds.Sequence):
         return sequence(*map(_empty_matches, terms.factors(term)))
-    if isinstance(term, terms.Either):
+    if isinstance(term, kinds.Either):
         return either(*map(_empty_matches, term.options))
-    if isinstance(term, terms.Repeat):
+    if isinstance(term, kinds.Repeat):
         return _empty_matches(term.body) if term.least else EMPTY
     return term
 
@@ -129,8 +131,8 @@ def _trimmed(term: Term, side: int) -> Term:
         del factors[side]
     if factors:
         outer = factors[side]
-        if isinstance(outer, terms.Repeat):
+        if isinstance(outer, kinds.Repeat):
             factors[side] = terms.repeat(outer.body, outer.least, outer.least)
-        elif isinstance(outer, terms.Either) and len(factors) == 1:
+        elif isinstance(outer, kinds.Either) and len(factors) == 1:
             return either(*[_trimmed(option, side) for option in outer.options])
     return sequence(*factors)

@@ -6,20 +6,11 @@ lies between one without any word of three or four letters, and one without `cat
 
 from __future__ import annotations
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.charset import CASES
 from guided.regex.derivatives import Closed, close, is_counting, letters_of
-from guided.regex.terms import (
-    UNBOUNDED,
-    Ahead,
-    Both,
-    Either,
-    Negation,
-    Repeat,
-    Sequence,
-    Term,
-    WordList,
-)
+from guided.regex.kinds import Ahead, Both, Either, Negation, Repeat, Sequence, Term, WordList
 
 _FEW_COUNTS = 2
 _SMALL_COUNT = 4

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from guided.fsm.language.captures import MANY_TEXTS, NO_FRESH_TEXTS, FreshTexts
 from guided.regex import charset
 from guided.regex.derivatives import branches, letters_of
+from guided.regex.kinds import Chars, Either, Repeat, Sequence, Term, WordList
 from guided.regex.liveness import is_live
-from guided.regex.terms import Chars, Either, Repeat, Sequence, Term, WordList
 from guided.util.ageing import DERIVATIVES, Recent
 
 # Printable ASCII that needs no escape in a JSON string.

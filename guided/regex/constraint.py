@@ -10,12 +10,12 @@ from guided.errors import ConstraintError
 from guided.fsm.language import END, ParserState
 from guided.regex.ecma import xgrammar_term
 from guided.regex.interegular_input import PicklableFsm, interegular_term, is_interegular
+from guided.regex.kinds import Term
 from guided.regex.lexers import before_text, early_lexer
 from guided.regex.liveness import always_finishes_with, is_live
 from guided.regex.lowering import pattern_term
 from guided.regex.syntax import error_at
 from guided.regex.tables import bytes_held
-from guided.regex.terms import Term
 from guided.util.work import COMPILE, metered
 
 if TYPE_CHECKING:

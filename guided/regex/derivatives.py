@@ -10,13 +10,13 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from itertools import chain
 from typing import Any, cast
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
-from guided.regex.terms import (
+from guided.regex.kinds import (
     ANY_TEXT,
     EMPTY,
     NOTHING,
-    UNBOUNDED,
     Ahead,
     AutomatonState,
     Behind,
@@ -202,7 +202,9 @@ def derive(term: Term, char: int, history: History = _NO_HISTORY) -> Term:
 
 def _derive(term: Term, char: int, history: History) -> Term:
     if isinstance(term, WordList):
-        rests = [rest for each, rest in term.branches().items() if charset.contains(each, char)]
+        rests = [
+            rest for each, rest in terms.word_branches(term).items() if charset.contains(each, char)
+        ]
         return rests[0] if len(rests) == 1 else terms.either(*rests)
     if isinstance(term, Sequence):
         return terms.either(*_derive_sequence(term, char, history, set()))
@@ -334,7 +336,7 @@ def character_sets(term: Term, first_only: bool) -> frozenset[CharSet]:
         elif isinstance(term, Either):
             pending += term.options
         elif isinstance(term, WordList):
-            found.update(term.branches() if first_only else letters_of(term))
+            found.update(terms.word_branches(term) if first_only else letters_of(term))
         elif isinstance(term, Repeat):
             pending.append(term.body)
         elif isinstance(term, Both):

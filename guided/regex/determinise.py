@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, character_sets, close, derive
-from guided.regex.terms import (
+from guided.regex.kinds import (
     ANY_TEXT,
     NOTHING,
     Both,

@@ -14,6 +14,7 @@ from guided.regex.anchors import containing
 from guided.regex.charset import ALL_CHARS, CharSet
 from guided.regex.derivatives import closed
 from guided.regex.escapes import BACKREFERENCE, UNICODE
+from guided.regex.kinds import Term
 from guided.regex.lowering import Lowering
 from guided.regex.parser import DOTALL, MULTILINE, Parser
 from guided.regex.syntax import (
@@ -26,7 +27,6 @@ from guided.regex.syntax import (
     Sequence,
     error_at,
 )
-from guided.regex.terms import Term
 from guided.regex.unicode import shorthand_class
 from guided.util.ageing import DERIVATIVES, Recent
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.derivatives import branches, derive
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
 from guided.util.ageing import DERIVATIVES
 from guided.util.work import check_work
 

@@ -9,7 +9,8 @@ from guided.errors import ConstraintError
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import closed
-from guided.regex.terms import Term, automaton
+from guided.regex.kinds import Term
+from guided.regex.terms import automaton
 
 
 def is_interegular(source: object) -> bool:

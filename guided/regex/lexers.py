@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import cast
 
-from guided.fsm.language import DONE, LexerState, ParserState, Transitions
+from guided.fsm.language import DONE, UNBOUNDED, LexerState, ParserState, Transitions
 from guided.fsm.language.captures import Capturable, FreshTexts
 from guided.fsm.language.counted import Countable, counted
 from guided.fsm.language.hints import HasApproximations, HasParts, HeadAndTail
@@ -20,9 +20,9 @@ from guided.regex import approximations, charset, liveness, terms
 from guided.regex.bounds import completion_bound, fresh_texts_of
 from guided.regex.derivatives import Closed, branches, character_sets, close, derive
 from guided.regex.encodings import PLAIN_JSON_STRING, UTF8, Encoding, Spelling
+from guided.regex.kinds import ANY_TEXT, EMPTY, Both, Chars, Repeat, Term, WordList
 from guided.regex.quotations import Quotation, quotation_lexer
 from guided.regex.tables import needs_table, table_lexer
-from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Both, Chars, Repeat, Term, WordList
 from guided.util.ageing import AUTOMATA, Interned
 
 # A class this large is worth a scan of its own, which other patterns then share.

@@ -10,11 +10,13 @@ from heapq import heappop, heappush
 from operator import attrgetter
 
 from guided import limits
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed, branches, character_sets, close
+from guided.regex.kinds import ANY_TEXT, NOTHING, Both, Either, Term
 from guided.regex.quotations import quotes_of
-from guided.regex.terms import ANY_TEXT, NOTHING, UNBOUNDED, Both, Either, Term, both, factors
+from guided.regex.terms import both, factors
 from guided.util.ageing import DERIVATIVES
 from guided.util.work import tick
 

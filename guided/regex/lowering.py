@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import cache
 
 from guided import limits
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import closed
+from guided.regex.kinds import ANY_CHAR, ANY_TEXT, EMPTY, Chars, Term, Word
 from guided.regex.parser import parse
 from guided.regex.syntax import (
     Alternation,
@@ -26,18 +28,7 @@ from guided.regex.syntax import (
     has_fixed_length,
     length_range,
 )
-from guided.regex.terms import (
-    ANY_CHAR,
-    ANY_TEXT,
-    EMPTY,
-    UNBOUNDED,
-    Term,
-    Word,
-    ahead,
-    behind,
-    either,
-    sequence,
-)
+from guided.regex.terms import ahead, behind, either, sequence
 from guided.util.work import tick
 
 # Each level repeats the lookaheads of the levels within it.
@@ -252,7 +243,7 @@ def _as_word(node: Node) -> Word | None:
 
 def _real_characters(members: CharSet) -> CharSet | None:
     term = terms.chars(members)
-    return term.members if isinstance(term, terms.Chars) else None
+    return term.members if isinstance(term, Chars) else None
 
 
 def _repeat(body: Term, least: int, most: int | None) -> Term:

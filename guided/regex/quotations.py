@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language import LexerState
+from guided.fsm.language import UNBOUNDED, LexerState
 from guided.fsm.language.spans import Columns, Numbers, Spans, unspent
 from guided.regex import terms
 from guided.regex.charset import CharSet
 from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, UTF8, Encoding
+from guided.regex.kinds import ANY_TEXT, AutomatonState, Both, Chars, Repeat, Term
 from guided.regex.quoted_text import QuotedText, Spelling
 from guided.regex.runs import Runs, find_runs
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, AutomatonState, Both, Chars, Repeat, Term
 from guided.util.memo import STATES, CacheAccount
 
 # The keys of an object may each bring a pattern of their own.

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from guided.fsm.language.spans import Numbers
 from guided.regex import charset
 from guided.regex.derivatives import character_sets, derive
-from guided.regex.terms import ANY_TEXT, NOTHING, Term
+from guided.regex.kinds import ANY_TEXT, NOTHING, Term
 from guided.util.work import tick
 
 _MAX_NODES = 8_000_000

@@ -10,11 +10,11 @@ from guided.regex.anchors import containing
 from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import closed
 from guided.regex.escapes import IGNORECASE, UNICODE
+from guided.regex.kinds import Term
 from guided.regex.lookalikes import POSIX_CLASSES, posix_advice
 from guided.regex.lowering import Lowering
 from guided.regex.parser import DOTALL, MULTILINE, Parser
 from guided.regex.syntax import Anchor, Lookaround, Node, OneOf, Place, Repeat, Sequence
-from guided.regex.terms import Term
 from guided.regex.unicode import property_class, shorthand_class, with_other_cases
 
 WHITE_SPACE = charset.from_text(

@@ -8,27 +8,27 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.language import LexerState
+from guided.fsm.language import UNBOUNDED, LexerState
 from guided.fsm.language.counted import Counted
 from guided.fsm.language.tables import DEAD, FIRST_LIVE, JUST_DIED, Flags, Table, TableState
-from guided.regex import charset, terms
+from guided.regex import charset, kinds, terms
 from guided.regex.bounds import BARE
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import Closed
 from guided.regex.determinise import MAX_STATES, Dfa, banned_texts, determinise
 from guided.regex.encodings import Encoding, Spelling
-from guided.regex.liveness import has_many_keywords
-from guided.regex.terms import (
-    UNBOUNDED,
+from guided.regex.kinds import (
     Ahead,
     AutomatonState,
     Both,
+    Chars,
     Either,
     Negation,
     Repeat,
     Term,
     WordList,
 )
+from guided.regex.liveness import has_many_keywords
 from guided.util.ageing import DERIVATIVES, Recent
 from guided.util.work import tick
 
@@ -67,14 +67,14 @@ def needs_table(term: Term) -> bool:
 
 
 def _is_wide_loop(term: Term) -> bool:
-    if not (isinstance(term, Repeat) and isinstance(term.body, terms.Chars)):
+    if not (isinstance(term, Repeat) and isinstance(term.body, Chars)):
         return False
     return term.most == UNBOUNDED and charset.contains(term.body.members, ord("e"))
 
 
 def _children(term: Term) -> Sequence[Term]:
     match term:
-        case terms.Sequence():
+        case kinds.Sequence():
             return term.head, term.tail
         case Either():
             return term.options

@@ -22,9 +22,10 @@ from guided.fsm.language import END, UNBOUNDED, Edges, ParserState
 from guided.fsm.language.threads import feed
 from guided.grammar import nodes
 from guided.grammar.constraint import Grammar
-from guided.regex import terms
+from guided.regex import kinds, terms
 from guided.regex.charset import ALL_CHARS, from_ranges, intersection, ranges
 from guided.regex.constraint import Regex
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.lexers import before_text
 from guided.schema.algebra import ir
 from guided.schema.algebra.closing import written_shapes
@@ -111,12 +112,12 @@ class _Writer:
             return self._term(part.term)
         return self._automaton(part, part.start())
 
-    def _term(self, term: terms.Term) -> str:
+    def _term(self, term: Term) -> str:
         factors = terms.factors(term)
-        counts = [each.most for each in factors if isinstance(each, terms.Repeat)]
+        counts = [each.most for each in factors if isinstance(each, kinds.Repeat)]
         if term.looks or not any(_MOST_UNROLLED < each < UNBOUNDED for each in counts):
             return self._automaton(term, before_text(term, END))
-        if isinstance(term, terms.Repeat):
+        if isinstance(term, kinds.Repeat):
             return _repeated(self._term(term.body), term.least, term.most)
         return " ".join(map(self._term, factors))
 
@@ -170,7 +171,7 @@ class _Writer:
             some = _listed(later[1:], items[0], later[-1], shape.least, most) if most else ""
             return f'"[" {gap} {some} {gap} "]"' if some else '"[]"'
         if isinstance(shape, ir.Strings) and shape != ir.ALL_STRINGS:
-            if shape.term is terms.ANY_TEXT:
+            if shape.term is ANY_TEXT:
                 return f'"\\"" {_repeated(_CHARACTER, shape.least, shape.most)} "\\""'
             if shape.least or shape.most < UNBOUNDED:  # Counting multiplies the states.
                 with contextlib.suppress(ConstraintError):

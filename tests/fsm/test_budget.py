@@ -16,7 +16,8 @@ import guided
 import tag_cases
 from budgets import budgeted_walk, needed
 from driving import allowed, llama3, small_vocabulary
-from guided.fsm.budget.completions import NO_WAY, Completions
+from guided.fsm.budget.builder import NO_WAY
+from guided.fsm.budget.completions import Completions
 from guided.fsm.budget.filter import BudgetFilter
 from random_patterns import random_pattern
 from random_schemas import random_schema

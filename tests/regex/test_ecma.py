@@ -8,8 +8,8 @@ import pytest
 from guided.errors import ConstraintError, LimitError
 from guided.regex.derivatives import matches
 from guided.regex.ecma import search_term
+from guided.regex.kinds import ANY_TEXT, NOTHING
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import ANY_TEXT, NOTHING
 from random_patterns import all_texts
 
 # Pattern, texts with a match, texts without.

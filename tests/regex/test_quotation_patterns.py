@@ -11,7 +11,7 @@ import pytest
 import guided
 from budgets import budgeted_walk, needed
 from driving import advances_over, llama3, random_walk, small_vocabulary, text_of
-from guided.fsm.budget import bulk, completions, token_counts
+from guided.fsm.budget import builder, bulk, token_counts
 from guided.regex import runs
 
 TEXT = 'Ab "é/道\\" 1.\nÉ🦊 ab\t\x01 cat. Ab ab 2020-05-17!'
@@ -94,8 +94,8 @@ def test_unique_quotations_fit_their_budget(keywords, is_rough, monkeypatch):
     if is_rough:  # as a long text is priced
         monkeypatch.setattr(bulk, "_MAX_WRITTEN", 0)
         monkeypatch.setattr(token_counts, "_MAX_OWN_WORK", 0)
-        monkeypatch.setattr(completions, "_LONG_SPAN", 4)
-        monkeypatch.setattr(completions, "FEW_VALUES", 1)
+        monkeypatch.setattr(builder, "_LONG_SPAN", 4)
+        monkeypatch.setattr(builder, "FEW_VALUES", 1)
     text, words, rng = prose(25), small_vocabulary(), random.Random(0)
     by = "words" if is_rough else "characters"
     items = quoting(text, by, keywords)

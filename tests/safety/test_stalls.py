@@ -13,7 +13,7 @@ import pytest
 import guided
 from budgets import budgeted_walk, needed
 from driving import llama3, small_vocabulary
-from guided.fsm.budget import completions
+from guided.fsm.budget import builder
 from guided.util import work
 
 PROSE = "The quick brown fox jumps over the lazy dog, and 3 farmers go looking for their hens. " * 2
@@ -101,7 +101,7 @@ def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause()
 def test_a_long_run_is_spelt_in_as_few_tokens_as_when_it_is_written_out(least, monkeypatch):
     vocabulary, counts = small_vocabulary(), []
     for long_run in (10**6, 256):
-        monkeypatch.setattr(completions, "_LONG_RUN", long_run)
+        monkeypatch.setattr(builder, "_LONG_RUN", long_run)
         schema = {"type": "string", "minLength": least, "title": str(long_run)}
         counts.append(needed(index := guided.compile(guided.JsonSchema(schema), vocabulary)))
     assert counts[0] == counts[1]

@@ -14,13 +14,8 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from guided.fsm.budget.completions import (
-    FEW_VALUES,
-    NO_TEXTS,
-    NOTHING_LEFT,
-    Completion,
-    Completions,
-)
+from guided.fsm.budget.builder import FEW_VALUES, NOTHING_LEFT, Completion
+from guided.fsm.budget.completions import NO_TEXTS, Completions
 from guided.fsm.budget.token_counts import (
     IS_MARK,
     UNSPELT,

@@ -7,15 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple, cast
 
+from guided.fsm.budget.builder import NO_WAY, NOTHING_LEFT, Completion, shorter
 from guided.fsm.budget.bulk import is_priced_in_bulk
-from guided.fsm.budget.completions import (
-    NO_WAY,
-    NOTHING_LEFT,
-    Completion,
-    Completions,
-    distinct_texts,
-    shorter,
-)
+from guided.fsm.budget.completions import Completions, distinct_texts
 from guided.fsm.language import Edges, LexerState, ParserState
 from guided.fsm.language.captures import Capture, default_of, fresh_texts
 from guided.fsm.language.counted import Counted

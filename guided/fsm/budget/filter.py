@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from guided.fsm.budget.builder import NO_WAY, NOTHING_LEFT, Completion, shorter
 from guided.fsm.budget.bulk import BulkCosts, TokenCosts, without_repeats
-from guided.fsm.budget.completions import NO_WAY, NOTHING_LEFT, Completion, Completions, shorter
+from guided.fsm.budget.completions import Completions
 from guided.fsm.budget.costs import CompletionCosts, GroupCosts
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language import ParserState

@@ -6,7 +6,7 @@ import math
 from typing import Any, SupportsIndex
 
 from guided.errors import BudgetError, GenerationError
-from guided.fsm.budget.completions import Completion
+from guided.fsm.budget.builder import Completion
 from guided.fsm.budget.filter import BudgetFilter
 from guided.fsm.dfa import Dfa
 from guided.fsm.language.lengths import MAX_LENGTH

@@ -16,8 +16,8 @@ from guided.grammar.rules import Alternation, Concatenation, Expression, Looking
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import first_chars, starting_with
+from guided.regex.kinds import Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import Term
 from guided.util.memo import TERMS
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import character_sets, close, derive
+from guided.regex.kinds import ANY_CHAR, ANY_TEXT, EMPTY, NOTHING, Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import ANY_CHAR, ANY_TEXT, EMPTY, NOTHING, Term
 
 MAX_TRANSITIONS = 20_000
 

@@ -19,11 +19,11 @@ from guided.grammar.lark.shapes import has_lazy_repeat, never_stops_early, reach
 from guided.grammar.rules import Looking, Next
 from guided.regex import charset, terms
 from guided.regex.derivatives import character_sets, closed, derive
+from guided.regex.kinds import ANY_TEXT, NOTHING, Term
 from guided.regex.liveness import is_live
 from guided.regex.lowering import Lowering
 from guided.regex.parser import parse
 from guided.regex.syntax import Node, length_range
-from guided.regex.terms import ANY_TEXT, NOTHING, Term
 from guided.util.memo import TERMS
 
 # All that Unicode adds to the cases of ASCII letters. Its whole table takes 50 ms to build.

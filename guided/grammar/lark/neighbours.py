@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from guided.fsm.language import UNBOUNDED
 from guided.grammar.rules import (
     Alternation,
     Concatenation,
@@ -27,8 +28,8 @@ from guided.grammar.rules import (
 from guided.regex import charset, terms
 from guided.regex.charset import NO_CHARS, CharSet
 from guided.regex.derivatives import character_sets, starting_with
+from guided.regex.kinds import ANY_TEXT, EMPTY, Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import ANY_TEXT, EMPTY, UNBOUNDED, Term
 from guided.util.work import tick
 
 ANY_NEXT = Next()

@@ -8,11 +8,11 @@ from typing import Any
 from lark import Token, load_grammar
 from lark.lexer import Pattern
 
+from guided.fsm.language import UNBOUNDED
 from guided.grammar.lark.definitions import Definition, Scope
 from guided.grammar.lark.literals import literal_pattern
 from guided.grammar.lark.source import Node, Source
 from guided.grammar.rules import SHORT_COUNTS
-from guided.regex.terms import UNBOUNDED
 from guided.util.work import check_work, tick
 
 # A terminal holds a copy of each one that it uses, so a few lines can double it many times.

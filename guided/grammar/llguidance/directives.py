@@ -9,8 +9,8 @@ from guided.constraint import Constraint, Note
 from guided.errors import ConstraintError, brief
 from guided.grammar.rules import Location
 from guided.grammar.words import Word
+from guided.regex.kinds import Term
 from guided.regex.substring import Substring
-from guided.regex.terms import Term
 from guided.regex.words import words_of
 from guided.schema.constraint import JsonSchema
 from guided.schema.read.keywords import KeyOptions

@@ -29,8 +29,8 @@ from guided.grammar.rules import (
 from guided.grammar.words import Word, token_of
 from guided.regex import terms
 from guided.regex.charset import CharSet
+from guided.regex.kinds import EMPTY, Term
 from guided.regex.rust import rust_term
-from guided.regex.terms import EMPTY, Term
 from guided.schema.read.keywords import KeyOptions
 from guided.util.work import tick
 

@@ -13,8 +13,8 @@ from guided.grammar.rules import Expression, all_of, any_of
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
 from guided.regex.derivatives import branches, starting_with
+from guided.regex.kinds import EMPTY, NOTHING, Repeat, Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import EMPTY, NOTHING, Repeat, Term
 from guided.util.work import tick
 
 

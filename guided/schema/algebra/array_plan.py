@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple, cast
 
 from guided.errors import LimitError
-from guided.regex.terms import UNBOUNDED
+from guided.fsm.language import UNBOUNDED
 from guided.schema.algebra.ir import (
     BY_TYPE,
     Arrays,

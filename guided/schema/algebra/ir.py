@@ -16,9 +16,10 @@ from decimal import Decimal
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import terms
 from guided.regex.derivatives import matches
-from guided.regex.terms import ANY_CHAR, ANY_TEXT, UNBOUNDED, Term
+from guided.regex.kinds import ANY_CHAR, ANY_TEXT, Term
 from guided.schema.numerals.sets import Numbers
 from guided.schema.pointers import Notes, Place
 from guided.util.memo import TERMS, CacheAccount

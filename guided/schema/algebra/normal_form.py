@@ -16,7 +16,7 @@ from guided import limits
 from guided.errors import ConstraintError, LimitError
 from guided.regex import terms
 from guided.regex.finite import one_of_texts
-from guided.regex.terms import Term
+from guided.regex.kinds import Term
 from guided.schema.algebra.branch_order import ordered_as_stated
 from guided.schema.algebra.conditions import (
     can_be_planned,

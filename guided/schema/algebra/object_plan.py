@@ -9,11 +9,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from guided.errors import LimitError
+from guided.fsm.language import UNBOUNDED
 from guided.fsm.language.lookups import bits_of, numbers_in
 from guided.regex import terms
 from guided.regex.finite import count_matches, list_matches
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.liveness import is_live
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
 from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
 from guided.schema.algebra.paths import Paths, Position

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import liveness, terms
 from guided.regex.finite import one_of_texts
-from guided.regex.terms import ANY_TEXT, UNBOUNDED
+from guided.regex.kinds import ANY_TEXT
 from guided.schema.algebra.ir import (
     ALL_ARRAYS,
     ALL_NUMBERS,

@@ -9,9 +9,9 @@ from functools import lru_cache, partial
 
 from guided.regex import charset, terms
 from guided.regex.finite import one_of_texts
+from guided.regex.kinds import ANY_TEXT, NOTHING, Term
 from guided.regex.lowering import pattern_term
 from guided.regex.quotations import Quotation
-from guided.regex.terms import ANY_TEXT, NOTHING, Term
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.ir import (
     NEVER,

@@ -14,8 +14,8 @@ from guided.fsm.language.states import Before, Fixed, Union
 from guided.fsm.language.words import word_lexers
 from guided.regex import liveness, terms
 from guided.regex.encodings import UTF8
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.lexers import before_text, text_lexer
-from guided.regex.terms import ANY_TEXT, Term
 from guided.schema.algebra import array_plan
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import is_inhabited

@@ -12,9 +12,10 @@ from functools import lru_cache, partial
 from heapq import nsmallest
 from itertools import accumulate
 
+from guided.fsm.language import UNBOUNDED
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of, shortest_text
 from guided.fsm.language.lookups import numbers_in
-from guided.regex.terms import ANY_TEXT, UNBOUNDED
+from guided.regex.kinds import ANY_TEXT
 from guided.schema.algebra import array_plan, object_plan
 from guided.schema.algebra.constants import string_spellings
 from guided.schema.algebra.emptiness import is_inhabited

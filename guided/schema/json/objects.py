@@ -18,7 +18,7 @@ from guided.fsm.language.measures import DistanceEdges, HasDistance
 from guided.fsm.language.states import Union
 from guided.fsm.language.templates import FilledTemplate, Template
 from guided.regex.finite import without_dead_ends
-from guided.regex.terms import ANY_TEXT
+from guided.regex.kinds import ANY_TEXT
 from guided.schema.algebra.constants import string_spellings
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import Objects, Schema

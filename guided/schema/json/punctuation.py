@@ -9,9 +9,9 @@ from guided.errors import ConstraintError
 from guided.fsm.language import LexerState
 from guided.fsm.language.lengths import DOUBT
 from guided.regex import charset, liveness, terms
+from guided.regex.kinds import EMPTY, Term
 from guided.regex.lexers import text_lexer
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import EMPTY, Term
 
 # The default indent allows this much per level. It doubles as documents get deeper, rather than
 # growing level by level, so that nearly all of them share one set of lexer states.

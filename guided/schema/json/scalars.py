@@ -5,13 +5,14 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import NamedTuple
 
-from guided.fsm.language import LexerState
+from guided.fsm.language import UNBOUNDED, LexerState
 from guided.fsm.language.measures import HasLength
 from guided.fsm.language.states import prefixed
 from guided.fsm.language.words import word_lexers
 from guided.regex.encodings import JSON_STRING, PLAIN_JSON_STRING, Encoding
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.lexers import text_lexer
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term, negation
+from guided.regex.terms import negation
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.constants import spellings
 from guided.schema.algebra.ir import Arrays, Constants, Objects, Schema, Strings

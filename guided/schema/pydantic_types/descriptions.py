@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from guided.errors import ConstraintError
-from guided.regex.terms import ANY_TEXT, Term
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.schema.read.formats import find_format
 from guided.schema.read.formats.format import CustomFormat, Format, extension
 

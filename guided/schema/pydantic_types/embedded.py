@@ -8,20 +8,11 @@ from fractions import Fraction
 from typing import Any
 
 from guided.errors import ConstraintError
+from guided.fsm.language import UNBOUNDED
 from guided.regex.ecma import search_term
+from guided.regex.kinds import EMPTY, NOTHING, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import (
-    EMPTY,
-    NOTHING,
-    UNBOUNDED,
-    Term,
-    both,
-    either,
-    literal,
-    optional,
-    repeat,
-    sequence,
-)
+from guided.regex.terms import both, either, literal, optional, repeat, sequence
 from guided.schema.pydantic_types.descriptions import Json, Unenforceable, formats_of, string
 from guided.schema.read.formats.format import Format, extension
 from guided.schema.read.formats.ranges import Range, numerals

@@ -7,8 +7,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from typing import Any
 
+from guided.regex.kinds import NOTHING, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import NOTHING, Term, both, either, literal, sequence
+from guided.regex.terms import both, either, literal, sequence
 from guided.schema.pydantic_types.descriptions import Core, Json, any_of, noted, string
 from guided.schema.read.formats.format import Format, extension
 from guided.schema.read.formats.ranges import MAX_DIGITS, Range, numerals

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.anchors import containing
 from guided.regex.derivatives import closed
+from guided.regex.kinds import ANY_TEXT
 from guided.regex.lowering import Lowering, pattern_term
 from guided.regex.parser import parse
 from guided.regex.rust import WHITE_SPACE, rust_search_term
-from guided.regex.terms import ANY_TEXT, UNBOUNDED
 from guided.schema.pydantic_types.descriptions import (
     Core,
     Json,

@@ -6,8 +6,9 @@ from datetime import date, datetime, time, timedelta, timezone
 from fractions import Fraction
 from functools import cache
 
+from guided.regex.kinds import EMPTY, NOTHING, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import EMPTY, NOTHING, Term, both, either, literal, optional, sequence
+from guided.regex.terms import both, either, literal, optional, sequence
 from guided.schema.pydantic_types.descriptions import Core, Json, noted, string
 from guided.schema.read.formats.format import Format, extension
 from guided.schema.read.formats.ranges import Range, between, numerals

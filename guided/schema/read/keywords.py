@@ -9,10 +9,11 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from guided.errors import ConstraintError, GuidedError, brief
+from guided.fsm.language import UNBOUNDED
 from guided.regex import substring, terms
 from guided.regex.derivatives import matches
 from guided.regex.ecma import search_term
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.schema.algebra.constants import as_decimal, as_loaded
 from guided.schema.algebra.ir import (
     ANYTHING,

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from guided.errors import GuidedError
-from guided.regex.terms import UNBOUNDED
+from guided.fsm.language import UNBOUNDED
 from guided.schema.algebra.array_plan import has_enough_values, identifying_key
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import (

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from guided.regex import terms
-from guided.regex.terms import Term
+from guided.regex.kinds import Term
 from guided.schema.algebra.ir import (
     ANY_NAMES,
     ANYTHING,

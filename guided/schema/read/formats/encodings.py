@@ -5,10 +5,12 @@ from __future__ import annotations
 import string
 from collections import defaultdict
 
+from guided.fsm.language import UNBOUNDED
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
+from guided.regex.kinds import Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import UNBOUNDED, Term, either, repeat, sequence
+from guided.regex.terms import either, repeat, sequence
 from guided.schema.read.formats.hosts import HEX
 
 STANDARD, URL_SAFE = "+/", "-_"

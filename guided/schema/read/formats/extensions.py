@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from guided.errors import ConstraintError
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import ANY_TEXT, Term, either, literal
+from guided.regex.terms import either, literal
 from guided.schema.read.formats import encodings, mail, networks, urls
 from guided.schema.read.formats.format import Format, extension
 from guided.schema.read.formats.hosts import HEX

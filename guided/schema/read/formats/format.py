@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from guided.fsm.language import UNBOUNDED
+from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import ANY_TEXT, UNBOUNDED, Term
 
 
 class Format(NamedTuple):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from guided.regex.kinds import Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import Term, either, literal, optional, repeat, sequence
+from guided.regex.terms import either, literal, optional, repeat, sequence
 from guided.schema.read.formats.hosts import HEX, IPV4, ipv6_pattern
 from guided.schema.read.formats.ranges import whole_numbers
 

@@ -10,8 +10,9 @@ from guided.errors import ConstraintError
 from guided.regex import charset, terms
 from guided.regex.charset import CODE_POINTS, CharSet
 from guided.regex.derivatives import branches, derive
+from guided.regex.kinds import EMPTY, NOTHING, Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import EMPTY, NOTHING, Term, either, literal, sequence
+from guided.regex.terms import either, literal, sequence
 
 # As many as a reader has any use for, and few enough that a model cannot run on.
 MAX_DIGITS = 40

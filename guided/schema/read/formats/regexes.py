@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from guided.regex.kinds import ANY_TEXT
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import ANY_TEXT, either, literal, repeat, sequence
+from guided.regex.terms import either, literal, repeat, sequence
 from guided.schema.read.formats.format import Format
 from guided.schema.read.formats.hosts import HEX
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 import string
 
+from guided.regex.kinds import Term
 from guided.regex.lowering import pattern_term
-from guided.regex.terms import Term
 from guided.schema.read.formats.hosts import HEX, IPV4, ipv6_pattern, unicode_label
 
 WEB_SCHEMES = ("http", "https", "ws", "wss", "ftp")
