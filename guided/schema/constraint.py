@@ -139,4 +139,7 @@ class OneLine(JsonSchema):
 
 
 def _rebuilt(kind: type[JsonSchema], schema: object, options: dict[str, Any]) -> JsonSchema:
-    return kind(schema, **options)
+    # Unlike a pickle, `copy.copy` hands snapshots over as they are.
+    if isinstance(documents := options.get("documents"), Snapshot):
+        options = options | {"documents": documents.copy()}
+    return kind(schema.copy() if isinstance(schema, Snapshot) else schema, **options)

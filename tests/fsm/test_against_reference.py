@@ -153,3 +153,14 @@ def test_a_scan_that_is_settled_between_two_others(pattern, tail, monkeypatch):
     for seed in range(2):
         random_walk(constraint, vocabulary, random.Random(seed), 10, against_reference=True)
     assert settled
+
+
+@pytest.mark.parametrize("required", [[], ["b"]])
+def test_a_token_may_pass_through_a_second_key_in_which_none_stops(required):
+    tokens = [*(bytes([byte]) for byte in range(256)), b'":1,"b":2}', b'":{"":', b'":1,"a":', None]
+    vocabulary = guided.Vocabulary(tokens, [259])
+    schema = {"type": "object", "required": required}
+    constraint = guided.JsonSchema(schema, undeclared_keys=True, whitespace="")
+    matcher = guided.compile(constraint, vocabulary).matcher()
+    assert all(map(matcher.advance, b'{"a'))
+    assert allowed(matcher, vocabulary) - set(range(256)) == {256, 257}

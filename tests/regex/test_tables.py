@@ -106,6 +106,14 @@ def test_a_table_gives_the_masks_that_derivatives_give(number, spare, monkeypatc
             assert all(matcher.advance(token) for matcher in matchers)
 
 
+@pytest.mark.parametrize("number", range(7))
+def test_tokens_run_on_past_the_end_of_a_table(number):
+    item = {"type": "string", "maxLength": 14, **schemas(some_words(random.Random(number)))[number]}
+    constraint = guided.JsonSchema({"type": "array", "items": item, "minItems": 2}, whitespace="")
+    for rng in map(random.Random, range(2)):
+        random_walk(constraint, small_vocabulary(), rng, 14, against_reference=True)
+
+
 def test_free_text_excludes_many_words():
     rng = random.Random(0)
     words = some_words(rng, 60)

@@ -148,3 +148,12 @@ def test_all_of_it_works_in_a_spawned_process():
         assert pool.submit(allowed, matcher, vocabulary).result() == allowed(matcher, vocabulary)
         assert pool.submit(guided.compile, MAKERS["tag"](), vocabulary).result().matcher()
         assert pickle.loads(pool.submit(pickle.dumps, hook).result())([], logits).argmax() == 97
+
+
+def test_a_shallow_copy_of_a_schema_equals_it():
+    documents = {"urn:a": {"type": "integer"}}
+    for schema in (
+        guided.JsonSchema({"type": "integer"}),
+        guided.JsonSchema({"$ref": "urn:a"}, documents=documents),
+    ):
+        assert copy.copy(schema) == schema

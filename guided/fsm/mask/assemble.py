@@ -67,7 +67,9 @@ def assemble_mask(
                     pieces.append(scan)
                     if scan.exit is not None:
                         templated.append(((scan.exit, isinstance(parser, Capture)), parser))
-                    if trace is not None and (scan.few or scan.row):
+                    # A template must hear of a second capture that tokens only pass through.
+                    is_crossed = term[1] is None and scan.exit is not None
+                    if trace is not None and (scan.few or scan.row or is_crossed):
                         trace.terms.append(term)
                 continue
             if trace is not None and (scan.few or scan.row):

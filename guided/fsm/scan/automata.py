@@ -58,7 +58,7 @@ class _Whole(Automaton):
         return flags
 
     def lengths(self, states: Indices) -> Numbers:
-        return self._table.lengths.take(states)
+        return self._table.lengths.take(states).astype(np.intp)  # wide enough for `UNBOUNDED`
 
 
 class _OnDemand(Automaton):
