@@ -13,8 +13,8 @@ from guided.fsm.dfa import Dfa
 from guided.fsm.index import Index
 from guided.fsm.language.tokens import PlacesTokens
 from guided.fsm.scan.scanner import Scanner
-from guided.util.ageing import count_constraint
-from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE, CacheAccount
+from guided.util.ageing import AgeingAccount, count_constraint
+from guided.util.memo import INSTALMENT, KEPT_INDEXES_SHARE
 from guided.util.work import COMPILE, metered
 from guided.vocabulary import Vocabulary
 
@@ -101,7 +101,7 @@ class _SharedIndexes:
     Each operation on the dictionaries is atomic, and a race costs at most a second index.
     """
 
-    def __init__(self, scans: CacheAccount) -> None:
+    def __init__(self, scans: AgeingAccount) -> None:
         self._scans = scans
         self._seen: OrderedDict[bytes, ref[Index]] = OrderedDict()
         self._kept: OrderedDict[bytes, tuple[Index, int]] = OrderedDict()  # least recent first
@@ -148,6 +148,7 @@ class _SharedIndexes:
         # Their masks would keep the rows of dropped scans alive, so they are dropped together.
         index, _ = self._kept.setdefault(digest, (index, weight))
         self._scans.track(self, 200)
+        self._scans.hasten(2 * weight)  # for the states that it will gather
         total = sum(weight for _, weight in list(self._kept.values()))
         with suppress(KeyError):
             while total > room:

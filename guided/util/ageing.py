@@ -106,6 +106,10 @@ class AgeingAccount(CacheAccount):
         self._spent_at_turn = min(self._spent_at_turn, self.spent)
         return self.spent - self._spent_at_turn
 
+    def hasten(self, cost: int) -> None:
+        """Bring the next turn nearer, for bytes that a turn frees but another account counts."""
+        self._spent_at_turn -= cost
+
     def age(self) -> None:
         self._spent_at_turn = self.spent
         memos: list[Any] = []

@@ -33,6 +33,7 @@ _MAX_DEPTH = 16
 # More tokens than this are quicker to sweep than to read one by one.
 _MAX_DOUBTFUL = 1000
 _FEW_SPANS = 2
+_FEW_STATES = 100
 _OPENING_QUOTES = (b'"', b' "', b'{"', b'["', b'("', b':"', b',"', b'":"', b'","', b"'", b" '")
 # A walk that finds more is as costly as a sweep.
 _MANY_TOKENS = 100
@@ -127,7 +128,8 @@ def counted(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) ->
     if buckets is None:
         buckets = LengthBuckets(sweep(scanner.trie, start.array(), lexer.base))
         memo.keep((start, lexer.base), buckets, buckets.cost)
-        memo.favour((start, lexer.base))
+        if len(buckets.lexers) <= _FEW_STATES:  # or it would keep too many objects for too long
+            memo.favour((start, lexer.base))
     key = (buckets, buckets.key(lexer.least, lexer.most))
     scan: Scan | None = memo.recall(key)
     if scan is None:
