@@ -103,5 +103,7 @@ class _OnDemand(Automaton):
         return flags
 
     def lengths(self, states: Indices) -> Numbers:
-        known = {state: shortest(self.lexers[state]) for state in set(states.tolist())}
-        return np.array([known[state] for state in states.tolist()], np.intp)
+        lengths = np.zeros(len(self.lexers), np.intp)
+        for state in set(states.tolist()):
+            lengths[state] = shortest(self.lexers[state])
+        return lengths.take(states)
