@@ -10,7 +10,7 @@ import pytest
 
 import guided
 from budgets import budgeted_walk, needed
-from driving import allowed, llama3, small_vocabulary, text_of
+from driving import accepts, allowed, llama3, small_vocabulary, text_of
 
 WORDS = ["".join(each) for size in range(5) for each in itertools.product("ab", repeat=size)]
 VALUES = [*WORDS, "c", 1, 10, 100, 101, 1000, 12, 120, True, None]
@@ -130,3 +130,13 @@ def test_no_step_in_a_long_list_builds_much(kind, least, spare):
             assert matcher.advance(token)
     finally:
         guided.set_limits(usual)
+
+
+def test_an_array_that_needs_no_item_cannot_run_out_of_values():
+    schema = {
+        "prefixItems": [{"type": "object"}],
+        "oneOf": [{"maxItems": 1, "oneOf": [{"uniqueItems": True}]}],
+        "not": {"prefixItems": [False], "contains": True},
+    }
+    constraint = guided.JsonSchema(schema)
+    assert [accepts(constraint, text) for text in ("[]", "[{}]", "[1]")] == [True, True, False]

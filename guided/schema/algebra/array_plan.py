@@ -171,6 +171,8 @@ def has_enough_values(shape: Arrays, test: IsInhabited) -> bool:
     def has_values(schema: Schema, wanted: int) -> bool:
         return wanted <= 0 or _count_values(schema, wanted, test) >= wanted
 
+    if shape.least == 0 and not any(condition.least for condition in shape.contains):
+        return True  # it may close at any point
     key = identifying_key(shape)
     objects = [each for each in shapes_of(shape.rest) if isinstance(each, Objects)]
     if key is not None and len(objects) == 1 and has_values(objects[0].value(key), shape.least):
