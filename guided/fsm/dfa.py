@@ -21,8 +21,7 @@ from guided.fsm.state import TOKEN_SHIFT, DfaState, FirstState, TokenTable, find
 from guided.util.memo import STATES, CacheAccount
 from guided.util.work import METER, STEP, metered, raise_if_limit
 
-_ENTRIES_PER_CHARGE = 32
-_FEW_THREADS = 8
+_SUCCESSORS_PER_CHARGE = 32
 
 
 class _States(dict[Edges, DfaState]):
@@ -114,18 +113,9 @@ class Dfa:
                 "so no output can be valid"
             )
 
+    @metered(STEP)
     def find_mask(self, state: DfaState) -> Mask:
-        outer = METER.task
-        try:  # `metered`, written out to spare a call
-            METER.task = outer or STEP
-            mask = find_state_mask(self.table, self.pruner, state)
-            METER.task = outer
-        except BaseException as error:
-            METER.task = outer
-            if outer is None:
-                raise_if_limit(error)
-            raise
-        return mask
+        return find_state_mask(self.table, self.pruner, state)
 
     def find_successor(self, state: DfaState, token: int) -> DfaState | None:
         if not 0 <= token < self.size:
@@ -150,8 +140,8 @@ class Dfa:
             successor = None if self._is_pruned(state, token) else self.step(state, token)
         if successor is not None:
             successors = self.successors
-            if not len(successors) % _ENTRIES_PER_CHARGE:
-                self.account.track(successors, 120 * _ENTRIES_PER_CHARGE)
+            if not len(successors) % _SUCCESSORS_PER_CHARGE:
+                self.account.track(successors, 120 * _SUCCESSORS_PER_CHARGE)
             successors[token << TOKEN_SHIFT | state.number] = successor
         return successor
 
@@ -214,20 +204,14 @@ class Dfa:
         return tokens
 
     def _state(self, threads: Edges, can_end: bool) -> DfaState:
+        states = self._states[can_end]
+        if (known := states.get(threads)) is not None:
+            return known
         ends = self.table.eos_token_ids if can_end else ()
         if self._may_take_whole_tokens and not can_end:
             ends = self._completing_ends(threads)
-        # Most are new, so one is made at once, and the threads are hashed only once.
         state = DfaState(threads, can_end, ends)
-        states = self._states[can_end]
-        if not states or len(threads) > _FEW_THREADS:
-            return states.get(threads) or self.account.store(
-                states, threads, state, 800 + 100 * len(threads)
-            )
-        known = states.setdefault(threads, state)
-        if known is state and not len(states) % _ENTRIES_PER_CHARGE:
-            self.account.track(states, 1200 * _ENTRIES_PER_CHARGE)
-        return known
+        return self.account.store(states, threads, state, 800 + 100 * len(threads))
 
     def _completing_ends(self, threads: Edges) -> tuple[int, ...]:
         """The end tokens that the constraint names here as the last of its text."""
