@@ -113,9 +113,17 @@ class Dfa:
                 "so no output can be valid"
             )
 
-    @metered(STEP)
     def find_mask(self, state: DfaState) -> Mask:
-        return find_state_mask(self.table, self.pruner, state)
+        outer = METER.task  # `metered` is written out, here and below, as a call costs 3% of a step
+        try:
+            METER.task = outer or STEP
+            mask = find_state_mask(self.table, self.pruner, state)
+            METER.task = outer
+        except BaseException as error:
+            METER.task = outer
+            raise_if_limit(error)
+            raise
+        return mask
 
     def find_successor(self, state: DfaState, token: int) -> DfaState | None:
         if not 0 <= token < self.size:
@@ -125,7 +133,6 @@ class Dfa:
             return state
         text = self._scanner.tokens[token]
         if text and self._has_only_text and type(state) is DfaState:
-            # All that `step` would do, with `metered` written out to spare two calls.
             outer = METER.task
             try:
                 METER.task = outer or STEP

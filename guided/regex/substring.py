@@ -93,9 +93,8 @@ class Substring(Constraint):
     def _is_quotation(self, value: object) -> bool:
         if not isinstance(value, str):
             return False
-        data, ends = value.encode(errors="surrogatepass"), [0] * self._lexer.accepting
-        self._lexer.feed(data, ends)
-        return len(data) in ends
+        data = value.encode(errors="surrogatepass")
+        return self._lexer.completes(data)
 
     def __repr__(self) -> str:
         return f"Substring({brief(self.text)}, {self.by!r})"

@@ -113,7 +113,9 @@ def tick() -> None:
 
 
 def raise_if_limit(error: BaseException) -> None:
-    """Call with whatever has ended a task."""
+    """Call with whatever has ended a task, or a part of one."""
+    if METER.task is not None:
+        return
     if isinstance(error, _Overworked):
         raise LimitError(str(error)) from None
     if isinstance(error, RecursionError):

@@ -135,7 +135,7 @@ class BulkCosts:
             spans = cast(Spans, _spans_of(term))
             rest = spans.document.data[start:stop] + spans.ending
             text = rest if start >= 0 else b"".join(_own_rest(term, read) or ())
-            if not _completes(cast(LexerState, term.lexer), read + text):
+            if not cast(LexerState, term.lexer).completes(read + text):
                 continue
             if not isinstance(parser, Capture):
                 yield completions.builder.before(text, completions.completion_from(parser))
@@ -288,8 +288,7 @@ def _own_rests(scanner: Scanner, term: MaskTerm, token: int) -> list[tuple[bytes
 
 def _own_rest(term: MaskTerm, read: bytes) -> tuple[bytes, bytes] | None:
     """A short end after `read` that is no special case: the rest of any escape, and the others."""
-    ends: list[int] = []
-    rest, escape = cast(LexerState, term.lexer).feed(read, ends), b""
+    (rest, ends), escape = cast(LexerState, term.lexer).feed(read), b""
     if not isinstance(rest, LexerState):
         return (b"", b"") if len(read) in ends else None
     while not isinstance(rest, Spans):
@@ -301,9 +300,3 @@ def _own_rest(term: MaskTerm, read: bytes) -> tuple[bytes, bytes] | None:
         if capture is None or meaning not in capture.special_cases():
             return escape, text
     return None
-
-
-def _completes(lexer: LexerState, text: bytes) -> bool:
-    ends: list[int] = []
-    lexer.feed(text, ends)
-    return len(text) in ends

@@ -238,6 +238,6 @@ def _within(capture: Capture, term: MaskTerm, token: bytes, group: Group) -> Cap
     """The capture after a token of the group. All are at the same point of a character."""
     lexer = term.lexer.base if isinstance(term.lexer, Counted) else cast(LexerState, term.lexer)
     for start in range(len(token)):
-        if lexer.feed(token[start:], []) is group.rest:
+        if lexer.feed(token[start:])[0] is group.rest:
             return cast(Capture, capture.read(token[start:]))
     return capture

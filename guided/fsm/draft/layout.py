@@ -67,13 +67,13 @@ class Outlook:
         """Whether a token is punctuation. Within free text, it must end that text at once."""
         if not text or text.strip(MARKS):
             return False
-        return all(lexer.feed(text[:1], []) is None for lexer in self.free_texts)
+        return all(lexer.feed(text[:1])[0] is None for lexer in self.free_texts)
 
     def is_key(self, text: bytes) -> bool:
         """Whether a token spells a part of a declared key, with at most marks after it."""
         word = text.rstrip(MARKS)
         return bool(word) and any(
-            key.startswith(word) if isinstance(key, bytes) else key.feed(word, []) is not None
+            key.startswith(word) if isinstance(key, bytes) else key.feed(word)[0] is not None
             for key in self.keys
         )
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from functools import partial
 from typing import cast
 
-from guided.fsm.language.lexer import UNBOUNDED, LexerState, Transitions
+from guided.fsm.language.lexer import UNBOUNDED, LexerState, Reading, Transitions
 from guided.fsm.language.measures import HasLength
 from guided.util.ageing import AUTOMATA, Interned
 
@@ -49,20 +49,20 @@ class Counted(HasLength):
             tuple(target and self.after(target, target.ends_character) for target in targets),
         )
 
-    def feed(self, data: bytes, ends: list[int]) -> LexerState | None:
+    def feed(self, data: bytes) -> Reading:
         # Walks the base, so that no lexer state is made for the counts within a token.
         lexer: LexerState = self.base
-        count = 0
+        count, ends = 0, []
         for length, byte in enumerate(data, 1):
             table, targets = lexer.transitions or lexer.expand()
             target = targets[table[byte]]
             if target is None:
-                return None
+                return None, (*ends[::-1],)
             lexer = target
             count += lexer.ends_character
             if lexer.accepting and self.least <= count <= self.most:
                 ends.append(length)
-        return None if lexer.has_no_transitions else self.after(lexer, count)
+        return None if lexer.has_no_transitions else self.after(lexer, count), (*ends[::-1],)
 
     def shortest(self) -> int:
         base, least = self.base, self.least

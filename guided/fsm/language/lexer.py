@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from guided.util.ageing import AUTOMATA, IDLE_TURNS
 
@@ -17,6 +17,13 @@ class Transitions(NamedTuple):
 
 
 NO_TRANSITIONS = Transitions(bytes(256), (None,))
+
+# What some bytes leave of a lexeme, if more may follow, and the length of each non-empty prefix of
+# them that completes it, the longest first. `[0-9]+` reads `12` as `([0-9]*, (2, 1))`.
+Reading: TypeAlias = "tuple[LexerState | bytes | None, tuple[int, ...]]"
+
+_NO_READINGS: dict[bytes, Reading] = {}  # never added to
+_MAX_READINGS = 256
 
 
 class LexerState:
@@ -33,6 +40,7 @@ class LexerState:
         "accepting",
         "ends_character",
         "has_no_transitions",
+        "readings",
         "transitions",
     )
 
@@ -43,6 +51,7 @@ class LexerState:
         self.has_no_transitions = has_no_transitions  # a hint: False is always safe
         self.ends_character = ends_character  # arriving here completes a character
         self.transitions: Transitions | None = None
+        self.readings = _NO_READINGS
         self._older: Transitions | None = None  # those that `age` has set aside
         self._turns = 0  # how many more they may sit out
 
@@ -58,6 +67,8 @@ class LexerState:
             AUTOMATA.track(self, 200 + 8 * len(transitions.targets))
         else:
             self._turns = IDLE_TURNS
+            if self.readings is _NO_READINGS:  # Many constraints share it, so a memo will pay.
+                self.readings = {}
         self.transitions = transitions
         return transitions
 
@@ -67,36 +78,49 @@ class LexerState:
         elif self._turns > 0:
             self._turns -= 1
         else:
-            self._older = None
+            self.clear()
         return self._older is not None
 
     def clear(self) -> None:
         self._older = self.transitions = None
+        self.readings = _NO_READINGS
 
     def step(self, byte: int) -> LexerState | None:
         table, targets = self.transitions or self.expand()
         return targets[table[byte]]
 
-    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
-        """Read `data`, and return the state after it if more may follow.
-
-        Adds to `ends` the length of each non-empty prefix of `data` that completes the lexeme.
-        """
-        lexer = self
+    def feed(self, data: bytes) -> Reading:
+        """Hot loops write `lexer.readings.get(data) or lexer.feed(data)`."""
+        lexer: LexerState | None = self
         table, targets = self.transitions or self.expand()
+        ends = []
         length = 0
         for byte in data:
             length += 1  # noqa: SIM113 - quicker than `enumerate` over so few
             target = targets[table[byte]]
             if target is not lexer:
-                if target is None:
-                    return None
                 lexer = target
+                if target is None:
+                    break
                 if length < len(data):
-                    table, targets = lexer.transitions or lexer.expand()
-            if lexer.accepting:
+                    table, targets = target.transitions or target.expand()
+            if target.accepting:
                 ends.append(length)
-        return None if lexer.has_no_transitions else lexer
+        reading = (None if lexer is None or lexer.has_no_transitions else lexer, (*ends[::-1],))
+        readings = self.readings
+        # Words are too many to keep, and seldom come twice.
+        if (
+            readings is not _NO_READINGS
+            and not data[-1:].isalnum()
+            and len(readings) < _MAX_READINGS
+        ):
+            AUTOMATA.spent += 200
+            readings[data] = reading
+        return reading
+
+    def completes(self, data: bytes) -> bool:
+        """Whether `data` is all the rest of a lexeme."""
+        return len(data) in self.feed(data)[1] if data else self.accepting
 
 
 class _Done(LexerState):

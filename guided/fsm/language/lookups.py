@@ -15,7 +15,7 @@ from typing import cast
 from guided.fsm.language.captures import Capture
 from guided.fsm.language.hints import Mergeable
 from guided.fsm.language.lengths import DOUBT, is_sure, length_of
-from guided.fsm.language.lexer import LexerState, Transitions
+from guided.fsm.language.lexer import LexerState, Reading, Transitions
 from guided.fsm.language.measures import DistanceEdges, HasDistance, HasLength
 from guided.fsm.language.parser import END, Edge, Edges, ParserState
 from guided.fsm.language.words import NOT_UTF8, branches
@@ -114,7 +114,7 @@ class Entries(HasLength):
         stop = bisect_left(texts, read + NOT_UTF8, start, self.stop)
         return self.dictionary.entries(start, stop, len(read), self.words) if start < stop else None
 
-    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
+    def feed(self, data: bytes) -> Reading:
         rest = self.after(data)
         if rest is None:  # but `data` may run past the end of the text that sorts just before it
             texts, depth = self.dictionary.texts, self.depth
@@ -122,12 +122,11 @@ class Entries(HasLength):
             place = bisect_left(texts, read, self.start, self.stop) - 1
             is_past = place >= self.start and read.startswith(texts[place])
             if is_past and self.words >> self.dictionary.numbers[place] & 1:
-                ends.append(len(texts[place]) - depth)
-            return None
+                return None, (len(texts[place]) - depth,)
+            return None, ()
         if rest.accepting:
-            ends.append(len(data))
-            return None
-        return rest if rest.only is None else rest.only[0]
+            return None, (len(data),)
+        return rest if rest.only is None else rest.only[0], ()
 
     def find_transitions(self) -> Transitions:
         table = bytearray(256)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from typing import TypeVar
 
@@ -18,7 +18,6 @@ Key = TypeVar("Key", bound=Hashable)
 
 def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     """The threads that are left after `data`, and whether the text may end there."""
-    ends: list[int] = []
     left: list[Edge] = []
     can_end = False
     pending: list[tuple[bytes, Edges]] = []
@@ -26,20 +25,25 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     while True:
         first = data[0]
         for lexer, parser in threads:
-            if isinstance(lexer, bytes):
+            if type(lexer) is bytes:
                 if lexer[0] != first:
                     continue
                 if not data.startswith(lexer):
                     if lexer.startswith(data):
                         left.append((lexer[len(data) :], parser))
                     continue
-                ends.append(len(lexer))
-            elif (transitions := lexer.transitions) is not None and not transitions[0][first]:
-                continue
-            elif (rest := lexer.feed(data, ends)) is not None:
-                left.append((rest, parser.read(data) if isinstance(parser, Capture) else parser))
-            while ends:
-                length = ends.pop()
+                ends: Sequence[int] = (len(lexer),)
+            else:
+                if (reading := lexer.readings.get(data)) is None:
+                    if (known := lexer.transitions) is not None and not known[0][first]:
+                        continue
+                    reading = lexer.feed(data)
+                rest, ends = reading
+                if rest is not None:
+                    left.append(
+                        (rest, parser.read(data) if isinstance(parser, Capture) else parser)
+                    )
+            for length in ends:
                 reached = parser.finish(data[:length]) if isinstance(parser, Capture) else parser
                 if reached is None:
                     continue

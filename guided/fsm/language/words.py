@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from guided.fsm.language.lengths import is_sure, length_of
-from guided.fsm.language.lexer import LexerState, Transitions
+from guided.fsm.language.lexer import LexerState, Reading, Transitions
 from guided.fsm.language.measures import HasLength
 from guided.util.ageing import AUTOMATA, Interned
 
@@ -44,20 +44,21 @@ class Words(HasLength):
             targets.append(self._narrowed(start, stop, self.depth + 1))
         return Transitions(bytes(table), tuple(targets))
 
-    def feed(self, data: bytes, ends: list[int]) -> LexerState | bytes | None:
+    def feed(self, data: bytes) -> Reading:
+        ends: tuple[int, ...] = ()
         words, start = self.words, self.start
         text = words[start][: self.depth] + data
         for length in range(self.depth + 1, len(text) + 1):
             prefix = text[:length]
             start = bisect_left(words, prefix, start, self.stop)
             if start == self.stop or not words[start].startswith(prefix):
-                return None
+                return None, ends
             if len(words[start]) == length:
-                ends.append(length - self.depth)
+                ends = (length - self.depth, *ends)
         stop = bisect_left(words, text + NOT_UTF8, start, self.stop)
         if stop - start == 1:
-            return words[start][len(text) :] or None
-        return self._narrowed(start, stop, len(text))
+            return words[start][len(text) :] or None, ends
+        return self._narrowed(start, stop, len(text)), ends
 
     def shortest(self) -> int:
         return min(map(len, self.words[self.start : self.stop])) - self.depth

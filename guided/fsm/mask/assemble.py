@@ -15,7 +15,7 @@ from guided.fsm.language.lookups import Lookup, without_lookups
 from guided.fsm.language.templates import HasTemplates, Hole
 from guided.fsm.language.threads import MERGE_ABOVE, coalesce
 from guided.fsm.mask.captures import may_complete, split_scan
-from guided.fsm.mask.templates import through_templates
+from guided.fsm.mask.templates import enclosed_tokens, through_templates
 from guided.fsm.mask.trace import Arrival, MaskTrace
 from guided.fsm.scan.entries import entry_tokens
 from guided.fsm.scan.exits import useful_part
@@ -43,49 +43,51 @@ def assemble_mask(
     verdicts: dict[int, bool] = {}
     crowd = MERGE_ABOVE
     while True:
-        scans = frontier.scans
         for lexer, parser in edges:
-            scan = scans.get(lexer) or scanner.scan(frontier, lexer)
+            scan = frontier.scans.get(lexer) or scanner.scan(frontier, lexer)
             if scan is NO_TOKENS:
                 continue
-            if scan is AT_HOLE:
-                cast(MaskTrace, trace).holes[(frontier, assumed), cast(Hole, lexer).number] = None
-                continue
-            exit_ = scan.exit
-            is_capture = isinstance(parser, Capture)
-            if is_capture and isinstance(parser, Lookup):
-                by_word = assumed or not parser.destinations.is_priced_in_bulk
-                if trace is not None and not trace.uses_templates and by_word:  # for a budget
-                    pending.append(((frontier, assumed), without_lookups(((lexer, parser),))))
+            if isinstance(parser, Capture):
+                if isinstance(parser, Lookup):
+                    by_word = assumed or not parser.destinations.is_priced_in_bulk
+                    if trace is not None and not trace.uses_templates and by_word:  # for a budget
+                        pending.append(((frontier, assumed), without_lookups(((lexer, parser),))))
+                        continue
+                    if crossed := _crossed_words(scanner, frontier, parser):
+                        pending.append(((frontier, assumed), crossed))
+                elif assumed or may_complete(scanner, frontier, parser):
+                    whole = (frontier, lexer, parser, scan, assumed)
+                    for term in split_scan(
+                        scanner, () if start else threads, whole, trace, verdicts
+                    ):
+                        _, _, parser, scan, _ = term
+                        pieces.append(scan)
+                        if scan.exit is not None:
+                            templated.append(((scan.exit, isinstance(parser, Capture)), parser))
+                        # A template must hear of a second capture that tokens only pass through.
+                        is_crossed = term[1] is None and scan.exit is not None
+                        if trace is not None and (scan.few or scan.row or is_crossed):
+                            trace.terms.append(term)
                     continue
-                if crossed := _crossed_words(scanner, frontier, parser):
-                    pending.append(((frontier, assumed), crossed))
-            elif is_capture and (assumed or may_complete(scanner, frontier, cast(Capture, parser))):
-                whole = (frontier, lexer, parser, scan, assumed)
-                for term in split_scan(scanner, () if start else threads, whole, trace, verdicts):
-                    _, _, parser, scan, _ = term
-                    pieces.append(scan)
-                    if scan.exit is not None:
-                        templated.append(((scan.exit, isinstance(parser, Capture)), parser))
-                    # A template must hear of a second capture that tokens only pass through.
-                    is_crossed = term[1] is None and scan.exit is not None
-                    if trace is not None and (scan.few or scan.row or is_crossed):
-                        trace.terms.append(term)
-                continue
-            if trace is not None and (scan.few or scan.row):
-                trace.terms.append((frontier, lexer, parser, scan, assumed))
+                elif scan.exit is not None:
+                    if trace is None and (known := enclosed_tokens(scan.exit, parser)) is not None:
+                        pieces += known
+                    else:
+                        templated.append(((scan.exit, True), parser))
+            elif scan.exit is not None:
+                if isinstance(parser, HasTemplates) and parser.may_have_templates:
+                    templated.append(((scan.exit, assumed), parser))
+                else:
+                    pending.append(((scan.exit, assumed), parser.edges or parser.expand()))
+            if trace is not None:
+                if scan.few or scan.row:
+                    trace.terms.append((frontier, lexer, parser, scan, assumed))
+                elif scan is AT_HOLE:
+                    trace.holes[(frontier, assumed), cast(Hole, lexer).number] = None
             if scan.is_own and own is not None:
                 own += scan.few
-                continue
-            pieces.append(scan)
-            if exit_ is None:
-                continue
-            if is_capture:
-                templated.append(((exit_, True), parser))
-            elif isinstance(parser, HasTemplates) and parser.may_have_templates:
-                templated.append(((exit_, assumed), parser))
             else:
-                pending.append(((exit_, assumed), parser.edges or parser.expand()))
+                pieces.append(scan)
         if templated:
             if trace is None and _after_letters(templated[0][1]) is not None:
                 templated = _useful(scanner, frontier, edges, templated)

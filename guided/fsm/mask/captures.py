@@ -29,7 +29,10 @@ def may_complete(scanner: Scanner, frontier: Frontier, capture: Capture) -> bool
     special_cases = capture.special_cases()
     if not special_cases:
         return False
-    return not _capture_ends(scanner, frontier, capture).keys().isdisjoint(special_cases)
+    ends = scanner.memo.get((frontier, capture.decode, capture.pending))  # spares two calls
+    if ends is None:
+        ends = _capture_ends(scanner, frontier, capture)
+    return not ends.keys().isdisjoint(special_cases)
 
 
 def split_scan(
@@ -86,7 +89,7 @@ def _without_special_cases(
         CaptureEnd(text, members, _reached(scanner, members))
         for meaning in meanings
         for text, members in by_meaning[meaning].items()
-        if _completes(lexer, text)
+        if lexer.completes(text)
     ]
     if capture_ends:
         scan = _without(scanner, scan, [member for each in capture_ends for member in each.members])
@@ -125,12 +128,6 @@ def _without(scanner: Scanner, scan: Scan, members: list[int]) -> Scan:
         exit_ = scanner.frontier_of(exits) if len(exits) else None
     row = scan.row and scanner.rows.changed(scan.row, dict.fromkeys(tokens, False))
     return Scan(row, tuple(set(scan.few).difference(tokens)), exit_)
-
-
-def _completes(lexer: LexerState, text: bytes) -> bool:
-    ends: list[int] = []
-    lexer.feed(text, ends)
-    return len(text) in ends
 
 
 def _capture_ends(

@@ -6,16 +6,25 @@ from collections.abc import Callable
 from typing import cast
 
 from guided.fsm.language import Edges, ParserState
-from guided.fsm.language.captures import default_of
+from guided.fsm.language.captures import Capture, default_of
 from guided.fsm.language.rules import Rules
 from guided.fsm.language.templates import HasTemplates, Template
 from guided.fsm.mask.rules import RuleScanner
 from guided.fsm.mask.trace import Arrival, MaskTrace, TemplateMask
-from guided.fsm.scan.scanner import Scanner
+from guided.fsm.scan.scanner import Frontier, Scanner
 from guided.fsm.scan.token_sets import TokenSet, TokenSetUnion
 
 # `assemble_mask`, which is handed down so that the imports go one way.
 Assemble = Callable[[Scanner, Edges, MaskTrace, Arrival], TokenSetUnion]
+
+
+def enclosed_tokens(exit_: Frontier, capture: Capture) -> TokenSetUnion | None:
+    """All the tokens past a capture, in the usual case: one template, whose hole none reaches."""
+    members = capture.templates() if isinstance(capture, HasTemplates) else None
+    if members is None or len(members) != 1 or type(member := members[0]) is not tuple:
+        return None
+    mask = member[0].masks.get((exit_, True))
+    return mask.pieces if type(mask) is TemplateMask and not mask.holes else None
 
 
 def through_templates(
