@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 TURN_BYTES = 3 << 20
 # Two large constraints that take turns in a server must not age each other's work out.
 _MIN_CONSTRAINTS_PER_TURN = 4
-IDLE_TURNS = 12  # for an entry that has come back
+IDLE_TURNS = 24  # for an entry that has come back
 
 
 class Ageing(Protocol):

@@ -44,7 +44,10 @@ def literal(scanner: Scanner, start: Frontier, lexer: Lexer, depth: int) -> Scan
     if not isinstance(lexer, bytes):
         return None
     branches = start.branches or scanner.branches(start)
-    return scanner.pack(*walk.follow(scanner.trie, branches, lexer))
+    tokens, exits = walk.follow(scanner.trie, branches, lexer)
+    if exits or len(tokens) > MAX_FEW or scanner.trie.duplicate_ids:
+        return scanner.pack(tokens, exits)
+    return Scan(None, tuple(tokens), None) if tokens else NO_TOKENS  # as for nearly every key
 
 
 def entries(scanner: Scanner, start: Frontier, lexer: Lexer, depth: int) -> Scan | None:
@@ -213,9 +216,10 @@ def swept(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) -> S
     start.scans.favour(lexer)
     tokens, places = found.token_entries()
     scan = scanner.pack_chosen(tokens, (found.states >= FIRST_LIVE).take(places), found.exits())
-    may_stay = tokens is None and start is scanner.root and found.always_stops_when_complete()
-    if may_stay and (stays := found.states == found.automaton.start).any():
-        scan.self_loops = (lexer, np.packbits(stays.take(places), bitorder="little").tobytes())
+    is_run = tokens is None and lexer in (lexer.transitions or lexer.expand()).targets
+    if is_run and start is scanner.root and found.always_stops_when_complete():
+        stays = (found.states == found.automaton.start).take(places)
+        scan.self_loops = (lexer, np.packbits(stays, bitorder="little").tobytes())
         scanner.account.spent += len(places) // 8
     return scan
 
