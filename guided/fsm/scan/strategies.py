@@ -138,6 +138,8 @@ def counted(scanner: Scanner, start: Frontier, lexer: LexerState, depth: int) ->
     if scan is None:
         scan = scanner.pack_chosen(buckets.tokens, *buckets.cut(lexer.least, lexer.most))
         memo.keep(key, scan, 500)
+        if buckets.tokens is None:  # a whole row was cut
+            memo.favour(key)
     return scan
 
 
