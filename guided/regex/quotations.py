@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +72,6 @@ class Quotes:
         self._account = CacheAccount(STATES)
         self._found: dict[str, _Occurrences] = {}
         self._without: dict[frozenset[str], Spans] = {}
-        self.listing: Any = None  # kept here by `schema/algebra/listings.py`
 
     def lexer(self, spelling: Spelling) -> Spans:
         """A JSON string has its closing quote."""

@@ -8,7 +8,9 @@ import weakref
 import pytest
 
 import guided
-from driving import llama3, masks_accept
+from driving import llama3, masks_accept, random_walk, small_vocabulary
+from guided.regex.lexers import text_lexer
+from guided.regex.lowering import pattern_term
 from guided.util import ageing, memo
 from safety_cases import forget_automata
 
@@ -127,3 +129,28 @@ def test_a_kept_index_lets_go_of_its_states_while_nobody_asks_for_it():
     ageing.take_turn()
     assert not index.dfa.successors
     assert guided.compile(guided.Regex(pattern), vocabulary) is index
+
+
+def test_a_lexer_state_that_outlives_a_turn_remembers_punctuation_until_it_is_idle():
+    lexer = text_lexer(pattern_term("[a-z]*;{1,2}"))
+    lexer.clear()
+    fresh = {data: lexer.feed(data) for data in (b"ab", b"a;;", b";,", b",")}
+    assert [ends for _, ends in fresh.values()] == [(), (3, 2), (1,), ()]
+    assert not lexer.readings
+    lexer.age()
+    assert {data: lexer.feed(data) for data in fresh} == fresh
+    assert lexer.readings == {data: fresh[data] for data in (b"a;;", b";,", b",")}
+    while lexer.age():
+        pass
+    assert not lexer.readings
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_masks_equal_the_reference_after_turns(seed):
+    rng = random.Random(seed)
+    for number in range(3):
+        items = {"type": "array", "items": {"type": ["number", "string"]}}
+        schema = {"title": f"{seed} {number}", "properties": {"a": items, "b": {}}}
+        constraint = guided.JsonSchema(schema | {"type": "object"}, undeclared_keys=True)
+        random_walk(constraint, small_vocabulary(), rng, steps=25, against_reference=True)
+        ageing.take_turn()

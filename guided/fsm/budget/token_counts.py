@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from string import punctuation
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ _PIECE = re.compile(rb" {0,32}[^ ]{1,48}[\x80-\xbf]*| {1,32}")
 _WEIGHTS = np.cumprod(np.full(64, 1_000_003, np.int64))
 # Stretches are counted by themselves while the longest times their sum is no more than this.
 _MAX_OWN_WORK = 1_000_000
+
+# What has been counted in a listing or a document is kept for as long as that lives.
+_counted: WeakKeyDictionary[Listing | Document, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 class _Tokens:
@@ -112,7 +116,8 @@ def _end_to_end(texts: Sequence[bytes]) -> tuple[Bytes, Indices, Indices]:
 
 
 def words_of(trie: Trie, listing: Listing) -> Words:
-    words: Words | None = listing.memo.get(trie)
+    memo = _counted.setdefault(listing, {})
+    words: Words | None = memo.get(trie)
     if words is None:
         texts, quote, tails = listing.texts, listing.quote, {listing.quote: 0}
         own = [text[-2:] if quote and IS_MARK[text[-2]] and text[2:] else quote for text in texts]
@@ -123,7 +128,7 @@ def words_of(trie: Trie, listing: Listing) -> Words:
         counts[spread(starts, starts + np.fromiter(map(len, heads), np.intp))] = _counts_to_ends(
             trie, heads
         )
-        words = listing.memo[trie] = Words(data, starts, stops, counts, list(tails), numbers)
+        words = memo[trie] = Words(data, starts, stops, counts, list(tails), numbers)
     return words
 
 
@@ -136,10 +141,11 @@ def item_text(owed: Owed, number: int) -> bytes:
 def item_counts(trie: Trie, owed: Owed) -> Indices:
     """The tokens of `item_text`, for each word."""
     listing, key = owed.listing, (owed.separator, trie)
-    counts: Indices | None = listing.memo.get(key)
+    memo = _counted.setdefault(listing, {})
+    counts: Indices | None = memo.get(key)
     if counts is None:
         items = [item_text(owed, number) for number in range(len(listing.texts))]
-        counts = listing.memo[key] = _counts_to_ends(trie, items).take(_end_to_end(items)[1])
+        counts = memo[key] = _counts_to_ends(trie, items).take(_end_to_end(items)[1])
     return counts
 
 
@@ -210,7 +216,8 @@ def count_between(trie: Trie, document: Document, starts: Indices, stops: Indice
         fewest = _Tokens(trie, data, np.arange(len(data)), ends.repeat(lengths)).to_stops()
         counts[lengths > 0] = fewest.take((ends - lengths)[lengths > 0])
         return counts
-    whole: _DocumentCounts = document.memo.get(trie) or document.memo.setdefault(
+    memo = _counted.setdefault(document, {})
+    whole: _DocumentCounts = memo.get(trie) or memo.setdefault(
         trie, _DocumentCounts(trie, document)
     )
     return whole.between(starts, stops)

@@ -52,7 +52,8 @@ class Counted(HasLength):
     def feed(self, data: bytes) -> Reading:
         # Walks the base, so that no lexer state is made for the counts within a token.
         lexer: LexerState = self.base
-        count, ends = 0, []
+        count = 0
+        ends: list[int] = []
         for length, byte in enumerate(data, 1):
             table, targets = lexer.transitions or lexer.expand()
             target = targets[table[byte]]

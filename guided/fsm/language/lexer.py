@@ -91,32 +91,31 @@ class LexerState:
 
     def feed(self, data: bytes) -> Reading:
         """Hot loops write `lexer.readings.get(data) or lexer.feed(data)`."""
-        lexer: LexerState | None = self
+        reading = self._read(data)
+        memo = self.readings
+        # Words are too many to keep, and seldom come twice.
+        if memo is not _NO_READINGS and not data[-1:].isalnum() and len(memo) < _MAX_READINGS:
+            AUTOMATA.spent += 200
+            memo[data] = reading
+        return reading
+
+    def _read(self, data: bytes) -> Reading:
+        lexer = self
         table, targets = self.transitions or self.expand()
-        ends = []
+        ends: list[int] = []
         length = 0
         for byte in data:
             length += 1  # noqa: SIM113 - quicker than `enumerate` over so few
             target = targets[table[byte]]
             if target is not lexer:
-                lexer = target
                 if target is None:
-                    break
+                    return None, (*ends[::-1],)
+                lexer = target
                 if length < len(data):
-                    table, targets = target.transitions or target.expand()
-            if target.accepting:
+                    table, targets = lexer.transitions or lexer.expand()
+            if lexer.accepting:
                 ends.append(length)
-        reading = (None if lexer is None or lexer.has_no_transitions else lexer, (*ends[::-1],))
-        readings = self.readings
-        # Words are too many to keep, and seldom come twice.
-        if (
-            readings is not _NO_READINGS
-            and not data[-1:].isalnum()
-            and len(readings) < _MAX_READINGS
-        ):
-            AUTOMATA.spent += 200
-            readings[data] = reading
-        return reading
+        return None if lexer.has_no_transitions else lexer, (*ends[::-1],)
 
     def completes(self, data: bytes) -> bool:
         """Whether `data` is all the rest of a lexeme."""

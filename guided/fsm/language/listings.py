@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,6 @@ class Listing:
             [firsts.setdefault(value, number) for number, value in enumerate(self.values)], np.intp
         )
         self.numbers = firsts  # of each value's first word
-        self.memo: dict[Hashable, Any] = {}  # kept here by `budget/`
 
     @cached_property
     def dictionaries(self) -> list[Dictionary]:

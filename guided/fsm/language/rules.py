@@ -2,6 +2,9 @@
 
 What a rule allows below a trie node is the same whoever called it. So `)));` is worked out once for
 "an expression", and not again in each template that holds one.
+
+`scanned` and `resumed` are slots for the memos of `mask/rules.py`. With these and a template's in
+weak tables instead, a grammar's first text takes a tenth longer.
 """
 
 from __future__ import annotations
@@ -20,7 +23,7 @@ class RuleState:
     __slots__ = ("scanned",)
 
     def __init__(self) -> None:
-        self.scanned: Any = None  # kept here by `mask/rules.py`
+        self.scanned: Any = None
 
     def moves(self) -> Moves:
         raise NotImplementedError
@@ -43,7 +46,6 @@ class Call:
     __slots__ = ("resumed", "scanned")
 
     def __init__(self) -> None:
-        # Both are kept here by `mask/rules.py`.
         self.resumed: dict[RuleState, tuple[RuleState | None, tuple[int, ...]]] = {}
         self.scanned: Any = None
 

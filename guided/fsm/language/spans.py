@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,8 +68,7 @@ class Document:
         following = self.ends.take(self.nexts.take(passed))
         gaps = self.offsets.take(following) - self.offsets.take(passed)
         self._longest_gap = int(gaps[self.nexts.take(following) != following].max(initial=0))
-        self.memo: dict[Hashable, Any] = {}  # kept here by `budget/token_counts.py`
-        AUTOMATA.track(self.memo, 14 * len(self.offsets))  # lexer states and scans keep it alive
+        AUTOMATA.spent += 14 * len(self.offsets)  # lexer states and scans keep it alive
 
     def reach(self, table: Columns) -> float:
         """As `max_min_bytes`. The nearest end only comes nearer, until it is passed."""

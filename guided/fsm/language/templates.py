@@ -50,7 +50,7 @@ class Template:
         self.rules = rules
         self.account = account
         self.has_exact_holes = has_exact_holes
-        # Both are kept here by `mask/templates.py`.
+        # For `mask/templates.py`: see the note on slots in `rules.py`.
         self.masks: dict[object, object] = {}
         self.opening: tuple[int, tuple[int, ...]] | None = None
 

@@ -25,7 +25,7 @@ def feed(threads: Edges, data: bytes) -> tuple[Edges, bool]:
     while True:
         first = data[0]
         for lexer, parser in threads:
-            if type(lexer) is bytes:
+            if isinstance(lexer, bytes):
                 if lexer[0] != first:
                     continue
                 if not data.startswith(lexer):

@@ -57,9 +57,8 @@ def assemble_mask(
                         pending.append(((frontier, assumed), crossed))
                 elif assumed or may_complete(scanner, frontier, parser):
                     whole = (frontier, lexer, parser, scan, assumed)
-                    for term in split_scan(
-                        scanner, () if start else threads, whole, trace, verdicts
-                    ):
+                    fed = () if start else threads
+                    for term in split_scan(scanner, fed, whole, trace, verdicts):
                         _, _, parser, scan, _ = term
                         pieces.append(scan)
                         if scan.exit is not None:

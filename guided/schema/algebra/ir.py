@@ -54,8 +54,9 @@ class Schema:
         self.inhabited: bool | None = None  # kept here by `emptiness.py`
         self.witness: Shape | None = None  # likewise: a shape with a value that does not recurse
         self.written: tuple[Shape, ...] | None = None  # kept here by `closing.py`
-        self.openings: Any = None  # kept here by `json/scalars.py`
-        self.size: float | None = None  # kept here by `json/min_lengths.py`
+        # For `json/`, which reads them at most new steps. Weak tables cost a first text 2% more.
+        self.openings: Any = None
+        self.size: float | None = None
 
 
 class Derived(Schema):

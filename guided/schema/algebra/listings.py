@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary
 
 from guided.fsm.language.lengths import is_sure, length_of
 from guided.fsm.language.listings import SHORT_LISTING, Listing
@@ -13,6 +14,9 @@ from guided.schema.algebra.ir import Constants, Scalar, Shape, Strings
 
 # Fewer strings than this are listed, so that they can run out exactly.
 FEW_STRINGS = 256
+
+# How many were asked for, and those that were found.
+_shortest: WeakKeyDictionary[Quotes, tuple[int, Listing]] = WeakKeyDictionary()
 
 
 def listing_of(shape: Shape, seen_count: int) -> Listing | None:
@@ -40,13 +44,13 @@ def count_strings(shape: Strings, limit: int) -> int:
 
 def shortest_quotes(quotes: Quotes, count: int) -> Listing:
     """At least that many, or all."""
-    known: tuple[int, Listing] | None = quotes.listing
+    known = _shortest.get(quotes)
     if known is None or count > known[0] == len(known[1].numbers):
         count = 2 * max(count, FEW_STRINGS)  # so that few steps have to list them again
         values = quotes.shortest(count)
         if is_few := len(values) < FEW_STRINGS:  # as any other short list of strings
             values.sort(key=lambda value: (len(value), value))
-        known = quotes.listing = count, _listing(values, is_grouped=is_few)
+        known = _shortest[quotes] = count, _listing(values, is_grouped=is_few)
     return known[1]
 
 
