@@ -9,6 +9,7 @@ import pytest
 
 import guided
 from driving import llama3, masks_accept, random_walk, small_vocabulary
+from guided.fsm.scan.token_sets import TokenSet, TokenSets
 from guided.regex.lexers import text_lexer
 from guided.regex.lowering import pattern_term
 from guided.util import ageing, memo
@@ -154,3 +155,15 @@ def test_masks_equal_the_reference_after_turns(seed):
         constraint = guided.JsonSchema(schema | {"type": "object"}, undeclared_keys=True)
         random_walk(constraint, small_vocabulary(), rng, steps=25, against_reference=True)
         ageing.take_turn()
+
+
+def test_a_mask_that_comes_back_after_a_turn_becomes_one_row():
+    account = ageing.AgeingAccount(memo.Pool(1))
+    rows = TokenSets(1000, account)
+    pieces = (TokenSet(rows.of([7, 999]), (7, 31, 32)), TokenSet(None, (0, 500)))
+    (row, extras), _ = rows.combine(pieces)
+    assert extras
+    account.age()
+    (whole, own), patch = rows.combine(pieces, (9,))
+    assert rows.tokens(whole) == sorted({*rows.tokens(row), *extras}) == [0, 7, 31, 32, 500, 999]
+    assert (own, patch) == ((9,), None)

@@ -20,6 +20,8 @@ Patch: TypeAlias = tuple[bytes, Indices, NDArray[np.uint32], tuple[int, ...]]
 _MAX_UNPATCHED = 12
 # Past this many, they get a row of their own.
 _MAX_EXTRAS = 64
+# The same for a mask that many constraints have had.
+_MAX_BESIDE_ROW = 3
 
 
 class TokenSet:
@@ -88,11 +90,27 @@ class TokenSets:
         """
         if len(own) > _MAX_UNPATCHED:
             return self._patched(self.joined([*pieces, TokenSet(None, own)]))
-        known = self._masks.get(pieces) or self._masks.recall(pieces) or self._combine(pieces)
+        known = self._masks.get(pieces) or self._recall(pieces)
         if not own:
             return known
         (row, tokens), patch = known
         return (row, tokens + own), patch and (*patch[:3], own)
+
+    def _recall(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
+        """A mask that comes back after a turn is worth a whole row, which a fill only copies."""
+        known = self._masks.recall(pieces)
+        if known is None:
+            return self._combine(pieces)
+        (row, tokens), _ = known
+        if len(tokens) <= _MAX_BESIDE_ROW:
+            return known
+        words = memoryview(bytearray(row)).cast("I")
+        for token in tokens:
+            words[token >> 5] |= 1 << (token & 31)
+        self._masks.pop(
+            pieces, None
+        )  # The new row is not interned, so that it goes with its entry.
+        return self._masks.keep(pieces, ((words.tobytes(), ()), None), len(row))
 
     def _combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
         mask, patch = found = self._patched(self.joined(pieces))
