@@ -14,6 +14,7 @@ import guided
 from budgets import budgeted_walk, needed
 from driving import llama3, small_vocabulary
 from guided.fsm.budget import builder
+from guided.schema.json.arrays import ArrayFrame
 from guided.util import work
 
 PROSE = "The quick brown fox jumps over the lazy dog, and 3 farmers go looking for their hens. " * 2
@@ -87,6 +88,41 @@ def test_no_step_builds_much(name, limit):
     index = guided.compile(constraint, llama3()[1])
     limit(work_bytes=8 << 20, step_seconds=60, regex_seconds=60)
     replay(index, value if is_regex else json.dumps(value), budget)
+
+
+def count_calls(monkeypatch, owner, name):
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(None) or function(*args))
+    return calls
+
+
+def first_steps(schema, start, budget):
+    replay(guided.compile(guided.JsonSchema(schema), llama3()[1]), start, budget)
+
+
+@pytest.mark.parametrize("more", [{}, {"minContains": 12}, {"maxContains": 2}], ids=str)
+def test_a_long_list_that_contains_is_finished_without_a_state_for_each_item(more, monkeypatch):
+    labels = words(300)
+    schema = INTEGERS | {"items": {"enum": labels}, "contains": {"enum": labels[::20]}} | more
+    items = count_calls(monkeypatch, ArrayFrame, "before_item")
+    first_steps(schema, json.dumps(labels[1:3]), 4096)
+    assert len(items) < 200
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"minContains": 10}, {"maxContains": 1}, {"minContains": 0, "maxContains": 2}],
+    ids=str,
+)
+@pytest.mark.parametrize("matches", [slice(12), slice(-12, None)], ids=["short", "long"])
+@pytest.mark.parametrize("spare", [0, 3, 20])
+def test_a_long_list_that_contains_fits_its_budget(more, matches, spare):
+    labels, vocabulary = sorted(words(50), key=len), small_vocabulary()
+    schema = INTEGERS | {"items": {"enum": labels}, "contains": {"enum": labels[matches]}}
+    schema |= {"minItems": 12} | more
+    index = guided.compile(guided.JsonSchema(schema), vocabulary)
+    tokens = budgeted_walk(index, vocabulary, needed(index) + spare, random.Random(spare))
+    jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)
 
 
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():

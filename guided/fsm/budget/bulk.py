@@ -180,7 +180,8 @@ class BulkCosts:
             return [min(way.count, UNSPELT) for way in ways]
 
         costs = np.tile(np.array(counts(later), np.intp), (len(listing.texts), 1))
-        if owed and owed.listing is listing and FEW_VALUES < owed.count < len(owed.free):
+        owed = owed if owed and owed.listing is listing and not owed.is_ranked else None
+        if owed and FEW_VALUES < owed.count < len(owed.free):
             # A value that the shared completion has taken is replaced there by the next in line.
             taken = owed.free[: owed.count]
             own = item_counts(self._table.scanner.trie, owed).take(taken)

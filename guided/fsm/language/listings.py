@@ -61,6 +61,7 @@ class Owed(NamedTuple):
     separator: bytes
     then: ParserState
     are_captured: bool  # so that an earlier capture may have taken one
+    is_ranked: bool  # `free` begins with those that must come, so the next cannot stand in for one
 
 
 class OwesValues(ParserState):

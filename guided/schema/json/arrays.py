@@ -118,7 +118,7 @@ class AfterItem(InFrame, HasDistance, OwesValues):
 
     def owed(self) -> Owed | None:
         seen = self.seen
-        return None if seen is None else values_owed(self.frame, self.progress.size, seen.values)
+        return None if seen is None else values_owed(self.frame, self.progress, seen.values)
 
     def merge_key(self) -> Hashable:
         return self.frame.shape, self.progress, self.seen

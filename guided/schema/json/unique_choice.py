@@ -125,6 +125,8 @@ class _AfterValue(OneOfMany, ListedWord, OwesValues, HasUnavoidableBytes):
     def owed(self) -> Owed | None:
         if (owed := self.destinations.owed) is None:
             return None
+        if owed.is_ranked:
+            return owed_by(self.destinations.choice.after_value(self._value))
         return owed._replace(free=owed.free[owed.free != owed.listing.numbers.get(self._value, -1)])
 
     def unavoidable_bytes(self) -> bytes:

@@ -8,18 +8,33 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from guided.fsm.language import Edge, Edges, LexerState, ParserState
+import numpy as np
+from numpy.typing import NDArray
+
+from guided.fsm.language import UNBOUNDED, Edge, Edges, LexerState, ParserState
 from guided.fsm.language.lengths import shortest_text
-from guided.fsm.language.listings import Owed
+from guided.fsm.language.listings import Listing, Owed
 from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.measures import DistanceEdges, HasDistance
 from guided.fsm.language.states import Fixed, any_parser_state
 from guided.regex.finite import without_dead_ends
 from guided.regex.lexers import text_lexer
 from guided.regex.quotations import quotes_of
+from guided.schema.algebra.array_plan import Progress
 from guided.schema.algebra.closing import written_shapes
 from guided.schema.algebra.emptiness import has_value
-from guided.schema.algebra.ir import Arrays, Constants, Objects, Scalar, Schema, Shape, Strings
+from guided.schema.algebra.ir import (
+    Arrays,
+    Constants,
+    Contains,
+    Objects,
+    Scalar,
+    Schema,
+    Shape,
+    Strings,
+    all_of,
+    negation,
+)
 from guided.schema.algebra.listings import FEW_STRINGS, listing_of, shortest_quotes
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.prefix_index import rests_after
@@ -111,26 +126,51 @@ def _unseen_lexer(shape: Strings, seen: Iterable[str]) -> LexerState:
     return quotes.without_dead_ends(seen) or text_lexer(term, encoding)
 
 
-def values_owed(frame: Frame[Arrays], done: int, seen: Seen | None) -> Owed | None:
+def values_owed(frame: Frame[Arrays], progress: Progress, seen: Seen | None) -> Owed | None:
     """The items that a unique array lacks, if all come from one list or are all quotations."""
     array, punctuation = frame.shape, frame.punctuation
-    count = array.least - done
-    if count <= 0 or array.contains or done < len(array.prefix):
+    tallies = zip(array.contains, progress.tallies, strict=True)
+    unsettled = [(each, n) for each, n in tallies if n < each.least or each.most < UNBOUNDED]
+    count = max([array.least - progress.size, *[each.least - n for each, n in unsettled]])
+    alike_from = max([len(array.prefix), *[each.start for each, _ in unsettled]])
+    if count <= 0 or len(unsettled) > 1 or progress.size < alike_from:
         return None
     shape, *others = written_shapes(array.rest)
-    listing, quotes = None, None
-    if isinstance(shape, Strings):
-        quotes = quotes_of(shape.term, shape.least, shape.most)
-    if not others:  # A budget may ask for a second way, with none of the values of the first.
-        wanted = count_of(seen) + 2 * count
-        listing = shortest_quotes(quotes, wanted) if quotes else listing_of(shape, count_of(seen))
+    if others or (unsettled and not isinstance(shape, Constants)):
+        return None
+    quotes = quotes_of(shape.term, shape.least, shape.most) if isinstance(shape, Strings) else None
+    # A budget may ask for a second way, with none of the values of the first.
+    wanted = count_of(seen) + 2 * count
+    listing = shortest_quotes(quotes, wanted) if quotes else listing_of(shape, count_of(seen))
     if listing is None:
         return None
     comma = punctuation.next_item
     separator = comma if isinstance(comma, bytes) else shortest_text(comma)
     then = Fixed(((punctuation.close_array, frame.then),))
     are_captured = isinstance(shape, Strings) and len(listing.numbers) >= FEW_STRINGS
-    return Owed(listing, listing.others(seen or ()), count, separator, then, are_captured)
+    free = listing.others(seen or ())
+    if unsettled:
+        free = _matches_first(listing, free, array.rest, *unsettled[0])
+    return Owed(listing, free, count, separator, then, are_captured, is_ranked=bool(unsettled))
+
+
+def _matches_first(
+    listing: Listing, free: NDArray[np.intp], item: Schema, condition: Contains, tally: int
+) -> NDArray[np.intp]:
+    """Puts first the values that `condition` lacks, and leaves out those that are too many."""
+
+    def fitting(schema: Schema) -> NDArray[np.bool_]:
+        shapes = shapes_of(all_of(item, schema))
+        values = [value for each in shapes if isinstance(each, Constants) for value in each.values]
+        return listing.spells(values).take(free)
+
+    is_match = fitting(condition.schema)
+    tallies = tally + is_match.cumsum()
+    is_lacked = is_match & (tallies <= condition.least)
+    may_follow = ~is_lacked
+    if condition.most < UNBOUNDED:
+        may_follow &= (is_match & (tallies <= condition.most)) | fitting(negation(condition.schema))
+    return np.concatenate((free[is_lacked], free[may_follow]))
 
 
 def _outnumbers(shape: Constants | Strings | Numbers, count: int) -> bool:
