@@ -14,6 +14,7 @@ import guided
 from budgets import budgeted_walk, needed
 from driving import llama3, small_vocabulary
 from guided.fsm.budget import builder
+from guided.fsm.language.counted import Counted
 from guided.schema.json.arrays import ArrayFrame
 from guided.util import work
 
@@ -123,6 +124,13 @@ def test_a_long_list_that_contains_fits_its_budget(more, matches, spare):
     index = guided.compile(guided.JsonSchema(schema), vocabulary)
     tokens = budgeted_walk(index, vocabulary, needed(index) + spare, random.Random(spare))
     jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)
+
+
+def test_keywords_with_a_minimum_are_finished_without_a_state_for_each_byte(monkeypatch):
+    schema = {"minLength": 60, "allOf": [{"pattern": word} for word in PROSE.split()[:6]]}
+    expanded = count_calls(monkeypatch, Counted, "find_transitions")
+    first_steps(schema | {"type": "string"}, '"The quick brown fox', 25)
+    assert len(expanded) < 300
 
 
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from guided.errors import LimitError
 from guided.fsm.language.captures import Capture, fresh_texts
+from guided.fsm.language.counted import Counted
 from guided.fsm.language.lexer import LexerState
 from guided.fsm.language.measures import HasLength, Span, distance_edges, shortest
 from guided.fsm.language.parser import END, ParserState
@@ -82,8 +84,15 @@ def _known_length(lexer: LexerState) -> float | None:
 
 def best_step(lexer: LexerState) -> tuple[int, LexerState]:
     """The byte that brings a lexer state nearest to its end, and what is then left."""
-    if isinstance(lexer, TableState) and (closing := lexer.closing_step()):
-        return closing  # a budget asks thousands of them, and most have no transitions yet
+    base = lexer.base if isinstance(lexer, Counted) else lexer
+    # A budget asks thousands of a table's states, and most have no transitions yet.
+    if isinstance(base, TableState) and (
+        step := base.step_within(shortest(lexer), PREFERRED_BYTES)
+    ):
+        byte, rest = step
+        if isinstance(lexer, Counted):
+            rest = cast(LexerState, lexer.after(rest, rest.ends_character))
+        return byte, rest
     table, targets = lexer.transitions or lexer.expand()
     moves = PREFERRED_BYTES.translate(table)
     *_, rank, rest = min(
@@ -95,8 +104,10 @@ def best_step(lexer: LexerState) -> tuple[int, LexerState]:
     return PREFERRED_BYTES[rank], rest
 
 
-def shortest_text(lexer: LexerState) -> bytes:
+def shortest_text(lexer: LexerState | bytes) -> bytes:
     """The completion that `best_step` leads along."""
+    if isinstance(lexer, bytes):
+        return lexer
     text, rest = b"", lexer
     while (known := b"" if rest.accepting else _shortest_texts.get(rest)) is None:
         byte, rest = best_step(rest)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, overload
+from typing import NamedTuple, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,12 +99,22 @@ class TableState(Countable):
             return None
         return self.shortest() + (self.table.closer is not None)
 
-    def closing_step(self) -> tuple[int, LexerState] | None:
-        """The closer and the state after it, if it may come now."""
-        closer = self.table.closer
-        if closer is None or not self.ends_character or self.shortest():
+    def step_within(self, length: int, order: bytes) -> tuple[int, LexerState] | None:
+        """The first byte of `order` that is the first of `length` characters, and the next state.
+
+        For a length of 0, it is the closer.
+        """
+        table = self.table
+        if not self.ends_character or not (length or table.closer):
             return None
-        return closer, self.table[int(self.table.codes[self.number, closer]) >> 8]
+        row = table.codes[self.number].data
+        for byte in order if length else [cast(int, table.closer)]:
+            target = row[byte] >> 8
+            if not length or (
+                table.flags.ends_character[target] and table.lengths[target] < length
+            ):
+                return byte, table[target]
+        return None
 
     def max_min_bytes(self) -> float:
         return self.table.reach

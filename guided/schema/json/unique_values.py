@@ -144,8 +144,7 @@ def values_owed(frame: Frame[Arrays], progress: Progress, seen: Seen | None) -> 
     listing = shortest_quotes(quotes, wanted) if quotes else listing_of(shape, count_of(seen))
     if listing is None:
         return None
-    comma = punctuation.next_item
-    separator = comma if isinstance(comma, bytes) else shortest_text(comma)
+    separator = shortest_text(punctuation.next_item)
     then = Fixed(((punctuation.close_array, frame.then),))
     are_captured = isinstance(shape, Strings) and len(listing.numbers) >= FEW_STRINGS
     free = listing.others(seen or ())
