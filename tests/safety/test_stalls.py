@@ -6,6 +6,7 @@ import gc
 import json
 import random
 import re
+from itertools import pairwise
 
 import jsonschema
 import pytest
@@ -15,6 +16,7 @@ from budgets import budgeted_walk, needed
 from driving import llama3, small_vocabulary
 from guided.fsm.budget import builder
 from guided.fsm.language.counted import Counted
+from guided.schema.algebra.paths import Paths
 from guided.schema.json.arrays import ArrayFrame
 from guided.util import work
 
@@ -131,6 +133,15 @@ def test_keywords_with_a_minimum_are_finished_without_a_state_for_each_byte(monk
     expanded = count_calls(monkeypatch, Counted, "find_transitions")
     first_steps(schema | {"type": "string"}, '"The quick brown fox', 25)
     assert len(expanded) < 300
+
+
+def test_a_chain_of_keys_is_finished_without_a_state_for_each_member(monkeypatch):
+    keys = words(40)
+    schema = {"type": "object", "properties": {key: {"type": "string"} for key in keys}}
+    schema["dependentRequired"] = {key: [later] for key, later in pairwise(keys)}
+    passes = count_calls(monkeypatch, Paths, "_open")
+    first_steps(schema, f'{{"{keys[-3]}": "', 60)
+    assert len(passes) < 30 * len(keys)
 
 
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():

@@ -26,7 +26,7 @@ from guided.fsm.language.lengths import (
 )
 from guided.fsm.language.listings import Owed, owed_by
 from guided.fsm.language.lookups import without_lookups
-from guided.fsm.language.measures import OneOfMany
+from guided.fsm.language.measures import HasShortcut, OneOfMany
 from guided.fsm.language.spans import Spans
 from guided.fsm.state import TokenTable
 from guided.util.memo import CacheAccount
@@ -100,6 +100,7 @@ class Completions:
         self._table = table
         self._distances = distances
         self._pruner = pruner
+        self._spells_shortest = table.has_common_bytes and not pruner
         self._account = account
         self.builder = CompletionBuilder(table.scanner, account)
         self._known: dict[frozenset[str], dict[ParserState, _Path]] = {}
@@ -132,7 +133,7 @@ class Completions:
 
     def owed_by(self, parser: ParserState) -> Owed | None:
         """None too if the vocabulary may be unable to spell the shortest values."""
-        return owed_by(parser) if self._table.has_common_bytes and not self._pruner else None
+        return owed_by(parser) if self._spells_shortest else None
 
     def _paying(self, owed: Owed, avoided: frozenset[str]) -> _Path:
         later, listing = self.from_state(owed.then, avoided), owed.listing
@@ -202,6 +203,9 @@ class Completions:
         return completion if pieces else None
 
     def _best_edge(self, parser: ParserState) -> Edge | None:
+        has_shortcut = isinstance(parser, HasShortcut) and self._spells_shortest
+        if has_shortcut and (shortcut := cast(HasShortcut, parser).shortcut()):
+            return shortcut
         distances = self._distances
         distance = distances.of(parser)
         promised = is_sure(distance)

@@ -72,6 +72,16 @@ def distance_edges(parser: ParserState) -> DistanceEdges:
     return ((0, END),) if parser.can_end else parser.expand()[:1]
 
 
+class HasShortcut(ParserState):
+    """Each parser state on its way to the end is dear to make, so it writes that way itself."""
+
+    __slots__ = ()
+
+    def shortcut(self) -> tuple[bytes, ParserState] | None:
+        """The start of a shortest completion, and a parser state with some ways on from there."""
+        raise NotImplementedError
+
+
 class OneOfMany(HasDistance):
     """Within a value that has a state for each token, as a unique number has.
 

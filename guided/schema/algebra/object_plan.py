@@ -17,7 +17,7 @@ from guided.regex.kinds import ANY_TEXT, Term
 from guided.regex.liveness import is_live
 from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
-from guided.schema.algebra.paths import Paths, Position
+from guided.schema.algebra.paths import Paths, Position, Price, is_next
 from guided.schema.algebra.prefix_index import Texts
 from guided.util.work import check_work
 
@@ -278,6 +278,28 @@ class ObjectPlan:
             for kind, alive in self.paths.split(number, progress.position, self.is_late(progress))
             for member in self._members(kind, meets, after._replace(used=used, alive=alive), test)
         ]
+
+    def cheapest_members(self, progress: Progress, price: Price) -> Iterator[tuple[int, Member]]:
+        """What is required and what a cheapest path needs, in an order that they can come in."""
+        assert self.paths is not None
+        alive, arcs = self.paths.cheapest(progress.position, price)
+        ordered, unordered = self.required_after(progress)
+        early = {*ordered, *unordered, *[n for n in arcs if n < self.ordered_count]}
+        pending = [*sorted(early), *sorted(arcs.keys() - early)]
+        while pending:
+            required, optional = self.next_keys(progress)
+            offered = (n for n in pending if (required | optional) >> n & 1)
+            position, is_late = progress.position, self.is_late(progress)
+            number = next((n for n in offered if is_next(n, arcs, position, is_late)), None)
+            if number is None:
+                return
+            pending.remove(number)
+            schema = (
+                arcs.pop(number).value if number in arcs else self.shape.value(self.keys[number])
+            )
+            first, used, size, owed, _ = self.after_named(progress, number)
+            progress = Progress(first, used | 1 << number, size + 1, owed, alive)
+            yield number, Member(schema, progress)
 
     def other_members(
         self, progress: Progress, key_class: KeyClass, test: IsInhabited

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from guided.fsm.language.lookups import bits_of, numbers_in
 from guided.schema.algebra.cells import ABSENT
@@ -40,6 +40,7 @@ class Position(NamedTuple):
 
 
 class _Arc(NamedTuple):
+    place: int
     source: int
     target: int
     skips: int  # a bit for each level that it passes over, and whose key may come all the same
@@ -96,21 +97,24 @@ class Paths:
         def skips(level: int, child: Node) -> int:
             return free & (1 << min(child.level, len(keys))) - (1 << level + 1)
 
+        def add(*fields: Any) -> None:
+            self._arcs.append(_Arc(len(self._arcs), *fields))
+
         nodes = nodes_of(conditions.root)
         places = {node: place for place, node in enumerate([ACCEPT, *nodes], _END)}
-        self._arcs.append(_Arc(_START, places[conditions.root], skips(-1, conditions.root)))
+        add(_START, places[conditions.root], skips(-1, conditions.root))
         for node in nodes:
             if node.run:
                 passed = skips(node.level, node.past_run) & ~node.run
                 if not node.run & required:
-                    self._arcs.append(_Arc(places[node], places[node.past_run], passed))
+                    add(places[node], places[node.past_run], passed)
                 continue
             key = keys[node.level]
             number, stated = numbers[key], shape.value(key)
             for cells, test, marks, child in node.arcs:
                 way = places[node], places[child], skips(node.level, child)
                 if cells & ABSENT and key not in shape.required:
-                    self._arcs.append(_Arc(*way))
+                    add(*way)
                 cells &= ~ABSENT
                 if not cells or (key in conditions.unnamed and not marks & NAMED):
                     continue
@@ -119,7 +123,7 @@ class Paths:
                 marks = 0 if in_order >> number & 1 else marks
                 earlier = [self._numbers[level] for level in numbers_in(marks >> MARK_BITS)]
                 waits_for = bits_of(earlier) & ~in_order
-                self._arcs.append(_Arc(*way, number, cells, test, value, marks, waits_for))
+                add(*way, number, cells, test, value, marks, waits_for)
 
     def values(self) -> list[Schema]:
         return [arc.value for arc in self._arcs]
@@ -153,6 +157,23 @@ class Paths:
 
     def least_cost(self, position: Position, price: Price) -> float:
         return self._costs_down(self._priced(position, price)).get(_END, math.inf)
+
+    def cheapest(self, position: Position, price: Price) -> tuple[int, dict[int, _Arc]]:
+        """The arcs of a cheapest path, as bits, and by their keys those that are yet to come."""
+        arcs = self._priced(position, price)
+        costs, node = self._costs_down(arcs), _END
+        into = {
+            arc.target: (arc, is_owed)
+            for arc, cost, is_owed in reversed(arcs)
+            if costs.get(arc.source, math.inf) + cost == costs.get(arc.target)
+        }
+        alive, owed = 0, {}
+        while node in into:
+            arc, is_owed = into[node]
+            alive, node = alive | 1 << arc.place, arc.source
+            if is_owed:
+                owed[arc.number] = arc
+        return alive, owed
 
     def _priced(self, position: Position, price: Price) -> _Priced:
         return [
@@ -229,6 +250,14 @@ class Paths:
             for (test, is_last), ways in kinds.items()
             for some, kept in _disjoint(ways).items()
         ]
+
+
+def is_next(number: int, owed: Mapping[int, _Arc], position: Position, is_late: bool) -> bool:
+    """Whether a key can come now, on a path that lacks the keys of the `owed` arcs."""
+    if (arc := owed.get(number)) is None:
+        return True
+    is_early = arc.is_last and any(each.marks & PLACED for each in owed.values())
+    return arc.is_ready(position, is_late) and not is_early
 
 
 def _disjoint(ways: dict[int, int]) -> dict[int, int]:

@@ -31,6 +31,7 @@ from guided.schema.algebra.ir import (
 from guided.schema.algebra.normal_form import shapes_of
 from guided.schema.algebra.object_plan import ObjectPlan, plan_of
 from guided.schema.json.object_texts import texts_of
+from guided.schema.json.punctuation import Punctuation
 from guided.schema.json.scalars import openings
 from guided.schema.numerals.lexers import number_lexer
 from guided.schema.numerals.ranges import loaded_value
@@ -194,6 +195,25 @@ def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, fl
         texts_of(plan).next_sizes.clear()
     ranked = {number: sizes[number] for number in sorted(totals, key=totals.__getitem__)}
     return texts_of(plan).next_sizes.setdefault(progress, ranked)
+
+
+def members_text(
+    plan: ObjectPlan, progress: object_plan.Progress, marks: Punctuation
+) -> tuple[bytes, object_plan.Progress] | None:
+    """Under conditions: the shortest members that are owed, up to one that is a container."""
+    if plan.paths is None:
+        return None
+    comma, colon, pieces = shortest_text(marks.next_key), shortest_text(marks.colon), []
+    for number, (value, after) in plan.cheapest_members(progress, partial(_extra, plan, size_of)):
+        lexer = min(openings(value).scalars, key=length_of, default=None)
+        if lexer is None or length_of(lexer) > size_of(value):
+            break
+        key = min(string_spellings(plan.keys[number]), key=length_of)
+        pieces += [comma, key, colon, shortest_text(lexer)]
+        progress = after
+    text = b"".join(pieces)
+    is_usable = text and is_sure(length_of(text)) and plan.can_finish(progress, is_inhabited)
+    return (text, progress) if is_usable else None
 
 
 def _extra(plan: ObjectPlan, size: SizeOf, number: int, value: Schema) -> float:

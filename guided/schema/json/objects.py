@@ -14,7 +14,7 @@ from guided.fsm.language import Edge, Edges, ParserState
 from guided.fsm.language.hints import FollowsKey
 from guided.fsm.language.lengths import is_sure
 from guided.fsm.language.lookups import Destinations, Lookup, numbers_in, without_lookups
-from guided.fsm.language.measures import DistanceEdges, HasDistance
+from guided.fsm.language.measures import DistanceEdges, HasDistance, HasShortcut
 from guided.fsm.language.states import Union
 from guided.fsm.language.templates import FilledTemplate, Template
 from guided.regex.finite import without_dead_ends
@@ -24,7 +24,13 @@ from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import Objects, Schema
 from guided.schema.algebra.object_plan import KeyClass, Member, ObjectPlan, Progress, plan_of
 from guided.schema.json.frames import Frame, InFrame
-from guided.schema.json.min_lengths import members_owed, next_sizes, size_of, size_ranking
+from guided.schema.json.min_lengths import (
+    members_owed,
+    members_text,
+    next_sizes,
+    size_of,
+    size_ranking,
+)
 from guided.schema.json.named_keys import lookup_edges, split_keys
 from guided.schema.json.object_texts import texts_of
 from guided.schema.json.scalars import openings, string_lexer
@@ -282,7 +288,7 @@ class AfterTestedKey(InObject, HasDistance, FollowsKey):
         return super().merge_key(), self.number
 
 
-class AfterMember(InObject, HasDistance):
+class AfterMember(InObject, HasDistance, HasShortcut):
     __slots__ = ()
 
     def find_edges(self) -> Edges:
@@ -295,3 +301,7 @@ class AfterMember(InObject, HasDistance):
 
     def distance_edges(self) -> DistanceEdges:
         return self.frame.edge_past_end(members_owed(self.frame.plan, self.progress))
+
+    def shortcut(self) -> tuple[bytes, ParserState] | None:
+        found = members_text(self.frame.plan, self.progress, self.frame.punctuation)
+        return found and (found[0], AfterMember(self.frame, found[1], self.seen))
