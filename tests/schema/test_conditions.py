@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 
 import guided
+from budgets import budgeted_walk, needed
 from driving import accepts, advances_over, allowed, random_walk, small_vocabulary, text_of
 from guided import limits
 from guided.schema.algebra import normal_form
@@ -119,6 +120,28 @@ def test_walks_through_a_diagram_end_valid_with_a_budget_and_without(seed, monke
     jsonschema.validate(walk_within(70, guided.compile(constraint, vocabulary), rng), schema)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_diagram_keeps_to_a_count_of_keys(seed, monkeypatch):
+    rng, vocabulary = random.Random(seed), small_vocabulary()
+    least = rng.randint(0, 4)
+    schema = random_schema(rng) | {
+        "minProperties": least,
+        "maxProperties": least + rng.randint(0, 2),
+    }
+    schema |= rng.choice([{}, {"additionalProperties": False}])
+    constraint = built(schema, 0, monkeypatch, undeclared_keys=True, property_order="any")
+    validator = jsonschema.Draft202012Validator(schema)
+    for text in random_texts(rng, 60):
+        is_accepted = constraint is not None and advances_over(constraint, text)
+        assert is_accepted == validator.is_valid(json.loads(text)), text
+    order = rng.choice(["any", "required", "schema"])
+    if constraint := built(schema, 0, monkeypatch, property_order=order):
+        index = guided.compile(constraint, vocabulary)
+        for spare in (0, 10):
+            tokens = budgeted_walk(index, vocabulary, needed(index) + spare, rng)
+            validator.validate(json.loads(vocabulary.decode(tokens)))
+
+
 def kinds(count, then, test=None, **more):
     conditions = [
         {"if": {"properties": {"kind": {"const": f"k{n}"}}, **(test or {})}, **then(n)}
@@ -204,6 +227,14 @@ FAMILIES = {
         lambda n: dependent(n, lambda i: [i % 3] if i > 2 else [], required=["f4"]),
         {"f4": "x", "f1": "x"},
     ),
+    "a hub with a count": (
+        lambda n: dependent(n, lambda i: [0], maxProperties=3),
+        {"f2": "x", "f0": "x", "f1": "x"},
+    ),
+    "kinds with a count": (
+        lambda n: with_fields(n, kinds(n, needs_field, minProperties=2, maxProperties=2)),
+        ONE_KIND,
+    ),
     "a chain": (lambda n: dependent(n, lambda i: [i - 1]), {"f2": "x", "f0": "x", "f1": "x"}),
 }
 
@@ -275,7 +306,7 @@ def test_a_diagram_backs_up_the_product(monkeypatch):
     assert not advances_over(constraint, '{"f3": ""}')
 
 
-def test_a_count_beside_a_diagram_is_multiplied_out():
+def test_a_count_that_meets_a_diagram_holds():
     one_key = FAMILIES["one declared key of many"][0](12)
     halves = [{"properties": {"x": each}} for each in (one_key, {"minProperties": 2})]
     constraint = guided.JsonSchema({"allOf": halves})

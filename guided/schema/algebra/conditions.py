@@ -48,8 +48,8 @@ def is_uncounted(shape: Objects) -> bool:
 
 
 def can_be_planned(shape: Objects) -> bool:
-    """A plan follows one diagram, and then counts nothing."""
-    return not shape.conditions or (len(shape.conditions) == 1 and is_uncounted(shape))
+    """A plan follows one diagram, or else finds a host for each `ExistsKey`."""
+    return not shape.conditions or (len(shape.conditions) == 1 and not shape.exists_keys)
 
 
 def objects_of(leaf: Schema) -> list[Objects]:

@@ -24,7 +24,6 @@ from guided.schema.algebra.conditions import (
     declare_keys,
     fits_diagram,
     graph_of,
-    is_uncounted,
     keeps_whole_order,
     shun_diagram,
     without_objects,
@@ -262,7 +261,7 @@ class Expansion:
         if len(objects) > 1:
             plain = [part for part in others if type(part) is Schema]
             stated = _objects_in(self._conjunction(plain))
-        if objects and not any(map(is_uncounted, objects)):
+        if objects and all(each.exists_keys for each in objects):
             # Or each link of an `else` chain would make a diagram, only to multiply it out.
             shun_diagram(*[each for each in sources if isinstance(each, Conditional)])
             return None
@@ -296,7 +295,7 @@ class Expansion:
             return (shape,)
         stated = replace(shape, conditions=(), plan=None)
         sources = [*{source: None for each in shape.conditions for source in each.sources}]
-        if is_uncounted(shape) and (found := self._diagrams(sources, stated)) is not None:
+        if not shape.exists_keys and (found := self._diagrams(sources, stated)) is not None:
             return self._restricted((stated,), found)
         shun_diagram(*sources)
         return self._conjunction(sources, (stated,))

@@ -135,6 +135,7 @@ class ObjectPlan:
         self.paths = Paths(shape, self.numbers, self._in_order()) if shape.conditions else None
         self.texts: Any = None  # see `json/object_texts.py`
         self._unordered = (1 << len(self.keys)) - (1 << self.ordered_count)
+        self._optional = (1 << len(self.keys)) - 1 ^ bits_of(required) if self.paths else 0
         alive = self.paths.all if self.paths else 0
         self.start = Progress(0, 0, 0, (1 << len(shape.exists_keys)) - 1, alive)
 
@@ -356,7 +357,10 @@ class ObjectPlan:
         size = self._least_size(progress)
         if max(size, shape.least) > self.most:
             return False
-        if size < shape.least and not any(test(key_class.schema) for key_class in self.key_classes):
+        lacks_names = size < shape.least and not any(test(each.schema) for each in self.key_classes)
+        if self.paths is not None:
+            return self._fits_path(progress, test, shape.least - size if lacks_names else 0)
+        if lacks_names:
             keys = (self.keys[number] for number in self.available(progress))
             optional = (key for key in keys if key not in shape.required and test(shape.value(key)))
             wanted = min(shape.least - size, len(self.keys) + 1)
@@ -376,6 +380,17 @@ class ObjectPlan:
             return True
         more = list(available)
         return bool(more) and _Placement(self, hosts + more, test).can_place(owed, self.most - size)
+
+    def _fits_path(self, progress: Progress, test: IsInhabited, wanted: int) -> bool:
+        """Whether some path allows `wanted` more optional keys, and needs none too many."""
+        assert self.paths is not None
+        if not wanted and self.most == UNBOUNDED:
+            return True
+        optional = self._optional & ~progress.used >> progress.number << progress.number
+        untested = numbers_in(optional & ~self.paths.tested_bits) if wanted else ()
+        wanted -= sum([test(self.shape.value(self.keys[number])) for number in untested])
+        needed = self.paths.fewest_keys(progress.position, test, optional, max(wanted, 0))
+        return needed <= self.most - self._least_size(progress)
 
 
 class _Placement:

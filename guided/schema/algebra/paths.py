@@ -70,6 +70,7 @@ class Paths:
         conditions: Conditions = shape.conditions[0]
         self._is_loose = conditions.is_loose
         self.tested = {numbers[key]: cells for key, cells in conditions.keys.items()}
+        self.tested_bits = bits_of(list(self.tested))
         levels = enumerate(conditions.levels)
         self._levels = {numbers[key]: level for level, key in levels if key in conditions.keys}
         self._numbers = {level: number for number, level in self._levels.items()}
@@ -146,6 +147,26 @@ class Paths:
             if (not is_owed or arc.value.inhabited or test(arc.value)) and arc.source in reached:
                 reached.add(arc.target)
         return _END in reached
+
+    def fewest_keys(
+        self, position: Position, test: Callable[[Schema], bool], optional: int, wanted: int
+    ) -> float:
+        """The fewest of the `optional` keys that a path needs, if it allows `wanted` of them."""
+        tested = numbers_in(optional & self.tested_bits) if wanted else ()
+        spare = bits_of([self._levels[n] for n in tested if test(self._stated[n])])
+        # For each node, by how many keys a way to it allows: the fewest that such a way needs.
+        needs: dict[int, dict[int, int]] = {_START: {0: 0}}
+        for _, arc, is_owed in self._open(position):
+            if arc.source in needs and (not is_owed or test(arc.value)):
+                own = is_owed and optional >> arc.number & 1
+                more, below = (
+                    own + (arc.skips & spare).bit_count(),
+                    needs.setdefault(arc.target, {}),
+                )
+                for allowed, needed in needs[arc.source].items():
+                    allowed = min(allowed + more, wanted)
+                    below[allowed] = min(needed + own, below.get(allowed, needed + own))
+        return needs.get(_END, {}).get(wanted, math.inf)
 
     def are_met(self, position: Position, only_due: bool = False) -> bool:
         """Whether some path needs no more keys, or none that is due."""

@@ -17,11 +17,13 @@ from guided.fsm.language.lengths import DOUBT, is_sure, length_of, shortest_text
 from guided.fsm.language.lookups import numbers_in
 from guided.regex.kinds import ANY_TEXT
 from guided.schema.algebra import array_plan, object_plan
+from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.constants import string_spellings
 from guided.schema.algebra.emptiness import is_inhabited
 from guided.schema.algebra.ir import (
     ALL_ARRAYS,
     ALL_OBJECTS,
+    ANYTHING,
     Arrays,
     Constants,
     Schema,
@@ -41,6 +43,7 @@ SizeOf = Callable[[Schema], float]
 
 _EMPTY_CONTAINER = 2
 _AROUND_KEY = len(',":')  # the closing quote counts as part of the key
+_SHORTEST_MEMBER = len(',"":0')
 
 # Where any string may come, this many more bytes are enough to avoid a capture's special cases.
 FREE_DETOUR = 4
@@ -142,9 +145,15 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
         total += _member(plan, number, size)
     if plan.is_plain:
         return total
-    if plan.paths is not None:
-        return total + plan.paths.least_cost(progress.position, partial(_extra, plan, size))
     required = {*ordered, *unordered}
+    if plan.paths is not None:
+        price = partial(_extra, plan, size)
+        total += (extra := plan.paths.least_cost(progress.position, price))
+        room = plan.most - progress.size - len(required)
+        if progress.size + len(required) >= plan.shape.least:
+            return total + _doubt_of_room(extra, room)
+        total += DOUBT
+        required.update(plan.paths.cheapest(progress.position, price)[1])
     missing = plan.shape.least - progress.size - len(required)
     if missing <= 0 and not progress.owed:
         return total
@@ -190,11 +199,47 @@ def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, fl
             if number not in plan.paths.tested:
                 costs[number] = least + price(number, plan.shape.value(key))
             sizes[number] = stated + costs.get(number, math.inf) - _key(key)
+        if not is_uncounted(plan.shape) or plan.most < UNBOUNDED:
+            _count_members(plan, progress, sizes, costs, len(ordered + unordered))
     totals = {n: size + _key(plan.keys[n]) for n, size in sizes.items() if size < math.inf}
     if len(texts_of(plan).next_sizes) >= _MAX_KEPT_POINTS:
         texts_of(plan).next_sizes.clear()
     ranked = {number: sizes[number] for number in sorted(totals, key=totals.__getitem__)}
     return texts_of(plan).next_sizes.setdefault(progress, ranked)
+
+
+def _count_members(
+    plan: ObjectPlan,
+    progress: object_plan.Progress,
+    sizes: dict[int, float],
+    extras: dict[int, float],
+    required: int,
+) -> None:
+    """Correct `sizes` for `minProperties` and `maxProperties`, which a path's price ignores."""
+
+    def price(number: int, value: Schema) -> float:
+        return plan.keys[number] not in plan.shape.required if is_inhabited(value) else math.inf
+
+    assert plan.paths is not None
+    counts = plan.paths.costs_by_key(progress.position, plan.is_late(progress), price)
+    fewest = plan.paths.least_cost(progress.position, price)
+    is_open = any(is_inhabited(each.schema) for each in plan.key_classes)
+    lacks, room = plan.shape.least - progress.size - required, plan.most - progress.size - required
+    for number in [number for number, size in sizes.items() if size < math.inf]:
+        count = counts.get(number, fewest + price(number, ANYTHING))
+        if count > room or not (
+            count >= lacks or is_open or plan.named_members(progress, number, is_inhabited)
+        ):
+            sizes[number] = math.inf
+        elif lacks > 0:
+            sizes[number] += max(lacks - count, 0) * _SHORTEST_MEMBER + DOUBT
+        else:
+            sizes[number] += _doubt_of_room(extras[number], room)
+
+
+def _doubt_of_room(size: float, room: int) -> float:
+    """Zero if members of that size in all cannot be more than `room`."""
+    return DOUBT if size > room * _SHORTEST_MEMBER else 0
 
 
 def members_text(
