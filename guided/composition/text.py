@@ -25,6 +25,7 @@ from guided.util.work import COMPILE, metered
 # Text that overlaps itself makes the automaton that watches for it slow to build.
 MAX_WATCHED_LENGTH = 256
 MAX_WATCHED_CHARACTERS = 4096
+_FEW_DELIMITERS = 8
 
 # How special tokens are named, with two that stand within tags. Any other name is found only if it
 # is a whole marker.
@@ -75,26 +76,29 @@ class _ThroughFirst(FreeText):
 
 
 class FreeTextBefore(FreeText):
-    """Free text in which no string of `excluding` begins that `following` would complete."""
+    """Free text in which no string of `excluding` begins that any of `following` ends."""
 
-    def __init__(self, excluding: Iterable[str], following: str) -> None:
+    def __init__(self, excluding: Iterable[str], *following: str) -> None:
         self.following = following
         super().__init__(excluding)
 
     def _find_term(self) -> Term:
         begun = [
             text[:cut]
+            for following in self.following
             for text in self.excluding
             for cut in range(1, len(text))
-            if self.following.startswith(text[cut:])
+            if following.startswith(text[cut:])
         ]
         free = super()._find_term()
         if not begun:
             return free
-        return terms.both(free, terms.negation(terms.sequence(ANY_TEXT, one_of_texts(begun))))
+        return terms.both(
+            free, terms.negation(terms.sequence(ANY_TEXT, _any_of((*dict.fromkeys(begun),))))
+        )
 
     def __reduce__(self) -> tuple[type[FreeText], tuple[object, ...]]:
-        return type(self), (self.excluding, self.following)
+        return type(self), (self.excluding, *self.following)
 
 
 class ShortFreeText(FreeText):
@@ -137,16 +141,29 @@ class Until(Either):
             raise ConstraintError("Until needs a delimiter")
         self.delimiters = _checked(delimiters)
         self.max_tokens = max_tokens
-        before = {
-            text: with_cap(FreeTextBefore(delimiters, text[:-1]), max_tokens)
-            for text in delimiters
+        firsts = [
+            text
+            for text in dict.fromkeys(delimiters)
             if not any(other in text[:-1] for other in delimiters)
-        }
+        ]
+
+        words = [text for text in firsts if max_tokens is None and not find_names(text)]
+        options: list[Constraint] = []
         if max_tokens is None:  # One thread then reads the text and a delimiter that is spelt out.
-            with_tokens = [Sequence(free, _with_a_token(text)) for text, free in before.items()]
-            super().__init__(_ThroughFirst(delimiters), *with_tokens)
-        else:
-            super().__init__(*[Sequence(free, Marker(text)) for text, free in before.items()])
+            options.append(_ThroughFirst(delimiters))
+        if len(words) > _FEW_DELIMITERS:
+            # Hardly any names a token, so they share an automaton that is safe for them all.
+            free = FreeTextBefore(delimiters, *[text[:-1] for text in words])
+            options.append(Sequence(free, TokenIfAny(*words)))
+            firsts = [text for text in firsts if find_names(text)]
+        endings: dict[Term, tuple[FreeText, list[Constraint]]] = {}
+        for text in firsts:
+            free = FreeTextBefore(delimiters, text[:-1])
+            ending = _with_a_token(text) if max_tokens is None else Marker(text)
+            endings.setdefault(free._term, (free, []))[1].append(ending)
+        for before, markers in endings.values():
+            options.append(Sequence(with_cap(before, max_tokens), Either(*markers)))
+        super().__init__(*options)
 
     def __repr__(self) -> str:
         return f"Until({', '.join(map(repr, self.delimiters))}{_shown_cap(self.max_tokens)})"

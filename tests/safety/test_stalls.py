@@ -93,6 +93,14 @@ def test_no_step_builds_much(name, limit):
     replay(index, value if is_regex else json.dumps(value), budget)
 
 
+@pytest.mark.parametrize("spelling, max_tokens", [("{}", None), ("</{}>", None), ("</{}>", 50)])
+def test_three_hundred_delimiters_take_few_threads(spelling, max_tokens, limit):
+    until = guided.Until(*map(spelling.format, ENGLISH[:300]), max_tokens=max_tokens)
+    assert len(until.parts) <= 2
+    limit(work_bytes=8 << 20, step_seconds=60, regex_seconds=60)
+    replay(guided.compile(until, llama3()[1]), PROSE + spelling.format(ENGLISH[0]))
+
+
 def count_calls(monkeypatch, owner, name):
     calls, function = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args: calls.append(None) or function(*args))
