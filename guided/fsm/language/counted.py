@@ -22,6 +22,10 @@ class Countable(HasLength):
         """Whether some completion has `least` to `most` characters."""
         raise NotImplementedError
 
+    def loops(self) -> bool:
+        """Whether some byte leads back to it."""
+        return self in (self.transitions or self.expand()).targets
+
 
 def fits(lexer: LexerState, least: int, most: int) -> bool:
     return lexer.fits(least, most) if isinstance(lexer, Countable) else least <= 0 <= most
@@ -79,8 +83,7 @@ class Counted(HasLength):
         length = self.base.min_bytes()
         if length is None or self.least == 0:
             return length
-        is_run = self.base in (self.base.transitions or self.base.expand()).targets
-        return length + self.least if is_run and self.base.shortest() == 0 else None
+        return length + self.least if self.base.shortest() == 0 and self.base.loops() else None
 
     def max_min_bytes(self) -> float:
         return self.least + self.base.max_min_bytes()

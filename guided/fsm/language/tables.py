@@ -94,6 +94,9 @@ class TableState(Countable):
         is_open = least <= 0 or not self.has_no_transitions
         return is_open and max(least, self.shortest()) <= most
 
+    def loops(self) -> bool:
+        return self.number << 8 in self.table.codes[self.number].tolist()
+
     def min_bytes(self) -> float | None:
         if self.table.reach == math.inf or not self.ends_character:
             return None
