@@ -143,12 +143,15 @@ def test_keywords_with_a_minimum_are_finished_without_a_state_for_each_byte(monk
     assert len(expanded) < 300
 
 
-def test_a_chain_of_keys_is_finished_without_a_state_for_each_member(monkeypatch):
+@pytest.mark.parametrize(
+    "value", [{"type": "string"}, {"type": "array"}, {"type": "object", "required": ["a"]}], ids=str
+)
+def test_a_chain_of_keys_is_finished_without_a_state_for_each_member(value, monkeypatch):
     keys = words(40)
-    schema = {"type": "object", "properties": {key: {"type": "string"} for key in keys}}
+    schema = {"type": "object", "properties": dict.fromkeys(keys, value)}
     schema["dependentRequired"] = {key: [later] for key, later in pairwise(keys)}
     passes = count_calls(monkeypatch, Paths, "_open")
-    first_steps(schema, f'{{"{keys[-3]}": "', 60)
+    first_steps(schema, f'{{"{keys[-3]}": ', 60)
     assert len(passes) < 30 * len(keys)
 
 

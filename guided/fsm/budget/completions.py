@@ -202,9 +202,12 @@ class Completions:
             completion = self.builder.before(piece, completion)
         return completion if pieces else None
 
+    def _text_from(self, parser: ParserState) -> bytes:
+        return self.builder.text(self.from_state(parser).completion)
+
     def _best_edge(self, parser: ParserState) -> Edge | None:
         has_shortcut = isinstance(parser, HasShortcut) and self._spells_shortest
-        if has_shortcut and (shortcut := cast(HasShortcut, parser).shortcut()):
+        if has_shortcut and (shortcut := cast(HasShortcut, parser).shortcut(self._text_from)):
             return shortcut
         distances = self._distances
         distance = distances.of(parser)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from guided.fsm.language.lexer import LexerState
@@ -14,6 +14,8 @@ MAX_CHARACTER_BYTES = 12  # as two escaped surrogates
 # A distance edge passes over a lexeme, as an edge does, or over any text of so many bytes.
 Span: TypeAlias = "LexerState | bytes | float"
 DistanceEdges: TypeAlias = "Sequence[tuple[Span, ParserState]]"
+# A short way to finish from a parser state, or no bytes if none is known.
+TextFrom: TypeAlias = "Callable[[ParserState], bytes]"
 
 
 class HasLength(LexerState):
@@ -77,7 +79,7 @@ class HasShortcut(ParserState):
 
     __slots__ = ()
 
-    def shortcut(self) -> tuple[bytes, ParserState] | None:
+    def shortcut(self, text_from: TextFrom) -> tuple[bytes, ParserState] | None:
         """The start of a shortest completion, and a parser state with some ways on from there."""
         raise NotImplementedError
 

@@ -49,6 +49,7 @@ _SHORTEST_MEMBER = len(',"":0')
 FREE_DETOUR = 4
 _MAX_ITEMS = 256
 _MAX_KEPT_POINTS = 64
+_SHORT_VALUE = 256
 
 
 def size_of(schema: Schema) -> float:
@@ -243,22 +244,21 @@ def _doubt_of_room(size: float, room: int) -> float:
 
 
 def members_text(
-    plan: ObjectPlan, progress: object_plan.Progress, marks: Punctuation
-) -> tuple[bytes, object_plan.Progress] | None:
-    """Under conditions: the shortest members that are owed, up to one that is a container."""
-    if plan.paths is None:
-        return None
+    plan: ObjectPlan,
+    progress: object_plan.Progress,
+    marks: Punctuation,
+    write: Callable[[Schema], bytes],
+) -> tuple[bytes, object_plan.Progress]:
+    """Under conditions: the shortest members that are owed, up to one whose value is long."""
     comma, colon, pieces = shortest_text(marks.next_key), shortest_text(marks.colon), []
     for number, (value, after) in plan.cheapest_members(progress, partial(_extra, plan, size_of)):
-        lexer = min(openings(value).scalars, key=length_of, default=None)
-        if lexer is None or length_of(lexer) > size_of(value):
+        size = size_of(value)
+        # A sure size also means that writing the value cannot come back to this object.
+        if not (is_sure(size) and size <= _SHORT_VALUE and (text := write(value))):
             break
-        key = min(string_spellings(plan.keys[number]), key=length_of)
-        pieces += [comma, key, colon, shortest_text(lexer)]
+        pieces += [comma, min(string_spellings(plan.keys[number]), key=length_of), colon, text]
         progress = after
-    text = b"".join(pieces)
-    is_usable = text and is_sure(length_of(text)) and plan.can_finish(progress, is_inhabited)
-    return (text, progress) if is_usable else None
+    return b"".join(pieces), progress
 
 
 def _extra(plan: ObjectPlan, size: SizeOf, number: int, value: Schema) -> float:

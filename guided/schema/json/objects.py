@@ -10,11 +10,11 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from guided.fsm.language import Edge, Edges, ParserState
+from guided.fsm.language import END, Edge, Edges, ParserState
 from guided.fsm.language.hints import FollowsKey
-from guided.fsm.language.lengths import is_sure
+from guided.fsm.language.lengths import is_sure, length_of, shortest_text
 from guided.fsm.language.lookups import Destinations, Lookup, numbers_in, without_lookups
-from guided.fsm.language.measures import DistanceEdges, HasDistance, HasShortcut
+from guided.fsm.language.measures import DistanceEdges, HasDistance, HasShortcut, TextFrom
 from guided.fsm.language.states import Union
 from guided.fsm.language.templates import FilledTemplate, Template
 from guided.regex.finite import without_dead_ends
@@ -48,13 +48,18 @@ class FreeKeyTemplates(NamedTuple):
 
 
 class ObjectFrame(Frame[Objects]):
-    __slots__ = ("free_key_templates", "plan")
+    __slots__ = ("_alone", "free_key_templates", "plan")
 
     closer = b"}"
 
     def prepare(self) -> None:
         self.plan = plan_of(self.shape)
         self.free_key_templates: FreeKeyTemplates | None = None
+        self._alone: dict[Schema, ParserState] = {}
+
+    def value_alone(self, schema: Schema) -> ParserState:
+        """With nothing after it. Kept, so that a budget works out its text once."""
+        return self._alone.get(schema) or self._alone.setdefault(schema, self.value(schema, END))
 
     def opening_edges(self) -> list[Edge]:
         start = self.plan.start
@@ -302,6 +307,15 @@ class AfterMember(InObject, HasDistance, HasShortcut):
     def distance_edges(self) -> DistanceEdges:
         return self.frame.edge_past_end(members_owed(self.frame.plan, self.progress))
 
-    def shortcut(self) -> tuple[bytes, ParserState] | None:
-        found = members_text(self.frame.plan, self.progress, self.frame.punctuation)
-        return found and (found[0], AfterMember(self.frame, found[1], self.seen))
+    def shortcut(self, text_from: TextFrom) -> tuple[bytes, ParserState] | None:
+        frame, plan, marks = self.frame, self.frame.plan, self.frame.punctuation
+        if plan.paths is None:
+            return None
+        text, progress = members_text(
+            plan, self.progress, marks, lambda value: text_from(frame.value_alone(value))
+        )
+        if not (is_sure(length_of(text)) and plan.can_finish(progress, is_inhabited)):
+            return None
+        if plan.can_close(progress):
+            return text + shortest_text(marks.close_object), frame.then
+        return (text, AfterMember(frame, progress, self.seen)) if text else None
