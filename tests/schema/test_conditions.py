@@ -11,7 +11,7 @@ import guided
 from budgets import budgeted_walk, needed
 from driving import accepts, advances_over, allowed, random_walk, small_vocabulary, text_of
 from guided import limits
-from guided.schema.algebra import normal_form
+from guided.schema.algebra import diagram_choice
 from guided.schema.arguments.constraint import Arguments
 
 FLAG, TEXT = {"type": "boolean"}, {"type": "string", "maxLength": 2}
@@ -80,7 +80,7 @@ def random_texts(rng, count):
 
 def built(schema, few, monkeypatch, **options):
     """With a diagram for more than `few` conditions. None if no document satisfies it."""
-    monkeypatch.setattr(normal_form, "_FEW_CONDITIONS", few)
+    monkeypatch.setattr(diagram_choice, "_FEW_CONDITIONS", few)
     try:
         return guided.JsonSchema({**schema, "title": str(few)}, **options)
     except guided.ConstraintError:

@@ -6,7 +6,6 @@ above 9.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -20,16 +19,11 @@ from guided.regex.kinds import Term
 from guided.schema.algebra.branch_order import ordered_as_stated
 from guided.schema.algebra.conditions import (
     can_be_planned,
-    count_groups,
-    declare_keys,
-    fits_diagram,
-    graph_of,
-    keeps_whole_order,
     shun_diagram,
     without_objects,
 )
-from guided.schema.algebra.diagrams import TooLarge
-from guided.schema.algebra.discriminators import option_tags, required_keys
+from guided.schema.algebra.diagram_choice import DiagramChoice, first_choice
+from guided.schema.algebra.discriminators import required_keys
 from guided.schema.algebra.ir import (
     ALL_OBJECTS,
     ALL_SHAPES,
@@ -49,7 +43,6 @@ from guided.schema.algebra.ir import (
     Not,
     Objects,
     OneOf,
-    Scalar,
     Schema,
     Shape,
     Strings,
@@ -59,18 +52,11 @@ from guided.schema.algebra.ir import (
     other_kinds,
 )
 from guided.schema.algebra.operations import Comparison, complement, intersect
-from guided.schema.algebra.translation import Translation
 from guided.util.work import tick
 
 # Per option of a oneOf, and for a whole negation.
 MAX_WAYS_TO_DIFFER = {"oneOf": 24, "not": 64}
 _MAX_PEEK_DEPTH = 4
-# Up to this many conditions are multiplied out, which is quicker to write from,
-_FEW_CONDITIONS = 9
-# unless they fall into more groups than this that share no key.
-_FEW_GROUPS = 4
-# A diagram may take this share of `Limits.schema_steps`, as its steps are slow ones.
-_DIAGRAM_SHARE = 10
 
 Shapes = tuple[Shape, ...]
 
@@ -96,8 +82,7 @@ class Expansion:
         self._too_many: set[Schema] = set()  # not worth another peek
         self._peek_depth = 0
         self._partial_uses = 0
-        self._tags: dict[OneOf, list[frozenset[Scalar] | None]] = {}
-        self._too_large: set[Schema] = set()  # was part of a diagram that could not be made
+        self._choice = DiagramChoice()
         self._required: dict[OneOf, list[set[str]]] = {}
 
     @property
@@ -208,8 +193,8 @@ class Expansion:
     def _either_way(self, schema: Combination) -> Shapes:
         """With its conditions in a diagram, or multiplied out. Each way backs up the other."""
         parts = schema.parts if isinstance(schema, AllOf) else (schema,)
-        counts = self._conditions_among(parts)
-        if counts and (shapes := self._with_diagram(parts, _diagram_parts(counts))) is not None:
+        counts = self._choice.conditions_among(parts)
+        if counts and (shapes := self._with_diagram(parts, first_choice(counts))) is not None:
             return shapes
         steps = self.steps
         try:
@@ -217,10 +202,7 @@ class Expansion:
                 return self._union(schema.parts)
             return self._conjunction(parts)
         except LimitError:
-            sources = [
-                each for each in counts if each not in self._too_large and fits_diagram(each)
-            ]
-            if not sources:
+            if not (sources := self._choice.last_resort(counts)):
                 raise
             self.steps = steps
             if (shapes := self._with_diagram(parts, sources)) is None:
@@ -229,26 +211,7 @@ class Expansion:
 
     def diagram_parts(self, parts: Sequence[Schema]) -> list[Combination]:
         """Those of an intersection's parts that go into a diagram at once."""
-        return _diagram_parts(self._conditions_among(parts))
-
-    def _conditions_among(self, parts: Sequence[Schema]) -> dict[Combination, int]:
-        return {
-            part: count
-            for part in parts
-            if isinstance(part, (Conditional, OneOf, Between)) and part not in self._too_large
-            if (count := self._count_conditions(part))
-        }
-
-    def _count_conditions(self, part: Schema) -> int:
-        if not isinstance(part, OneOf):
-            return sum(isinstance(each, Conditional) for each in graph_of(part))
-        options = part.parts
-        if len(options) <= _FEW_CONDITIONS or not all(map(required_keys, options)):
-            return 0
-        # Options that a discriminator tells apart do not multiply.
-        tags = Counter(self._tags_of(part))
-        count = sum([count for tag, count in tags.items() if tag is None or count > 1])
-        return count if count > _FEW_CONDITIONS else 0
+        return first_choice(self._choice.conditions_among(parts))
 
     def _with_diagram(self, parts: Sequence[Schema], sources: Sequence[Schema]) -> Shapes | None:
         """The intersection of `parts`, with one diagram for the `sources` among them."""
@@ -265,7 +228,7 @@ class Expansion:
             # Or each link of an `else` chain would make a diagram, only to multiply it out.
             shun_diagram(*[each for each in sources if isinstance(each, Conditional)])
             return None
-        found = self._diagrams(sources, stated[0] if len(stated) == 1 else ALL_OBJECTS)
+        found = self._choice.diagrams(sources, stated[0] if len(stated) == 1 else ALL_OBJECTS)
         if found is None:
             return None
         rest: Shapes = tuple([each for each in shapes if not isinstance(each, Objects)])
@@ -276,26 +239,13 @@ class Expansion:
             rest = tuple([each for each in rest if not isinstance(each, Objects)])
         return (*rest, *self._restricted(objects, found))
 
-    def _diagrams(self, sources: Sequence[Schema], stated: Objects) -> Shapes | None:
-        # In one order, the keys of many unrelated conditions would only get in each other's way.
-        names = stated.names
-        is_settled = names.has_properties or names.speaks_of_others or not declare_keys(sources)
-        is_loose = is_settled and _are_independent(sources)
-        most = limits.current.schema_steps // _DIAGRAM_SHARE
-        translation = Translation(sources, stated, is_loose, most)
-        try:
-            return tuple(translation.shapes())
-        except TooLarge:
-            self._too_large.update(graph_of(*sources))
-            return None
-
     def _planned(self, shape: Objects) -> Shapes:
         """The shape, or if no plan can follow it, others with one diagram or with none."""
         if can_be_planned(shape):
             return (shape,)
         stated = replace(shape, conditions=(), plan=None)
         sources = [*{source: None for each in shape.conditions for source in each.sources}]
-        if not shape.exists_keys and (found := self._diagrams(sources, stated)) is not None:
+        if not shape.exists_keys and (found := self._choice.diagrams(sources, stated)) is not None:
             return self._restricted((stated,), found)
         shun_diagram(*sources)
         return self._conjunction(sources, (stated,))
@@ -335,13 +285,8 @@ class Expansion:
             _check_count(len(found))
         return _united(found)
 
-    def _tags_of(self, one_of: OneOf) -> list[frozenset[Scalar] | None]:
-        if one_of not in self._tags:
-            self._tags[one_of] = option_tags(one_of.parts)
-        return self._tags[one_of]
-
     def _exclusive(self, shapes: Shapes, one_of: OneOf, picked: int) -> Shapes:
-        tags = self._tags_of(one_of)
+        tags = self._choice.tags_of(one_of)
         own = tags[picked]
         self.spend(len(tags) // 16)
         only_objects = all(isinstance(shape, Objects) for shape in shapes)
@@ -404,19 +349,6 @@ class Expansion:
                     has_diagram = isinstance(common, Objects) and common.conditions
                     found += self._planned(cast(Objects, common)) if has_diagram else [common]
         return _united(found)
-
-
-def _diagram_parts(counts: dict[Combination, int]) -> list[Combination]:
-    if len(counts) <= _FEW_GROUPS and sum(counts.values()) <= _FEW_CONDITIONS:
-        return []
-    sources = [part for part in counts if fits_diagram(part)]
-    willing = [part for part in sources if not (part.shuns_diagram or keeps_whole_order(part))]
-    is_many = sum([counts[part] for part in willing]) > _FEW_CONDITIONS
-    return sources if is_many or _are_independent(sources) else []
-
-
-def _are_independent(sources: Sequence[Schema]) -> bool:
-    return count_groups([each for each in sources if isinstance(each, Conditional)]) > _FEW_GROUPS
 
 
 def _is_expanded(one_of: OneOf) -> bool:
