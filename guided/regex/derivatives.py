@@ -94,6 +94,13 @@ def close(term: Term, history: History) -> Term:
     return terms.interned(key) or terms.intern(key, Closed(term, needed), 4 + len(needed))
 
 
+def alternatives(term: Term) -> list[Term]:
+    """The options of a union, whether it is closed or not. No other term has any."""
+    if isinstance(term, Closed) and isinstance(term.inner, Either):
+        return [close(option, term.history) for option in term.inner.options]
+    return list(term.options) if isinstance(term, Either) else []
+
+
 def _numbers_of(term: Term, history: History) -> list[int]:
     """They stand for as much of `history` as `term` can see."""
     return [history[body].number for body in term.behinds]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from guided.regex import charset, terms
 from guided.regex.charset import CharSet
-from guided.regex.derivatives import Closed, character_sets, close, derive
+from guided.regex.derivatives import Closed, alternatives, character_sets, close, derive
 from guided.regex.kinds import (
     ANY_TEXT,
     NOTHING,
@@ -144,11 +144,11 @@ def _split(term: Term) -> tuple[Term, list[tuple[WordList, Term]]]:
 
 
 def _options(term: Term) -> Iterator[Term]:
-    if isinstance(term, Closed) and isinstance(term.inner, Either):
-        term = terms.either(*[close(option, term.history) for option in term.inner.options])
-    for option in terms.options(term):
-        is_union = isinstance(option, Closed) and isinstance(option.inner, Either)
-        yield from _options(option) if is_union else (option,)
+    """With the unions within a union taken apart too."""
+    if not (options := alternatives(term)):
+        yield from terms.options(term)
+    for option in options:
+        yield from _options(option)
 
 
 class _Builder:

@@ -13,7 +13,7 @@ from guided import limits
 from guided.fsm.language import UNBOUNDED
 from guided.regex import charset
 from guided.regex.charset import CharSet
-from guided.regex.derivatives import Closed, branches, character_sets, close
+from guided.regex.derivatives import Closed, alternatives, branches, character_sets
 from guided.regex.kinds import ANY_TEXT, NOTHING, Both, Either, Term
 from guided.regex.quotations import quotes_of
 from guided.regex.terms import both, factors
@@ -175,16 +175,12 @@ def _sum_of_operands(term: Term) -> int:
 
 def _alternatives(term: Term) -> list[Term]:
     """A union, taken apart. Its options are far fewer than the sets that derivatives form."""
-    if isinstance(term, Either):
-        return list(term.options)
     if isinstance(term, Both):
         for operand in term.operands:
             if isinstance(operand, (Either, Closed)) and (options := _alternatives(operand)):
                 others = [each for each in term.operands if each is not operand]
                 return [both(option, *others) for option in options]
-    if isinstance(term, Closed) and isinstance(term.inner, Either):
-        return [close(option, term.history) for option in term.inner.options]
-    return []
+    return alternatives(term)
 
 
 def _check_size(states: int) -> None:
