@@ -47,6 +47,8 @@ from guided.schema.json.unique_numbers import number_edges
 from guided.schema.numerals.ranges import count_written
 from guided.schema.numerals.sets import Numbers
 
+_FEW_ITEMS = 8
+
 
 class UniqueSlot(StringSlot):
     """`after_value` tells where each value leads, and `later` what the next such value may be."""
@@ -142,7 +144,8 @@ def values_owed(frame: Frame[Arrays], progress: Progress, seen: Seen | None) -> 
     # A budget may ask for a second way, with none of the values of the first.
     wanted = count_of(seen) + 2 * count
     listing = shortest_quotes(quotes, wanted) if quotes else listing_of(shape, count_of(seen))
-    if listing is None:
+    # Item by item, `contains` is slow only if both are many, and its tokens are counted closer.
+    if listing is None or (array.contains and (listing.is_short or count <= _FEW_ITEMS)):
         return None
     separator = shortest_text(punctuation.next_item)
     then = Fixed(((punctuation.close_array, frame.then),))
