@@ -274,6 +274,21 @@ def test_two_hundred_conditions_take_few_steps(name, undeclared_keys, monkeypatc
             assert not validator.is_valid(each) or (each is not document and not undeclared_keys)
 
 
+@pytest.mark.parametrize("name", ["kinds", "a hub", "hubs", "a chain"])
+def test_seven_conditions_on_declared_keys_make_a_diagram_with_the_same_masks(name, monkeypatch):
+    schema, vocabulary = FAMILIES[name][0](9 if name == "hubs" else 7), small_vocabulary()
+    diagram = guided.compile(guided.JsonSchema(schema), vocabulary)
+    assert len(diagram.matcher()._state.threads) <= 2
+    monkeypatch.setattr(diagram_choice, "_FEW_ON_OWN_KEYS", 100)
+    product = guided.compile(built(schema, 100, monkeypatch), vocabulary)
+    assert len(product.matcher()._state.threads) > 2
+    for seed in range(5):
+        matchers = diagram.matcher(), product.matcher()
+        for token in budgeted_walk(diagram, vocabulary, 50, random.Random(seed)):
+            assert allowed(matchers[0], vocabulary) == allowed(matchers[1], vocabulary)
+            assert all(matcher.advance(token) for matcher in matchers)
+
+
 def test_a_branch_keeps_the_order_of_its_keys_and_closes_the_object():
     constraint = guided.JsonSchema(FAMILIES["kinds that declare keys"][0](30))
     assert advances_over(constraint, '{"kind": "k9", "f9": "", "g9": ""}')

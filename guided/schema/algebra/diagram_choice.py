@@ -12,10 +12,13 @@ from guided.schema.algebra.conditions import (
     fits_diagram,
     graph_of,
     keeps_whole_order,
+    keys_of,
+    stated_objects,
 )
 from guided.schema.algebra.diagrams import TooLarge
 from guided.schema.algebra.discriminators import option_tags, required_keys
 from guided.schema.algebra.ir import (
+    NEVER,
     Between,
     Combination,
     Conditional,
@@ -30,6 +33,8 @@ from guided.schema.algebra.translation import Translation
 _FEW_CONDITIONS = 9
 # unless they fall into more groups than this that share no key.
 _FEW_GROUPS = 4
+# Where a diagram gives the very same masks, it takes over before the product slows a budget down.
+_FEW_ON_OWN_KEYS = 6
 # A diagram may take this share of `Limits.schema_steps`, as its steps are slow ones.
 _DIAGRAM_SHARE = 10
 
@@ -84,14 +89,28 @@ class DiagramChoice:
             return None
 
 
-def first_choice(counts: dict[Combination, int]) -> list[Combination]:
+def first_choice(parts: Sequence[Schema], counts: dict[Combination, int]) -> list[Combination]:
     """Those that go into a diagram at once."""
-    if len(counts) <= _FEW_GROUPS and sum(counts.values()) <= _FEW_CONDITIONS:
+    few = _FEW_CONDITIONS
+    if _FEW_ON_OWN_KEYS < len(counts) <= few and _ask_only_of_own_keys(parts, [*counts]):
+        few = _FEW_ON_OWN_KEYS
+    if len(counts) <= _FEW_GROUPS and sum(counts.values()) <= few:
         return []
     sources = [part for part in counts if fits_diagram(part)]
     willing = [part for part in sources if not (part.shuns_diagram or keeps_whole_order(part))]
-    is_many = sum([counts[part] for part in willing]) > _FEW_CONDITIONS
+    is_many = sum([counts[part] for part in willing]) > few
     return sources if is_many or _are_independent(sources) else []
+
+
+def _ask_only_of_own_keys(parts: Sequence[Schema], conditions: Sequence[Schema]) -> bool:
+    """Whether an object takes no key but those that it declares, and they name no other."""
+    keys = {key for shape in stated_objects(graph_of(*conditions)) for key in keys_of(shape)}
+    return not declare_keys(conditions) and any(
+        (own.names.closes or own.rest is NEVER)
+        and not own.names.patterns
+        and keys <= own.names.keys.keys()
+        for own in stated_objects(parts)
+    )
 
 
 def _are_independent(sources: Sequence[Schema]) -> bool:

@@ -194,7 +194,10 @@ class Expansion:
         """With its conditions in a diagram, or multiplied out. Each way backs up the other."""
         parts = schema.parts if isinstance(schema, AllOf) else (schema,)
         counts = self._choice.conditions_among(parts)
-        if counts and (shapes := self._with_diagram(parts, first_choice(counts))) is not None:
+        if (
+            counts
+            and (shapes := self._with_diagram(parts, first_choice(parts, counts))) is not None
+        ):
             return shapes
         steps = self.steps
         try:
@@ -211,7 +214,7 @@ class Expansion:
 
     def diagram_parts(self, parts: Sequence[Schema]) -> list[Combination]:
         """Those of an intersection's parts that go into a diagram at once."""
-        return first_choice(self._choice.conditions_among(parts))
+        return first_choice(parts, self._choice.conditions_among(parts))
 
     def _with_diagram(self, parts: Sequence[Schema], sources: Sequence[Schema]) -> Shapes | None:
         """The intersection of `parts`, with one diagram for the `sources` among them."""
