@@ -15,7 +15,9 @@ import guided
 from budgets import budgeted_walk, needed
 from driving import llama3, small_vocabulary
 from guided.fsm.budget import builder
+from guided.fsm.budget.completions import Completions
 from guided.fsm.language.counted import Counted
+from guided.fsm.language.tables import TableState
 from guided.schema.algebra.paths import Paths
 from guided.schema.json.arrays import ArrayFrame
 from guided.util import work
@@ -141,6 +143,17 @@ def test_keywords_with_a_minimum_are_finished_without_a_state_for_each_byte(monk
     expanded = count_calls(monkeypatch, Counted, "find_transitions")
     first_steps(schema | {"type": "string"}, '"The quick brown fox', 25)
     assert len(expanded) < 300
+
+
+def test_a_ban_with_a_minimum_follows_each_completion_once(monkeypatch):
+    schema = {"type": "string", "minLength": 20, "not": {"pattern": "|".join(ENGLISH)}}
+    steps = count_calls(monkeypatch, TableState, "step_within")
+    expanded = count_calls(monkeypatch, TableState, "find_transitions")
+    groups = count_calls(monkeypatch, Completions, "from_thread")
+    first_steps(schema, '" The quick', 12)
+    assert len(groups) > 1000
+    assert len(steps) < 1.5 * len(groups)
+    assert len(expanded) < 200
 
 
 @pytest.mark.parametrize(

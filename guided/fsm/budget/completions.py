@@ -17,6 +17,7 @@ from guided.fsm.budget.builder import (
 from guided.fsm.gaps.pruning import Pruner
 from guided.fsm.language import Edge, LexerState, ParserState
 from guided.fsm.language.captures import Capture, default_of
+from guided.fsm.language.counted import Counted
 from guided.fsm.language.lengths import (
     MAX_LENGTH,
     PREFERRED_BYTES,
@@ -28,6 +29,7 @@ from guided.fsm.language.listings import Owed, owed_by
 from guided.fsm.language.lookups import without_lookups
 from guided.fsm.language.measures import HasShortcut, OneOfMany
 from guided.fsm.language.spans import Spans
+from guided.fsm.language.tables import TableState
 from guided.fsm.state import TokenTable
 from guided.util.memo import CacheAccount
 
@@ -77,6 +79,13 @@ def _bytes_by_move(table: bytes, single_bytes: frozenset[int]) -> tuple[tuple[in
         if table[byte] and byte in single_bytes:
             by_move.setdefault(table[byte], bytearray()).append(byte)
     return tuple((move, bytes(leading)) for move, leading in by_move.items())
+
+
+def _is_within_reach(lexer: LexerState | bytes) -> bool:
+    """A table bounds all its states at once, and a mask may leave thousands of them."""
+    if isinstance(lexer, Counted) and isinstance(lexer.base, TableState):
+        return lexer.max_min_bytes() <= MAX_LENGTH or length_of(lexer) <= MAX_LENGTH
+    return length_of(lexer) <= MAX_LENGTH
 
 
 NO_TEXTS: frozenset[str] = frozenset()
@@ -178,7 +187,7 @@ class Completions:
     def from_thread(self, thread: Edge, avoided: frozenset[str] = NO_TEXTS) -> Completion:
         lexer, parser = thread
         completion = NO_WAY
-        if length_of(lexer) <= MAX_LENGTH and (step := self._cross(*thread, NO_TEXTS)):
+        if _is_within_reach(lexer) and (step := self._cross(*thread, NO_TEXTS)):
             piece, later = step[0], self.completion_from(step[2], avoided)
             if isinstance(lexer, Spans) and isinstance(piece, bytes):
                 completion = self.builder.before_span(lexer, piece, later)
