@@ -18,7 +18,7 @@ from guided.regex.finite import one_of_texts
 from guided.regex.kinds import ANY_CHAR, ANY_TEXT, Term
 from guided.regex.lexers import before_text, early_lexer, text_lexer
 from guided.regex.liveness import always_finishes_with
-from guided.regex.lowering import FEW_WORDS, SURROGATE
+from guided.regex.lowering import SURROGATE
 from guided.regex.tables import bytes_held
 from guided.util.work import COMPILE, metered
 
@@ -26,6 +26,8 @@ from guided.util.work import COMPILE, metered
 MAX_WATCHED_LENGTH = 256
 MAX_WATCHED_CHARACTERS = 4096
 _FEW_DELIMITERS = 8
+# More strings than this are watched for by a table, which is slower to make and quicker to scan.
+_FEW_WATCHED = 16
 
 # How special tokens are named, with two that stand within tags. Any other name is found only if it
 # is a whole marker.
@@ -171,7 +173,7 @@ class Until(Either):
 
 def _any_of(texts: tuple[str, ...]) -> Term:
     words = [text for text in texts if not SURROGATE.search(text)]  # no output can hold the others
-    return terms.word_list(words) if len(words) > FEW_WORDS else one_of_texts(words)
+    return terms.word_list(words) if len(words) > _FEW_WATCHED else one_of_texts(words)
 
 
 def _shown_cap(max_tokens: int | None) -> str:

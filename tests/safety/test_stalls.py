@@ -103,6 +103,12 @@ def test_three_hundred_delimiters_take_few_threads(spelling, max_tokens, limit):
     replay(guided.compile(until, llama3()[1]), PROSE + spelling.format(ENGLISH[0]))
 
 
+def test_thirty_delimiters_are_watched_for_by_a_table():
+    assert all(
+        part._table for part in guided.Until(*ENGLISH[:30])._leaves() if hasattr(part, "_table")
+    )
+
+
 def count_calls(monkeypatch, owner, name):
     calls, function = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args: calls.append(None) or function(*args))
