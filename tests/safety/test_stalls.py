@@ -174,6 +174,15 @@ def test_a_chain_of_keys_is_finished_without_a_state_for_each_member(value, monk
     assert len(passes) < 30 * len(keys)
 
 
+def test_a_least_count_of_keys_is_met_without_a_state_for_each_member(monkeypatch):
+    hub, *others = keys = words(30)
+    schema = {"type": "object", "properties": {key: {"type": "string"} for key in keys}}
+    schema |= {"dependentRequired": {key: [hub] for key in others}, "minProperties": 10}
+    passes = count_calls(monkeypatch, Paths, "costs_by_key")
+    first_steps(schema, f'{{"{hub}": ', 4096)
+    assert len(passes) < len(keys)
+
+
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():
     index = guided.compile(
         guided.Regex(r"((((.{1,50} ?){5,20}e?){5,20}t?){5,20},?){5,20}"), llama3()[1]

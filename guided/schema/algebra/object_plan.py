@@ -281,12 +281,22 @@ class ObjectPlan:
         ]
 
     def cheapest_members(self, progress: Progress, price: Price) -> Iterator[tuple[int, Member]]:
-        """What is required and what a cheapest path needs, in an order that they can come in."""
+        """What the object, a cheapest path and the least count need, in an order that can come."""
         assert self.paths is not None
         alive, arcs = self.paths.cheapest(progress.position, price)
         ordered, unordered = self.required_after(progress)
-        early = {*ordered, *unordered, *[n for n in arcs if n < self.ordered_count]}
-        pending = [*sorted(early), *sorted(arcs.keys() - early)]
+        wanted = {*ordered, *unordered, *arcs}
+        lacking = self.shape.least - progress.size - len(wanted)
+        if lacking > 0 and not self.key_classes:  # or else an unnamed key may be shorter
+            spare = self._optional & ~self.paths.tested_bits | self.paths.skipped(alive)
+            costs = {
+                number: price(number, self.shape.value(self.keys[number]))
+                for number in self.available(progress)
+                if spare >> number & 1 and number not in wanted
+            }
+            wanted.update(sorted(costs, key=costs.__getitem__)[:lacking])
+        early = {*ordered, *unordered, *[n for n in wanted if n < self.ordered_count]}
+        pending = [*sorted(early), *sorted(wanted - early)]
         while pending:
             required, optional = self.next_keys(progress)
             offered = (n for n in pending if (required | optional) >> n & 1)

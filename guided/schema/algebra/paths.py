@@ -196,6 +196,11 @@ class Paths:
                 owed[arc.number] = arc
         return alive, owed
 
+    def skipped(self, path: int) -> int:
+        """A bit for each key that the arcs of `path` leave free to come."""
+        levels = sum([self._arcs[place].skips for place in numbers_in(path)])
+        return bits_of([self._numbers[level] for level in numbers_in(levels)])
+
     def _priced(self, position: Position, price: Price) -> _Priced:
         return [
             (arc, price(arc.number, arc.value) if is_owed else 0, is_owed)
