@@ -85,8 +85,10 @@ def _swept(
     tokens, entries = swept.token_entries()
     keys = swept.states.take(entries)
     (live,) = (keys >= FIRST_LIVE).nonzero()
+    is_used = np.bincount(keys) > 0  # a table has far more states than one mask reaches
+    used, keys = is_used.nonzero()[0].tolist(), (is_used.cumsum() - 1).take(keys)
     if counting:
-        keys += len(lexers) * swept.character_counts().take(entries)
+        keys += len(used) * swept.character_counts().take(entries)
     keys = keys.take(live)
     sizes = np.bincount(keys)
     order = live.take(keys.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
@@ -95,7 +97,7 @@ def _swept(
     for key in sizes.nonzero()[0].tolist():
         members = ordered[start : start + sizes[key]]
         start += len(members)
-        characters, state = divmod(key, len(lexers))
+        characters, state = divmod(key, len(used))
         twinned = members if tokens is None else np.asarray(scanner.with_duplicates(members))
-        groups.append(Group(lexers[state], characters, twinned))
+        groups.append(Group(lexers[used[state]], characters, twinned))
     return TokensByState(scanner, groups, swept.completions()[0])
