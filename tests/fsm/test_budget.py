@@ -311,3 +311,14 @@ def test_a_huge_shortest_output_is_refused_without_being_written():
     with pytest.raises(guided.BudgetError, match="no output of up to") as caught:
         index.matcher(max_tokens=100)
     assert caught.value.needed is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_last_key_of_a_bounded_length_keeps_the_way_out_that_it_was_allowed_for(seed):
+    # A used key of the full length changes which next key looks best.
+    schema = {"type": "object", "properties": {"k4": {}}, "propertyNames": {"maxLength": 3}}
+    schema |= {"minProperties": 5, "additionalProperties": {"type": "string"}}
+    vocabulary = small_vocabulary()
+    index = guided.compile(guided.JsonSchema(schema), vocabulary)
+    tokens = budgeted_walk(index, vocabulary, needed(index) + seed % 5, random.Random(seed))
+    jsonschema.validate(json.loads(vocabulary.decode(tokens)), schema)

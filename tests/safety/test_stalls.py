@@ -183,6 +183,15 @@ def test_a_least_count_of_keys_is_met_without_a_state_for_each_member(monkeypatc
     assert len(passes) < len(keys)
 
 
+@pytest.mark.parametrize("more", [{}, {"additionalProperties": True}], ids=str)
+def test_a_least_count_of_keys_needs_no_completion_under_an_ample_budget(more, monkeypatch):
+    keys = words(40)
+    schema = {"type": "object", "properties": {key: {"type": "string"} for key in keys}}
+    searches = count_calls(monkeypatch, Completions, "_best_edge")
+    first_steps(schema | {"minProperties": 10} | more, f'{{"{keys[5]}": "", "', 2048)
+    assert not searches
+
+
 def test_counts_that_divide_a_text_in_too_many_ways_are_refused_with_the_cause():
     index = guided.compile(
         guided.Regex(r"((((.{1,50} ?){5,20}e?){5,20}t?){5,20},?){5,20}"), llama3()[1]

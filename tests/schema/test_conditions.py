@@ -321,6 +321,13 @@ def test_a_diagram_backs_up_the_product(monkeypatch):
     assert not advances_over(constraint, '{"f3": ""}')
 
 
+def test_a_least_count_beside_a_diagram_leaves_the_object_closed():
+    constraint = guided.JsonSchema(dependent(12, lambda i: [0], minProperties=2))
+    assert advances_over(constraint, '{"f0": "", "f1": ""}')
+    assert not advances_over(constraint, '{"f0": ""}')
+    assert not advances_over(constraint, '{"f0": "", "other": ""}')
+
+
 def test_a_count_that_meets_a_diagram_holds():
     one_key = FAMILIES["one declared key of many"][0](12)
     halves = [{"properties": {"x": each}} for each in (one_key, {"minProperties": 2})]

@@ -201,6 +201,11 @@ class Completions:
             threads += (thread,)
         return next(filter(None, map(self._searched, threads)), NO_WAY)
 
+    def rest_of(self, thread: Edge) -> LexerState | bytes | None:
+        """What `from_thread` writes to end the thread's lexeme."""
+        step = self._cross(*thread, NO_TEXTS) if _is_within_reach(thread[0]) else None
+        return step and step[0]
+
     def _searched(self, thread: Edge) -> Completion | None:
         """The slow way round, for where the vocabulary cannot spell the shortest text."""
         if self._pruner is not None and not self._pruner.can_finish((thread,), False):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple, cast
 
 from guided.fsm.budget.builder import NO_WAY, NOTHING_LEFT, Completion, shorter
@@ -205,10 +205,20 @@ class CompletionCosts:
                 yield from [NOTHING_LEFT] * can_end
                 yield from (self._completions.from_thread(each) for each in left)
                 yield from (self._completions.from_thread(each, avoided) for each in left)
+                yield from self._by_default(term, left)
         else:
             for rest, group in _rests(scanner, term)[1]:
                 if rest is not None and token in group.tokens:
                     yield self._completions.from_thread((rest, term.parser))
+
+    def _by_default(self, term: MaskTerm, threads: Edges) -> Iterator[Completion]:
+        """The default's completions that finish `threads`, whose own may go a longer way."""
+        completions, builder = self._completions, self._completions.builder
+        ways = [(b"", threads), *[(completions.rest_of(each), (each,)) for each in threads]]
+        for (piece, fed), later in product(ways, self._completions_after(term)):
+            completion = NO_WAY if piece is None else builder.before(piece, later)
+            if (text := builder.text(completion)) and feed(fed, text)[1]:
+                yield completion
 
 
 def _uncounted(lexer: LexerState | bytes) -> LexerState | bytes:

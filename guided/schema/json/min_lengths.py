@@ -172,7 +172,10 @@ def members_owed(plan: ObjectPlan, progress: object_plan.Progress, size: SizeOf 
         )
         cheaper = [each for each in named if each < other]
         total += sum(cheaper) + (other * (missing - len(cheaper)) if missing > len(cheaper) else 0)
-    return total + DOUBT
+    # Under a count alone any keys will do, unless a pattern may run out of short ones.
+    has_free_keys = all(each.term is ANY_TEXT for each in plan.key_classes)
+    is_exact = has_free_keys and not plan.shape.exists_keys and plan.paths is None
+    return total if is_exact else total + DOUBT
 
 
 def next_sizes(plan: ObjectPlan, progress: object_plan.Progress) -> dict[int, float]:
