@@ -328,6 +328,17 @@ def test_a_least_count_beside_a_diagram_leaves_the_object_closed():
     assert not advances_over(constraint, '{"f0": "", "other": ""}')
 
 
+@pytest.mark.parametrize("count", [{}, {"maxProperties": 2}, {"minProperties": 1}], ids=str)
+def test_a_diagram_that_tests_its_own_recursion_comes_round(count):
+    nested = {"if": {"properties": {"a": {"type": "object", "required": ["a"]}}}}
+    conditions = [nested | {"then": {"properties": {"f": False}}}]
+    conditions += [{"dependentRequired": {f"p{i}": [f"q{i}"]}} for i in range(5)]
+    schema = {"properties": {"a": {"$ref": "#"}}, "allOf": conditions} | count
+    constraint = guided.JsonSchema(schema, undeclared_keys=True)
+    assert advances_over(constraint, '{"a": {"a": {"a": 1, "f": 1}}}')
+    assert not advances_over(constraint, '{"a": {"a": {"a": 1}, "f": 1}}')
+
+
 def test_a_count_that_meets_a_diagram_holds():
     one_key = FAMILIES["one declared key of many"][0](12)
     halves = [{"properties": {"x": each}} for each in (one_key, {"minProperties": 2})]

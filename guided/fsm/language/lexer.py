@@ -90,7 +90,7 @@ class LexerState:
         return targets[table[byte]]
 
     def feed(self, data: bytes) -> Reading:
-        """Hot loops write `lexer.readings.get(data) or lexer.feed(data)`."""
+        """Read `data`. Hot loops look in `readings` first."""
         reading = self._read(data)
         memo = self.readings
         # Words are too many to keep, and seldom come twice.

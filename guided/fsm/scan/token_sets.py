@@ -107,9 +107,8 @@ class TokenSets:
         words = memoryview(bytearray(row)).cast("I")
         for token in tokens:
             words[token >> 5] |= 1 << (token & 31)
-        self._masks.pop(
-            pieces, None
-        )  # The new row is not interned, so that it goes with its entry.
+        self._masks.pop(pieces, None)
+        # The row is not interned, so that it goes with its entry.
         return self._masks.keep(pieces, ((words.tobytes(), ()), None), len(row))
 
     def _combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:

@@ -30,10 +30,14 @@ from guided.schema.algebra.ir import (
 )
 from guided.schema.algebra.operations import complement
 from guided.schema.numerals.sets import Numbers
+from guided.util.ageing import DERIVATIVES
 
 ABSENT = 1
 _UNLISTED: dict[type, int] = {Strings: 2, Numbers: 4, Arrays: 8, Objects: 16}
 _FIRST_LISTED = 1 + len(_UNLISTED)
+
+# Interned, or a recursive schema would meet new ones at each level, and never come round.
+_with_containers: dict[str, Schema] = {}
 
 
 class Cells:
@@ -116,7 +120,12 @@ class Cells:
                 shapes += [
                     s for s in (complement(barred) if is_cut else ALL_SHAPES) if type(s) is kind
                 ]
-            self._schemas.setdefault(cells, Schema(tuple(shapes)))
+            schema = Schema(tuple(shapes))
+            if Arrays in wide or Objects in wide:
+                schema.is_shared = True
+                key = repr((wide, listed.values, barred.values))
+                schema = DERIVATIVES.store(_with_containers, key, schema, 1000 + 10 * len(key))
+            self._schemas.setdefault(cells, schema)
         return self._schemas[cells]
 
     def _listed(self, cells: int) -> Constants:

@@ -33,7 +33,7 @@ from guided.schema.algebra.translation import Translation
 _FEW_CONDITIONS = 9
 # unless they fall into more groups than this that share no key.
 _FEW_GROUPS = 4
-# Where a diagram gives the very same masks, it takes over before the product slows a budget down.
+# Where a diagram allows the same keys, it takes over before the product slows a budget down.
 _FEW_ON_OWN_KEYS = 6
 # A diagram may take this share of `Limits.schema_steps`, as its steps are slow ones.
 _DIAGRAM_SHARE = 10

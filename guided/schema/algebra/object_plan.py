@@ -397,9 +397,10 @@ class ObjectPlan:
         if not wanted and self.most == UNBOUNDED:
             return True
         optional = self._optional & ~progress.used >> progress.number << progress.number
-        untested = numbers_in(optional & ~self.paths.tested_bits) if wanted else ()
-        wanted -= sum([test(self.shape.value(self.keys[number])) for number in untested])
-        needed = self.paths.fewest_keys(progress.position, test, optional, max(wanted, 0))
+        untested = numbers_in(optional & ~self.paths.tested_bits)
+        usable = (number for number in untested if test(self.shape.value(self.keys[number])))
+        wanted -= len([*islice(usable, min(wanted, len(self.keys)))])
+        needed = self.paths.fewest_keys(progress.position, test, optional, wanted)
         return needed <= self.most - self._least_size(progress)
 
 
