@@ -25,7 +25,10 @@ from guided.util import memo
 
 _REPORTS = 10
 _MOST = 10**8
-_RECORD = {"properties": {"id": {"type": "integer"}, "tags": {"items": {"type": "string"}}}}
+_RECORD = {
+    "properties": {"id": {"type": "integer"}, "tags": {"items": {"type": "string"}}},
+    "additionalProperties": True,  # each record has a key of its own
+}
 _LISTS = r"""
 root  ::= "[" value ("," value)* "]"
 value ::= [0-9]+ | "\"" [a-z ]* "\"" | root

@@ -7,6 +7,7 @@ in a fresh process with only the vocabulary loaded.
 
 from __future__ import annotations
 
+import gc
 import json
 import multiprocessing
 import sys
@@ -27,6 +28,7 @@ def measure(case: dict[str, Any]) -> list[str]:
     engine = Guided(load_encoding())
     engine.load_vocabulary()
     make = guided.Regex if case["kind"] == "regex" else guided.JsonSchema
+    gc.freeze()  # as in the other benchmarks
     marks, outcome = [perf_counter()], "runs"
     try:
         index = guided.compile(make(case["constraint"]), engine.vocabulary)
