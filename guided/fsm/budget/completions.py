@@ -35,6 +35,8 @@ from guided.util.memo import CacheAccount
 
 _MAX_STEPS = 200_000
 
+_Crossing = tuple[LexerState | bytes, str | None, ParserState]
+
 
 def distinct_texts(
     lexer: LexerState, capture: Capture, single_bytes: frozenset[int]
@@ -187,7 +189,7 @@ class Completions:
     def from_thread(self, thread: Edge, avoided: frozenset[str] = NO_TEXTS) -> Completion:
         lexer, parser = thread
         completion = NO_WAY
-        if _is_within_reach(lexer) and (step := self._cross(*thread, NO_TEXTS)):
+        if step := self.cross_rest(thread):
             piece, later = step[0], self.completion_from(step[2], avoided)
             if isinstance(lexer, Spans) and isinstance(piece, bytes):
                 completion = self.builder.before_span(lexer, piece, later)
@@ -201,10 +203,9 @@ class Completions:
             threads += (thread,)
         return next(filter(None, map(self._searched, threads)), NO_WAY)
 
-    def rest_of(self, thread: Edge) -> LexerState | bytes | None:
-        """What `from_thread` writes to end the thread's lexeme."""
-        step = self._cross(*thread, NO_TEXTS) if _is_within_reach(thread[0]) else None
-        return step and step[0]
+    def cross_rest(self, thread: Edge) -> _Crossing | None:
+        """As `_cross`, for what is left of a thread's lexeme, unless that is too long."""
+        return self._cross(*thread, NO_TEXTS) if _is_within_reach(thread[0]) else None
 
     def _searched(self, thread: Edge) -> Completion | None:
         """The slow way round, for where the vocabulary cannot spell the shortest text."""
@@ -244,7 +245,7 @@ class Completions:
 
     def _cross(
         self, lexer: LexerState | bytes, parser: ParserState, avoided: frozenset[str]
-    ) -> tuple[LexerState | bytes, str | None, ParserState] | None:
+    ) -> _Crossing | None:
         """What to write for an edge, what a capture takes that to mean, and where it leads."""
         if not isinstance(parser, Capture):
             return lexer, None, parser

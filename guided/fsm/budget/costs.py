@@ -214,9 +214,10 @@ class CompletionCosts:
     def _by_default(self, term: MaskTerm, threads: Edges) -> Iterator[Completion]:
         """The default's completions that finish `threads`, whose own may go a longer way."""
         completions, builder = self._completions, self._completions.builder
-        ways = [(b"", threads), *[(completions.rest_of(each), (each,)) for each in threads]]
+        ways: list[tuple[LexerState | bytes, Edges]] = [(b"", threads)]
+        ways += [(step[0], (each,)) for each in threads if (step := completions.cross_rest(each))]
         for (piece, fed), later in product(ways, self._completions_after(term)):
-            completion = NO_WAY if piece is None else builder.before(piece, later)
+            completion = builder.before(piece, later)
             if (text := builder.text(completion)) and feed(fed, text)[1]:
                 yield completion
 

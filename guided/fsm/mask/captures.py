@@ -29,10 +29,7 @@ def may_complete(scanner: Scanner, frontier: Frontier, capture: Capture) -> bool
     special_cases = capture.special_cases()
     if not special_cases:
         return False
-    ends = scanner.memo.get((frontier, capture.decode, capture.pending))  # spares two calls
-    if ends is None:
-        ends = _capture_ends(scanner, frontier, capture)
-    return not ends.keys().isdisjoint(special_cases)
+    return not _capture_ends(scanner, frontier, capture).keys().isdisjoint(special_cases)
 
 
 def split_scan(

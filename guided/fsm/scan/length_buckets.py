@@ -18,8 +18,6 @@ from guided.fsm.language.tables import FIRST_LIVE
 from guided.fsm.scan.sweep import Sweep
 from guided.fsm.scan.trie import Indices
 
-_FEW_STATES = 256
-
 
 class LengthBuckets:
     """Tokens are grouped by the state that they end in and the characters that they use up."""
@@ -28,10 +26,7 @@ class LengthBuckets:
         self.lexers = sweep.automaton.lexers
         counts = sweep.character_counts()
         self.tokens, entries = sweep.token_entries()
-        states, places = np.arange(len(self.lexers)), sweep.states
-        if len(states) > _FEW_STATES:  # only those that were met, or the keys would run to millions
-            is_met = np.bincount(places, minlength=1) > 0
-            states, places = is_met.nonzero()[0], (is_met.cumsum() - 1).take(places)
+        states, places = sweep.met_states()
         keys = counts * len(states) + places
         # In the class trie, there are far fewer entries than tokens.
         self._entries = entries if len(keys) < len(entries) and self.tokens is None else None

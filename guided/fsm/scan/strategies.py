@@ -44,10 +44,7 @@ def literal(scanner: Scanner, start: Frontier, lexer: Lexer, depth: int) -> Scan
     if not isinstance(lexer, bytes):
         return None
     branches = start.branches or scanner.branches(start)
-    tokens, exits = walk.follow(scanner.trie, branches, lexer)
-    if exits or len(tokens) > MAX_FEW or scanner.trie.duplicate_ids:
-        return scanner.pack(tokens, exits)
-    return Scan(None, tuple(tokens), None) if tokens else NO_TOKENS  # as for nearly every key
+    return scanner.pack(*walk.follow(scanner.trie, branches, lexer))
 
 
 def entries(scanner: Scanner, start: Frontier, lexer: Lexer, depth: int) -> Scan | None:

@@ -15,6 +15,8 @@ from guided.fsm.scan.trie import BYTE_CLASSES, FlatTrie, Indices, Trie
 _JUST_DIED = JUST_DIED << 8  # as a code
 # With more live nodes than this in a level, it is quicker to take every node than to pick them.
 _MAX_SPARSE_WIDTH = 1500
+# With more, keys made of a state and a count of characters would run to millions.
+_FEW_STATES = 256
 
 
 class Sweep(ABC):
@@ -44,6 +46,14 @@ class Sweep(ABC):
     @abstractmethod
     def character_counts(self) -> Numbers:
         """For each entry, the characters completed on the way to it."""
+
+    def met_states(self) -> tuple[Indices, Numbers]:
+        """The states, and each entry's place among them. Of a large table, only those it met."""
+        count = len(self.automaton.lexers)
+        if count <= _FEW_STATES:
+            return np.arange(count), self.states
+        is_met = np.bincount(self.states, minlength=1) > 0
+        return is_met.nonzero()[0], (is_met.cumsum() - 1).take(self.states)
 
     def completions(self) -> tuple[Indices, Indices]:
         """The nodes where the lexeme is complete, and the entry of each."""

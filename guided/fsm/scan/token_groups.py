@@ -83,12 +83,11 @@ def _swept(
     swept = sweep(scanner.trie, frontier.array(), lexer)
     lexers = swept.automaton.lexers
     tokens, entries = swept.token_entries()
-    keys = swept.states.take(entries)
-    (live,) = (keys >= FIRST_LIVE).nonzero()
-    is_used = np.bincount(keys) > 0  # a table has far more states than one mask reaches
-    used, keys = is_used.nonzero()[0].tolist(), (is_used.cumsum() - 1).take(keys)
+    (live,) = (swept.states.take(entries) >= FIRST_LIVE).nonzero()
+    states, places = swept.met_states()
+    keys = places.take(entries)
     if counting:
-        keys += len(used) * swept.character_counts().take(entries)
+        keys += len(states) * swept.character_counts().take(entries)
     keys = keys.take(live)
     sizes = np.bincount(keys)
     order = live.take(keys.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
@@ -97,7 +96,7 @@ def _swept(
     for key in sizes.nonzero()[0].tolist():
         members = ordered[start : start + sizes[key]]
         start += len(members)
-        characters, state = divmod(key, len(used))
+        characters, place = divmod(key, len(states))
         twinned = members if tokens is None else np.asarray(scanner.with_duplicates(members))
-        groups.append(Group(lexers[used[state]], characters, twinned))
+        groups.append(Group(lexers[int(states[place])], characters, twinned))
     return TokensByState(scanner, groups, swept.completions()[0])

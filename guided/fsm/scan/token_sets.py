@@ -104,12 +104,10 @@ class TokenSets:
         (row, tokens), _ = known
         if len(tokens) <= _MAX_BESIDE_ROW:
             return known
-        words = memoryview(bytearray(row)).cast("I")
-        for token in tokens:
-            words[token >> 5] |= 1 << (token & 31)
         self._masks.pop(pieces, None)
         # The row is not interned, so that it goes with its entry.
-        return self._masks.keep(pieces, ((words.tobytes(), ()), None), len(row))
+        whole = _flipped(row, [token for token in tokens if not self.holds(row, token)])
+        return self._masks.keep(pieces, ((whole, ()), None), len(row))
 
     def _combine(self, pieces: TokenSetUnion) -> tuple[Mask, Patch | None]:
         mask, patch = found = self._patched(self.joined(pieces))
@@ -134,12 +132,7 @@ class TokenSets:
     def changed(self, row: bytes, is_allowed: Mapping[int, bool]) -> bytes:
         """`row`, with some tokens set or cleared."""
         flipped = [token for token, is_in in is_allowed.items() if self.holds(row, token) != is_in]
-        if not flipped:
-            return row
-        words = memoryview(bytearray(row)).cast("I")
-        for token in flipped:
-            words[token >> 5] ^= 1 << (token & 31)
-        return self._intern(words.tobytes())
+        return self._intern(_flipped(row, flipped)) if flipped else row
 
     @staticmethod
     def holds(row: bytes, token: int) -> bool:
@@ -152,6 +145,13 @@ class TokenSets:
 
     def _intern(self, row: bytes) -> bytes:
         return self._interned.get(row) or self.account.store(self._interned, row, row, len(row))
+
+
+def _flipped(row: bytes, tokens: Sequence[int]) -> bytes:
+    words = memoryview(bytearray(row)).cast("I")
+    for token in tokens:
+        words[token >> 5] ^= 1 << (token & 31)
+    return words.tobytes()
 
 
 def _patch(row: bytes, tokens: Sequence[int]) -> Patch:

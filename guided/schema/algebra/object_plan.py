@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from guided.regex.liveness import is_live
 from guided.schema.algebra.conditions import is_uncounted
 from guided.schema.algebra.ir import ANYTHING, NEVER, Objects, Schema, all_of
 from guided.schema.algebra.paths import Paths, Position, Price, is_next
+from guided.schema.algebra.placement import Placement
 from guided.schema.algebra.prefix_index import Texts
 from guided.util.work import check_work
 
@@ -386,10 +388,12 @@ class ObjectPlan:
         )
         # Mostly the first few will do, which spares going through all the keys of a large object.
         hosts = list(islice(available, _FEW_HOSTS))
-        if _Placement(self, hosts, test).can_place(owed, self.most - size):
+        unnamed = [(each.exists_keys, each.schema, False) for each in self.key_classes]
+        placement = partial(Placement, shape.exists_keys, unnamed, test)
+        if placement(hosts).can_place(owed, self.most - size):
             return True
         more = list(available)
-        return bool(more) and _Placement(self, hosts + more, test).can_place(owed, self.most - size)
+        return bool(more) and placement(hosts + more).can_place(owed, self.most - size)
 
     def _fits_path(self, progress: Progress, test: IsInhabited, wanted: int) -> bool:
         """Whether some path allows `wanted` more optional keys, and needs none too many."""
@@ -402,49 +406,3 @@ class ObjectPlan:
         wanted -= len([*islice(usable, min(wanted, len(self.keys)))])
         needed = self.paths.fewest_keys(progress.position, test, optional, wanted)
         return needed <= self.most - self._least_size(progress)
-
-
-class _Placement:
-    """Looks for a *host* for each `ExistsKey`: a member, named or not, that meets it."""
-
-    _MAX_TRIES = 100_000
-
-    def __init__(
-        self, plan: ObjectPlan, named: list[tuple[int, Schema, bool]], test: IsInhabited
-    ) -> None:
-        self._exists_keys = plan.shape.exists_keys
-        self._key_classes = plan.key_classes
-        self._hosts = named  # for each: the conditions it can meet, its value, and if it is present
-        self._test = test
-        self._tries = 0
-
-    def can_place(self, owed: list[int], room: int) -> bool:
-        each_alone = all(any(True for _ in self._hosts_for(number, room)) for number in owed)
-        return each_alone and self._place(owed, room)
-
-    def _place(self, owed: list[int], room: int) -> bool:
-        if not owed:
-            return True
-        for place, host, left in self._hosts_for(owed[0], room):
-            before = self._hosts
-            self._hosts = [*before[:place], host, *before[place + 1 :]]
-            if self._place(owed[1:], left):
-                return True
-            self._hosts = before
-        return False
-
-    def _hosts_for(
-        self, number: int, room: int
-    ) -> Iterator[tuple[int, tuple[int, Schema, bool], int]]:
-        fresh = [
-            (key_class.exists_keys, key_class.schema, False) for key_class in self._key_classes
-        ]
-        count = len(self._hosts)
-        for place, (meets, value, is_present) in enumerate(self._hosts + fresh):
-            if meets >> number & 1 and (is_present or room > 0):
-                self._tries += 1
-                if self._tries > self._MAX_TRIES:
-                    raise LimitError("an object must differ from other schemas in too many ways")
-                value = all_of(value, self._exists_keys[number].schema)
-                if self._test(value):
-                    yield min(place, count), (meets, value, True), room - (not is_present)

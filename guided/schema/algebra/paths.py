@@ -129,20 +129,20 @@ class Paths:
     def values(self) -> list[Schema]:
         return [arc.value for arc in self._arcs]
 
-    def _open(self, position: Position) -> Iterator[tuple[int, _Arc, bool]]:
-        """Each arc that can still be taken, with its place and whether its key is yet to come."""
+    def _open(self, position: Position) -> Iterator[tuple[_Arc, bool]]:
+        """Each arc that can still be taken, with whether its key is yet to come."""
         alive, used, first = position
         digits, place = f"{alive:b}"[::-1], -1  # far quicker than `numbers_in` for many bits
         while (place := digits.find("1", place + 1)) >= 0:
             arc = self._arcs[place]
             if arc.number == _NO_KEY or used >> arc.number & 1:
-                yield place, arc, False
+                yield arc, False
             elif arc.number >= first:
-                yield place, arc, True
+                yield arc, True
 
     def can_be_met(self, position: Position, test: Callable[[Schema], bool]) -> bool:
         reached = {_START}
-        for _, arc, is_owed in self._open(position):
+        for arc, is_owed in self._open(position):
             # The test comes first, since it must hear of every schema that is still in doubt.
             if (not is_owed or arc.value.inhabited or test(arc.value)) and arc.source in reached:
                 reached.add(arc.target)
@@ -156,13 +156,11 @@ class Paths:
         spare = bits_of([self._levels[n] for n in tested if test(self._stated[n])])
         # For each node, by how many keys a way to it allows: the fewest that such a way needs.
         needs: dict[int, dict[int, int]] = {_START: {0: 0}}
-        for _, arc, is_owed in self._open(position):
+        for arc, is_owed in self._open(position):
             if arc.source in needs and (not is_owed or test(arc.value)):
                 own = is_owed and optional >> arc.number & 1
-                more, below = (
-                    own + (arc.skips & spare).bit_count(),
-                    needs.setdefault(arc.target, {}),
-                )
+                more = own + (arc.skips & spare).bit_count()
+                below = needs.setdefault(arc.target, {})
                 for allowed, needed in needs[arc.source].items():
                     allowed = min(allowed + more, wanted)
                     below[allowed] = min(needed + own, below.get(allowed, needed + own))
@@ -171,7 +169,7 @@ class Paths:
     def are_met(self, position: Position, only_due: bool = False) -> bool:
         """Whether some path needs no more keys, or none that is due."""
         reached = {_START}
-        for _, arc, is_owed in self._open(position):
+        for arc, is_owed in self._open(position):
             if arc.source in reached and (not is_owed or (only_due and not arc.marks & DUE)):
                 reached.add(arc.target)
         return _END in reached
@@ -204,7 +202,7 @@ class Paths:
     def _priced(self, position: Position, price: Price) -> _Priced:
         return [
             (arc, price(arc.number, arc.value) if is_owed else 0, is_owed)
-            for _, arc, is_owed in self._open(position)
+            for arc, is_owed in self._open(position)
         ]
 
     @staticmethod
@@ -256,10 +254,10 @@ class Paths:
         """The kinds of value for a tested key, each with the arcs that are alive after it."""
         cells, stated = self.tested[number], self._stated[number]
         level, arcs = self._levels[number], list(self._open(position))
-        placed = bits_of([place for place, arc, is_owed in arcs if is_owed and arc.marks & PLACED])
+        placed = bits_of([arc.place for arc, is_owed in arcs if is_owed and arc.marks & PLACED])
         # By test and by `is_last`: for some cells, the arcs on the paths that allow them.
         kinds: dict[tuple[Schema, bool], dict[int, int]] = {(stated, False): {}}
-        for place, arc, _ in arcs:
+        for arc, _ in arcs:
             if arc.number == number and arc.is_ready(position, is_late):
                 ways = kinds.setdefault((all_of(stated, arc.test), arc.is_last and placed > 0), {})
                 allowed = arc.cells
@@ -267,8 +265,8 @@ class Paths:
                 ways, allowed = kinds[stated, False], cells.present
             else:
                 continue
-            through = self._above.get(arc.source, 0) | self._below.get(arc.target, 0) | 1 << place
-            ways[allowed] = ways.get(allowed, 0) | through
+            around = self._above.get(arc.source, 0) | self._below.get(arc.target, 0)
+            ways[allowed] = ways.get(allowed, 0) | around | 1 << arc.place
         indifferent = kinds[stated, False].get(cells.present, 0) if self._is_loose else 0
         alive = {False: position.alive, True: position.alive & ~placed}
         return [
